@@ -1,0 +1,48 @@
+// Splits a proved kernel into parts that run one after another, so that each sum of products
+// stands alone, however it was written.
+
+#pragma once
+
+#include "lang/kernel.h"
+
+// A loop's role follows from the operands that use it. One that neither uses counts as FIRST.
+typedef enum { ROLE_FIRST, ROLE_SECOND, ROLE_BATCH, ROLE_DEPTH } LoopRole;
+
+// 0 <= index < extent. The extent depends on sizes and scalars alone, and may be below zero.
+typedef struct {
+    const Var *index; // has the name of the loop that it stands for
+    const Expr *extent;
+    LoopRole role;
+} ContractionLoop;
+
+//     for the loops that are not ROLE_DEPTH, in any order {
+//         let sum = sum(operands[0] * operands[1] for the ROLE_DEPTH loops)
+//         epilogue
+//     }
+//
+// The operands are scalar expressions of the sum's type that name no let, hold no reduction and
+// read only the part's inputs. The epilogue is lets and equations that define single elements of
+// the part's outputs; it holds no loop or reduction, and it too reads only inputs.
+typedef struct {
+    LIST(ContractionLoop) loops; // in the written order
+    const Expr *operands[2];
+    const Var *sum; // a VAR_INDEX-like placeholder: it has a type and no value
+    Stmts epilogue;
+} Contraction;
+
+// A kernel in its own right, over the sizes and scalars of the whole. What one part hands to
+// another is a tensor with a shape: one of the kernel's outputs, or an intermediate.
+typedef struct {
+    const Kernel *kernel;
+    const Contraction *contraction; // NULL if the part is not one
+} Part;
+
+typedef struct {
+    LIST(Part) parts;
+    Tensors intermediates; // dense, in the call's workspace; may be only partly defined
+} Parts;
+
+// A kernel in which no contraction is found is its own single part. With MATH_STRICT semantics in
+// mind, each part's `kernel` computes the very bits of the original; only `contraction` may
+// reassociate.
+Parts parts_split(Job *job, const Kernel *kernel);

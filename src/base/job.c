@@ -1,0 +1,147 @@
+// The arena, deferred releases and non-local exit behind a Job.
+
+#include "base/job.h"
+
+#include <setjmp.h>
+#include <stdalign.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+enum { CHUNK_BYTES = 32 << 10 };
+
+typedef struct Chunk {
+    struct Chunk *next;
+    size_t used, capacity;
+    alignas(max_align_t) char bytes[];
+} Chunk;
+
+typedef struct Deferred {
+    struct Deferred *next;
+    void (*release)(void *resource);
+    void *resource;
+} Deferred;
+
+struct Job {
+    Chunk *chunks;
+    Deferred *deferred;
+    jmp_buf *exit;
+    Status status;
+    bool is_out_of_memory;
+    Text messages;
+};
+
+Job *job_new(void)
+{
+    Job *job = calloc(1, sizeof *job);
+    if (job)
+        job->messages = text_new(job);
+    return job;
+}
+
+void job_free(Job *job)
+{
+    if (!job)
+        return;
+    for (Deferred *d = job->deferred; d; d = d->next)
+        d->release(d->resource);
+    for (Chunk *chunk = job->chunks, *next; chunk; chunk = next) {
+        next = chunk->next;
+        free(chunk);
+    }
+    free(job);
+}
+
+Status job_run(Job *job, void (*work)(Job *job, void *data), void *data)
+{
+    jmp_buf exit;
+    jmp_buf *outer = job->exit;
+    job->exit = &exit;
+    if (setjmp(exit) == 0) {
+        work(job, data);
+        job->status = STATUS_OK;
+    }
+    job->exit = outer;
+    return job->status;
+}
+
+void job_abandon(Job *job, Status status)
+{
+    job->status = status;
+    longjmp(*job->exit, 1);
+}
+
+static _Noreturn void run_out_of_memory(Job *job)
+{
+    job->is_out_of_memory = true;
+    job_abandon(job, STATUS_NO_MEMORY);
+}
+
+static void *try_alloc(Job *job, size_t bytes)
+{
+    bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    Chunk *chunk = job->chunks;
+    if (!chunk || chunk->capacity - chunk->used < bytes) {
+        bool is_large = bytes > CHUNK_BYTES / 4;
+        size_t capacity = is_large ? bytes : CHUNK_BYTES;
+        if (!(chunk = calloc(1, sizeof *chunk + capacity)))
+            return NULL;
+        chunk->capacity = capacity;
+        // A large block goes behind the current chunk, whose free space is still of use.
+        Chunk **link = is_large && job->chunks ? &job->chunks->next : &job->chunks;
+        chunk->next = *link;
+        *link = chunk;
+    }
+    chunk->used += bytes;
+    return chunk->bytes + chunk->used - bytes;
+}
+
+void *job_alloc(Job *job, size_t count, size_t item_bytes)
+{
+    size_t bytes;
+    bool is_too_large = __builtin_mul_overflow(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX;
+    void *memory = is_too_large ? NULL : try_alloc(job, bytes);
+    if (!memory)
+        run_out_of_memory(job);
+    return memory;
+}
+
+void job_defer(Job *job, void (*release)(void *resource), void *resource)
+{
+    Deferred *deferred = try_alloc(job, sizeof *deferred);
+    if (!deferred) {
+        release(resource);
+        run_out_of_memory(job);
+    }
+    *deferred = (Deferred){.next = job->deferred, .release = release, .resource = resource};
+    job->deferred = deferred;
+}
+
+void *job_copy(Job *job, const void *bytes, size_t byte_count)
+{
+    void *copy = job_alloc(job, byte_count, 1);
+    return byte_count ? memcpy(copy, bytes, byte_count) : copy;
+}
+
+char *job_format(Job *job, const char *format, ...)
+{
+    Text text = text_new(job);
+    va_list args;
+    va_start(args, format);
+    text_vprintf(&text, format, args);
+    va_end(args);
+    return text.chars;
+}
+
+const char *job_messages(const Job *job)
+{
+    return job->is_out_of_memory ? "error: out of host memory [no-memory]\n"
+                                 : text_string(&job->messages);
+}
+
+void job_add_message(Job *job, const char *text)
+{
+    text_append(&job->messages, text, strlen(text));
+}

@@ -1,0 +1,48 @@
+// The table of targets.
+
+#include "base/target.h"
+
+#include <string.h>
+
+#include "base/job.h"
+
+#define CUDA_TARGET(sm, sm_count, shared_kib, ...)                                                 \
+    {                                                                                              \
+        .name = "cuda", .arch = (sm), .dialect = DIALECT_CUDA, .processors = (sm_count),           \
+        .max_block_threads = 1024, .warp_lanes = 32, .shared_bytes = (shared_kib) << 10,           \
+        .access_bytes = 16, __VA_ARGS__                                                            \
+    }
+
+// The first of each name is its default. Shared memory is the CUDA programming guide's maximum
+// for one block.
+static const Target targets[] = {
+    {.name = "cpu",
+     .arch = "native",
+     .dialect = DIALECT_C,
+     .processors = 8,
+     .max_block_threads = 1,
+     .warp_lanes = 1,
+     .shared_bytes = 256 << 10,
+     .access_bytes = 64,
+     .max_cluster_blocks = 1,
+     .has_simd = true},
+    CUDA_TARGET("sm_90a", 132, 227, .max_cluster_blocks = 8, .has_launch_overlap = true,
+                .has_tensor_pipeline = true),
+    CUDA_TARGET("sm_75", 40, 64, .max_cluster_blocks = 1),
+    CUDA_TARGET("sm_80", 108, 163, .max_cluster_blocks = 1),
+    CUDA_TARGET("sm_86", 82, 99, .max_cluster_blocks = 1),
+    CUDA_TARGET("sm_87", 16, 163, .max_cluster_blocks = 1),
+    CUDA_TARGET("sm_89", 128, 99, .max_cluster_blocks = 1),
+    CUDA_TARGET("sm_100", 148, 227, .max_cluster_blocks = 8, .has_launch_overlap = true),
+    CUDA_TARGET("sm_120", 170, 99, .max_cluster_blocks = 8, .has_launch_overlap = true),
+};
+
+const Target *target_find(const char *name, const char *arch)
+{
+    if (strcmp(name, "c") == 0)
+        name = "cpu";
+    for (const Target *target = targets; target < targets + COUNT_OF(targets); target++)
+        if (strcmp(target->name, name) == 0 && (!arch || strcmp(target->arch, arch) == 0))
+            return target;
+    return NULL;
+}

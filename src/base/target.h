@@ -1,0 +1,28 @@
+// What the compiler knows of the machine that it compiles for. Passes ask about these
+// capabilities, never about a target's name.
+
+#pragma once
+
+#include <stdbool.h>
+
+typedef enum { MATH_DEFAULT, MATH_STRICT, MATH_FAST } MathMode;
+
+typedef enum { DIALECT_C, DIALECT_CUDA, DIALECT_COUNT } DialectId;
+
+typedef struct {
+    const char *name; // as in `schedule NAME on cuda`
+    const char *arch; // as the target's compiler spells it: "native", "sm_90a"
+    DialectId dialect;
+    int processors;        // of a typical part. Guides schedules only: code asks at run time
+    int max_block_threads; // 1 where a block is one thread of a core
+    int warp_lanes;        // threads that run in step and can shuffle
+    int shared_bytes;      // per block
+    int access_bytes;      // the widest single load or store
+    int max_cluster_blocks;
+    bool has_simd;            // arithmetic on vector values
+    bool has_launch_overlap;  // a launch can start before the one ahead of it ends
+    bool has_tensor_pipeline; // TMA, mbarriers and warpgroup matrix instructions
+} Target;
+
+// `name` is "cpu" (or "c") or "cuda"; a NULL `arch` picks the usual one. NULL if there is none.
+const Target *target_find(const char *name, const char *arch);

@@ -1,0 +1,44 @@
+// A string that grows in a job's memory.
+
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+// Makes room for `length` more characters and a terminator, and returns where they go.
+static char *extend(Text *text, size_t length)
+{
+    size_t needed = text->length + length + 1;
+    if (needed > text->capacity) {
+        size_t capacity = needed + text->capacity;
+        char *chars = job_alloc(text->job, capacity, 1);
+        text->chars = memcpy(chars, text_string(text), text->length);
+        text->capacity = capacity;
+    }
+    text->length += length;
+    text->chars[text->length] = '\0';
+    return text->chars + text->length - length;
+}
+
+void text_append(Text *text, const char *chars, size_t length)
+{
+    memcpy(extend(text, length), chars, length);
+}
+
+void text_vprintf(Text *text, const char *format, va_list args)
+{
+    va_list measured;
+    va_copy(measured, args);
+    int length = vsnprintf(NULL, 0, format, measured);
+    va_end(measured);
+    size_t room = length < 0 ? 0 : (size_t)length;
+    vsnprintf(extend(text, room), room + 1, format, args);
+}
+
+void text_printf(Text *text, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    text_vprintf(text, format, args);
+    va_end(args);
+}

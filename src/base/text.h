@@ -1,0 +1,27 @@
+// A string that grows in a job's memory.
+
+#pragma once
+
+#include <stdarg.h>
+
+#include "base/job.h"
+
+typedef struct {
+    Job *job;
+    char *chars; // NULL until something is written; see text_string
+    size_t length, capacity;
+} Text;
+
+static inline Text text_new(Job *job)
+{
+    return (Text){.job = job};
+}
+
+static inline const char *text_string(const Text *text)
+{
+    return text->chars ? text->chars : "";
+}
+
+void text_append(Text *text, const char *chars, size_t length);
+void text_printf(Text *text, const char *format, ...) PRINTF_LIKE(2);
+void text_vprintf(Text *text, const char *format, va_list args);

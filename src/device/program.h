@@ -1,0 +1,35 @@
+// Runs a compiled function: evaluates its host code and starts its launches.
+
+#pragma once
+
+#include "device/device.h"
+#include "ir/ir.h"
+
+typedef struct Program Program;
+
+// The job owns the program, and must be the one that owns `func`.
+const Program *program_load(Job *job, Device *device, const IrFunc *func, const char *source);
+
+// One of the kernel's parameters.
+typedef struct {
+    void *data;             // a tensor's first element, on the device
+    const int64_t *strides; // in elements
+    Value scalar;
+} ProgramArgument;
+
+typedef struct {
+    const ProgramArgument *arguments;
+    const int64_t *sizes;
+    Queue queue;
+} ProgramCall;
+
+typedef struct {
+    size_t workspace_bytes;
+    bool has_fault; // an input was outside its declared range, and no output was touched
+    int fault_parameter;
+    int64_t fault_element; // in row-major order
+} ProgramResult;
+
+// Queues the work. It waits for the device only to check declared ranges. Threads may run one
+// program at once, each with a job of its own.
+ProgramResult program_run(Job *job, const Program *program, const ProgramCall *call);

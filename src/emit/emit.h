@@ -1,0 +1,18 @@
+// The printer: from the IR to source text in its target's dialect.
+
+#pragma once
+
+#include "ir/ir.h"
+
+// One self-contained source with an entry point for each launch, named by ir_launch_symbol and
+// taking ir_launch_arguments in order. Each argument has its natural type; a buffer is a pointer.
+//
+// CUDA: a kernel with one parameter for each argument, a tile map being a CUtensorMap by value.
+// It expects ir_launch_shared_bytes of dynamic shared memory, and a one-dimensional grid.
+//
+// C: void symbol(void *const *arguments, int64_t first, int64_t end, int64_t count), which runs
+// blocks first..end of count. Each of `arguments` points to a value, as cuLaunchKernel's do.
+//
+// A launch that holds an IR_FAULT takes one more argument, last: a pointer to a uint64_t that
+// starts as all ones and gets the minimum of `parameter << 56 | element`.
+const char *emit_source(const IrFunc *func);

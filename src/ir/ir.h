@@ -1,0 +1,147 @@
+// The IR: structured, typed and in SSA form, with mutable state only in buffers.
+//
+// A function is host code. It works out sizes, takes workspace and starts launches, whose bodies
+// are the device code. An instruction may use any value defined earlier in its block or in an
+// enclosing one, across a launch too: what a body uses of the host's becomes its arguments.
+
+#pragma once
+
+#include "base/list.h"
+#include "base/target.h"
+#include "base/text.h"
+#include "base/value.h"
+#include "ir/intrinsic.h"
+
+typedef struct IrValue IrValue;
+typedef LIST(IrValue *) IrValues;
+
+// A value in a space other than SPACE_NONE is a buffer, and its type is that of the elements.
+typedef enum {
+    SPACE_NONE,
+    SPACE_GLOBAL,
+    SPACE_SHARED,  // one for each block
+    SPACE_PRIVATE, // one for each thread: registers, if every index is constant once unrolled
+    SPACE_CHANNEL, // a queue between the stages of IR_CONCURRENT
+    SPACE_TILE_MAP,
+} Space;
+
+typedef enum {
+    // Anywhere.
+    IR_CONSTANT, // `constant`
+    IR_MATH,     // `math`(args)
+    IR_QUOTIENT, // args[0] / args[1], known to be at least 0 and above 0
+    IR_RESIDUE,  // the remainder of the same
+    IR_SELECT,   // args[0] ? args[1] : args[2]
+    IR_CONVERT,  // as value_convert
+    IR_BITCAST,  // between types of one size
+    IR_VECTOR,   // one scalar in args for each lane
+    IR_LANE,     // lane args[1] of args[0]
+    IR_VIEW,     // buffer args[0] from byte args[1] on, as elements of this type
+    IR_FOR,      // from args[0] while below args[1], by args[2]; is itself the index in blocks[0]
+    IR_IF,       // args[0]; blocks[0], and blocks[1] if there is one
+
+    // On the host.
+    IR_PARAMETER,    // `parameter`
+    IR_WORKSPACE,    // args[0] undefined elements, 256-byte aligned, that last until the call ends
+    IR_TILE_MAP,     // describes boxes of buffer args[0]; see ir_tile_map
+    IR_LAUNCH,       // runs blocks[0] in args[0] blocks, if that is above 0; `launch`
+    IR_CHECK_FAULTS, // waits for the launches so far, and ends the call if one met an IR_FAULT
+
+    // On the device.
+    IR_BLOCK_ID,
+    IR_BLOCK_COUNT,
+    IR_THREAD_ID,
+    IR_ALLOC,      // `count` undefined elements, aligned to `align_bytes`
+    IR_LOAD,       // from element args[1] of buffer args[0]. A vector is `align_bytes` aligned
+    IR_STORE,      // args[2] to the same
+    IR_ATOMIC,     // the same, combined by `math`: ADD, MIN, MAX or OR on integers
+    IR_BARRIER,    // for all threads of the block
+    IR_SHUFFLE,    // args[0] as lane args[1] of the warp has it
+    IR_FAULT,      // element args[0], in row-major order, of parameter `count` is out of range
+    IR_CONCURRENT, // blocks[0] holds IR_STAGEs, which run side by side
+    IR_STAGE,      // blocks[0], on the next `count` threads of the block
+    IR_SEND,       // args[1] into channel args[0], waiting for room
+    IR_RECEIVE,    // from channel args[0], waiting for a value
+    IR_INTRINSIC,  // `intrinsic`(args)
+    IR_OP_COUNT
+} IrOp;
+
+typedef struct {
+    IrValue *first, *last;
+    IrValue *owner; // NULL for a function's body
+} IrBlock;
+
+typedef enum {
+    PARAMETER_TENSOR,     // the buffer of the kernel's parameter `index`
+    PARAMETER_STRIDE,     // its stride along `dimension`, in elements
+    PARAMETER_SCALAR,     // the kernel's parameter `index`
+    PARAMETER_SIZE,       // the kernel's size `index`
+    PARAMETER_PROCESSORS, // cores or multiprocessors
+} IrParameterKind;
+
+typedef struct {
+    IrParameterKind kind;
+    int index, dimension;
+} IrParameter;
+
+typedef struct {
+    int threads;        // in a block
+    int cluster_blocks; // that run together; 0 or 1 for no clusters
+    int min_resident;   // blocks that must fit on a processor at once; 0 if it does not matter
+    bool overlaps;      // may start early: the body calls INTRINSIC_AWAIT_LAUNCH before it
+                        // touches global memory
+    bool is_tuned;      // a register spill in it is a bug
+} IrLaunch;
+
+struct IrValue {
+    IrOp op;
+    Type type;
+    Space space;
+    int id;           // unique in the function
+    const char *name; // a hint for printed code, or NULL
+    IrValues args;
+    IrBlock *blocks[2];
+    IrBlock *parent;
+    IrValue *previous, *next;
+
+    Op math;
+    Intrinsic intrinsic;
+    Value constant;
+    IrParameter parameter;
+    IrLaunch launch;
+    int64_t count;    // for IR_FOR, how often to unroll: 0 leaves it open, IR_UNROLL_FULLY
+    int64_t multiple; // an integer is known to be a multiple of this, if it is above 1
+    int align_bytes;  // of a buffer's address, or of an access
+    bool is_read_only;
+};
+
+enum { IR_UNROLL_FULLY = -1 };
+
+typedef struct {
+    Job *job;
+    const char *name;
+    const Target *target;
+    MathMode math;
+    IrBlock body;
+    int value_count;
+} IrFunc;
+
+#define ir_each(value, block) for (IrValue *value = (block)->first; value; value = value->next)
+
+// The launches in the order of their text, and the host's values that one's body uses, constants
+// aside. The printer and the devices agree on a launch's arguments and symbol through these.
+IrValues ir_launches(const IrFunc *func);
+IrValues ir_launch_arguments(const IrFunc *func, const IrValue *launch);
+const char *ir_launch_symbol(const IrFunc *func, const IrValue *launch);
+int ir_launch_shared_bytes(const IrValue *launch);
+
+void ir_print(Text *out, const IrFunc *func);
+
+// Called after each pass that changed something, and after other phases of a compilation.
+typedef struct {
+    void (*report)(void *data, const char *phase, double seconds, const char *text);
+    void *data;
+} PhaseObserver;
+
+// Lowers what the target lacks, optimises, and validates. `observer` may be NULL.
+void ir_run_passes(IrFunc *func, const PhaseObserver *observer);

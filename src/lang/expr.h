@@ -1,0 +1,43 @@
+// Building, inspecting, rewriting and printing typed expressions and statements.
+
+#pragma once
+
+#include "base/map.h"
+#include "base/text.h"
+#include "lang/kernel.h"
+
+// The builders fold constants, and take their place from their first operand.
+const Expr *expr_constant(Job *job, Scalar scalar, Value value);
+const Expr *expr_index(Job *job, int64_t number);
+const Expr *expr_var(Job *job, const Var *var);
+const Expr *expr_unary(Job *job, Op op, const Expr *a);
+const Expr *expr_binary(Job *job, Op op, const Expr *a, const Expr *b);
+const Expr *expr_select(Job *job, const Expr *condition, const Expr *then, const Expr *otherwise);
+const Expr *expr_cast(Job *job, Scalar to, const Expr *a);
+
+bool expr_match_int(const Expr *expr, int64_t *number);
+
+// The same tree, places aside.
+bool expr_equal(const Expr *a, const Expr *b);
+
+// Calls `visit` on a node, then, if that returned true, on its children: its arguments, the
+// bounds of a reduction and the value of a let that it names.
+void expr_walk(const Expr *expr, bool (*visit)(const Expr *node, void *data), void *data);
+bool expr_uses_var(const Expr *expr, const Var *var);
+bool expr_reads_tensor(const Expr *expr, const Tensor *tensor); // any tensor, if NULL
+
+// Rebuilds a tree from the top. Where `replace` returns a node, it takes the place of the one
+// passed; where it returns NULL, the children are rewritten. Lets are not entered.
+const Expr *expr_rewrite(Job *job, const Expr *expr,
+                         const Expr *(*replace)(const Expr *node, void *data), void *data);
+
+// Replaces every let by its value, and then each Var that `values` maps to an Expr.
+const Expr *expr_substitute(Job *job, const Expr *expr, const Map *values);
+
+// Evaluates an expression of the Vars that `values` maps to a Value, and of lets of those. False
+// if it needs anything else, or if its index arithmetic overflows.
+bool expr_evaluate(const Expr *expr, const Map *values, Value *result);
+
+// In the language's own syntax.
+void expr_print(Text *out, const Expr *expr);
+void kernel_print(Text *out, const Kernel *kernel);

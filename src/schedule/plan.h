@@ -1,0 +1,37 @@
+// From what the user's schedule says, which may be nothing, to a complete and legal one.
+
+#pragma once
+
+#include "analysis/part.h"
+#include "lang/directive.h"
+#include "schedule/setting.h"
+
+typedef struct TensorPlan TensorPlan; // a contraction on tensor cores
+typedef struct LoopPlan LoopPlan;     // any kernel, as loops
+
+typedef struct {
+    Part part;
+    Directives directives;
+    const TensorPlan *tensor_plan; // NULL if the part runs as loops
+    const LoopPlan *loop_plan;     // set by plan_check, where there is no tensor plan
+} PartPlan;
+
+typedef struct {
+    const Kernel *kernel;
+    Tensors intermediates;
+    LIST(PartPlan) parts;
+    // The complete schedule, with comments. With the target, the math mode and the layouts, it
+    // determines the code; passed back as the user's schedule, it gives itself.
+    const char *text;
+} Plan;
+
+// What is worth working out once for a kernel, such as its parts and which loops are parallel.
+typedef struct Planner Planner;
+const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_schedule);
+
+// Fills in what the user left out. Runs for every new size, so it is quick, and it changes nothing
+// in the planner, which threads share.
+Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting);
+
+// Proves the plan legal, or abandons the job naming the dependence that it breaks.
+void plan_check(Job *job, Plan *plan, const Setting *setting);

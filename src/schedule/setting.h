@@ -1,0 +1,27 @@
+// What is known about a call when its code is chosen.
+
+#pragma once
+
+#include "base/map.h"
+#include "base/target.h"
+#include "lang/kernel.h"
+
+// The facts about a tensor's memory that code may rely on. They take few values, so that new
+// sizes seldom need new code.
+typedef struct {
+    bool is_dense;      // row-major without gaps: the strides follow from the shape
+    int unit_dimension; // the one whose stride is 1, or -1
+    int align_bytes;    // divides the address and the other strides; at most 16
+} Layout;
+
+typedef struct {
+    const Target *target;
+    MathMode math;
+    Map layouts; // each input's and output's Tensor to its Layout
+    // Each size's and integer scalar's Var to its Value. They guide the choice of a schedule and
+    // nothing else: code is a function of the schedule's text, and is right for every size.
+    Map sizes;
+} Setting;
+
+// A tensor that `layouts` lacks is an intermediate: dense, at an aligned address.
+Layout setting_layout(const Setting *setting, const Tensor *tensor);
