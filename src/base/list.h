@@ -27,7 +27,7 @@
     } while (0)
 
 #define list_each(it, list)                                                                        \
-    for (__typeof__((list)->items) it = (list)->items; it && it < (list)->items + (list)->count;   \
+    for (__typeof__(*(list)->items) *it = (list)->items; it && it < (list)->items + (list)->count; \
          it++)
 
 #define list_last(list) ((list)->items[(list)->count - 1])
