@@ -33,13 +33,14 @@ typedef LIST(const ModelAccess *) ModelAccesses;
 // of the statements that name it.
 struct ModelStatement {
     const Stmt *stmt;
-    int number;        // its place in the model's list
-    Loops loops;       // those around it, outermost first
-    const int *path;   // loops.count + 1 places: of each loop in its body, then of the statement
-    isl_set *domain;   // { statement[loops] }, without `when`; the id points at this struct
-    bool is_exact;     // of `domain`
-    isl_set *active;   // the part of `domain` where `when` may hold
-    isl_map *schedule; // the written order: -> [path0, loop0, path1, ...], padded with zeros
+    int number;      // its place in the model's list
+    Loops loops;     // those around it, outermost first
+    const int *path; // loops.count + 1 places: of each loop in its body, then of the statement
+    isl_set *domain; // { statement[loops] }, without `when`; the id points at this struct
+    bool is_exact;   // of `domain`
+    isl_set *active; // the part of `domain` where `when` may hold
+    // The written order, padded with zeros: -> [2 * path0 + 1, loop0, ..., 2 * its own place].
+    isl_map *schedule;
     ModelAccesses reads;
     const ModelAccess *write; // NULL but for an equation
 };

@@ -1,0 +1,52 @@
+// The places in a kernel that the model and the proofs are about, each with the condition under
+// which it is evaluated.
+
+#pragma once
+
+#include "analysis/formula.h"
+#include "analysis/model.h"
+
+typedef struct {
+    Wide low, high;
+} Bounds;
+
+typedef struct {
+    const Expr *expr; // an access, a choice of lane, or index arithmetic
+    ModelStatement *statement;
+    Loops reductions;
+    Term *guard; // the loops' bounds, and the conditions on the way here
+    // For an access:
+    bool is_write;
+    Term *subscripts[MAX_RANK];
+    Term *lane;  // an index over a view's lanes, bounded in `guard` and added to its subscript
+    Bounds *box; // constant bounds on each subscript, once they are needed
+    const ModelAccess *access; // once the model has been built
+} Site;
+
+typedef LIST(Site *) SiteList;
+
+typedef struct {
+    ModelStatement *statement;
+    Term *domain, *active;
+} StatementSite;
+
+typedef struct Sites {
+    Terms *terms;
+    const Kernel *kernel;
+    Term *assumption; // what a call checks of its sizes and scalars
+    LIST(StatementSite) statements;
+    SiteList all; // in the order of evaluation
+    Map writes;   // each Tensor to a SiteList
+    Map by_stmt;  // each Stmt to its ModelStatement
+} Sites;
+
+// The statements have their places in the kernel, but no sets yet.
+Sites *sites_collect(Pool *pool, const Kernel *kernel);
+
+const SiteList *sites_writing(const Sites *sites, const Tensor *tensor);
+
+// A quick test, which keeps a tensor with hundreds of equations from costing a proof for each pair.
+bool sites_may_overlap(Sites *sites, Site *a, Site *b);
+
+// The indices of the loops and reductions around a site, outermost first.
+TermList site_indices(Terms *terms, const Site *site);
