@@ -53,7 +53,7 @@ static bool is_quasi_affine(const Term *term)
     case TERM_POWER:
     case TERM_BIT_AND:
     case TERM_WRAP:
-    case TERM_ORDER:
+    case TERM_RANK:
     case TERM_READ:
     case TERM_OPAQUE: return false;
     default: return true;
@@ -256,8 +256,9 @@ static Term *facts_of(Terms *terms, Term *x)
     case TERM_MOD: return facts_of_division(terms, x);
     case TERM_BIT_AND: return facts_of_bit_and(terms, x);
     case TERM_POWER: return term_less(terms, term_number(terms, 0), x);
-    case TERM_ORDER:
-        return term_within(terms, term_number(terms, 0), x, term_number(terms, ORDER_NAN + 1));
+    case TERM_RANK:
+        return term_within(terms, term_number(terms, -RANK_INFINITY), x,
+                           term_number(terms, RANK_NAN + 1));
     case TERM_WRAP:
         return term_and(terms, in_type(terms, x, scalar),
                         term_implies(terms, in_type(terms, x->args[0], scalar),

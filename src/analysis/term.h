@@ -27,7 +27,7 @@ typedef enum {
     TERM_POWER,   // 2 to the power max(args[0], 0)
     TERM_BIT_AND, // in two's complement
     TERM_WRAP,    // args[0], brought into the range of `type`
-    TERM_ORDER,   // how two floats compare: an Order
+    TERM_RANK,    // a float's place in the order of doubles, from -RANK_INFINITY to RANK_NAN
     TERM_READ,    // `subject` is the Tensor
     TERM_OPAQUE,  // some function of args, which the rest of the head identifies
     TERM_LESS,
@@ -37,7 +37,8 @@ typedef enum {
     TERM_OR,
 } TermKind;
 
-typedef enum { ORDER_LESS, ORDER_EQUAL, ORDER_GREATER, ORDER_NAN } Order;
+#define RANK_INFINITY ((Wide)0x7FF << 52)
+#define RANK_NAN (RANK_INFINITY + 1)
 
 // Terms with equal heads and equal args have equal values. It has no padding: it is a key.
 typedef struct {

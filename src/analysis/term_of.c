@@ -2,6 +2,8 @@
 
 #include "analysis/term.h"
 
+#include <math.h>
+
 // A mask with more runs of ones than this is not worth a division for each.
 enum { MAX_MASK_RUNS = 4 };
 
@@ -121,20 +123,29 @@ static Term *bool_op(Terms *terms, Op op, Term *a, Term *b)
     }
 }
 
-// All comparisons of one pair ask about one Order, so `x < y` and `x >= y` exclude each other, and
-// yet leave out NaN.
-static Term *compare_inexact(Terms *terms, Op op, Term *a, Term *b)
+static Term *rank(Terms *terms, Term *x)
 {
+    if (!term_is(x, TERM_CONSTANT))
+        return term_make(terms, TERM_RANK, x, NULL);
+    Value value;
+    memcpy(&value, &x->head.number, sizeof value);
+    Wide magnitude = value.u & INT64_MAX;
+    return term_number(terms, isnan(value.re) ? RANK_NAN : value.re < 0 ? -magnitude : magnitude);
+}
+
+// Floats compare as their ranks do, except that nothing is below NaN or equal to it.
+static Term *float_op(Terms *terms, Op op, Term *a, Term *b)
+{
+    Term *nan = term_number(terms, RANK_NAN);
+    if (op == OP_ISNAN)
+        return term_at_most(terms, nan, rank(terms, a));
     if (ops[op].gives != GIVES_BOOL || !b)
         return NULL;
-    bool is_swapped = b->serial < a->serial;
-    Term *order = term_make(terms, TERM_ORDER, is_swapped ? b : a, is_swapped ? a : b);
-    Term *equal = term_equal(terms, order, term_number(terms, ORDER_EQUAL));
-    if (op == OP_EQ || op == OP_NE)
-        return op == OP_EQ ? equal : term_not(terms, equal);
-    Order side = (op == OP_LT || op == OP_LE) != is_swapped ? ORDER_LESS : ORDER_GREATER;
-    Term *strictly = term_equal(terms, order, term_number(terms, side));
-    return op == OP_LT || op == OP_GT ? strictly : term_or(terms, strictly, equal);
+    if (op == OP_NE)
+        return term_not(terms, float_op(terms, OP_EQ, a, b));
+    Term *first = rank(terms, a), *second = rank(terms, b);
+    return term_and(terms, integer_op(terms, op, TYPE(INDEX), first, second),
+                    term_less(terms, op == OP_GT || op == OP_GE ? first : second, nan));
 }
 
 static Term *known_op(Terms *terms, const Expr *expr, Term **args)
@@ -145,7 +156,7 @@ static Term *known_op(Terms *terms, const Expr *expr, Term **args)
         return integer_op(terms, expr->op, type, a, b);
     if (type.scalar == SCALAR_BOOL)
         return bool_op(terms, expr->op, a, b);
-    return compare_inexact(terms, expr->op, a, b);
+    return scalar_is_float(type.scalar) ? float_op(terms, expr->op, a, b) : NULL;
 }
 
 static Term *known_cast(Terms *terms, Scalar to, Scalar from, Term *a)
