@@ -1,6 +1,7 @@
 // Devices: memory, compiled modules, launches and timing, behind one interface for every kind.
 //
-// A failure abandons the job that is passed in. Devices are shared by threads.
+// A failure abandons the job that is passed in. Devices are shared by threads. Each open
+// one has threads and workspace of its own, and must outlive what was loaded on it.
 
 #pragma once
 
@@ -23,7 +24,8 @@ typedef struct {
     bool is_host; // its memory is the host's
 } DeviceInfo;
 
-// The devices present, fastest first. Returns their number, and fills at most `capacity`.
+// The devices present, fastest first. Returns their number, and fills at most `capacity`. A GPU
+// that cannot be used is left out, with a warning that says why.
 int device_list(Job *job, DeviceInfo *infos, int capacity);
 
 // "cpu", "cuda" or "cuda:N"; NULL picks the fastest present.

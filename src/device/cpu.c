@@ -1,0 +1,232 @@
+// The cpu: host memory, libraries from the C compiler, and a pool of threads.
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/diag.h"
+#include "base/library.h"
+#include "device/cc.h"
+#include "device/thread_pool.h"
+
+typedef struct {
+    size_t capacity;
+    alignas(DEVICE_ALIGN_BYTES) char bytes[];
+} Workspace;
+
+typedef struct {
+    Device device;
+    ThreadPool *pool;
+    _Atomic(Workspace *) spare; // from the latest call, with its pages still mapped
+} Cpu;
+
+enum { CPUINFO_BYTES = 16 << 10 };
+
+// The first processor's part of /proc/cpuinfo, each line after a newline.
+static char *read_cpuinfo(Job *job)
+{
+    char *text = job_alloc(job, CPUINFO_BYTES, 1), *end = stpcpy(text, "\n");
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    if (!file)
+        return text;
+    while (fgets(end, (int)(text + CPUINFO_BYTES - end), file) && end[0] > '\n')
+        end += strlen(end);
+    fclose(file);
+    return text;
+}
+
+// A line reads "NAME<tabs>: VALUE". Empty if there is none.
+static const char *cpuinfo_field(Job *job, const char *cpuinfo, const char *name)
+{
+    const char *line = strstr(cpuinfo, job_format(job, "\n%s\t", name));
+    if (!line)
+        return "";
+    const char *value = line + 1 + strlen(name);
+    value += strspn(value, "\t: ");
+    return job_format(job, "%.*s", (int)strcspn(value, "\n"), value);
+}
+
+static DeviceInfo describe(Job *job)
+{
+    const char *model = cpuinfo_field(job, read_cpuinfo(job), "model name");
+    return (DeviceInfo){
+        .name = "cpu",
+        .description = model[0] ? model : "host processor",
+        .target = target_find("cpu", NULL),
+        .processors = thread_pool_processors(),
+        .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
+        .is_host = true,
+    };
+}
+
+static void cpu_list(Job *job, DeviceInfos *infos)
+{
+    list_push(job, infos, describe(job));
+}
+
+static Device *cpu_open(Job *job, int ordinal)
+{
+    if (ordinal != 0)
+        diag_abandon(job, STATUS_DEVICE, "no-device", "there is no cpu:%d; all cores are 'cpu'",
+                     ordinal);
+    DeviceInfo info = describe(job);
+    Cpu *cpu = (Cpu *)device_new(job, &cpu_kind, sizeof(Cpu), &info);
+    cpu->pool = thread_pool_new(info.processors);
+    if (!cpu->pool) {
+        free(cpu);
+        diag_abandon(job, STATUS_NO_MEMORY, "no-memory", "out of host memory");
+    }
+    return &cpu->device;
+}
+
+static void cpu_close(Device *device)
+{
+    Cpu *cpu = (Cpu *)device;
+    thread_pool_free(cpu->pool);
+    free(cpu->spare);
+    free(cpu);
+}
+
+// Linux may grant more than it has, and kill the process that then uses it.
+static void *cpu_alloc(Job *job, Device *device, size_t bytes)
+{
+    (void)job;
+    void *memory;
+    if (bytes > device->info.memory_bytes || posix_memalign(&memory, DEVICE_ALIGN_BYTES, bytes))
+        return NULL;
+    return memory;
+}
+
+static void cpu_free(Device *device, void *memory)
+{
+    (void)device;
+    free(memory);
+}
+
+static void *cpu_take_workspace(Job *job, Device *device, Queue queue, size_t bytes)
+{
+    (void)queue;
+    Workspace *workspace = atomic_exchange(&((Cpu *)device)->spare, NULL);
+    if (!workspace || workspace->capacity < bytes) {
+        free(workspace);
+        workspace = cpu_alloc(job, device, sizeof *workspace + bytes);
+        if (!workspace)
+            return NULL;
+        workspace->capacity = bytes;
+    }
+    return workspace->bytes;
+}
+
+static void cpu_give_workspace(Device *device, Queue queue, void *memory)
+{
+    (void)queue;
+    Workspace *workspace = (Workspace *)((char *)memory - offsetof(Workspace, bytes));
+    free(atomic_exchange(&((Cpu *)device)->spare, workspace));
+}
+
+static void cpu_fill(Job *job, Device *device, Queue queue, void *to, uint8_t byte, size_t bytes)
+{
+    (void)job, (void)device, (void)queue;
+    memset(to, byte, bytes);
+}
+
+static void cpu_copy(Job *job, Device *device, Queue queue, void *to, const void *from,
+                     size_t bytes)
+{
+    (void)job, (void)device, (void)queue;
+    memmove(to, from, bytes);
+}
+
+static void cpu_finish(Job *job, Device *device, Queue queue)
+{
+    (void)job, (void)device, (void)queue;
+}
+
+static double cpu_time(Job *job, Device *device, Queue queue, void (*work)(Job *job, void *data),
+                       void *data)
+{
+    (void)device, (void)queue;
+    struct timespec start, end;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    work(job, data);
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    return (double)(end.tv_sec - start.tv_sec) + 1e-9 * (double)(end.tv_nsec - start.tv_nsec);
+}
+
+// Machines that share a home folder must not share native code unless these agree.
+static Compiler cpu_compiler(Job *job, const Device *device, const Target *target, MathMode math)
+{
+    static const char *const fields[] = {"vendor_id",       "cpu family", "model",   "flags",
+                                         "CPU implementer", "CPU part",   "Features"};
+    (void)device, (void)target;
+    const char *cpuinfo = read_cpuinfo(job);
+    Text processor = text_new(job);
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        text_printf(&processor, "%s;", cpuinfo_field(job, cpuinfo, fields[i]));
+    return cc_compiler(job, math, processor.chars);
+}
+
+static void *cpu_load(Job *job, Device *device, Bytes image)
+{
+    (void)device;
+    const char *error;
+    void *library = library_open_image(image.data, image.count, &error);
+    if (!library)
+        diag_abandon(job, STATUS_DEVICE, "device-failed", "cannot load the compiled kernel: %s",
+                     error);
+    return library;
+}
+
+static void cpu_unload(Device *device, void *module)
+{
+    (void)device;
+    dlclose(module);
+}
+
+static void *cpu_find_entry(Job *job, const DeviceModule *module, const DeviceEntry *entry)
+{
+    if (entry->local_bytes > POOL_MAX_LOCAL_BYTES)
+        diag_abandon(job, STATUS_BAD_SPEC, "block-too-large",
+                     "a block needs %zu bytes of local storage, and the cpu allows %d; use "
+                     "smaller tiles",
+                     entry->local_bytes, POOL_MAX_LOCAL_BYTES);
+    void *function = dlsym(module->handle, entry->symbol);
+    if (!function)
+        diag_bug(job, "the compiled kernel lacks '%s'", entry->symbol);
+    return function;
+}
+
+static void cpu_launch(Job *job, Device *device, Queue queue, const DeviceEntry *entry,
+                       int64_t blocks, void **arguments)
+{
+    (void)queue;
+    if (!thread_pool_run(((Cpu *)device)->pool, (BlockFunction *)entry->handle, arguments, blocks,
+                         entry->local_bytes))
+        diag_abandon(job, STATUS_NO_MEMORY, "no-memory",
+                     "the kernel needs %zu bytes of stack, and no thread could be started for it",
+                     entry->local_bytes);
+}
+
+const DeviceKind cpu_kind = {
+    .name = "cpu",
+    .list = cpu_list,
+    .open = cpu_open,
+    .close = cpu_close,
+    .alloc = cpu_alloc,
+    .free = cpu_free,
+    .take_workspace = cpu_take_workspace,
+    .give_workspace = cpu_give_workspace,
+    .fill = cpu_fill,
+    .upload = cpu_copy,
+    .download = cpu_copy,
+    .finish = cpu_finish,
+    .time = cpu_time,
+    .compiler = cpu_compiler,
+    .load = cpu_load,
+    .unload = cpu_unload,
+    .find_entry = cpu_find_entry,
+    .launch = cpu_launch,
+};

@@ -1,0 +1,444 @@
+// NVIDIA GPUs, through the driver API. We work in a GPU's primary context, which the CUDA runtime
+// and the libraries on it share, and leave the caller's current context as it was.
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/diag.h"
+#include "base/library.h"
+#include "device/nvrtc.h"
+
+enum {
+    OLDEST_DRIVER = 12000,
+    OLDEST_TARGET = 75,
+    // Passes over a buffer of twice the L2's size before timed work. One flushes the L2. The rest
+    // keep an H100 busy for some 300 us, so that the work is queued before the clock starts.
+    FLUSH_PASSES = 8,
+};
+
+typedef struct {
+    CudaDriver cu;
+    Nvrtc nvrtc;
+    int device_count;
+} Libraries;
+
+typedef struct {
+    Device device;
+    CudaDriver cu;
+    Nvrtc nvrtc;
+    int handle, capability;
+    void *context;
+    void *pool; // for workspace; NULL on a GPU that has no pools
+    _Atomic(void *) flush_buffer;
+} Gpu;
+
+static const LibrarySymbol symbols[] = {
+#define X(name, suffix, parameters) {#name #suffix, offsetof(CudaDriver, name)},
+    CUDA_DRIVER_FUNCTIONS(X)
+#undef X
+};
+
+static int leave(const Gpu *gpu, int error)
+{
+    void *context;
+    gpu->cu.cuCtxPopCurrent(&context);
+    return error;
+}
+
+// Calls the driver in the GPU's context, and gives its error.
+#define CALL(gpu, function, ...)                                                                   \
+    ((gpu)->cu.cuCtxPushCurrent((gpu)->context) ?: leave(gpu, (gpu)->cu.function(__VA_ARGS__)))
+
+#define CHECK(job, gpu, function, ...) check(job, gpu, #function, CALL(gpu, function, __VA_ARGS__))
+
+static const char *error_text(Job *job, const CudaDriver *cu, int error)
+{
+    const char *text = NULL;
+    cu->cuGetErrorString(error, &text);
+    return job_format(job, "%s (CUDA error %d)", text ? text : "unknown error", error);
+}
+
+static void check(Job *job, const Gpu *gpu, const char *action, int error)
+{
+    bool is_memory = error == CU_ERROR_OUT_OF_MEMORY;
+    if (error)
+        diag_abandon(job, is_memory ? STATUS_NO_MEMORY : STATUS_DEVICE,
+                     is_memory ? "no-memory" : "device-failed", "%s failed on %s: %s", action,
+                     gpu->device.name, error_text(job, &gpu->cu, error));
+}
+
+// Why no GPU can be used.
+typedef struct {
+    const char *name, *text;
+    bool is_fault; // rather than a machine without a GPU
+} Obstacle;
+
+static Obstacle open_libraries(Job *job, Libraries *libraries)
+{
+    CudaDriver *cu = &libraries->cu;
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY); // for good: it starts threads of its own
+    if (!driver)
+        return (Obstacle){"no-device", "no NVIDIA driver (libcuda.so.1) is installed", false};
+    int version = 0;
+    if (library_bind(driver, symbols, COUNT_OF(symbols), cu) || cu->cuDriverGetVersion(&version) ||
+        version < OLDEST_DRIVER)
+        return (Obstacle){"no-device", "the NVIDIA driver is older than CUDA 12; update it", true};
+
+    int error = cu->cuInit(0) ?: cu->cuDeviceGetCount(&libraries->device_count);
+    if (error && error != CU_ERROR_NO_DEVICE && error != CU_ERROR_STUB_LIBRARY)
+        return (Obstacle){
+            "no-device",
+            job_format(job, "the NVIDIA driver did not start: %s", error_text(job, cu, error)),
+            true};
+    if (error || libraries->device_count == 0)
+        return (Obstacle){"no-device", "the NVIDIA driver finds no GPU", false};
+
+    const char *missing = nvrtc_open(job, &libraries->nvrtc, version);
+    if (missing)
+        return (Obstacle){"no-compiler", job_format(job, "a GPU is present, but %s", missing),
+                          true};
+    return (Obstacle){0};
+}
+
+static int attribute(const CudaDriver *cu, int handle, int id)
+{
+    int value = 0;
+    cu->cuDeviceGetAttribute(&value, id, handle);
+    return value;
+}
+
+static int capability_of(const CudaDriver *cu, int handle)
+{
+    return 10 * attribute(cu, handle, CU_DEVICE_CAPABILITY_MAJOR) +
+           attribute(cu, handle, CU_DEVICE_CAPABILITY_MINOR);
+}
+
+// A GPU that the table lacks takes the newest older target whose shared memory it has. An "a"
+// target is for its own GPU alone.
+static const Target *target_of(Job *job, const CudaDriver *cu, int handle)
+{
+    int capability = capability_of(cu, handle);
+    int shared_bytes = attribute(cu, handle, CU_DEVICE_MAX_SHARED_PER_BLOCK_OPTIN);
+    const Target *target = target_find("cuda", job_format(job, "sm_%da", capability));
+    for (int older = capability; older > OLDEST_TARGET; older--) {
+        target = target ? target : target_find("cuda", job_format(job, "sm_%d", older));
+        if (target && target->shared_bytes <= shared_bytes)
+            return target;
+        target = NULL;
+    }
+    return target_find("cuda", job_format(job, "sm_%d", OLDEST_TARGET));
+}
+
+static DeviceInfo describe(Job *job, const CudaDriver *cu, int ordinal, int *handle)
+{
+    char model[256] = "";
+    size_t memory_bytes = 0;
+    cu->cuDeviceGet(handle, ordinal);
+    cu->cuDeviceGetName(model, sizeof model - 1, *handle);
+    cu->cuDeviceTotalMem(&memory_bytes, *handle);
+    return (DeviceInfo){
+        .name = job_format(job, "cuda:%d", ordinal),
+        .description = job_format(job, "%s", model),
+        .target = target_of(job, cu, *handle),
+        .ordinal = ordinal,
+        .processors = attribute(cu, *handle, CU_DEVICE_MULTIPROCESSOR_COUNT),
+        .memory_bytes = memory_bytes,
+    };
+}
+
+// The driver numbers GPUs fastest first, unless the user has asked it for another order.
+static void cuda_list(Job *job, DeviceInfos *infos)
+{
+    Libraries libraries = {0};
+    Obstacle obstacle = open_libraries(job, &libraries);
+    if (obstacle.is_fault)
+        diag_warning(job, NO_LOC, obstacle.name, "cannot use cuda: %s", obstacle.text);
+    for (int ordinal = 0, handle; !obstacle.text && ordinal < libraries.device_count; ordinal++)
+        list_push(job, infos, describe(job, &libraries.cu, ordinal, &handle));
+}
+
+static void cuda_close(Device *device)
+{
+    Gpu *gpu = (Gpu *)device;
+    if (gpu->flush_buffer)
+        (void)CALL(gpu, cuMemFree, gpu->flush_buffer);
+    if (gpu->pool)
+        (void)CALL(gpu, cuMemPoolDestroy, gpu->pool);
+    if (gpu->context)
+        gpu->cu.cuDevicePrimaryCtxRelease(gpu->handle);
+    free(gpu);
+}
+
+// The pool keeps what it has taken, so that a call's workspace costs no trip to the system.
+static void start_gpu(Job *job, void *data)
+{
+    Gpu *gpu = data;
+    check(job, gpu, "cuDevicePrimaryCtxRetain",
+          gpu->cu.cuDevicePrimaryCtxRetain(&gpu->context, gpu->handle));
+    if (!attribute(&gpu->cu, gpu->handle, CU_DEVICE_MEMORY_POOLS_SUPPORTED))
+        return;
+    CuPoolProperties properties = {.allocation_type = CU_ALLOCATION_PINNED,
+                                   .location_type = CU_LOCATION_DEVICE,
+                                   .location_id = gpu->handle};
+    uint64_t kept_bytes = UINT64_MAX;
+    CHECK(job, gpu, cuMemPoolCreate, &gpu->pool, &properties);
+    CHECK(job, gpu, cuMemPoolSetAttribute, gpu->pool, CU_POOL_RELEASE_THRESHOLD, &kept_bytes);
+}
+
+static Device *cuda_open(Job *job, int ordinal)
+{
+    Libraries libraries = {0};
+    Obstacle obstacle = open_libraries(job, &libraries);
+    if (obstacle.text)
+        diag_abandon(job, STATUS_DEVICE, obstacle.name, "cannot use cuda: %s", obstacle.text);
+    if (ordinal >= libraries.device_count)
+        diag_abandon(job, STATUS_DEVICE, "no-device",
+                     "there is no cuda:%d; the last GPU is cuda:%d", ordinal,
+                     libraries.device_count - 1);
+
+    int handle;
+    DeviceInfo info = describe(job, &libraries.cu, ordinal, &handle);
+    Gpu *gpu = (Gpu *)device_new(job, &cuda_kind, sizeof(Gpu), &info);
+    gpu->cu = libraries.cu;
+    gpu->nvrtc = libraries.nvrtc;
+    gpu->handle = handle;
+    gpu->capability = capability_of(&gpu->cu, handle);
+    Status status = job_run(job, start_gpu, gpu);
+    if (status != STATUS_OK) {
+        cuda_close(&gpu->device);
+        job_abandon(job, status);
+    }
+    return &gpu->device;
+}
+
+static void *allocated(Job *job, const Gpu *gpu, int error, void *memory)
+{
+    if (error == CU_ERROR_OUT_OF_MEMORY)
+        return NULL;
+    check(job, gpu, "allocation", error);
+    return memory;
+}
+
+static void *cuda_alloc(Job *job, Device *device, size_t bytes)
+{
+    Gpu *gpu = (Gpu *)device;
+    void *memory = NULL;
+    int error = CALL(gpu, cuMemAlloc, &memory, bytes);
+    if (error == CU_ERROR_OUT_OF_MEMORY && gpu->pool) {
+        CHECK(job, gpu, cuCtxSynchronize);
+        CHECK(job, gpu, cuMemPoolTrimTo, gpu->pool, 0);
+        error = CALL(gpu, cuMemAlloc, &memory, bytes);
+    }
+    return allocated(job, gpu, error, memory);
+}
+
+static void cuda_free(Device *device, void *memory)
+{
+    (void)CALL((Gpu *)device, cuMemFree, memory);
+}
+
+static void *cuda_take_workspace(Job *job, Device *device, Queue queue, size_t bytes)
+{
+    Gpu *gpu = (Gpu *)device;
+    if (bytes > device->info.memory_bytes) // a pool would take all there is before it gave up
+        return NULL;
+    if (!gpu->pool)
+        return cuda_alloc(job, device, bytes);
+    void *memory = NULL;
+    int error = CALL(gpu, cuMemAllocFromPoolAsync, &memory, bytes, gpu->pool, queue);
+    return allocated(job, gpu, error, memory);
+}
+
+static void cuda_give_workspace(Device *device, Queue queue, void *memory)
+{
+    Gpu *gpu = (Gpu *)device;
+    if (gpu->pool) {
+        (void)CALL(gpu, cuMemFreeAsync, memory, queue);
+    } else {
+        (void)CALL(gpu, cuStreamSynchronize, queue);
+        cuda_free(device, memory);
+    }
+}
+
+static void cuda_fill(Job *job, Device *device, Queue queue, void *to, uint8_t byte, size_t bytes)
+{
+    CHECK(job, (Gpu *)device, cuMemsetD8Async, to, byte, bytes, queue);
+}
+
+static void cuda_finish(Job *job, Device *device, Queue queue)
+{
+    Gpu *gpu = (Gpu *)device;
+    check(job, gpu, "the queued work", CALL(gpu, cuStreamSynchronize, queue));
+}
+
+static void cuda_upload(Job *job, Device *device, Queue queue, void *to, const void *from,
+                        size_t bytes)
+{
+    CHECK(job, (Gpu *)device, cuMemcpyHtoDAsync, to, from, bytes, queue);
+    cuda_finish(job, device, queue);
+}
+
+static void cuda_download(Job *job, Device *device, Queue queue, void *to, const void *from,
+                          size_t bytes)
+{
+    CHECK(job, (Gpu *)device, cuMemcpyDtoHAsync, to, from, bytes, queue);
+    cuda_finish(job, device, queue);
+}
+
+static void flush_l2(Job *job, Gpu *gpu, Queue queue)
+{
+    size_t bytes = 2 * (size_t)attribute(&gpu->cu, gpu->handle, CU_DEVICE_L2_CACHE_SIZE);
+    if (!gpu->flush_buffer) {
+        void *buffer = cuda_alloc(job, &gpu->device, bytes), *none = NULL;
+        if (!buffer)
+            device_lacks_memory(job, &gpu->device, "flushing the L2 cache", bytes);
+        if (!atomic_compare_exchange_strong(&gpu->flush_buffer, &none, buffer))
+            cuda_free(&gpu->device, buffer);
+    }
+    for (int pass = 0; pass < FLUSH_PASSES; pass++)
+        cuda_fill(job, &gpu->device, queue, gpu->flush_buffer, (uint8_t)pass, bytes);
+}
+
+typedef struct {
+    Gpu *gpu;
+    Queue queue;
+    void (*work)(Job *job, void *data);
+    void *data;
+    void *events[2];
+    float milliseconds;
+} Timing;
+
+static void time_work(Job *job, void *data)
+{
+    Timing *timing = data;
+    Gpu *gpu = timing->gpu;
+    for (int i = 0; i < 2; i++)
+        CHECK(job, gpu, cuEventCreate, &timing->events[i], 0);
+    flush_l2(job, gpu, timing->queue);
+    CHECK(job, gpu, cuEventRecord, timing->events[0], timing->queue);
+    timing->work(job, timing->data);
+    CHECK(job, gpu, cuEventRecord, timing->events[1], timing->queue);
+    cuda_finish(job, &gpu->device, timing->queue);
+    CHECK(job, gpu, cuEventElapsedTime, &timing->milliseconds, timing->events[0],
+          timing->events[1]);
+}
+
+static double cuda_time(Job *job, Device *device, Queue queue, void (*work)(Job *job, void *data),
+                        void *data)
+{
+    Timing timing = {.gpu = (Gpu *)device, .queue = queue, .work = work, .data = data};
+    Status status = job_run(job, time_work, &timing);
+    for (int i = 0; i < 2 && timing.events[i]; i++)
+        (void)CALL(timing.gpu, cuEventDestroy, timing.events[i]);
+    if (status != STATUS_OK)
+        job_abandon(job, status);
+    return 1e-3 * timing.milliseconds;
+}
+
+static Compiler cuda_compiler(Job *job, const Device *device, const Target *target, MathMode math)
+{
+    const Gpu *gpu = (const Gpu *)device;
+    if (gpu)
+        return nvrtc_compiler(job, &gpu->nvrtc, target, gpu->capability, math);
+    Nvrtc *nvrtc = job_array(job, Nvrtc, 1);
+    const char *missing = nvrtc_open(job, nvrtc, INT_MAX);
+    if (missing)
+        diag_abandon(job, STATUS_DEVICE, "no-compiler", "%s", missing);
+    return nvrtc_compiler(job, nvrtc, target, 0, math);
+}
+
+static void *cuda_load(Job *job, Device *device, Bytes image)
+{
+    void *module = NULL;
+    CHECK(job, (Gpu *)device, cuModuleLoadData, &module, image.data);
+    return module;
+}
+
+// The module's launches may still be in any of the caller's streams.
+static void cuda_unload(Device *device, void *module)
+{
+    (void)CALL((Gpu *)device, cuCtxSynchronize);
+    (void)CALL((Gpu *)device, cuModuleUnload, module);
+}
+
+static void *cuda_find_entry(Job *job, const DeviceModule *module, const DeviceEntry *entry)
+{
+    const Gpu *gpu = (Gpu *)module->device;
+    void *function = NULL;
+    CHECK(job, gpu, cuModuleGetFunction, &function, module->handle, entry->symbol);
+    CHECK(job, gpu, cuFuncSetAttribute, function, CU_FUNCTION_MAX_DYNAMIC_SHARED_BYTES,
+          entry->shared_bytes);
+    return function;
+}
+
+// The copy engine moves bits, so only an element's size matters. A map cannot be empty: one of an
+// empty tensor is left blank, and must not be used.
+static void cuda_encode_tile_map(Job *job, Device *device, const TileLayout *layout, TileMap *map)
+{
+    uint64_t extents[MAX_TILE_RANK], stride_bytes[MAX_TILE_RANK];
+    uint32_t boxes[MAX_TILE_RANK], steps[MAX_TILE_RANK];
+    *map = (TileMap){0};
+    for (int d = 0; d < layout->rank; d++) {
+        if (layout->extents[d] <= 0)
+            return;
+        extents[d] = (uint64_t)layout->extents[d];
+        stride_bytes[d] = (uint64_t)layout->stride_bytes[d];
+        boxes[d] = (uint32_t)layout->boxes[d];
+        steps[d] = 1;
+    }
+    int type = layout->element_bytes == 1   ? CU_TILE_UINT8
+               : layout->element_bytes == 2 ? CU_TILE_UINT16
+               : layout->element_bytes == 4 ? CU_TILE_UINT32
+                                            : CU_TILE_UINT64;
+    CHECK(job, (Gpu *)device, cuTensorMapEncodeTiled, map, type, (uint32_t)layout->rank,
+          layout->base, extents, stride_bytes + 1, boxes, steps, CU_TILE_INTERLEAVE_NONE,
+          CU_TILE_SWIZZLE_128B, CU_TILE_L2_PROMOTION_128B, CU_TILE_FILL_ZERO);
+}
+
+static void cuda_launch(Job *job, Device *device, Queue queue, const DeviceEntry *entry,
+                        int64_t blocks, void **arguments)
+{
+    if (blocks > INT32_MAX)
+        diag_abandon(job, STATUS_BAD_ARGUMENT, "size-overflow",
+                     "these sizes need %lld blocks in one launch, and a GPU allows %d; use larger "
+                     "tiles",
+                     (long long)blocks, INT32_MAX);
+    alignas(8) CuLaunchAttribute attributes[2];
+    CuLaunchConfig config = {.grid = {(unsigned)blocks, 1, 1},
+                             .block = {(unsigned)entry->launch.threads, 1, 1},
+                             .shared_bytes = (unsigned)entry->shared_bytes,
+                             .stream = queue,
+                             .attributes = attributes};
+    if (entry->launch.cluster_blocks > 1)
+        attributes[config.attribute_count++] =
+            (CuLaunchAttribute){.id = CU_LAUNCH_CLUSTER_DIMENSION,
+                                .value = {(unsigned)entry->launch.cluster_blocks, 1, 1}};
+    if (entry->launch.overlaps && device->info.target->has_launch_overlap)
+        attributes[config.attribute_count++] =
+            (CuLaunchAttribute){.id = CU_LAUNCH_PROGRAMMATIC_SERIALIZATION, .value = {1}};
+    CHECK(job, (Gpu *)device, cuLaunchKernelEx, &config, entry->handle, arguments, NULL);
+}
+
+const DeviceKind cuda_kind = {
+    .name = "cuda",
+    .list = cuda_list,
+    .open = cuda_open,
+    .close = cuda_close,
+    .alloc = cuda_alloc,
+    .free = cuda_free,
+    .take_workspace = cuda_take_workspace,
+    .give_workspace = cuda_give_workspace,
+    .fill = cuda_fill,
+    .upload = cuda_upload,
+    .download = cuda_download,
+    .finish = cuda_finish,
+    .time = cuda_time,
+    .compiler = cuda_compiler,
+    .load = cuda_load,
+    .unload = cuda_unload,
+    .find_entry = cuda_find_entry,
+    .encode_tile_map = cuda_encode_tile_map,
+    .launch = cuda_launch,
+};

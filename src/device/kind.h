@@ -1,0 +1,101 @@
+// What each kind of device provides. Only src/device includes this.
+
+#pragma once
+
+#include <stdalign.h>
+
+#include "base/file.h"
+#include "base/list.h"
+#include "device/device.h"
+#include "ir/ir.h"
+
+enum { DEVICE_ALIGN_BYTES = 256, MAX_TILE_RANK = 5 };
+
+// A kind's own device and module start with these.
+struct Device {
+    const struct DeviceKind *kind;
+    DeviceInfo info;
+    char name[24], description[104];
+};
+
+struct DeviceModule {
+    Device *device;
+    void *handle;
+};
+
+typedef LIST(DeviceInfo) DeviceInfos;
+
+// One entry point of a module.
+typedef struct {
+    const char *symbol;
+    IrLaunch launch;
+    int shared_bytes;
+    size_t local_bytes; // all the arrays that one thread of a block declares
+    void *handle;
+} DeviceEntry;
+
+// See ir_tile_map.
+typedef struct {
+    void *base;
+    int32_t rank, element_bytes;
+    int64_t extents[MAX_TILE_RANK], stride_bytes[MAX_TILE_RANK], boxes[MAX_TILE_RANK];
+} TileLayout;
+
+typedef struct {
+    alignas(128) uint64_t words[16];
+} TileMap;
+
+// One way to compile a source. The image must depend on nothing but the source and `identity`.
+typedef struct Compiler {
+    Bytes (*compile)(Job *job, const struct Compiler *compiler, const char *source,
+                     const char **log);
+    const char *identity; // the compiler's version and the processor's features, if they matter
+    LIST(const char *) arguments;
+    const void *library;
+} Compiler;
+
+typedef struct DeviceKind {
+    const char *name;
+    // Adds the devices that can be used, by ordinal, and warns of others.
+    void (*list)(Job *job, DeviceInfos *infos);
+    Device *(*open)(Job *job, int ordinal);
+    void (*close)(Device *device);
+
+    // Both kinds of allocation return NULL when memory is short. Workspace is for the work that is
+    // put in the queue before it is given back.
+    void *(*alloc)(Job *job, Device *device, size_t bytes);
+    void (*free)(Device *device, void *memory);
+    void *(*take_workspace)(Job *job, Device *device, Queue queue, size_t bytes);
+    void (*give_workspace)(Device *device, Queue queue, void *memory);
+
+    void (*fill)(Job *job, Device *device, Queue queue, void *to, uint8_t byte, size_t bytes);
+    void (*upload)(Job *job, Device *device, Queue queue, void *to, const void *from, size_t bytes);
+    void (*download)(Job *job, Device *device, Queue queue, void *to, const void *from,
+                     size_t bytes);
+    void (*finish)(Job *job, Device *device, Queue queue);
+    double (*time)(Job *job, Device *device, Queue queue, void (*work)(Job *job, void *data),
+                   void *data);
+
+    // With a NULL device, the compiler is for the target as it stands, and logs its use of
+    // registers.
+    Compiler (*compiler)(Job *job, const Device *device, const Target *target, MathMode math);
+    void *(*load)(Job *job, Device *device, Bytes image);
+    void (*unload)(Device *device, void *module);
+    void *(*find_entry)(Job *job, const DeviceModule *module, const DeviceEntry *entry);
+
+    void (*encode_tile_map)(Job *job, Device *device, const TileLayout *layout, TileMap *map);
+    // Each of `arguments` points to a value, and is read before the call returns.
+    void (*launch)(Job *job, Device *device, Queue queue, const DeviceEntry *entry, int64_t blocks,
+                   void **arguments);
+} DeviceKind;
+
+extern const DeviceKind cpu_kind, cuda_kind;
+
+// A zeroed device of `bytes` bytes, for free() to release, with its own copy of `info`.
+Device *device_new(Job *job, const DeviceKind *kind, size_t bytes, const DeviceInfo *info);
+
+_Noreturn void device_lacks_memory(Job *job, const Device *device, const char *purpose,
+                                   size_t bytes);
+
+// Adds the words of a text, which blanks separate.
+void compiler_add_words(Job *job, Compiler *compiler, const char *words);

@@ -1,0 +1,235 @@
+// One launch at a time owns the workers. It publishes a task and starts on it at once; workers
+// that arrive in time take blocks from it too, so a short launch never waits for one to wake.
+//
+// There is no mutex, since a fork could leave one locked for ever.
+
+#include "device/thread_pool.h"
+
+#include <fenv.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    FRAME_BYTES = 32 << 10, // for a block's scalars and spills, and what it calls
+    SMALL_LOCAL_BYTES = 4 << 10,
+    WORKER_STACK_BYTES = 2 * POOL_MAX_LOCAL_BYTES,
+    SPINS = 2000, // some tens of microseconds: enough to bridge the gap between two launches
+    SHARES_PER_THREAD = 4,
+    MAX_PROCESSORS = 8192,
+};
+
+// A counter that threads can wait on.
+typedef struct {
+    atomic_uint count, sleepers;
+} Signal;
+
+typedef struct {
+    BlockFunction *function;
+    void *const *arguments;
+    int64_t count;
+    alignas(64) _Atomic int64_t next;
+} Task;
+
+struct ThreadPool {
+    _Atomic pid_t owner; // the process whose launch owns the workers, or 0
+    Signal released;
+
+    _Atomic(Task *) task;
+    Signal published;
+    atomic_int visitors; // workers that may be looking at the task
+    Signal deserted;
+    atomic_bool is_closing;
+
+    pid_t home; // the process in which the workers live
+    int processors, worker_count;
+    pthread_t workers[];
+};
+
+static void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+static void signal_await(Signal *signal, unsigned seen)
+{
+    for (int i = 0; i < SPINS && signal->count == seen; i++)
+        relax();
+    while (signal->count == seen) {
+        signal->sleepers++;
+        syscall(SYS_futex, &signal->count, FUTEX_WAIT_PRIVATE, seen, NULL);
+        signal->sleepers--;
+    }
+}
+
+static void signal_raise(Signal *signal, int wake_count)
+{
+    signal->count++;
+    if (signal->sleepers)
+        syscall(SYS_futex, &signal->count, FUTEX_WAKE_PRIVATE, wake_count);
+}
+
+// Shares shrink as the task drains: few hand-outs at first, and an even finish.
+static bool run_share(const ThreadPool *pool, Task *task)
+{
+    int64_t first = task->next, end;
+    do {
+        if (first == task->count)
+            return false;
+        end = first + 1 + (task->count - first - 1) / SHARES_PER_THREAD / pool->processors;
+    } while (!atomic_compare_exchange_weak(&task->next, &first, end));
+    task->function(task->arguments, first, end, task->count);
+    return true;
+}
+
+static void *work(void *data)
+{
+    ThreadPool *pool = data;
+    fesetmode(FE_DFL_MODE);
+    for (;;) {
+        unsigned seen = pool->published.count;
+        if (pool->is_closing)
+            return NULL;
+        pool->visitors++;
+        Task *task = pool->task;
+        while (task && run_share(pool, task))
+            continue;
+        if (--pool->visitors == 0)
+            signal_raise(&pool->deserted, 1);
+        signal_await(&pool->published, seen);
+    }
+}
+
+// Workers block every signal, so that the host's handlers run on the host's threads.
+static void start_workers(ThreadPool *pool, int wanted)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    while (pool->worker_count < wanted &&
+           pthread_create(&pool->workers[pool->worker_count], &attributes, work, pool) == 0)
+        pool->worker_count++;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+}
+
+// In the child of a fork, the parent's launch and workers are gone.
+static bool try_to_own(ThreadPool *pool, pid_t process)
+{
+    pid_t owner = pool->owner;
+    if (owner == process || !atomic_compare_exchange_strong(&pool->owner, &owner, process))
+        return false;
+    if (pool->home != process) {
+        pool->home = process;
+        pool->worker_count = 0;
+        pool->visitors = 0;
+        pool->task = NULL;
+        pool->published.sleepers = 0;
+    }
+    return true;
+}
+
+static bool run_with_workers(ThreadPool *pool, Task *task, bool takes_part)
+{
+    int threads = task->count < pool->processors ? (int)task->count : pool->processors;
+    int helpers = threads > 1 ? threads - 1 : 1;
+    if (pool->worker_count < helpers)
+        start_workers(pool, helpers);
+    if (pool->worker_count == 0 && !takes_part)
+        return false;
+
+    pool->task = task;
+    signal_raise(&pool->published, helpers);
+    while (takes_part && run_share(pool, task))
+        continue;
+    for (;;) {
+        unsigned seen = pool->deserted.count;
+        if (task->next == task->count) {
+            pool->task = NULL;
+            if (pool->visitors == 0)
+                return true;
+        }
+        signal_await(&pool->deserted, seen);
+    }
+}
+
+static bool has_stack_for(size_t local_bytes)
+{
+    // Finding the main thread's stack means reading /proc, so each thread asks once.
+    static _Thread_local void *bottom;
+    static _Thread_local size_t size;
+    if (local_bytes <= SMALL_LOCAL_BYTES)
+        return true;
+    pthread_attr_t attributes;
+    if (!bottom && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &bottom, &size);
+        pthread_attr_destroy(&attributes);
+    }
+    uintptr_t room = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)bottom;
+    return room < size && room > 2 * local_bytes + FRAME_BYTES; // a coroutine's is elsewhere
+}
+
+bool thread_pool_run(ThreadPool *pool, BlockFunction *function, void *const *arguments,
+                     int64_t count, size_t local_bytes)
+{
+    bool takes_part = has_stack_for(local_bytes);
+    if (takes_part && (count == 1 || pool->processors == 1)) {
+        function(arguments, 0, count, count);
+        return true;
+    }
+
+    Task task = {.function = function, .arguments = arguments, .count = count};
+    pid_t process = getpid();
+    for (;;) {
+        unsigned seen = pool->released.count;
+        if (try_to_own(pool, process))
+            break;
+        if (!takes_part)
+            signal_await(&pool->released, seen);
+        else if (!run_share(pool, &task))
+            return true;
+    }
+    bool has_run = run_with_workers(pool, &task, takes_part);
+    pool->owner = 0;
+    signal_raise(&pool->released, INT_MAX);
+    return has_run;
+}
+
+int thread_pool_processors(void)
+{
+    cpu_set_t mask[MAX_PROCESSORS / CPU_SETSIZE];
+    return sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : 1;
+}
+
+ThreadPool *thread_pool_new(int processors)
+{
+    ThreadPool *pool = calloc(1, sizeof *pool + (size_t)processors * sizeof(pthread_t));
+    if (pool)
+        pool->processors = processors;
+    return pool;
+}
+
+void thread_pool_free(ThreadPool *pool)
+{
+    if (pool && pool->home == getpid()) {
+        pool->is_closing = true;
+        signal_raise(&pool->published, INT_MAX);
+        for (int i = 0; i < pool->worker_count; i++)
+            pthread_join(pool->workers[i], NULL);
+    }
+    free(pool);
+}
