@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "device/device.h"
 
 typedef void Work(Job *job, void *data);
 
@@ -80,4 +81,16 @@ static inline void expect_child_to_succeed(void)
     int status;
     assert_true(wait(&status) > 0);
     assert_int_equal(status, 0);
+}
+
+static inline void close_device(void *device)
+{
+    device_close(device);
+}
+
+static inline Device *open_device(Job *job, const char *name)
+{
+    Device *device = device_open(job, name);
+    job_defer(job, close_device, device);
+    return device;
 }
