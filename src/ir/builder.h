@@ -1,5 +1,6 @@
 // Appends instructions at a cursor. Pure ones are folded and simplified as they are built, and
-// one that already exists in an enclosing block is reused.
+// one that already exists in an enclosing block is reused. A stage reuses only the host's values
+// and its own, so that it keeps no register alive for another's sake.
 
 #pragma once
 
@@ -10,10 +11,13 @@ typedef struct IrBuilder IrBuilder;
 IrFunc *ir_func_new(Job *job, const char *name, const Target *target, MathMode math);
 IrBuilder *ir_builder_new(IrFunc *func); // at the end of the function's body
 IrFunc *ir_builder_func(const IrBuilder *b);
+const IrBlock *ir_cursor(const IrBuilder *b);
 
 // Gives a value a name for printed code, unless it has one, and returns it.
 IrValue *ir_named(IrValue *value, const char *name);
 bool ir_match_int(const IrValue *value, int64_t *number);
+// Whether a value may be used at the cursor.
+bool ir_is_visible(const IrValue *value);
 
 IrValue *ir_constant(IrBuilder *b, Scalar scalar, Value value);
 IrValue *ir_int(IrBuilder *b, Scalar scalar, int64_t number);
@@ -35,9 +39,11 @@ IrValue *ir_select(IrBuilder *b, IrValue *condition, IrValue *then, IrValue *oth
 IrValue *ir_convert(IrBuilder *b, Scalar to, IrValue *x);
 IrValue *ir_bitcast(IrBuilder *b, Type to, IrValue *x);
 IrValue *ir_vector(IrBuilder *b, IrValue *const *lanes, int lane_count);
+IrValue *ir_splat(IrBuilder *b, IrValue *x, int lane_count);
 IrValue *ir_lane(IrBuilder *b, IrValue *vector, IrValue *lane);
+IrValue *ir_lane_at(IrBuilder *b, IrValue *vector, int lane); // a scalar is each of its own lanes
 
-// Memory. An index may have any integer type.
+// Memory. An index may have any integer type. A shared allocation lasts for its whole launch.
 IrValue *ir_alloc(IrBuilder *b, Space space, Type type, int64_t count, int align_bytes);
 IrValue *ir_view(IrBuilder *b, IrValue *buffer, IrValue *byte_offset, Type type);
 IrValue *ir_load(IrBuilder *b, IrValue *buffer, IrValue *index);

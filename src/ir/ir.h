@@ -44,7 +44,7 @@ typedef enum {
     IR_PARAMETER,    // `parameter`
     IR_WORKSPACE,    // args[0] undefined elements, 256-byte aligned, that last until the call ends
     IR_TILE_MAP,     // describes boxes of buffer args[0]; see ir_tile_map
-    IR_LAUNCH,       // runs blocks[0] in args[0] blocks, if that is above 0; `launch`
+    IR_LAUNCH,       // runs blocks[0] in args[0] blocks, if that is above 0; `launch`, number `count`
     IR_CHECK_FAULTS, // waits for the launches so far, and ends the call if one met an IR_FAULT
 
     // On the device.
@@ -68,8 +68,16 @@ typedef enum {
 
 typedef struct {
     IrValue *first, *last;
-    IrValue *owner; // NULL for a function's body
+    IrValue *owner;          // NULL for a function's body
+    IrValue *launch, *stage; // those around it, or NULL
+    int level;               // 0 on the host; one more in a launch, and in each loop
+    bool is_open;            // a builder's cursor is in it, or in a block inside it
 } IrBlock;
+
+// min <= x <= max, where INT64_MIN and INT64_MAX stand for no bound.
+typedef struct {
+    int64_t min, max;
+} IrBounds;
 
 typedef enum {
     PARAMETER_TENSOR,     // the buffer of the kernel's parameter `index`
@@ -113,6 +121,11 @@ struct IrValue {
     int64_t multiple; // an integer is known to be a multiple of this, if it is above 1
     int align_bytes;  // of a buffer's address, or of an access
     bool is_read_only;
+
+    // Worked out by the builder.
+    IrBounds bounds;         // of an integer
+    const struct IrSum *sum; // what an integer adds up, or NULL
+    int level;               // of the innermost block in which it can change
 };
 
 enum { IR_UNROLL_FULLY = -1 };
@@ -128,6 +141,39 @@ typedef struct {
 
 #define ir_each(value, block) for (IrValue *value = (block)->first; value; value = value->next)
 
+typedef struct {
+    const char *name;
+    enum { RUNS_ANYWHERE, RUNS_ON_HOST, RUNS_ON_DEVICE } place;
+    bool is_pure;    // the result depends on the arguments alone
+    bool has_effect; // it must run even if nothing uses its result
+} IrOpInfo;
+
+extern const IrOpInfo ir_ops[IR_OP_COUNT];
+
+// The instruction after `value` in the order of the text, inner blocks included, that is still
+// within `block`. NULL after the last.
+IrValue *ir_following(const IrValue *value, const IrBlock *block);
+
+#define ir_each_within(value, block)                                                               \
+    for (IrValue *value = (block)->first; value; value = ir_following(value, block))
+
+bool ir_block_holds(const IrBlock *block, IrOp op);
+
+// The parameter, workspace or allocation that a buffer is a view of, or the buffer itself.
+const IrValue *ir_buffer_root(const IrValue *buffer);
+
+// A number that is known to divide an integer; 0 if the integer is 0.
+int64_t ir_multiple_of(const IrValue *value);
+
+// The power of two that is known to divide the address of an element.
+int ir_element_alignment(const IrValue *buffer, const IrValue *index);
+
+// Where a shared IR_ALLOC starts, if those before it in its launch end at `used_bytes`.
+int64_t ir_shared_offset(const IrValue *alloc, int64_t used_bytes);
+
+// The letters, digits and inner underscores of a name, starting with a letter.
+const char *ir_identifier(Job *job, const char *name);
+
 // The launches in the order of their text, and the host's values that one's body uses, constants
 // aside. The printer and the devices agree on a launch's arguments and symbol through these.
 IrValues ir_launches(const IrFunc *func);
@@ -136,6 +182,12 @@ const char *ir_launch_symbol(const IrFunc *func, const IrValue *launch);
 int ir_launch_shared_bytes(const IrValue *launch);
 
 void ir_print(Text *out, const IrFunc *func);
+
+// A finite number, exactly, as C spells a double in any locale.
+const char *ir_float_literal(Job *job, double number);
+
+// Abandons the job, as a bug in `phase`, unless every value is used only where it is defined.
+void ir_validate(const IrFunc *func, const char *phase);
 
 // Called after each pass that changed something, and after other phases of a compilation.
 typedef struct {

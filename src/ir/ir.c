@@ -1,0 +1,142 @@
+// The table of instructions, and questions about a finished function.
+
+#include "ir/ir.h"
+
+#include <limits.h>
+
+#include "base/map.h"
+
+const IrOpInfo ir_ops[IR_OP_COUNT] = {
+    [IR_CONSTANT] = {"constant", RUNS_ANYWHERE, .is_pure = true},
+    [IR_MATH] = {"math", RUNS_ANYWHERE, .is_pure = true},
+    [IR_QUOTIENT] = {"quotient", RUNS_ANYWHERE, .is_pure = true},
+    [IR_RESIDUE] = {"residue", RUNS_ANYWHERE, .is_pure = true},
+    [IR_SELECT] = {"select", RUNS_ANYWHERE, .is_pure = true},
+    [IR_CONVERT] = {"convert", RUNS_ANYWHERE, .is_pure = true},
+    [IR_BITCAST] = {"bitcast", RUNS_ANYWHERE, .is_pure = true},
+    [IR_VECTOR] = {"vector", RUNS_ANYWHERE, .is_pure = true},
+    [IR_LANE] = {"lane", RUNS_ANYWHERE, .is_pure = true},
+    [IR_VIEW] = {"view", RUNS_ANYWHERE, .is_pure = true},
+    [IR_FOR] = {"for", RUNS_ANYWHERE, .has_effect = false},
+    [IR_IF] = {"if", RUNS_ANYWHERE, .has_effect = false},
+    [IR_PARAMETER] = {"parameter", RUNS_ON_HOST, .is_pure = true},
+    [IR_WORKSPACE] = {"workspace", RUNS_ON_HOST, .has_effect = false},
+    [IR_TILE_MAP] = {"tile_map", RUNS_ON_HOST, .is_pure = true},
+    [IR_LAUNCH] = {"launch", RUNS_ON_HOST, .has_effect = false},
+    [IR_CHECK_FAULTS] = {"check_faults", RUNS_ON_HOST, .has_effect = true},
+    [IR_BLOCK_ID] = {"block_id", RUNS_ON_DEVICE, .is_pure = true},
+    [IR_BLOCK_COUNT] = {"block_count", RUNS_ON_DEVICE, .is_pure = true},
+    [IR_THREAD_ID] = {"thread_id", RUNS_ON_DEVICE, .is_pure = true},
+    [IR_ALLOC] = {"alloc", RUNS_ON_DEVICE, .has_effect = false},
+    [IR_LOAD] = {"load", RUNS_ON_DEVICE, .has_effect = false},
+    [IR_STORE] = {"store", RUNS_ON_DEVICE, .has_effect = true},
+    [IR_ATOMIC] = {"atomic", RUNS_ON_DEVICE, .has_effect = true},
+    [IR_BARRIER] = {"barrier", RUNS_ON_DEVICE, .has_effect = true},
+    [IR_SHUFFLE] = {"shuffle", RUNS_ON_DEVICE, .has_effect = true},
+    [IR_FAULT] = {"fault", RUNS_ON_DEVICE, .has_effect = true},
+    [IR_CONCURRENT] = {"concurrent", RUNS_ON_DEVICE, .has_effect = true},
+    [IR_STAGE] = {"stage", RUNS_ON_DEVICE, .has_effect = true},
+    [IR_SEND] = {"send", RUNS_ON_DEVICE, .has_effect = true},
+    [IR_RECEIVE] = {"receive", RUNS_ON_DEVICE, .has_effect = true},
+    [IR_INTRINSIC] = {"intrinsic", RUNS_ON_DEVICE, .has_effect = true},
+};
+
+IrValue *ir_following(const IrValue *value, const IrBlock *block)
+{
+    for (int i = 0; i < 2; i++)
+        if (value->blocks[i] && value->blocks[i]->first)
+            return value->blocks[i]->first;
+    while (!value->next && value->parent != block) {
+        const IrBlock *otherwise = value->parent->owner->blocks[1];
+        if (otherwise && otherwise != value->parent && otherwise->first)
+            return otherwise->first;
+        value = value->parent->owner;
+    }
+    return value->next;
+}
+
+bool ir_block_holds(const IrBlock *block, IrOp op)
+{
+    ir_each_within (value, block)
+        if (value->op == op)
+            return true;
+    return false;
+}
+
+const IrValue *ir_buffer_root(const IrValue *buffer)
+{
+    while (buffer->op == IR_VIEW)
+        buffer = buffer->args.items[0];
+    return buffer;
+}
+
+const char *ir_identifier(Job *job, const char *name)
+{
+    enum { MAX_LENGTH = 40 };
+    char *kept = job_array(job, char, MAX_LENGTH + 1);
+    int length = 0;
+    for (const char *c = name ? name : ""; *c && length < MAX_LENGTH; c++) {
+        bool is_letter = (*c >= 'a' && *c <= 'z') || (*c >= 'A' && *c <= 'Z');
+        if (is_letter || (length && *c >= '0' && *c <= '9'))
+            kept[length++] = *c;
+        else if (length && kept[length - 1] != '_')
+            kept[length++] = '_';
+    }
+    if (length && kept[length - 1] == '_')
+        kept[--length] = '\0';
+    return length ? kept : "v";
+}
+
+static void find_launches(Job *job, const IrBlock *block, IrValues *launches)
+{
+    ir_each (value, block) {
+        if (value->op == IR_LAUNCH) {
+            list_push(job, launches, value);
+            continue;
+        }
+        for (int i = 0; i < 2 && value->blocks[i]; i++)
+            find_launches(job, value->blocks[i], launches);
+    }
+}
+
+IrValues ir_launches(const IrFunc *func)
+{
+    IrValues launches = {0};
+    find_launches(func->job, &func->body, &launches);
+    return launches;
+}
+
+IrValues ir_launch_arguments(const IrFunc *func, const IrValue *launch)
+{
+    IrValues arguments = {0};
+    Map seen = {0};
+    ir_each_within (value, launch->blocks[0]) {
+        list_each (arg, &value->args) {
+            if ((*arg)->parent->launch || (*arg)->op == IR_CONSTANT || map_get(&seen, *arg))
+                continue;
+            map_put(func->job, &seen, *arg, *arg);
+            list_push(func->job, &arguments, *arg);
+        }
+    }
+    return arguments;
+}
+
+const char *ir_launch_symbol(const IrFunc *func, const IrValue *launch)
+{
+    return job_format(func->job, "systolix_%s_%s_%d", ir_identifier(func->job, func->name),
+                      ir_identifier(func->job, launch->name), (int)launch->count);
+}
+
+int64_t ir_shared_offset(const IrValue *alloc, int64_t used_bytes)
+{
+    return (used_bytes + alloc->align_bytes - 1) / alloc->align_bytes * alloc->align_bytes;
+}
+
+int ir_launch_shared_bytes(const IrValue *launch)
+{
+    int64_t bytes = 0;
+    ir_each (value, launch->blocks[0])
+        if (value->op == IR_ALLOC && value->space == SPACE_SHARED)
+            bytes = ir_shared_offset(value, bytes) + value->count * type_bytes(value->type);
+    return bytes < INT_MAX ? (int)bytes : INT_MAX;
+}

@@ -1,0 +1,110 @@
+// Starts a lowering: the function's parameters, and where each tensor lies.
+
+#include "lower/lowering.h"
+
+void lower_bind(Lowering *l, const Var *var, IrValue *value)
+{
+    map_put(l->job, &l->values, var, value);
+}
+
+static IrValue *index_parameter(Lowering *l, const char *name, IrParameter parameter)
+{
+    return ir_parameter(l->b, name, TYPE(INDEX), parameter);
+}
+
+// Sets the row-major strides, and returns the number of elements.
+static IrValue *place_densely(Lowering *l, const Tensor *tensor, Placement *placement)
+{
+    IrValue *count = ir_index(l->b, 1);
+    for (int d = tensor->rank - 1; d >= 0; d--) {
+        placement->strides[d] = count;
+        IrValue *extent = ir_convert(l->b, SCALAR_INDEX, lower_expr(l, tensor->shape[d]));
+        count = ir_mul(l->b, count, ir_binary_int(l->b, OP_MAX, extent, 0));
+    }
+    return count;
+}
+
+// Rounding up changes no stride that is ever stepped along, and shows the builder what divides it.
+// The sizes themselves stay unmarked, since an empty tensor's layout says nothing about them.
+static IrValue *show_multiple(IrBuilder *b, IrValue *stride, int64_t multiple)
+{
+    if (stride->op == IR_CONSTANT || ir_multiple_of(stride) % multiple == 0)
+        return stride;
+    return ir_binary_int(b, OP_MUL, ir_quotient_up(b, stride, ir_index(b, multiple)), multiple);
+}
+
+static void place_parameter(Lowering *l, const Tensor *tensor, int index)
+{
+    Layout layout = setting_layout(l->setting, tensor);
+    Placement *placement = job_array(l->job, Placement, 1);
+    IrValue *buffer =
+        ir_parameter(l->b, tensor->name, tensor->type, (IrParameter){PARAMETER_TENSOR, index, 0});
+    buffer->is_read_only = tensor->role == TENSOR_INPUT;
+    if (layout.align_bytes > buffer->align_bytes)
+        buffer->align_bytes = layout.align_bytes;
+    placement->buffer = buffer;
+
+    int64_t multiple = layout.align_bytes / type_bytes(tensor->type);
+    if (layout.is_dense)
+        place_densely(l, tensor, placement);
+    for (int d = 0; d < tensor->rank; d++) {
+        IrValue **stride = &placement->strides[d];
+        if (d == layout.unit_dimension) {
+            *stride = *stride ? *stride : ir_index(l->b, 1);
+        } else if (!layout.is_dense) {
+            *stride = index_parameter(l, job_format(l->job, "%s_stride%d", tensor->name, d),
+                                      (IrParameter){PARAMETER_STRIDE, index, d});
+            (*stride)->multiple = multiple;
+        } else if (multiple > 1) {
+            *stride = show_multiple(l->b, *stride, multiple);
+        }
+    }
+    map_put(l->job, &l->placements, tensor, placement);
+}
+
+static void place_intermediate(Lowering *l, const Tensor *tensor)
+{
+    Placement *placement = job_array(l->job, Placement, 1);
+    IrValue *count = place_densely(l, tensor, placement);
+    placement->buffer = ir_workspace(l->b, tensor->name, tensor->type, count);
+    map_put(l->job, &l->placements, tensor, placement);
+}
+
+Lowering *lowering_new(Job *job, const Kernel *kernel, const Tensors *intermediates,
+                       const Setting *setting)
+{
+    IrFunc *func = ir_func_new(job, kernel->name, setting->target, setting->math);
+    Setting *without_sizes = job_copy(job, setting, sizeof *setting);
+    without_sizes->sizes = (Map){0};
+    Lowering *l =
+        job_make(job, Lowering, .job = job, .b = ir_builder_new(func), .setting = without_sizes);
+    l->processors = index_parameter(l, "processors", (IrParameter){PARAMETER_PROCESSORS, 0, 0});
+
+    for (int i = 0; i < kernel->sizes.count; i++) {
+        const Var *size = kernel->sizes.items[i];
+        lower_bind(l, size, index_parameter(l, size->name, (IrParameter){PARAMETER_SIZE, i, 0}));
+    }
+    for (int i = 0; i < kernel->parameters.count; i++) {
+        const Var *scalar = kernel->parameters.items[i].scalar;
+        IrParameter parameter = {PARAMETER_SCALAR, i, 0};
+        if (scalar)
+            lower_bind(l, scalar, ir_parameter(l->b, scalar->name, scalar->type, parameter));
+    }
+    for (int i = 0; i < kernel->parameters.count; i++)
+        if (kernel->parameters.items[i].tensor)
+            place_parameter(l, kernel->parameters.items[i].tensor, i);
+    for (int i = 0; intermediates && i < intermediates->count; i++)
+        place_intermediate(l, intermediates->items[i]);
+    return l;
+}
+
+void lower_begin_launch(Lowering *l, const char *name, IrValue *blocks, IrLaunch launch)
+{
+    launch.overlaps = l->setting->target->has_launch_overlap;
+    ir_begin_launch(l->b, name, blocks, launch);
+    if (!launch.overlaps)
+        return;
+    // In this order at most one launch waits on the processors at a time.
+    ir_call(l->b, AWAIT_LAUNCH, VOID);
+    ir_call(l->b, RELEASE_LAUNCH, VOID);
+}
