@@ -20,6 +20,7 @@ typedef struct {
     int access_bytes;      // the widest single load or store
     int max_cluster_blocks;
     bool has_simd;            // arithmetic on vector values
+    bool has_packed_rounding; // one instruction rounds two f32 to f16 or to bf16
     bool has_launch_overlap;  // a launch can start before the one ahead of it ends
     bool has_tensor_pipeline; // TMA, mbarriers and warpgroup matrix instructions
 } Target;

@@ -252,7 +252,8 @@ IrValue *ir_vector(IrBuilder *b, IrValue *const *lanes, int lane_count)
     ir_expect(b, is_power_of_two(lane_count) && lane_count <= MAX_LANES);
     Scalar scalar = lanes[0]->type.scalar;
     for (int i = 0; i < lane_count; i++)
-        ir_expect(b, lanes[i]->space == SPACE_NONE && type_equal(lanes[i]->type, type_of(scalar, 1)));
+        ir_expect(b,
+                  lanes[i]->space == SPACE_NONE && type_equal(lanes[i]->type, type_of(scalar, 1)));
     IrValue *whole = lane_count == 1 ? lanes[0] : source_of_lanes(lanes, lane_count);
     return whole ? whole
                  : ir_place(b, &(IrValue){

@@ -201,10 +201,9 @@ IrValue *ir_begin_for(IrBuilder *b, const char *name, IrValue *begin, IrValue *e
 {
     ir_expect(b, ir_is_integer(begin) && type_equal(begin->type, end->type));
     ir_expect(b, type_equal(begin->type, step->type));
-    return begin_block(b, &(IrValue){.op = IR_FOR,
-                                     .type = begin->type,
-                                     .name = name,
-                                     .args = IR_ARGS(begin, end, step)});
+    return begin_block(
+        b, &(IrValue){
+               .op = IR_FOR, .type = begin->type, .name = name, .args = IR_ARGS(begin, end, step)});
 }
 
 void ir_begin_if(IrBuilder *b, IrValue *condition)

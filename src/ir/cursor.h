@@ -10,8 +10,8 @@ struct IrBuilder {
     Job *job;
     IrFunc *func;
     IrBlock *block;
-    Map numbered;   // what a reusable instruction computes, to the latest that does
-    Map preambles;  // a function's or a launch's body, to the last instruction put at its top
+    Map numbered;  // what a reusable instruction computes, to the latest that does
+    Map preambles; // a function's or a launch's body, to the last instruction put at its top
     int launch_count;
 };
 

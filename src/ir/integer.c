@@ -149,9 +149,9 @@ static IrValue *divide_by_constant(IrBuilder *b, Op op, IrValue *x, int64_t divi
     IrValue *rest;
     if (bounds_are_finite(low) && window == floor_divide(low.max, divisor)) {
         IrValue *steps = ir_int(b, sum.scalar, window);
-        rest = op == OP_DIV ? steps
-                            : ir_sub(b, sum_build(b, &split.low),
-                                     ir_binary_int(b, OP_MUL, steps, divisor));
+        rest = op == OP_DIV
+                   ? steps
+                   : ir_sub(b, sum_build(b, &split.low), ir_binary_int(b, OP_MUL, steps, divisor));
     } else {
         // Rounding down costs more than a quotient, unless it is a shift.
         bool loses_sign =
@@ -252,8 +252,8 @@ IrValue *integer_convert(IrBuilder *b, Scalar to, IrValue *x)
     bool truncates = to != SCALAR_INDEX && scalars[to].bytes <= type_bytes(x->type);
     if (x->op == IR_CONVERT && ir_is_integer(x->args.items[0])) {
         IrValue *source = x->args.items[0];
-        if (truncates || (bounds_are_finite(source->bounds) &&
-                          bounds_fit(source->bounds, x->type.scalar)))
+        if (truncates ||
+            (bounds_are_finite(source->bounds) && bounds_fit(source->bounds, x->type.scalar)))
             return ir_convert(b, to, source);
     }
     IrSum sum = sum_of(x), converted = {.scalar = to};

@@ -41,10 +41,10 @@ typedef enum {
     IR_IF,       // args[0]; blocks[0], and blocks[1] if there is one
 
     // On the host.
-    IR_PARAMETER,    // `parameter`
-    IR_WORKSPACE,    // args[0] undefined elements, 256-byte aligned, that last until the call ends
-    IR_TILE_MAP,     // describes boxes of buffer args[0]; see ir_tile_map
-    IR_LAUNCH,       // runs blocks[0] in args[0] blocks, if that is above 0; `launch`, number `count`
+    IR_PARAMETER, // `parameter`
+    IR_WORKSPACE, // args[0] undefined elements, 256-byte aligned, that last until the call ends
+    IR_TILE_MAP,  // describes boxes of buffer args[0]; see ir_tile_map
+    IR_LAUNCH,    // runs blocks[0] in args[0] blocks, if that is above 0; `launch`, number `count`
     IR_CHECK_FAULTS, // waits for the launches so far, and ends the call if one met an IR_FAULT
 
     // On the device.

@@ -21,8 +21,8 @@ static const char *const space_names[] = {
 };
 
 static const char *const parameter_kinds[] = {
-    [PARAMETER_TENSOR] = "tensor", [PARAMETER_STRIDE] = "stride",
-    [PARAMETER_SCALAR] = "scalar", [PARAMETER_SIZE] = "size",
+    [PARAMETER_TENSOR] = "tensor",         [PARAMETER_STRIDE] = "stride",
+    [PARAMETER_SCALAR] = "scalar",         [PARAMETER_SIZE] = "size",
     [PARAMETER_PROCESSORS] = "processors",
 };
 

@@ -31,10 +31,12 @@ static void check_block(const Validator *v, const IrBlock *block)
 {
     bool holds_stages = block->owner && block->owner->op == IR_CONCURRENT;
     ir_each (value, block) {
-        require(v, value->parent == block && (value->next ? value->next->previous : block->last) == value,
+        require(v,
+                value->parent == block &&
+                    (value->next ? value->next->previous : block->last) == value,
                 value, "is badly linked");
-        require(v, ir_ops[value->op].place != (block->launch ? RUNS_ON_HOST : RUNS_ON_DEVICE), value,
-                "is on the wrong side of a launch");
+        require(v, ir_ops[value->op].place != (block->launch ? RUNS_ON_HOST : RUNS_ON_DEVICE),
+                value, "is on the wrong side of a launch");
         require(v, !holds_stages || value->op == IR_STAGE || ir_ops[value->op].is_pure, value,
                 "is between stages");
         list_each (arg, &value->args)

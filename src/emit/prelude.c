@@ -1,0 +1,196 @@
+// Writes types and routines into a prelude on demand.
+
+#include "emit/prelude.h"
+
+#include <inttypes.h>
+
+static const Dialect *const dialects[DIALECT_COUNT] = {
+    [DIALECT_C] = &dialect_c,
+    [DIALECT_CUDA] = &dialect_cuda,
+};
+
+static const char SCALAR_TYPES[] = "typedef signed char i8;\n"
+                                   "typedef unsigned char u8;\n"
+                                   "typedef short i16;\n"
+                                   "typedef unsigned short u16, f16, bf16;\n"
+                                   "typedef int i32;\n"
+                                   "typedef unsigned u32;\n"
+                                   "typedef long long i64;\n"
+                                   "typedef unsigned long long u64;\n"
+                                   "typedef float f32;\n"
+                                   "typedef double f64;\n";
+
+Prelude prelude_new(Job *job, const Target *target)
+{
+    Prelude prelude = {.job = job, .dialect = dialects[target->dialect], .text = text_new(job)};
+    text_printf(&prelude.text, "%s\n%s", prelude.dialect->heading, SCALAR_TYPES);
+    return prelude;
+}
+
+static const char *find(const Prelude *prelude, const char *name)
+{
+    return map_get_bytes(&prelude->defined, name, strlen(name));
+}
+
+const char *prelude_add(Prelude *prelude, const char *name, const char *text)
+{
+    if (!find(prelude, name)) {
+        map_put_bytes(prelude->job, &prelude->defined, name, strlen(name), name);
+        text_printf(&prelude->text, "\n%s", text);
+    }
+    return name;
+}
+
+const char *prelude_function(Prelude *prelude, const char *name, const char *result,
+                             const char *parameters, const char *body)
+{
+    if (find(prelude, name))
+        return name;
+    Text text = text_new(prelude->job);
+    text_printf(&text, "%s %s %s(%s)\n{\n", prelude->dialect->inline_function, result, name,
+                parameters);
+    for (const char *line = body; *line; line += *line == '\n') {
+        int length = (int)strcspn(line, "\n");
+        text_printf(&text, "%s%.*s\n", *line == '#' ? "" : "    ", length, line);
+        line += length;
+    }
+    text_printf(&text, "}\n");
+    return prelude_add(prelude, name, text.chars);
+}
+
+static Scalar printed_scalar(Scalar scalar)
+{
+    return scalar == SCALAR_INDEX ? SCALAR_I64 : scalar == SCALAR_BOOL ? SCALAR_U8 : scalar;
+}
+
+Scalar prelude_vector_word(Type type)
+{
+    if (scalars[type.scalar].bytes >= 4)
+        return printed_scalar(type.scalar);
+    return type_bytes(type) >= 4 ? SCALAR_U32 : SCALAR_U16;
+}
+
+static const char *define_vector(const Prelude *prelude, Type type, const char *name)
+{
+    enum { WIDEST_ACCESS_BYTES = 16 };
+    int bytes = type_bytes(type);
+    const ScalarInfo *lane = &scalars[type.scalar], *word = &scalars[prelude_vector_word(type)];
+    if (prelude->dialect->has_vector_extension)
+        return job_format(
+            prelude->job,
+            "typedef %s %s __attribute__((vector_size(%d), aligned(%d), may_alias));\n", lane->name,
+            name, bytes, lane->bytes);
+    return job_format(prelude->job,
+                      "typedef struct __attribute__((aligned(%d), may_alias)) { %s at[%d]; } %s;\n",
+                      bytes < WIDEST_ACCESS_BYTES ? bytes : WIDEST_ACCESS_BYTES, word->name,
+                      bytes / word->bytes, name);
+}
+
+const char *prelude_type(Prelude *prelude, Type type)
+{
+    type.scalar = printed_scalar(type.scalar);
+    if (type.lanes == 1 && !scalar_is_complex(type.scalar))
+        return scalars[type.scalar].name;
+    TypeName spelling = type_name(type);
+    const char *name = find(prelude, spelling.text);
+    if (name)
+        return name;
+    name = job_format(prelude->job, "%s", spelling.text);
+    if (type.lanes > 1)
+        return prelude_add(prelude, name, define_vector(prelude, type, name));
+    return prelude_add(prelude, name,
+                       job_format(prelude->job, "typedef struct { %s re, im; } %s;\n",
+                                  scalars[scalar_real(type.scalar)].name, name));
+}
+
+const char *prelude_tile_map_type(Prelude *prelude)
+{
+    return prelude_add(
+        prelude, "sx_tile_map",
+        "typedef struct __attribute__((aligned(64))) { u64 opaque[16]; } sx_tile_map;\n");
+}
+
+const char *prelude_aliasing_type(Prelude *prelude, Scalar scalar)
+{
+    const char *plain = scalars[printed_scalar(scalar)].name;
+    const char *name = job_format(prelude->job, "any_%s", plain);
+    return prelude_add(
+        prelude, name,
+        job_format(prelude->job, "typedef %s __attribute__((may_alias)) %s;\n", plain, name));
+}
+
+static const char *fill_in(Job *job, const char *pattern, Scalar scalar)
+{
+    int bits = 8 * scalars[scalar].bytes;
+    bool is_signed = scalars[scalar].class == CLASS_SIGNED;
+    uint64_t max = bits ? UINT64_MAX >> (64 - bits + is_signed) : 0;
+    const char *const blanks[][2] = {
+        {"$T", scalars[scalar].name},
+        {"$U", bits > 32 ? "u64" : "u32"},
+        {"$F", scalar == SCALAR_F32 ? "f" : ""},
+        {"$BITS", job_format(job, "%d", bits)},
+        {"$MIN", is_signed ? job_format(job, "(-%" PRIu64 " - 1)", max) : "0"},
+        {"$MAX", job_format(job, "%" PRIu64 "%s", max, is_signed ? "" : "u")},
+    };
+    Text text = text_new(job);
+    while (*pattern) {
+        size_t i = 0;
+        while (i < COUNT_OF(blanks) && strncmp(pattern, blanks[i][0], strlen(blanks[i][0])) != 0)
+            i++;
+        bool is_blank = i < COUNT_OF(blanks);
+        text_append(&text, is_blank ? blanks[i][1] : pattern, is_blank ? strlen(blanks[i][1]) : 1);
+        pattern += is_blank ? strlen(blanks[i][0]) : 1;
+    }
+    return text_string(&text);
+}
+
+static const Routine *find_routine(const Routine *routine, const char *name, Scalar scalar)
+{
+    for (; routine->name; routine++)
+        if (routine->scalars >> scalar & 1 && strcmp(routine->name, name) == 0)
+            return routine;
+    return NULL;
+}
+
+const char *prelude_routine(Prelude *prelude, const char *name, Scalar scalar)
+{
+    Job *job = prelude->job;
+    scalar = printed_scalar(scalar);
+    const Routine *routine = find_routine(prelude->dialect->routines, name, scalar);
+    if (!routine && !(routine = find_routine(common_routines, name, scalar)))
+        return NULL;
+    name = scalar == SCALAR_VOID ? job_format(job, "sx_%s", name)
+                                 : job_format(job, "sx_%s_%s", name, scalars[scalar].name);
+    if (find(prelude, name))
+        return name;
+    return prelude_function(prelude, name, fill_in(job, routine->result, scalar),
+                            fill_in(job, routine->parameters, scalar),
+                            fill_in(job, routine->body, scalar));
+}
+
+const char *prelude_bitcast(Prelude *prelude, Type from, Type to)
+{
+    Job *job = prelude->job;
+    const char *source = prelude_type(prelude, from), *result = prelude_type(prelude, to);
+    return prelude_function(
+        prelude, job_format(job, "sx_%s_as_%s", source, result), result,
+        job_format(job, "%s x", source),
+        job_format(job, "union { %s from; %s to; } bits = {x};\nreturn bits.to;", source, result));
+}
+
+const char *prelude_shuffle(Prelude *prelude, Type type)
+{
+    Job *job = prelude->job;
+    const char *word = prelude_routine(prelude, "shuffle", SCALAR_U32);
+    const char *name = prelude_type(prelude, type);
+    int word_count = (type_bytes(type) + 3) / 4;
+    return prelude_function(prelude, job_format(job, "sx_shuffle_%s", name), name,
+                            job_format(job, "%s x, i32 lane", name),
+                            job_format(job,
+                                       "union { u32 words[%d]; %s whole; } v = {{0}};\n"
+                                       "v.whole = x;\n"
+                                       "for (i32 i = 0; i < %d; i++)\n"
+                                       "    v.words[i] = %s(v.words[i], lane);\n"
+                                       "return v.whole;",
+                                       word_count, name, word_count, word));
+}

@@ -1,0 +1,60 @@
+// What the printing of statements and of expressions share.
+
+#pragma once
+
+#include "emit/prelude.h"
+
+// What the printer notes about each value of the launch that it is in.
+typedef struct {
+    const char *name;    // once it is declared
+    const IrValue *user; // the last
+    int use_count;
+    int effects_before; // how many statements ahead of it in its block may write memory
+    int inlined_size;   // above 0 if it is written out where it is used
+    bool reads_memory;  // it, or something written out inside it
+} Notes;
+
+typedef struct {
+    Job *job;
+    const IrFunc *func;
+    const Dialect *dialect;
+    Prelude prelude;
+    Text out;
+    int indent;
+    int64_t shared_bytes; // laid out so far in this launch
+    Notes *notes;         // by id
+    Map names;            // those taken in this launch, to how many have asked for each
+} Printer;
+
+typedef enum { BINDS_LOOSELY, BINDS_AS_SUM, BINDS_AS_PRODUCT, BINDS_TIGHTLY } Binding;
+
+typedef struct {
+    const char *text;
+    Binding binding;
+} Code;
+
+// The type that a value is declared with; for a buffer, that of its elements.
+const char *print_type(Printer *p, const IrValue *value);
+
+// An index whose bounds allow it may be computed in 32 bits. Any other has 64 wherever it appears.
+bool print_is_narrow(const Printer *p, IrBounds bounds);
+
+// The computation itself.
+Code print_definition(Printer *p, const IrValue *value);
+// Its name if it has one. A buffer is a pointer.
+Code print_use(Printer *p, const IrValue *value);
+const char *print_operand(Printer *p, const IrValue *value, Binding at_least);
+
+// The memory that a load, a store or an atomic touches.
+const char *print_element(Printer *p, const IrValue *access, Type type);
+const char *print_arguments(Printer *p, const IrValue *call);
+const char *print_routine(Printer *p, const char *name, Scalar scalar);
+
+// Whether a buffer is declared as a plain variable.
+bool print_is_variable(const IrValue *buffer);
+// Whether a value is an f32 rounded to 16 bits.
+bool print_is_rounding(const IrValue *value);
+
+void print_line(Printer *p, const char *format, ...) PRINTF_LIKE(2);
+const char *print_new_name(Printer *p, const IrValue *value);
+void print_block(Printer *p, const IrBlock *block);

@@ -1,0 +1,38 @@
+// The order of the passes, and their runner.
+
+#include <time.h>
+
+#include "ir/pass.h"
+
+static const struct {
+    const char *name;
+    bool (*run)(IrFunc *func);
+} passes[] = {
+    {"dead code", opt_dead_code},     {"simplify", opt_simplify},
+    {"lower vectors", lower_vectors}, {"lower complex", lower_complex},
+    {"lower halves", lower_halves},   {"dead code", opt_dead_code},
+};
+
+static double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+void ir_run_passes(IrFunc *func, const PhaseObserver *observer)
+{
+    ir_validate(func, "lowering");
+    for (size_t i = 0; i < COUNT_OF(passes); i++) {
+        double start = seconds_now();
+        if (!passes[i].run(func))
+            continue;
+        double seconds = seconds_now() - start;
+        ir_validate(func, passes[i].name);
+        if (observer && observer->report) {
+            Text text = text_new(func->job);
+            ir_print(&text, func);
+            observer->report(observer->data, passes[i].name, seconds, text_string(&text));
+        }
+    }
+}
