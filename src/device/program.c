@@ -1,0 +1,422 @@
+// Host code never reads a device's memory, so what a call will do follows from its arguments. That
+// makes calls cheap in three ways:
+// - What depends only on sizes, strides and scalars (the shape) is kept from the call before.
+// - A rehearsal without launches adds up the workspace, which then takes one allocation. It too
+//   is repeated only for a new shape.
+// - A tile map is encoded again only when its layout has changed.
+
+#include "device/program.h"
+
+#include <fenv.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/diag.h"
+#include "device/kind.h"
+#include "device/slots.h"
+
+enum { FAULT_ELEMENT_BITS = 56, SPARE_FRAMES = 8 };
+
+typedef struct {
+    DeviceEntry entry;
+    int first_argument; // in a frame's `arguments`
+    IrValues tile_maps;
+} Launch;
+
+typedef struct Step Step;
+typedef LIST(Step) Steps;
+
+struct Step {
+    const IrValue *value;
+    Steps blocks[2];
+    const Launch *launch;
+};
+
+// The slot of an IR_TILE_MAP.
+typedef struct {
+    TileMap map;
+    TileLayout layout; // what `map` was encoded from
+} TileSlot;
+
+// The state of a call, in one allocation that a later call reuses.
+typedef struct {
+    Slots slots;
+    bool is_measured; // the shape's values and `workspace_bytes` are up to date
+    size_t workspace_bytes;
+    void *faults; // the first word of the workspace
+    void *arguments[];
+} Frame;
+
+typedef struct {
+    _Atomic(Frame *) frames[SPARE_FRAMES];
+} Spares;
+
+struct Program {
+    Device *device;
+    IrValues parameters;
+    IrValues shape_values;
+    Steps steps;                     // all the rest
+    LIST(const IrValue *) arguments; // of each launch in turn; NULL for the fault word's address
+    bool has_faults;
+    size_t *offsets;
+    size_t slot_bytes, value_count;
+    Spares *spares;
+};
+
+static size_t round_up(size_t bytes, size_t alignment)
+{
+    return (bytes + alignment - 1) / alignment * alignment;
+}
+
+// Loading.
+
+typedef struct {
+    Job *job;
+    Program *program;
+    const IrFunc *func;
+    const DeviceModule *module;
+    bool *is_shape; // by a value's id
+} Loader;
+
+static size_t local_bytes_of(const IrValue *launch)
+{
+    size_t bytes = 0;
+    ir_each_within (value, launch->blocks[0])
+        if (value->op == IR_ALLOC)
+            bytes += (size_t)(value->count * type_bytes(value->type) + value->align_bytes);
+    return bytes;
+}
+
+static const Launch *load_launch(Loader *loader, const IrValue *value)
+{
+    Job *job = loader->job;
+    Program *program = loader->program;
+    Launch *launch = job_make(job, Launch, .first_argument = program->arguments.count,
+                              .entry = {.symbol = ir_launch_symbol(loader->func, value),
+                                        .launch = value->launch,
+                                        .shared_bytes = ir_launch_shared_bytes(value),
+                                        .local_bytes = local_bytes_of(value)});
+    launch->entry.handle = program->device->kind->find_entry(job, loader->module, &launch->entry);
+
+    IrValues arguments = ir_launch_arguments(loader->func, value);
+    list_each (argument, &arguments) {
+        list_push(job, &program->arguments, *argument);
+        if ((*argument)->op != IR_TILE_MAP)
+            continue;
+        if (!program->device->kind->encode_tile_map ||
+            (*argument)->args.count > 1 + 3 * MAX_TILE_RANK)
+            diag_bug(job, "%s cannot take this tile map", program->device->name);
+        list_push(job, &launch->tile_maps, *argument);
+    }
+    if (ir_block_holds(value->blocks[0], IR_FAULT)) {
+        list_push(job, &program->arguments, NULL);
+        program->has_faults = true;
+    }
+    return launch;
+}
+
+static void place_slot(Program *program, const IrValue *value)
+{
+    bool is_map = value->op == IR_TILE_MAP;
+    size_t offset = round_up(program->slot_bytes, is_map ? alignof(TileSlot) : alignof(Value));
+    program->offsets[value->id] = offset;
+    program->slot_bytes = offset + (is_map ? sizeof(TileSlot) : slot_bytes(value));
+}
+
+static bool follows_from_shape(const Loader *loader, const IrValue *value)
+{
+    bool follows =
+        value->space == SPACE_NONE && (value->op == IR_PARAMETER || ir_ops[value->op].is_pure);
+    list_each (arg, &value->args)
+        follows = follows && loader->is_shape[(*arg)->id];
+    return follows;
+}
+
+static Steps load_block(Loader *loader, const IrBlock *block)
+{
+    Job *job = loader->job;
+    Program *program = loader->program;
+    Steps steps = {0};
+    ir_each (value, block) {
+        place_slot(program, value);
+        loader->is_shape[value->id] = follows_from_shape(loader, value);
+        if (value->op == IR_PARAMETER) {
+            list_push(job, &program->parameters, value);
+        } else if (loader->is_shape[value->id]) {
+            list_push(job, &program->shape_values, value);
+        } else if (value->op == IR_LAUNCH) {
+            list_push(job, &steps, (Step){.value = value, .launch = load_launch(loader, value)});
+        } else if (value->op != IR_TILE_MAP) { // the launch that takes a map encodes it
+            Step step = {.value = value};
+            for (int i = 0; i < 2 && value->blocks[i]; i++)
+                step.blocks[i] = load_block(loader, value->blocks[i]);
+            list_push(job, &steps, step);
+        }
+    }
+    return steps;
+}
+
+static void free_spares(void *resource)
+{
+    Spares *spares = resource;
+    for (int i = 0; i < SPARE_FRAMES; i++)
+        free(spares->frames[i]);
+}
+
+const Program *program_load(Job *job, Device *device, const IrFunc *func, const char *source)
+{
+    size_t value_count = (size_t)func->value_count;
+    Program *program = job_make(job, Program, .device = device, .value_count = value_count,
+                                .offsets = job_array(job, size_t, value_count),
+                                .spares = job_array(job, Spares, 1));
+    job_defer(job, free_spares, program->spares);
+    Loader loader = {.job = job,
+                     .program = program,
+                     .func = func,
+                     .module = device_load(job, device, func->target, func->math, source),
+                     .is_shape = job_array(job, bool, value_count)};
+    program->steps = load_block(&loader, &func->body);
+    return program;
+}
+
+// Frames.
+
+static Frame *new_frame(Job *job, const Program *program)
+{
+    size_t slots_at = round_up(sizeof(Frame) + (size_t)program->arguments.count * sizeof(void *),
+                               alignof(TileSlot));
+    size_t flags_at = slots_at + program->slot_bytes;
+    size_t bytes = round_up(flags_at + program->value_count, alignof(TileSlot));
+    char *memory = aligned_alloc(alignof(TileSlot), bytes);
+    if (!memory)
+        diag_abandon(job, STATUS_NO_MEMORY, "no-memory", "out of host memory");
+
+    Frame *frame = memset(memory, 0, bytes);
+    frame->slots = (Slots){.offsets = program->offsets,
+                           .bytes = memory + slots_at,
+                           .has_overflowed = (bool *)(memory + flags_at)};
+    for (int i = 0; i < program->arguments.count; i++) {
+        const IrValue *argument = program->arguments.items[i];
+        frame->arguments[i] = argument ? slot_of(&frame->slots, argument) : (void *)&frame->faults;
+    }
+    return frame;
+}
+
+static Frame *take_frame(Job *job, const Program *program)
+{
+    for (int i = 0; i < SPARE_FRAMES; i++) {
+        Frame *frame = atomic_exchange(&program->spares->frames[i], NULL);
+        if (frame)
+            return frame;
+    }
+    return new_frame(job, program);
+}
+
+static void give_frame(const Program *program, Frame *frame)
+{
+    for (int i = 0; i < SPARE_FRAMES && frame; i++)
+        frame = atomic_exchange(&program->spares->frames[i], frame);
+    free(frame);
+}
+
+// Running.
+
+typedef struct {
+    Job *job;
+    const Program *program;
+    const ProgramCall *call;
+    Frame *frame;
+    bool is_rehearsal;
+    char *workspace;
+    size_t used_bytes;
+    ProgramResult result;
+} Run;
+
+static _Noreturn void refuse_sizes(Run *run, const char *what)
+{
+    diag_abandon(run->job, STATUS_BAD_ARGUMENT, "size-overflow",
+                 "these sizes are too large: they need 2^63 or more %s; use smaller ones", what);
+}
+
+static int64_t count_of(Run *run, const IrValue *value, const char *what)
+{
+    if (run->frame->slots.has_overflowed[value->id])
+        refuse_sizes(run, what);
+    return slot_int(&run->frame->slots, value);
+}
+
+static Value parameter_value(const Run *run, IrParameter parameter)
+{
+    const ProgramCall *call = run->call;
+    switch (parameter.kind) {
+    case PARAMETER_STRIDE:
+        return (Value){.i = call->arguments[parameter.index].strides[parameter.dimension]};
+    case PARAMETER_SCALAR: return call->arguments[parameter.index].scalar;
+    case PARAMETER_SIZE: return (Value){.i = call->sizes[parameter.index]};
+    default: return (Value){.i = run->program->device->info.processors};
+    }
+}
+
+static void set_parameters(Run *run)
+{
+    Frame *frame = run->frame;
+    list_each (it, &run->program->parameters) {
+        const IrValue *value = *it;
+        void *slot = slot_of(&frame->slots, value);
+        if (value->parameter.kind == PARAMETER_TENSOR) {
+            *(void **)slot = run->call->arguments[value->parameter.index].data;
+            continue;
+        }
+        char before[sizeof(Value)];
+        memcpy(before, slot, slot_bytes(value));
+        value_store(slot, value->type.scalar, parameter_value(run, value->parameter));
+        frame->is_measured &= memcmp(before, slot, slot_bytes(value)) == 0;
+    }
+}
+
+static void carve_workspace(Run *run, const IrValue *value)
+{
+    const char *what = "bytes of workspace";
+    int64_t count = count_of(run, value->args.items[0], what), bytes, end;
+    if (__builtin_mul_overflow(count > 0 ? count : 0, type_bytes(value->type), &bytes) ||
+        __builtin_add_overflow(run->used_bytes, bytes, &end) ||
+        end > INT64_MAX - DEVICE_ALIGN_BYTES)
+        refuse_sizes(run, what);
+    *(void **)slot_of(&run->frame->slots, value) =
+        run->workspace ? run->workspace + run->used_bytes : NULL;
+    run->used_bytes = round_up((size_t)end, DEVICE_ALIGN_BYTES);
+}
+
+static void refresh_tile_map(Run *run, const IrValue *value)
+{
+    const Slots *slots = &run->frame->slots;
+    IrValue *const *args = value->args.items;
+    TileLayout layout = {.base = slot_address(slots, args[0]),
+                         .rank = value->args.count / 3,
+                         .element_bytes = type_bytes(value->type)};
+    for (int d = 0; d < layout.rank; d++) {
+        layout.extents[d] = slot_int(slots, args[3 * d + 1]);
+        layout.stride_bytes[d] = slot_int(slots, args[3 * d + 2]);
+        layout.boxes[d] = slot_int(slots, args[3 * d + 3]);
+    }
+    TileSlot *slot = slot_of(slots, value);
+    if (memcmp(&slot->layout, &layout, sizeof layout) == 0)
+        return;
+    Device *device = run->program->device;
+    slot->layout.rank = 0; // in case the encoding fails
+    device->kind->encode_tile_map(run->job, device, &layout, &slot->map);
+    slot->layout = layout;
+}
+
+static void run_launch(Run *run, const Step *step)
+{
+    int64_t blocks = count_of(run, step->value->args.items[0], "blocks");
+    if (blocks <= 0 || run->is_rehearsal)
+        return;
+    const Launch *launch = step->launch;
+    list_each (map, &launch->tile_maps)
+        refresh_tile_map(run, *map);
+    Device *device = run->program->device;
+    device->kind->launch(run->job, device, run->call->queue, &launch->entry, blocks,
+                         run->frame->arguments + launch->first_argument);
+}
+
+static void check_faults(Run *run)
+{
+    uint64_t word = UINT64_MAX;
+    if (run->program->has_faults && !run->is_rehearsal)
+        device_download(run->job, run->program->device, run->call->queue, &word, run->frame->faults,
+                        sizeof word);
+    if (word == UINT64_MAX)
+        return;
+    run->result.has_fault = true;
+    run->result.fault_parameter = (int)(word >> FAULT_ELEMENT_BITS);
+    run->result.fault_element = (int64_t)(word & ((UINT64_C(1) << FAULT_ELEMENT_BITS) - 1));
+}
+
+static void run_steps(Run *run, const Steps *steps);
+
+static void run_loop(Run *run, const Step *step)
+{
+    const IrValue *loop = step->value;
+    int64_t index = count_of(run, loop->args.items[0], "steps");
+    int64_t end = count_of(run, loop->args.items[1], "steps");
+    int64_t stride = count_of(run, loop->args.items[2], "steps");
+    while (index < end && !run->result.has_fault) {
+        value_store(slot_of(&run->frame->slots, loop), loop->type.scalar, (Value){.i = index});
+        run_steps(run, &step->blocks[0]);
+        if (__builtin_add_overflow(index, stride, &index))
+            break;
+    }
+}
+
+static void run_steps(Run *run, const Steps *steps)
+{
+    for (int i = 0; i < steps->count && !run->result.has_fault; i++) {
+        const Step *step = &steps->items[i];
+        const IrValue *value = step->value;
+        switch (value->op) {
+        case IR_FOR: run_loop(run, step); break;
+        case IR_IF:
+            run_steps(run, &step->blocks[!count_of(run, value->args.items[0], "elements")]);
+            break;
+        case IR_WORKSPACE: carve_workspace(run, value); break;
+        case IR_LAUNCH: run_launch(run, step); break;
+        case IR_CHECK_FAULTS: check_faults(run); break;
+        default: slot_compute(&run->frame->slots, value); break;
+        }
+    }
+}
+
+static void run_body(Run *run, bool is_rehearsal)
+{
+    run->is_rehearsal = is_rehearsal;
+    run->used_bytes = run->program->has_faults ? DEVICE_ALIGN_BYTES : 0;
+    run_steps(run, &run->program->steps);
+}
+
+static void run_call(Job *job, void *data)
+{
+    Run *run = data;
+    const Program *program = run->program;
+    Frame *frame = run->frame;
+    set_parameters(run);
+    if (!frame->is_measured) {
+        list_each (value, &program->shape_values)
+            slot_compute(&frame->slots, *value);
+        run_body(run, true);
+        frame->workspace_bytes = run->used_bytes;
+        frame->is_measured = true;
+    }
+
+    Device *device = program->device;
+    size_t bytes = run->result.workspace_bytes = frame->workspace_bytes;
+    if (bytes) {
+        run->workspace = device->kind->take_workspace(job, device, run->call->queue, bytes);
+        if (!run->workspace)
+            device_lacks_memory(job, device, "the kernel's workspace", bytes);
+    }
+    frame->faults = run->workspace;
+    if (program->has_faults)
+        device->kind->fill(job, device, run->call->queue, frame->faults, 0xFF, sizeof(uint64_t));
+    run_body(run, false);
+}
+
+ProgramResult program_run(Job *job, const Program *program, const ProgramCall *call)
+{
+    Run run = {.job = job, .program = program, .call = call, .frame = take_frame(job, program)};
+
+    // This thread computes too, and its owner may flush subnormals or round another way.
+    femode_t mode;
+    fegetmode(&mode);
+    fesetmode(FE_DFL_MODE);
+    Status status = job_run(job, run_call, &run);
+    fesetmode(&mode);
+
+    if (run.workspace)
+        program->device->kind->give_workspace(program->device, call->queue, run.workspace);
+    give_frame(program, run.frame);
+    if (status != STATUS_OK)
+        job_abandon(job, status);
+    return run.result;
+}
