@@ -35,7 +35,6 @@ isl_id *formula_id(Terms *terms, Term *symbol)
 static void become_symbol(Terms *terms, Term *term)
 {
     isl_id *id = formula_id(terms, term);
-    term->is_symbol = true;
     term->value =
         pool_keep(terms->pool, isl_pw_aff_param_on_domain_id(isl_set_universe(no_parameters(terms)),
                                                              isl_id_copy(id)));
@@ -43,7 +42,7 @@ static void become_symbol(Terms *terms, Term *term)
         term->truth = pool_keep(terms->pool, isl_pw_aff_pos_set(isl_pw_aff_copy(term->value)));
 }
 
-static bool is_quasi_affine(const Term *term)
+bool formula_is_quasi_affine(const Term *term)
 {
     switch (term->head.kind) {
     case TERM_DIV:
@@ -156,7 +155,7 @@ static void translate_integer(Terms *terms, Term *term)
 
 static bool is_translated(Term *term, void *terms)
 {
-    if (!term->value && !term->truth && !is_quasi_affine(term))
+    if (!term->value && !term->truth && !formula_is_quasi_affine(term))
         become_symbol(terms, term);
     return term->value || term->truth;
 }
@@ -208,14 +207,10 @@ static Term *facts_of_var(Terms *terms, Term *x)
 static Term *facts_of_read(Terms *terms, Term *x)
 {
     const Tensor *tensor = x->head.subject;
-    Term *exists = term_truth(terms, true), *typed = in_type(terms, x, x->head.type.scalar);
+    Term *typed = in_type(terms, x, x->head.type.scalar);
     if (!tensor->range.begin)
         return typed;
-    for (int i = 0; i < tensor->rank; i++) {
-        Term *extent = term_of(terms, tensor->shape[i]);
-        exists =
-            term_and(terms, exists, term_within(terms, term_number(terms, 0), x->args[i], extent));
-    }
+    Term *exists = term_in_shape(terms, tensor, x->args);
     return term_and(terms, typed, term_implies(terms, exists, in_range(terms, x, tensor->range)));
 }
 

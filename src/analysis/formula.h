@@ -14,6 +14,9 @@ isl_pw_aff *formula_value(Terms *terms, Term *integer);
 isl_set *formula_truth(Terms *terms, Term *condition);
 isl_set *formula_facts(Terms *terms, Term *symbol);
 
+// Such a term becomes a symbol only to keep formulas small, and its facts then define it.
+bool formula_is_quasi_affine(const Term *term);
+
 isl_id *formula_id(Terms *terms, Term *symbol);
 // Adds those symbols of `set` that the list lacks.
 void formula_add_symbols(Terms *terms, isl_set *set, TermList *symbols);

@@ -2,9 +2,20 @@
 
 #pragma once
 
+#include "base/map.h"
 #include "lang/kernel.h"
+
+// What is left to check at each call. It never changes, so threads may share it.
+typedef struct Proof Proof;
 
 // Proves that every index is in bounds, that no element is defined twice, that every output
 // element is defined, and that nothing is read before its definition. Otherwise abandons the job
 // with sizes and indices that show the failure.
-void prove_kernel(Job *job, const Kernel *kernel);
+//
+// The proofs assume that a call checks the requirements and the declared ranges, that no extent is
+// below zero, that sizes are below 2^48, and that it passes prove_call.
+const Proof *prove_kernel(Job *job, const Kernel *kernel);
+
+// Abandons the job if index arithmetic such as `i * j` could overflow for these arguments: each
+// size's and integer scalar's Var to its Value. It costs nothing for most kernels.
+void prove_call(Job *job, const Proof *proof, const Map *values);

@@ -196,6 +196,11 @@ const SiteList *sites_writing(const Sites *sites, const Tensor *tensor)
     return writes ? writes : &none;
 }
 
+isl_set *sites_reached(Sites *sites, const Site *site)
+{
+    return formula_truth(sites->terms, term_and(sites->terms, sites->assumption, site->guard));
+}
+
 static const Bounds *box_of(Terms *terms, Site *site)
 {
     if (site->box)

@@ -45,6 +45,9 @@ Sites *sites_collect(Pool *pool, const Kernel *kernel);
 
 const SiteList *sites_writing(const Sites *sites, const Tensor *tensor);
 
+// Where a site is evaluated, in some call.
+isl_set *sites_reached(Sites *sites, const Site *site);
+
 // A quick test, which keeps a tensor with hundreds of equations from costing a proof for each pair.
 bool sites_may_overlap(Sites *sites, Site *a, Site *b);
 

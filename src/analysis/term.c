@@ -248,6 +248,15 @@ Term *term_within(Terms *terms, Term *begin, Term *x, Term *end)
     return term_and(terms, term_at_most(terms, begin, x), term_less(terms, x, end));
 }
 
+Term *term_in_shape(Terms *terms, const Tensor *tensor, Term *const *subscripts)
+{
+    Term *all = term_truth(terms, true), *zero = term_number(terms, 0);
+    for (int i = 0; i < tensor->rank; i++)
+        all = term_and(terms, all,
+                       term_within(terms, zero, subscripts[i], term_of(terms, tensor->shape[i])));
+    return all;
+}
+
 void term_visit(Terms *terms, Term *root, bool (*is_done)(Term *term, void *data),
                 void (*finish)(Term *term, void *data), void *data)
 {

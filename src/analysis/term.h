@@ -62,7 +62,6 @@ struct Term {
     // Kept here for formula.c.
     isl_pw_aff *value;
     isl_set *truth, *facts;
-    bool is_symbol;
 };
 
 typedef struct {
@@ -97,6 +96,7 @@ Term *term_less(Terms *terms, Term *a, Term *b);
 Term *term_at_most(Terms *terms, Term *a, Term *b);
 Term *term_equal(Terms *terms, Term *a, Term *b);
 Term *term_within(Terms *terms, Term *begin, Term *x, Term *end); // begin <= x < end
+Term *term_in_shape(Terms *terms, const Tensor *tensor, Term *const *subscripts);
 
 // The product of a TERM_PRODUCT's args but one `factor`, or NULL if that is not among them.
 Term *term_cofactor(Terms *terms, const Term *product, const Term *factor);

@@ -1,0 +1,330 @@
+// Relates each read, and each element of an output, to the iterations that define it.
+
+#include "analysis/definition.h"
+
+#include "analysis/failure.h"
+#include "analysis/invert.h"
+
+typedef struct {
+    Job *job;
+    Terms *terms;
+    Sites *sites;
+    // Each index of a write to its twin, with which a formula can speak of a second iteration.
+    Map twins;
+    Map twin_images; // the same, and the terms made of them
+} Prover;
+
+// Who asks for an element: a read, or with none, the caller.
+typedef struct {
+    const Tensor *tensor;
+    Term *const *element;
+    Site *read;
+    isl_set *where;
+} Demand;
+
+static TermList own_indices(Prover *p, const Site *write)
+{
+    TermList indices = site_indices(p->terms, write);
+    if (write->lane)
+        list_push(p->job, &indices, write->lane);
+    return indices;
+}
+
+static Term *twin_of(Prover *p, Term *index)
+{
+    Term *twin = map_get(&p->twins, index);
+    if (!twin) {
+        twin = term_new_index(p->terms, ((const Var *)index->head.subject)->name);
+        map_put(p->job, &p->twins, index, twin);
+        map_put(p->job, &p->twin_images, index, twin);
+    }
+    return twin;
+}
+
+static TermList twins_of(Prover *p, TermList indices)
+{
+    TermList twins = {0};
+    list_each (index, &indices)
+        list_push(p->job, &twins, twin_of(p, *index));
+    return twins;
+}
+
+// The iteration of `write` that `images` names defines the element.
+static isl_set *defines(Prover *p, const Site *write, Map *images, Term *const *element)
+{
+    Terms *terms = p->terms;
+    isl_set *set = formula_truth(terms, term_substitute(terms, write->guard, images));
+    for (int i = 0; i < write->expr->tensor->rank; i++) {
+        Term *subscript = term_substitute(terms, write->subscripts[i], images);
+        set = formula_assume(terms, set, term_equal(terms, subscript, element[i]));
+    }
+    return set;
+}
+
+// The part of `set` where the iteration of `write` that `images` names comes before `later`.
+static isl_set *restrict_to_earlier(Prover *p, isl_set *set, const Site *write, Map *images,
+                                    const Site *later)
+{
+    if (!later)
+        return set;
+    Terms *terms = p->terms;
+    isl_set *earlier = formula_truth(terms, term_truth(terms, false));
+    int depth = model_common_depth(write->statement, later->statement);
+    for (int i = 0; i < depth; i++) {
+        Term *index = term_of_var(terms, later->statement->loops.items[i].index);
+        Term *image = term_substitute(terms, index, images);
+        earlier =
+            formula_or(terms, earlier, formula_assume(terms, set, term_less(terms, image, index)));
+        set = formula_assume(terms, set, term_equal(terms, image, index));
+    }
+    bool is_above = write->statement->number < later->statement->number;
+    return is_above ? formula_or(terms, earlier, set) : earlier;
+}
+
+// Its symbols, other than indices, that depend on one of `indices`.
+static TermList dependent_symbols(Prover *p, isl_set *set, const TermList *indices)
+{
+    TermList symbols = {0}, dependent = {0};
+    formula_add_symbols(p->terms, set, &symbols);
+    list_each (symbol, &symbols)
+        list_each (index, &(*symbol)->indices)
+            if (*index != *symbol && term_list_has(indices, *index)) {
+                list_push(p->job, &dependent, *symbol);
+                break;
+            }
+    return dependent;
+}
+
+// Sends the indices under `symbols` to terms of the element where it can, and the rest to twins.
+static Map anchor(Prover *p, const Site *write, const TermList *symbols, Term *const *element)
+{
+    Map solved = invert_write(p->terms, write, element), images = {0};
+    TermList indices = own_indices(p, write);
+    list_each (index, &indices) {
+        bool is_needed = false;
+        list_each (symbol, symbols)
+            is_needed |= term_list_has(&(*symbol)->indices, twin_of(p, *index));
+        Term *image = is_needed ? map_get(&solved, *index) : NULL;
+        map_put(p->job, &images, *index, image ? image : twin_of(p, *index));
+    }
+    return images;
+}
+
+static isl_set *supplies(Prover *p, const Site *write, Map *images, const Demand *demand)
+{
+    return restrict_to_earlier(p, defines(p, write, images, demand->element), write, images,
+                               demand->read);
+}
+
+// Where some iteration of `write` is sure to meet the demand.
+static isl_set *surely_supplies(Prover *p, const Site *write, const Demand *demand)
+{
+    Terms *terms = p->terms;
+    TermList twins = twins_of(p, own_indices(p, write));
+    isl_set *set = supplies(p, write, &p->twin_images, demand);
+    TermList loose = dependent_symbols(p, set, &twins);
+    if (loose.count) {
+        Map images = anchor(p, write, &loose, demand->element);
+        set = supplies(p, write, &images, demand);
+        loose = dependent_symbols(p, set, &twins);
+    }
+    if (loose.count) { // it must then hold for any values of these
+        isl_set *all = formula_truth(terms, term_truth(terms, true));
+        set = formula_and_not(terms, all,
+                              formula_exists(terms, formula_and_not(terms, all, set), &loose));
+    }
+    return formula_exists(terms, set, &twins);
+}
+
+static const char *element_name(Prover *p, const Witness *witness, const Tensor *tensor,
+                                Term *const *element)
+{
+    return job_format(p->job, "%s%s", tensor->name, failure_tuple(witness, element, tensor->rank));
+}
+
+static void note_iteration(Prover *p, const Witness *witness, const Site *write, const char *text)
+{
+    TermList twins = twins_of(p, site_indices(p->terms, write));
+    diag_note(p->job, write->expr->loc, "%s%s%s", text, twins.count ? ", at " : "",
+              failure_indices(witness, &twins));
+}
+
+static _Noreturn void report_defined_twice(Prover *p, const Witness *witness, const Site *first,
+                                           const Site *second)
+{
+    const Tensor *tensor = second->expr->tensor;
+    const char *element = element_name(p, witness, tensor, second->subscripts);
+    failure_report(
+        witness, p->sites->kernel,
+        &(Failure){
+            .loc = second->expr->loc,
+            .name = "defined-twice",
+            .goal = job_format(p->job, "no element of '%s' is defined twice", tensor->name),
+            .what = job_format(p->job, "%s is defined twice", element),
+            .indices = site_indices(p->terms, second),
+        });
+    note_iteration(p, witness, first, "its other definition is here");
+    if (first != second)
+        diag_help(p->job, "separate the two equations by their loops' bounds or with `when`, or "
+                          "join them with `?:`");
+    else if (failure_has_data(witness))
+        diag_help(p->job,
+                  "data cannot choose where to write; loop over the elements of '%s' and "
+                  "let it choose what to read",
+                  tensor->name);
+    else
+        diag_help(p->job,
+                  "give '%s' a subscript for each loop, pick one iteration with `when`, or "
+                  "use a reduction such as `sum`",
+                  tensor->name);
+    job_abandon(p->job, STATUS_BAD_SPEC);
+}
+
+static void prove_disjoint(Prover *p, const Site *first, const Site *second)
+{
+    TermList twins = twins_of(p, own_indices(p, first));
+    isl_set *both = formula_and(p->terms, sites_reached(p->sites, second),
+                                defines(p, first, &p->twin_images, second->subscripts));
+    if (first == second)
+        both = restrict_to_earlier(p, both, first, &p->twin_images, second);
+    const Witness *witness = search_witness(p->terms, both, &twins);
+    if (witness)
+        report_defined_twice(p, witness, first, second);
+}
+
+// An iteration of some equation that defines the element of a witness, or NULL.
+static const Site *find_supplier(Prover *p, const Demand *demand, const Witness **witness)
+{
+    list_each (write, sites_writing(p->sites, demand->tensor)) {
+        TermList twins = twins_of(p, own_indices(p, *write));
+        isl_set *set =
+            formula_and(p->terms, (*witness)->point, supplies(p, *write, &p->twin_images, demand));
+        const Witness *found = search_witness(p->terms, set, &twins);
+        if (found) {
+            *witness = found;
+            return *write;
+        }
+    }
+    return NULL;
+}
+
+static const Witness *find_unmet(Prover *p, const Demand *demand)
+{
+    isl_set *unmet = demand->where;
+    list_each (write, sites_writing(p->sites, demand->tensor)) {
+        if (demand->read && !sites_may_overlap(p->sites, *write, demand->read))
+            continue;
+        unmet = formula_and_not(p->terms, unmet, surely_supplies(p, *write, demand));
+        if (!formula_piece_count(p->terms, unmet))
+            return NULL;
+    }
+
+    TermList shown = {.items = (Term **)demand->element, .count = demand->tensor->rank};
+    Witness *witness = search_witness(p->terms, unmet, &shown);
+    // An equation may meet the demand without being sure to.
+    if (witness && find_supplier(p, demand, &(const Witness *){witness}))
+        witness->is_certain = false;
+    return witness;
+}
+
+static bool help_with_data(Prover *p, const Witness *witness)
+{
+    if (failure_has_nan(witness))
+        diag_help(p->job,
+                  "every comparison with NaN is false: write the other case as `when !(...)`");
+    else if (!witness->is_certain)
+        diag_help(p->job,
+                  "let the subscripts on the left be plain loop indices, and choose the value "
+                  "with `?:`");
+    return failure_has_nan(witness) || !witness->is_certain;
+}
+
+static _Noreturn void report_early_read(Prover *p, const Witness *witness, const Demand *demand)
+{
+    const Site *read = demand->read;
+    const char *element = element_name(p, witness, demand->tensor, demand->element);
+    const Witness *late = witness;
+    const Site *write =
+        find_supplier(p, &(Demand){demand->tensor, demand->element, NULL, NULL}, &late);
+    failure_report(
+        witness, p->sites->kernel,
+        &(Failure){
+            .loc = read->expr->loc,
+            .name = "read-before-definition",
+            .goal = job_format(p->job, "'%s' is defined before it is read", demand->tensor->name),
+            .what = job_format(p->job,
+                               write ? "%s is read before its definition"
+                                     : "%s is read, but no equation defines it",
+                               element),
+            .indices = site_indices(p->terms, read),
+        });
+    if (write)
+        note_iteration(p, late, write,
+                       late->is_certain ? "it is defined here" : "it may be defined here");
+    if (!help_with_data(p, witness))
+        diag_help(p->job,
+                  write
+                      ? "an equation may read only what the written order has already defined; "
+                        "reorder the equations or reverse the loop's subscript"
+                      : "guard the read, as in `i == 0 ? start : X[i - 1]`, or define the element");
+    job_abandon(p->job, STATUS_BAD_SPEC);
+}
+
+static void prove_covered(Prover *p, const Tensor *output)
+{
+    Terms *terms = p->terms;
+    Term *element[MAX_RANK];
+    for (int i = 0; i < output->rank; i++)
+        element[i] = term_new_index(terms, "element");
+    isl_set *where = formula_assume(terms, formula_truth(terms, p->sites->assumption),
+                                    term_in_shape(terms, output, element));
+    const Witness *witness = find_unmet(p, &(Demand){output, element, NULL, where});
+    if (!witness)
+        return;
+
+    failure_report(witness, p->sites->kernel,
+                   &(Failure){
+                       .loc = output->loc,
+                       .name = "never-defined",
+                       .goal = job_format(p->job, "every element of '%s' is defined", output->name),
+                       .what = job_format(p->job, "%s is never defined",
+                                          element_name(p, witness, output, element)),
+                   });
+    const SiteList *writes = sites_writing(p->sites, output);
+    if (writes->count)
+        diag_note(p->job, writes->items[0]->expr->loc, "other elements are defined here");
+    if (!help_with_data(p, witness))
+        diag_help(p->job, "extend the loops, add an equation for the rest, or rule these sizes out "
+                          "with `require`");
+    job_abandon(p->job, STATUS_BAD_SPEC);
+}
+
+void definitions_prove(Sites *sites)
+{
+    Pool *pool = sites->terms->pool;
+    Prover p = {.job = pool->job, .terms = sites->terms, .sites = sites};
+    list_each (it, &sites->all) {
+        Site *site = *it;
+        const Tensor *tensor = site->expr->kind == EXPR_ACCESS ? site->expr->tensor : NULL;
+        if (!tensor || tensor->role == TENSOR_INPUT)
+            continue;
+        pool->place = site->expr->loc;
+        if (site->is_write) {
+            list_each (other, sites_writing(sites, tensor))
+                if ((*other)->statement->number <= site->statement->number &&
+                    sites_may_overlap(sites, *other, site))
+                    prove_disjoint(&p, *other, site);
+            continue;
+        }
+        Demand demand = {tensor, site->subscripts, site, sites_reached(sites, site)};
+        const Witness *witness = find_unmet(&p, &demand);
+        if (witness)
+            report_early_read(&p, witness, &demand);
+    }
+
+    list_each (parameter, &sites->kernel->parameters)
+        if (parameter->tensor && parameter->tensor->role == TENSOR_OUTPUT) {
+            pool->place = parameter->tensor->loc;
+            prove_covered(&p, parameter->tensor);
+        }
+}

@@ -1,0 +1,18 @@
+// What the search knows of products, powers of two, bitwise operations and wrapping: symbols whose
+// values follow from their arguments, but not by any formula of fixed size.
+
+#pragma once
+
+#include "analysis/formula.h"
+
+bool nonlinear_is_computed(const Term *symbol);
+
+// The first symbol whose value at the point is not the one that its arguments give, or NULL.
+Term *nonlinear_find_wrong(Terms *terms, const TermList *symbols, isl_set *point);
+
+// A formula that excludes the point, and no real values within `piece`. NULL if none is found.
+isl_set *nonlinear_cut(Terms *terms, const TermList *symbols, isl_set *piece, isl_set *point);
+
+// Conditions that between them hold for all real values. Under the first, the wrong symbol is right
+// for the arguments that it has at the point. There are none if the numbers there are too large.
+TermList nonlinear_cases(Terms *terms, isl_set *point, Term *wrong);

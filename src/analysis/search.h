@@ -1,0 +1,16 @@
+// Decides whether a formula can hold when its symbols have their real values.
+
+#pragma once
+
+#include "analysis/formula.h"
+
+typedef struct {
+    Terms *terms;
+    isl_set *point; // a small value for each symbol
+    TermList symbols;
+    // Some call really gives these values. Otherwise they only satisfy all that is known.
+    bool is_certain;
+} Witness;
+
+// NULL if the formula never holds. A witness also has values for the terms in `shown`.
+Witness *search_witness(Terms *terms, isl_set *formula, const TermList *shown);
