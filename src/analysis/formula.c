@@ -6,7 +6,7 @@
 
 // A term with more cases than this becomes a symbol, whose fact is its definition. Nested
 // conditions then cost time only where a proof needs their detail.
-enum { MAX_PIECES = 24 };
+enum { MAX_PIECES = 24, MAX_VALUE_PIECES = 8 };
 
 static isl_space *no_parameters(Terms *terms)
 {
@@ -126,31 +126,21 @@ static isl_set *tidy(Terms *terms, isl_set *set)
 
 static void translate_condition(Terms *terms, Term *term)
 {
-    isl_set *truth = tidy(terms, pool_keep(terms->pool, new_truth(terms, term)));
-    term->truth = truth;
-    if (formula_piece_count(terms, truth) <= MAX_PIECES)
-        return;
-    become_symbol(terms, term);
-    isl_set *falsity = pool_keep(terms->pool, isl_set_complement(isl_set_copy(term->truth)));
-    term->facts = formula_or(terms, formula_and(terms, term->truth, truth),
-                             formula_and_not(terms, falsity, truth));
+    term->truth = tidy(terms, pool_keep(terms->pool, new_truth(terms, term)));
+    if (formula_piece_count(terms, term->truth) > MAX_PIECES)
+        become_symbol(terms, term);
 }
 
 static void translate_integer(Terms *terms, Term *term)
 {
-    isl_pw_aff *value = pool_keep(terms->pool, new_value(terms, term));
-    term->value = value;
-    if (pool_size(terms->pool, isl_pw_aff_n_piece(value)) == 1)
+    Pool *pool = terms->pool;
+    term->value = pool_keep(pool, new_value(terms, term));
+    if (pool_size(pool, isl_pw_aff_n_piece(term->value)) == 1)
         return;
-    term->value = value = pool_keep(terms->pool, isl_pw_aff_coalesce(isl_pw_aff_copy(value)));
-    isl_set *cases =
-        pool_keep(terms->pool, isl_pw_aff_eq_set(isl_pw_aff_copy(value), new_constant(terms, 0)));
-    if (pool_size(terms->pool, isl_pw_aff_n_piece(value)) <= MAX_PIECES / 3 &&
-        formula_piece_count(terms, cases) <= MAX_PIECES / 3)
-        return;
-    become_symbol(terms, term);
-    term->facts = pool_keep(
-        terms->pool, isl_pw_aff_eq_set(isl_pw_aff_copy(term->value), isl_pw_aff_copy(value)));
+    term->value = pool_keep(pool, isl_pw_aff_coalesce(isl_pw_aff_copy(term->value)));
+    isl_set *graph = pool_keep(pool, isl_set_from_pw_aff(isl_pw_aff_copy(term->value)));
+    if (formula_piece_count(terms, graph) > MAX_VALUE_PIECES)
+        become_symbol(terms, term);
 }
 
 static bool is_translated(Term *term, void *terms)
@@ -263,10 +253,24 @@ static Term *facts_of(Terms *terms, Term *x)
     }
 }
 
+static isl_set *definition(Terms *terms, const Term *symbol)
+{
+    Pool *pool = terms->pool;
+    if (!term_is_bool(symbol))
+        return pool_keep(
+            pool, isl_pw_aff_eq_set(isl_pw_aff_copy(symbol->value), new_value(terms, symbol)));
+    isl_set *truth = pool_keep(pool, new_truth(terms, symbol));
+    isl_set *falsity = pool_keep(pool, isl_set_complement(isl_set_copy(symbol->truth)));
+    return formula_or(terms, formula_and(terms, symbol->truth, truth),
+                      formula_and_not(terms, falsity, truth));
+}
+
 isl_set *formula_facts(Terms *terms, Term *symbol)
 {
     if (!symbol->facts)
-        symbol->facts = formula_truth(terms, facts_of(terms, symbol));
+        symbol->facts = formula_is_quasi_affine(symbol)
+                            ? definition(terms, symbol)
+                            : formula_truth(terms, facts_of(terms, symbol));
     return symbol->facts;
 }
 

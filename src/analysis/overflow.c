@@ -177,13 +177,14 @@ static Interval compute(Finder *f, const Expr *expr)
     }
 }
 
-static bool can_overflow(const Expr *expr)
+// Data can bring any 64-bit index, which an operation that cannot enlarge it may pass on.
+static bool overflows(const Expr *expr, Interval result, Interval safe)
 {
     if (expr->type.scalar != SCALAR_INDEX || (expr->kind != EXPR_OP && expr->kind != EXPR_REDUCE))
         return false;
     Op op = expr->op;
-    return op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_NEG || op == OP_ABS ||
-           op == OP_SHL;
+    bool can_grow = op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_SHL;
+    return !contains(can_grow ? safe : whole_type(SCALAR_INDEX), result);
 }
 
 static Interval interval_of(Finder *f, const Expr *expr)
@@ -193,7 +194,7 @@ static Interval interval_of(Finder *f, const Expr *expr)
         return *known;
     Interval result = compute(f, expr), type = whole_type(expr->type.scalar);
     Interval safe = {-ldexpl(1, INDEX_BITS), ldexpl(1, INDEX_BITS)};
-    if (can_overflow(expr) && !contains(safe, result)) {
+    if (overflows(expr, result, safe)) {
         list_push(f->job, &f->risky, expr);
         result = clamp(result, safe); // or the kernel does not run
     } else if (!scalar_is_integer(expr->type.scalar) || !contains(type, result)) {
