@@ -21,9 +21,28 @@ add_compile_definitions(_GNU_SOURCE)
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/cli/")
+set(CORE_LIBRARIES PkgConfig::DEPS Threads::Threads m ${CMAKE_DL_LIBS})
 add_library(systolix_core STATIC ${CORE_SOURCES})
 target_include_directories(systolix_core PUBLIC include src)
-target_link_libraries(systolix_core PUBLIC PkgConfig::DEPS Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(systolix_core PUBLIC ${CORE_LIBRARIES})
+
+# Binaries must run when bin/ and lib/ are copied to another machine, which may lack json-c.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+find_library(JSON_C_LIBRARY libjson-c.a REQUIRED)
+
+add_library(systolix SHARED $<TARGET_OBJECTS:systolix_core>)
+target_include_directories(systolix PUBLIC include)
+target_link_libraries(systolix PRIVATE ${CORE_LIBRARIES})
+target_link_options(systolix PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/api/exports.map")
+set_target_properties(systolix PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(systolix_cli ${CLI_SOURCES})
+target_link_libraries(systolix_cli PRIVATE systolix_core ${JSON_C_LIBRARY})
+set_target_properties(systolix_cli PROPERTIES OUTPUT_NAME systolix)
+# Until every phase exists, a verb that needs a missing one crashes.
+target_link_options(systolix_cli PRIVATE -no-pie "LINKER:--unresolved-symbols=ignore-all")
 
 enable_testing()
 add_subdirectory(tests)

@@ -41,16 +41,32 @@ Job *job_new(void)
     return job;
 }
 
+void job_reset(Job *job)
+{
+    for (Deferred *d = job->deferred; d; d = d->next)
+        d->release(d->resource);
+    Chunk *kept = NULL;
+    for (Chunk *chunk = job->chunks, *next; chunk; chunk = next) {
+        next = chunk->next;
+        if (!kept && chunk->capacity == CHUNK_BYTES)
+            kept = chunk;
+        else
+            free(chunk);
+    }
+    if (kept) {
+        memset(kept->bytes, 0, kept->used);
+        kept->used = 0;
+        kept->next = NULL;
+    }
+    *job = (Job){.chunks = kept, .messages = text_new(job)};
+}
+
 void job_free(Job *job)
 {
     if (!job)
         return;
-    for (Deferred *d = job->deferred; d; d = d->next)
-        d->release(d->resource);
-    for (Chunk *chunk = job->chunks, *next; chunk; chunk = next) {
-        next = chunk->next;
-        free(chunk);
-    }
+    job_reset(job);
+    free(job->chunks);
     free(job);
 }
 
@@ -73,10 +89,18 @@ void job_abandon(Job *job, Status status)
     longjmp(*job->exit, 1);
 }
 
-static _Noreturn void run_out_of_memory(Job *job)
+void job_out_of_memory(Job *job)
 {
     job->is_out_of_memory = true;
     job_abandon(job, STATUS_NO_MEMORY);
+}
+
+void job_forward(Job *job, const char *messages, Status status)
+{
+    if (*messages)
+        job_add_message(job, messages);
+    if (status != STATUS_OK)
+        job_abandon(job, status);
 }
 
 static void *try_alloc(Job *job, size_t bytes)
@@ -104,7 +128,7 @@ void *job_alloc(Job *job, size_t count, size_t item_bytes)
     bool is_too_large = __builtin_mul_overflow(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX;
     void *memory = is_too_large ? NULL : try_alloc(job, bytes);
     if (!memory)
-        run_out_of_memory(job);
+        job_out_of_memory(job);
     return memory;
 }
 
@@ -113,7 +137,7 @@ void job_defer(Job *job, void (*release)(void *resource), void *resource)
     Deferred *deferred = try_alloc(job, sizeof *deferred);
     if (!deferred) {
         release(resource);
-        run_out_of_memory(job);
+        job_out_of_memory(job);
     }
     *deferred = (Deferred){.next = job->deferred, .release = release, .resource = resource};
     job->deferred = deferred;
@@ -137,8 +161,7 @@ char *job_format(Job *job, const char *format, ...)
 
 const char *job_messages(const Job *job)
 {
-    return job->is_out_of_memory ? "error: out of host memory [no-memory]\n"
-                                 : text_string(&job->messages);
+    return job->is_out_of_memory ? JOB_NO_MEMORY_MESSAGE : text_string(&job->messages);
 }
 
 void job_add_message(Job *job, const char *text)

@@ -27,10 +27,16 @@ typedef struct Job Job;
 // Returns NULL when memory is short.
 Job *job_new(void);
 void job_free(Job *job);
+// Makes a job that is not running as good as new. It keeps some memory, so that small work done
+// in it again and again allocates nothing.
+void job_reset(Job *job);
 
 // Calls `work`, and returns STATUS_OK or what the job was abandoned with. Calls may nest.
 Status job_run(Job *job, void (*work)(Job *job, void *data), void *data);
 _Noreturn void job_abandon(Job *job, Status status);
+_Noreturn void job_out_of_memory(Job *job);
+// Takes on the outcome of work that was done in another job.
+void job_forward(Job *job, const char *messages, Status status);
 
 // Calls `release` when the job is freed, latest first; at once if there is no memory to note it.
 void job_defer(Job *job, void (*release)(void *resource), void *resource);
@@ -42,6 +48,8 @@ char *job_format(Job *job, const char *format, ...) PRINTF_LIKE(2) __attribute__
 
 #define job_array(job, T, count) ((T *)job_alloc(job, count, sizeof(T)))
 #define job_make(job, T, ...) ((T *)job_copy(job, &(T){__VA_ARGS__}, sizeof(T)))
+
+#define JOB_NO_MEMORY_MESSAGE "error: out of host memory [no-memory]\n"
 
 // Every diagnostic so far, ready to print. Never NULL.
 const char *job_messages(const Job *job);

@@ -1,0 +1,125 @@
+// Binds a call's arguments to a kernel's sizes and layouts.
+
+#include "api/binding.h"
+
+#include "api/argument.h"
+
+static const char *label_of(Job *job, const Tensor *tensor)
+{
+    return job_format(job, "'%s'", tensor->name);
+}
+
+Sizes binding_read_sizes(Job *job, const Spec *spec, const SxArgument *inputs)
+{
+    const Parameter *parameters = spec->kernel->parameters.items;
+    int count = 0;
+    Sizes sizes = sizes_new(job, spec);
+    for (; count < spec->kernel->parameters.count && !parameter_is_output(parameters[count]);
+         count++) {
+        const Tensor *tensor = parameters[count].tensor;
+        const Var *scalar = parameters[count].scalar;
+        if (tensor)
+            sizes_read_shape(&sizes, tensor, argument_tensor(job, tensor, &inputs[count])->shape,
+                             label_of(job, tensor));
+        else
+            sizes_set(&sizes, scalar, argument_scalar(job, scalar, &inputs[count]), NULL);
+    }
+    sizes_check(&sizes);
+    for (int i = 0; i < count; i++)
+        if (parameters[i].tensor)
+            sizes_check_shape(&sizes, parameters[i].tensor, inputs[i].tensor->shape,
+                              label_of(job, parameters[i].tensor));
+    return sizes;
+}
+
+// `given` is NULL for a dense and aligned tensor.
+static void bind_tensor(Binding *binding, int index, const DLTensor *given)
+{
+    Job *job = binding->sizes.job;
+    const Spec *spec = binding->sizes.spec;
+    const Tensor *tensor = spec->kernel->parameters.items[index].tensor;
+    View *view = &binding->views[index];
+    *view = (View){.rank = tensor->rank, .element_bytes = type_bytes(tensor->type)};
+    sizes_shape(&binding->sizes, tensor, view->shape);
+
+    const int64_t *strides = given ? given->strides : NULL;
+    uintptr_t address = given && view_elements(view) > 0 ? argument_address(given) : 0;
+    if (!view_complete(view, strides, address, spec->usages[index].has_views))
+        diag_abandon(job, STATUS_BAD_ARGUMENT, "size-too-large",
+                     "'%s' has strides %s, which reach beyond any memory", tensor->name,
+                     shape_text(job, view->strides, view->rank));
+    if (tensor->role == TENSOR_OUTPUT && view_overlaps_itself(view))
+        diag_abandon(job, STATUS_BAD_ARGUMENT, "overlap",
+                     "output '%s' may overlap itself: it has shape %s and strides %s", tensor->name,
+                     shape_text(job, view->shape, view->rank),
+                     shape_text(job, strides ? strides : view->strides, view->rank));
+    map_put(job, &binding->setting.layouts, tensor, &view->layout);
+}
+
+static const Binding *bind(Sizes *sizes, const SxArgument *arguments)
+{
+    static const Value zero;
+    Job *job = sizes->job;
+    const Spec *spec = sizes->spec;
+    const Kernel *kernel = spec->kernel;
+    Binding *binding = job_make(job, Binding, .sizes = *sizes,
+                                .size_values = job_array(job, int64_t, kernel->sizes.count),
+                                .views = job_array(job, View, kernel->parameters.count),
+                                .setting = {.target = spec->target, .math = spec->math});
+    for (int i = 0; i < kernel->sizes.count; i++) {
+        const Value *value = map_get(&sizes->values, kernel->sizes.items[i]);
+        binding->size_values[i] = value->i;
+        map_put(job, &binding->setting.sizes, kernel->sizes.items[i], value);
+    }
+    for (int i = 0; i < kernel->parameters.count; i++) {
+        const Var *scalar = kernel->parameters.items[i].scalar;
+        if (!scalar)
+            bind_tensor(binding, i, arguments ? arguments[i].tensor : NULL);
+        else if (scalar_is_integer(scalar->type.scalar)) // mere data must not sway the schedule
+            map_put(job, &binding->setting.sizes, scalar,
+                    spec->usages[i].shapes_call ? map_get(&sizes->values, scalar) : &zero);
+    }
+    return binding;
+}
+
+const Binding *binding_new(Job *job, const Spec *spec, const SxArgument *arguments)
+{
+    Sizes sizes = binding_read_sizes(job, spec, arguments);
+    for (int i = 0; i < spec->kernel->parameters.count; i++) {
+        Parameter output = spec->kernel->parameters.items[i];
+        if (parameter_is_output(output))
+            sizes_check_shape(&sizes, output.tensor,
+                              argument_tensor(job, output.tensor, &arguments[i])->shape,
+                              label_of(job, output.tensor));
+    }
+    return bind(&sizes, arguments);
+}
+
+const Binding *binding_of_sizes(Sizes *sizes)
+{
+    sizes_check(sizes);
+    return bind(sizes, NULL);
+}
+
+Arguments binding_host_arguments(Job *job, const Binding *binding, const SxArgument *arguments)
+{
+    const Kernel *kernel = binding->sizes.spec->kernel;
+    Arguments host = {0};
+    list_each (it, &kernel->sizes)
+        map_put(job, &host.values, *it, map_get(&binding->sizes.values, *it));
+    for (int i = 0; i < kernel->parameters.count; i++) {
+        Parameter parameter = kernel->parameters.items[i];
+        if (parameter.scalar) {
+            Value value = argument_scalar(job, parameter.scalar, &arguments[i]);
+            map_put(job, &host.values, parameter.scalar, job_copy(job, &value, sizeof value));
+            continue;
+        }
+        HostTensor *tensor = job_array(job, HostTensor, 1);
+        tensor->data =
+            argument_data(job, parameter.tensor, arguments[i].tensor, (DLDevice){kDLCPU, 0});
+        memcpy(tensor->shape, binding->views[i].shape, sizeof tensor->shape);
+        memcpy(tensor->strides, binding->views[i].strides, sizeof tensor->strides);
+        map_put(job, &host.tensors, parameter.tensor, tensor);
+    }
+    return host;
+}

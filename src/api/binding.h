@@ -1,0 +1,33 @@
+// A call's sizes and layouts, checked against the kernel. A binding depends on neither the tensors'
+// addresses, beyond their alignment, nor the scalars that are mere data, so calls can share one.
+
+#pragma once
+
+#include "api/sizes.h"
+#include "api/view.h"
+#include "interp/interp.h"
+#include "systolix.h"
+
+typedef struct {
+    Sizes sizes;
+    int64_t *size_values; // in the kernel's order
+    View *views;          // one for each parameter; a scalar's is unused
+    Setting setting;
+} Binding;
+
+// The sizes that the arguments before the outputs give.
+Sizes binding_read_sizes(Job *job, const Spec *spec, const SxArgument *inputs);
+
+// With one argument for each parameter. Their data is not read.
+const Binding *binding_new(Job *job, const Spec *spec, const SxArgument *arguments);
+
+// For dense and aligned tensors of these sizes.
+const Binding *binding_of_sizes(Sizes *sizes);
+
+// What the interpreter takes, for arguments in host memory that suit the binding.
+Arguments binding_host_arguments(Job *job, const Binding *binding, const SxArgument *arguments);
+
+static inline bool parameter_is_output(Parameter parameter)
+{
+    return parameter.tensor && parameter.tensor->role == TENSOR_OUTPUT;
+}

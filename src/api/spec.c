@@ -1,0 +1,201 @@
+// Drives the compiler's phases, and chooses among the kernels, schedules and targets.
+
+#include "api/spec.h"
+
+#include <time.h>
+
+#include "analysis/prove.h"
+#include "device/device.h"
+#include "emit/emit.h"
+#include "lang/expr.h"
+#include "lower/lower.h"
+
+double phase_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+void phase_report(const PhaseObserver *observer, const char *phase, double start, const char *text)
+{
+    if (observer)
+        observer->report(observer->data, phase, phase_clock() - start, text);
+}
+
+static void check_schedule_targets(Job *job, const Module *module)
+{
+    list_each (it, &module->schedules) {
+        Name target = (*it)->target;
+        if (target.text && !target_find(target.text, NULL))
+            diag_warning(job, target.loc, "unknown-target",
+                         "this schedule is never used: there is no target '%s'", target.text);
+    }
+}
+
+SpecTexts spec_parse(Job *job, const ModuleSource *kernels, const ModuleSource *schedules,
+                     const PhaseObserver *observer)
+{
+    double start = phase_clock();
+    SpecTexts texts = {.name = kernels->name, .observer = observer};
+    texts.kernels = module_parse(job, kernels);
+    texts.schedules = schedules ? module_parse(job, schedules) : texts.kernels;
+    texts.schedules_name = schedules ? schedules->name : kernels->name;
+    check_schedule_targets(job, texts.schedules);
+    if (observer) {
+        Text text = text_new(job);
+        list_each (it, &texts.kernels->kernels)
+            kernel_print(&text, *it);
+        phase_report(observer, "parse", start, text_string(&text));
+    }
+    if (texts.kernels->kernels.count == 0)
+        diag_abandon(job, STATUS_BAD_SPEC, "no-kernel", "%s holds no kernel", texts.name);
+    return texts;
+}
+
+static const Kernel *find_kernel(Job *job, const SpecTexts *texts, const char *name)
+{
+    const Module *module = texts->kernels;
+    Text names = text_new(job);
+    list_each (it, &module->kernels) {
+        if (name ? strcmp((*it)->name, name) == 0 : module->kernels.count == 1)
+            return *it;
+        text_printf(&names, "%s%s", names.length ? ", " : "", (*it)->name);
+    }
+    if (name)
+        diag_error(job, NO_LOC, "unknown-kernel", "%s has no kernel '%s'", texts->name, name);
+    else
+        diag_error(job, NO_LOC, "ambiguous-kernel", "%s holds several kernels", texts->name);
+    diag_help(job, "set the kernel option to one of: %s", names.chars);
+    job_abandon(job, STATUS_BAD_ARGUMENT);
+}
+
+const Kernel *spec_prove(Job *job, const SpecTexts *texts, const char *name)
+{
+    const Kernel *kernel = find_kernel(job, texts, name);
+    double start = phase_clock();
+    prove_kernel(job, kernel);
+    phase_report(texts->observer, "prove", start, "");
+    return kernel;
+}
+
+static bool serves(const Schedule *schedule, const Target *target)
+{
+    const Target *named = target_find(schedule->target.text, NULL);
+    return named && strcmp(named->name, target->name) == 0;
+}
+
+const Schedule *spec_find_schedule(Job *job, const SpecTexts *texts, const Kernel *kernel,
+                                   const Target *target)
+{
+    const Schedule *general = NULL, *particular = NULL;
+    list_each (it, &texts->schedules->schedules) {
+        const Schedule *schedule = *it;
+        if (strcmp(schedule->kernel.text, kernel->name) != 0 ||
+            (schedule->target.text && !serves(schedule, target)))
+            continue;
+        const Schedule **slot = schedule->target.text ? &particular : &general;
+        if (*slot) {
+            diag_error(job, schedule->loc, "duplicate-schedule",
+                       "kernel '%s' has two schedules for %s", kernel->name, target->name);
+            diag_note(job, (*slot)->loc, "the other is here");
+            job_abandon(job, STATUS_BAD_SPEC);
+        }
+        *slot = schedule;
+    }
+    return particular ? particular : general;
+}
+
+static _Noreturn void fail_without_schedule(Job *job, const SpecTexts *texts, const Kernel *kernel,
+                                            const Target *target)
+{
+    diag_error(job, NO_LOC, "no-schedule", "%s holds no schedule for kernel '%s' on %s",
+               texts->schedules_name, kernel->name, target->name);
+    list_each (it, &texts->schedules->schedules)
+        diag_note(job, (*it)->loc, "this one is for '%s' on %s", (*it)->kernel.text,
+                  (*it)->target.text ? (*it)->target.text : "every target");
+    diag_help(job, "start one with 'schedule %s on %s {'", kernel->name, target->name);
+    job_abandon(job, STATUS_BAD_SPEC);
+}
+
+// The target of the fastest device that has this name or this kind, or NULL.
+static const Target *target_present(Job *job, const char *name)
+{
+    DeviceInfo infos[64];
+    int count = device_list(job, infos, COUNT_OF(infos));
+    for (int i = 0; i < count && i < (int)COUNT_OF(infos); i++)
+        if (!name || strcmp(infos[i].name, name) == 0 || strcmp(infos[i].target->name, name) == 0)
+            return infos[i].target;
+    return NULL;
+}
+
+const Target *spec_find_target(Job *job, const char *name, const char *arch)
+{
+    if (!name && !arch)
+        return target_present(job, NULL);
+    if (!name)
+        name = target_find("cpu", arch) ? "cpu" : "cuda";
+    const char *kind = job_format(job, "%.*s", (int)strcspn(name, ":"), name);
+    const Target *target = target_find(kind, arch);
+    if (!target_find(kind, NULL))
+        diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-target",
+                     "there is no target '%s': the targets are c (or cpu) and cuda", name);
+    if (!target)
+        diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-arch",
+                     "target %s has no architecture '%s': its usual one is %s", kind, arch,
+                     target_find(kind, NULL)->arch);
+    // The cpu has one target, which is not worth starting a GPU's driver for.
+    const Target *present = arch || target->dialect == DIALECT_C ? NULL : target_present(job, name);
+    return present ? present : target;
+}
+
+const Spec *spec_new(Job *job, const SpecTexts *texts, const Kernel *kernel, const Target *target,
+                     MathMode math)
+{
+    Spec *spec = job_make(job, Spec, .kernel = kernel, .usages = usage_find(job, kernel),
+                          .target = target, .math = math, .observer = texts->observer);
+    if (!target)
+        return spec;
+    const Schedule *schedule = spec_find_schedule(job, texts, kernel, target);
+    if (!schedule && texts->schedules != texts->kernels)
+        fail_without_schedule(job, texts, kernel, target);
+    double start = phase_clock();
+    spec->planner = planner_new(job, kernel, schedule);
+    phase_report(spec->observer, "analyse", start, "");
+    return spec;
+}
+
+Plan *spec_plan(Job *job, const Spec *spec, const Setting *setting)
+{
+    if (!spec->planner)
+        diag_abandon(job, STATUS_BAD_ARGUMENT, "no-target",
+                     "the interpreter follows no schedule and has no code: choose another device");
+    double start = phase_clock();
+    Plan *plan = plan_complete(job, spec->planner, setting);
+    phase_report(spec->observer, "schedule", start, plan->text);
+    return plan;
+}
+
+void spec_check_plan(Job *job, const Spec *spec, Plan *plan, const Setting *setting)
+{
+    double start = phase_clock();
+    plan_check(job, plan, setting);
+    phase_report(spec->observer, "legality", start, "");
+}
+
+Code spec_generate(Job *job, const Spec *spec, const Plan *plan, const Setting *setting)
+{
+    double start = phase_clock();
+    IrFunc *func = lower_plan(job, plan, setting);
+    if (spec->observer) {
+        Text text = text_new(job);
+        ir_print(&text, func);
+        phase_report(spec->observer, "lower", start, text_string(&text));
+    }
+    ir_run_passes(func, spec->observer);
+
+    start = phase_clock();
+    const char *source = emit_source(func);
+    phase_report(spec->observer, PHASE_EMIT, start, source);
+    return (Code){func, source};
+}

@@ -1,0 +1,212 @@
+// The public functions on kernels.
+
+#include "api/argument.h"
+#include "api/boundary.h"
+
+struct SxKernel {
+    Job *job;
+    const Spec *spec;
+    Runner *runner; // NULL without a device
+    SxSignature signature;
+};
+
+static SxSignature describe(Job *job, const Kernel *kernel)
+{
+    SxParameter *next = job_array(job, SxParameter, kernel->parameters.count);
+    SxSignature signature = {kernel->name, next, kernel->parameters.count, .output_count = 0};
+    list_each (it, &kernel->parameters) {
+        bool is_output = parameter_is_output(*it);
+        signature.output_count += is_output;
+        if (it->tensor)
+            *next++ = (SxParameter){it->tensor->name, is_output ? SX_OUTPUT : SX_INPUT,
+                                    dtype_of(it->tensor->type.scalar), it->tensor->rank};
+        else
+            *next++ =
+                (SxParameter){it->scalar->name, SX_SCALAR, dtype_of(it->scalar->type.scalar), 0};
+    }
+    return signature;
+}
+
+typedef struct {
+    SxDevice *device;
+    const char *text;
+    SxOptions options;
+    SxKernel **kernel;
+} Compilation;
+
+static ModuleSource source_of(Job *job, const char *text, const char *name, const char *otherwise)
+{
+    return (ModuleSource){.name = job_format(job, "%s", name ? name : otherwise),
+                          .text = text,
+                          .text_bytes = text ? strlen(text) : 0};
+}
+
+static SpecTexts parse(Job *job, const char *text, const SxOptions *options)
+{
+    ModuleSource kernels = source_of(job, text, options->file_name, "<kernel>");
+    ModuleSource schedules =
+        source_of(job, options->schedule, options->schedule_file_name, "<schedule>");
+    for (int i = 0; i < options->define_count; i++)
+        boundary_require(job, options->defines ? options->defines[i] : NULL, "defines");
+    kernels.defines = options->defines;
+    kernels.define_count = options->define_count;
+    return spec_parse(job, &kernels, options->schedule ? &schedules : NULL, NULL);
+}
+
+static void release_device(void *device)
+{
+    sx_device_close(device);
+}
+
+static void compile(Job *job, void *data)
+{
+    const Compilation *compilation = data;
+    const SxOptions *options = &compilation->options;
+    boundary_require(job, compilation->text, "text");
+    boundary_require(job, compilation->kernel, "kernel");
+    if ((unsigned)options->math > SX_MATH_FAST)
+        diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-math", "%d is not an SxMath",
+                     (int)options->math);
+    const Place *place = NULL;
+    if (compilation->device) {
+        atomic_fetch_add(&compilation->device->references, 1);
+        job_defer(job, release_device, compilation->device);
+        place = compilation->device->place;
+    }
+    const Target *target = place ? place_target(job, place, options->target, options->arch)
+                                 : spec_find_target(job, options->target, options->arch);
+    SpecTexts texts = parse(job, compilation->text, options);
+    const Kernel *kernel = spec_prove(job, &texts, options->kernel);
+    const Spec *spec = spec_new(job, &texts, kernel, target, (MathMode)options->math);
+    *compilation->kernel = job_make(job, SxKernel, .job = job, .spec = spec,
+                                    .runner = place ? runner_new(job, spec, place) : NULL,
+                                    .signature = describe(job, kernel));
+}
+
+SxStatus sx_compile(SxDevice *device, const char *text, const SxOptions *options, SxKernel **kernel,
+                    SxError *error)
+{
+    if (kernel)
+        *kernel = NULL;
+    Compilation compilation = {device, text, options ? *options : (SxOptions){0}, kernel};
+    return boundary_run(compile, &compilation, true, error);
+}
+
+void sx_kernel_free(SxKernel *kernel)
+{
+    if (kernel)
+        job_free(kernel->job);
+}
+
+SxSignature sx_signature(const SxKernel *kernel)
+{
+    return kernel ? kernel->signature : (SxSignature){0};
+}
+
+static void refuse_to_run(Job *job, void *kernel)
+{
+    boundary_require(job, kernel, "kernel");
+    diag_abandon(job, STATUS_BAD_ARGUMENT, "no-device",
+                 "the kernel was compiled without a device, and cannot run");
+}
+
+SxStatus sx_run(SxKernel *kernel, const SxArgument *arguments, int count, void *stream,
+                SxError *error)
+{
+    if (!kernel || !kernel->runner)
+        return boundary_run(refuse_to_run, kernel, false, error);
+    locale_t host_locale = boundary_enter();
+    Caller *caller = caller_acquire(kernel->runner);
+    if (!caller)
+        return boundary_leave(host_locale, STATUS_NO_MEMORY, JOB_NO_MEMORY_MESSAGE, error);
+    Status status =
+        caller_run(caller, &(Call){.arguments = arguments, .count = count, .queue = stream});
+    SxStatus result = boundary_leave(host_locale, status, caller_messages(caller), error);
+    caller_release(caller);
+    return result;
+}
+
+typedef struct {
+    const SxKernel *kernel;
+    const SxArgument *arguments;
+    int count;
+    int output;
+    int64_t *shape;
+    bool wants_source;
+    char **text;
+} Question;
+
+static void infer_shape(Job *job, void *data)
+{
+    const Question *question = data;
+    boundary_require(job, question->kernel, "kernel");
+    const Spec *spec = question->kernel->spec;
+    int output_count = question->kernel->signature.output_count;
+    int input_count = spec->kernel->parameters.count - output_count;
+    argument_check_count(job, spec->kernel, question->arguments, question->count, input_count);
+    if (question->output < 0 || question->output >= output_count)
+        diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-output",
+                     "kernel '%s' has %d outputs, and none numbered %d", spec->kernel->name,
+                     output_count, question->output);
+    const Tensor *output = spec->kernel->parameters.items[input_count + question->output].tensor;
+    if (output->rank > 0)
+        boundary_require(job, question->shape, "shape");
+    Sizes sizes = binding_read_sizes(job, spec, question->arguments);
+    sizes_shape(&sizes, output, question->shape);
+}
+
+SxStatus sx_output_shape(const SxKernel *kernel, const SxArgument *inputs, int input_count,
+                         int output, int64_t *shape, SxError *error)
+{
+    Question question = {kernel, inputs, input_count, .output = output};
+    question.shape = shape;
+    return boundary_run(infer_shape, &question, false, error);
+}
+
+static const Binding *bind_question(Job *job, const Question *question)
+{
+    const Spec *spec = question->kernel->spec;
+    if (question->count == 0) {
+        Sizes sizes = sizes_new(job, spec);
+        sizes_choose_rest(&sizes);
+        return binding_of_sizes(&sizes);
+    }
+    argument_check_count(job, spec->kernel, question->arguments, question->count,
+                         spec->kernel->parameters.count);
+    return binding_new(job, spec, question->arguments);
+}
+
+static void print_plan_or_source(Job *job, void *data)
+{
+    const Question *question = data;
+    boundary_require(job, question->kernel, "kernel");
+    boundary_require(job, question->text, "text");
+    const Spec *spec = question->kernel->spec;
+    const Setting *setting = &bind_question(job, question)->setting;
+    Plan *plan = spec_plan(job, spec, setting);
+    spec_check_plan(job, spec, plan, setting);
+    *question->text = strdup(question->wants_source ? spec_generate(job, spec, plan, setting).source
+                                                    : plan->text);
+    if (!*question->text)
+        job_out_of_memory(job);
+}
+
+static SxStatus ask_for_text(Question *question, char **text, SxError *error)
+{
+    question->text = text;
+    if (text)
+        *text = NULL;
+    return boundary_run(print_plan_or_source, question, false, error);
+}
+
+SxStatus sx_explain(const SxKernel *kernel, const SxArgument *arguments, int count, char **text,
+                    SxError *error)
+{
+    return ask_for_text(&(Question){kernel, arguments, count, .wants_source = false}, text, error);
+}
+
+SxStatus sx_emit(const SxKernel *kernel, const SxArgument *arguments, int count, char **text,
+                 SxError *error)
+{
+    return ask_for_text(&(Question){kernel, arguments, count, .wants_source = true}, text, error);
+}

@@ -1,0 +1,41 @@
+// The command line.
+
+#pragma once
+
+#include "base/list.h"
+#include "base/target.h"
+
+typedef enum {
+    VERB_RUN,
+    VERB_BENCH,
+    VERB_CHECK,
+    VERB_EMIT,
+    VERB_EXPLAIN,
+    VERB_DEVICES,
+    VERB_HELP,
+    VERB_VERSION,
+} Verb;
+
+typedef LIST(const char *) Words;
+
+// A text that was not given is NULL.
+typedef struct {
+    Verb verb;
+    const char *file;
+    Words operands; // each "NAME=VALUE"
+    Words defines;
+    const char *device, *target, *arch, *kernel, *schedule;
+    MathMode math;
+    int64_t seed;
+    int64_t runs; // 0 leaves it to the clock
+    bool check, json, report, show_phases, show_code;
+} Options;
+
+// Abandons the job at a mistake.
+Options options_parse(Job *job, int argc, char **argv);
+
+extern const char options_help[];
+extern const char *const math_names[MATH_FAST + 1];
+
+// Whether the whole text is a decimal integer from 0 to INT64_MAX.
+bool parse_count(const char *text, int64_t *count);

@@ -1,0 +1,25 @@
+// The memory of a command's tensors, on the host and on the device.
+
+#pragma once
+
+#include "api/runner.h"
+#include "cli/operands.h"
+
+// Each array has one item for each parameter.
+typedef struct {
+    Job *job;
+    const Place *place;
+    const Operands *operands;
+    int count;
+    SxArgument *on_host, *on_device; // the same memory, on a device that shares the host's
+    size_t *bytes;
+} CallTensors;
+
+// Puts the inputs on the device, from their files or at random. Outputs are poisoned if the run is
+// to be checked, so that an element which the code skips cannot pass.
+CallTensors tensors_prepare(Command *command, const Place *place, const Operands *operands);
+
+void tensors_download_outputs(const CallTensors *tensors);
+
+// Replaces the named files, all of them or none.
+void tensors_save_outputs(const CallTensors *tensors);

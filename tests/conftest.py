@@ -1,0 +1,109 @@
+"""The harness: the command under test, the devices to run it on, and a private cache."""
+
+import functools
+import json
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("SYSTOLIX_BUILD", ROOT / "build")).resolve()
+COMMAND = BUILD / "bin" / "systolix"
+EXAMPLES = ROOT / "examples"
+TIMEOUT_SECONDS = 300
+
+
+def systolix(*words, status=0, env=None, **options):
+    """Runs the command and checks its exit status, unless `status` is None."""
+    line = [str(COMMAND), *map(str, words)]
+    done = subprocess.run(
+        line,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        env={**os.environ, **(env or {})},
+        timeout=TIMEOUT_SECONDS,
+        check=False,
+        **options,
+    )
+    assert status in (None, done.returncode), (
+        f"{shlex.join(line)}\nexited with {done.returncode}\n{done.stdout}{done.stderr}"
+    )
+    return done
+
+
+def directives(path, name):
+    """The text of each `# NAME: TEXT` line in a .ure file."""
+    lines = path.read_bytes().decode("utf-8-sig", errors="replace").splitlines()
+    prefix = f"# {name}:"
+    return [line[len(prefix) :].strip() for line in lines if line.startswith(prefix)]
+
+
+class Device:
+    """Somewhere to run the command: a name for --device, and the environment that it needs."""
+
+    def __init__(self, name, env=None):
+        self.name = name
+        self.env = env or {}
+
+    def __call__(self, *words, env=None, **options):
+        return systolix(*words, "--device", self.name, env={**self.env, **(env or {})}, **options)
+
+    def run(self, folder, spec, inputs, outputs, *words):
+        """Runs a spec on arrays and scalars, and returns the named outputs as arrays."""
+        operands = []
+        for name, value in inputs.items():
+            if isinstance(value, np.ndarray):
+                np.save(folder / f"{name}.npy", value)
+                value = folder / f"{name}.npy"
+            operands.append(f"{name}={value}")
+        operands += [f"{name}={folder / name}.out.npy" for name in outputs]
+        self("run", spec, *operands, *words)
+        return [np.load(folder / f"{name}.out.npy") for name in outputs]
+
+
+@functools.cache
+def present_devices():
+    """The kinds of device on this machine."""
+    return {entry["name"].split(":")[0] for entry in json.loads(systolix("devices", "--json").stdout)}
+
+
+def open_device(name):
+    if name not in present_devices():
+        pytest.skip(f"no {name} device")
+    return Device(name)
+
+
+# The devices that run compiled code.
+DEVICES = ["cpu", "cuda"]
+
+
+@pytest.fixture(params=DEVICES)
+def device(request):
+    return open_device(request.param)
+
+
+@pytest.fixture(params=[*DEVICES, "interp"])
+def any_device(request):
+    return open_device(request.param)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Tests neither read nor fill the user's cache of compiled kernels."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SYSTOLIX_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def write_spec(tmp_path):
+    def write(text, name="kernel.ure"):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return tmp_path / name
+
+    return write
