@@ -4,19 +4,20 @@
 
 #define ATOMIC(name, body)                                                                         \
     {                                                                                              \
-        "atomic_" name, FOR_INTEGERS, "void", "$T *at, $T x", body                                 \
+        "atomic_" name, FOR_INTEGERS, "$T", "$T *at, $T x", body                                   \
     }
 
 #define REPLACE_WHILE(condition)                                                                   \
     "$T old = __atomic_load_n(at, __ATOMIC_RELAXED);\n"                                            \
     "while (" condition " &&\n"                                                                    \
     "       !__atomic_compare_exchange_n(at, &old, x, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED))\n"   \
-    "    continue;"
+    "    continue;\n"                                                                              \
+    "return old;"
 
 static const Routine routines[] = {
     {"thread_id", FOR(VOID), "i32", "void", "return 0;"},
-    ATOMIC("add", "__atomic_fetch_add(at, x, __ATOMIC_RELAXED);"),
-    ATOMIC("or", "__atomic_fetch_or(at, x, __ATOMIC_RELAXED);"),
+    ATOMIC("add", "return __atomic_fetch_add(at, x, __ATOMIC_RELAXED);"),
+    ATOMIC("or", "return __atomic_fetch_or(at, x, __ATOMIC_RELAXED);"),
     ATOMIC("min", REPLACE_WHILE("x < old")),
     ATOMIC("max", REPLACE_WHILE("x > old")),
     // The usual lgamma writes to a global variable, which two threads would race on.

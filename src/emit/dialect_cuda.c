@@ -5,7 +5,7 @@
 
 #define ATOMIC(name, body)                                                                         \
     {                                                                                              \
-        "atomic_" name, FOR_INTEGERS, "void", "$T *at, $T x", body                                 \
+        "atomic_" name, FOR_INTEGERS, "$T", "$T *at, $T x", body                                   \
     }
 
 // PTX's min and max drop a NaN and put -0 below +0.
@@ -35,10 +35,10 @@ static const Routine routines[] = {
     {"shared_memory", FOR(VOID), "u8 *", "void",
      "extern __shared__ __attribute__((aligned(1024))) u8 sx_shared[];\n"
      "return sx_shared;"},
-    ATOMIC("add", "atomicAdd(($U *)at, ($U)x);"),
-    ATOMIC("or", "atomicOr(($U *)at, ($U)x);"),
-    ATOMIC("min", "atomicMin(at, x);"),
-    ATOMIC("max", "atomicMax(at, x);"),
+    ATOMIC("add", "return atomicAdd(($U *)at, ($U)x);"),
+    ATOMIC("or", "return atomicOr(($U *)at, ($U)x);"),
+    ATOMIC("min", "return atomicMin(at, x);"),
+    ATOMIC("max", "return atomicMax(at, x);"),
     EXTREMUM("min", F32, "f"),
     EXTREMUM("max", F32, "f"),
     EXTREMUM("min", F64, "d"),

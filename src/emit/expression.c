@@ -364,6 +364,24 @@ static Code print_id(Printer *p, const IrValue *value)
     return may_be_narrow(p, value) ? id : cast(p, "i64", id);
 }
 
+static Code print_atomic(Printer *p, const IrValue *atomic)
+{
+    const char *name = atomic->math == OP_ADD   ? "atomic_add"
+                       : atomic->math == OP_OR  ? "atomic_or"
+                       : atomic->math == OP_MIN ? "atomic_min"
+                                                : "atomic_max";
+    return CODE(p, TIGHTLY, "%s(&%s, %s)", print_routine(p, name, atomic->type.scalar),
+                print_element(p, atomic, atomic->type), print_use(p, atomic->args.items[2]).text);
+}
+
+static Code print_intrinsic(Printer *p, const IrValue *value)
+{
+    IrValue passed = *value;
+    passed.args.items += intrinsics[value->intrinsic].attribute_count;
+    passed.args.count -= intrinsics[value->intrinsic].attribute_count;
+    return call(p, hopper_intrinsic(&p->prelude, value), &passed);
+}
+
 Code print_definition(Printer *p, const IrValue *value)
 {
     IrValue *const *args = value->args.items;
@@ -383,7 +401,8 @@ Code print_definition(Printer *p, const IrValue *value)
     case IR_THREAD_ID: return print_id(p, value);
     case IR_LOAD: return print_load(p, value);
     case IR_SHUFFLE: return call(p, prelude_shuffle(&p->prelude, value->type), value);
-    case IR_INTRINSIC: return call(p, hopper_intrinsic(&p->prelude, value), value);
+    case IR_ATOMIC: return print_atomic(p, value);
+    case IR_INTRINSIC: return print_intrinsic(p, value);
     default:
         diag_bug(p->job, "%s cannot be printed for %s", ir_ops[value->op].name,
                  p->func->target->name);

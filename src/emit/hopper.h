@@ -5,5 +5,6 @@
 #include "emit/prelude.h"
 
 // Defines the function for an IR_INTRINSIC, and returns its name. It is called with the
-// instruction's arguments: a buffer as a pointer to its elements, a tile map by its address.
+// instruction's arguments after its attributes: a buffer as a pointer to its elements, a tile map
+// by its address.
 const char *hopper_intrinsic(Prelude *prelude, const IrValue *call);

@@ -170,17 +170,6 @@ static void print_view(Printer *p, const IrValue *view)
                print_operand(p, view->args.items[1], BINDS_AS_PRODUCT));
 }
 
-static void print_atomic(Printer *p, const IrValue *atomic)
-{
-    const IrValue *value = atomic->args.items[2];
-    const char *name = atomic->math == OP_ADD   ? "atomic_add"
-                       : atomic->math == OP_OR  ? "atomic_or"
-                       : atomic->math == OP_MIN ? "atomic_min"
-                                                : "atomic_max";
-    print_line(p, "%s(&%s, %s);", print_routine(p, name, value->type.scalar),
-               print_element(p, atomic, value->type), print_use(p, value).text);
-}
-
 static void print_statement(Printer *p, const IrValue *value)
 {
     IrValue *const *args = value->args.items;
@@ -192,7 +181,6 @@ static void print_statement(Printer *p, const IrValue *value)
     case IR_CONCURRENT: print_concurrent(p, value); return;
     case IR_ALLOC: print_alloc(p, value); return;
     case IR_VIEW: print_view(p, value); return;
-    case IR_ATOMIC: print_atomic(p, value); return;
     case IR_BARRIER: print_line(p, "%s();", print_routine(p, "barrier", SCALAR_VOID)); return;
     case IR_STORE: {
         const char *element = print_element(p, value, args[2]->type);

@@ -105,13 +105,16 @@ static void place_effect(IrBuilder *b, IrValue model)
     ir_place(b, &model);
 }
 
-void ir_atomic(IrBuilder *b, Op op, IrValue *buffer, IrValue *index, IrValue *value)
+IrValue *ir_atomic(IrBuilder *b, Op op, IrValue *buffer, IrValue *index, IrValue *value)
 {
     ir_expect(b, op == OP_ADD || op == OP_MIN || op == OP_MAX || op == OP_OR);
     ir_expect(b, is_memory(buffer) && !buffer->is_read_only && ir_is_integer(index));
     ir_expect(b, ir_is_integer(value) && type_equal(buffer->type, value->type));
     ir_expect(b, type_bytes(value->type) >= 4);
-    place_effect(b, (IrValue){.op = IR_ATOMIC, .math = op, .args = IR_ARGS(buffer, index, value)});
+    return ir_place(b, &(IrValue){.op = IR_ATOMIC,
+                                  .math = op,
+                                  .type = value->type,
+                                  .args = IR_ARGS(buffer, index, value)});
 }
 
 IrValue *ir_variable(IrBuilder *b, const char *name, IrValue *initial)

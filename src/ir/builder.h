@@ -51,7 +51,7 @@ void ir_store(IrBuilder *b, IrValue *buffer, IrValue *index, IrValue *value);
 // Several neighbouring elements as one vector, whose address `align_bytes` divides.
 IrValue *ir_load_lanes(IrBuilder *b, IrValue *buffer, IrValue *index, int lanes, int align_bytes);
 void ir_store_lanes(IrBuilder *b, IrValue *buffer, IrValue *index, IrValue *value, int align_bytes);
-void ir_atomic(IrBuilder *b, Op op, IrValue *buffer, IrValue *index, IrValue *value);
+IrValue *ir_atomic(IrBuilder *b, Op op, IrValue *buffer, IrValue *index, IrValue *value);
 
 // A variable is a private buffer of one element.
 IrValue *ir_variable(IrBuilder *b, const char *name, IrValue *initial);

@@ -1,17 +1,64 @@
 // Hardware instructions that only some targets have. Each is treated as having side effects, and
 // each dialect that has one defines it in its prelude.
+//
+// An intrinsic's first arguments, in <>, are its attributes: constants that choose the instruction
+// and are not passed at run time. Shared addresses and other small numbers are U32.
 
 #pragma once
 
+// X(id, name, attribute count)
 #define INTRINSICS(X)                                                                              \
     /* () Waits until the launches ahead of this one are complete. */                              \
-    X(AWAIT_LAUNCH, "await_launch")                                                                \
+    X(AWAIT_LAUNCH, "await_launch", 0)                                                             \
     /* () Lets the next launch start, if it overlaps. */                                           \
-    X(RELEASE_LAUNCH, "release_launch")
+    X(RELEASE_LAUNCH, "release_launch", 0)                                                         \
+    /* <from, to> () Changes the registers of each thread in the warpgroup. */                     \
+    X(SET_REGISTERS, "set_registers", 2)                                                           \
+    /* () True in one lane of the warp, all of whose lanes call it. */                             \
+    X(ELECT, "elect", 0)                                                                           \
+    /* () A barrier for the warp. */                                                               \
+    X(WARP_SYNC, "warp_sync", 0)                                                                   \
+    /* (buffer) The address of a shared buffer. */                                                 \
+    X(SHARED_ADDRESS, "shared_address", 0)                                                         \
+    /* () Shows the thread's shared stores to the copy engine and the tensor cores. */             \
+    X(FENCE_ASYNC, "fence_async", 0)                                                               \
+    /* (barrier, arrivals) An mbarrier, whose phase ends at that many arrivals. */                 \
+    X(BARRIER_INIT, "barrier_init", 0)                                                             \
+    /* (barrier) */                                                                                \
+    X(BARRIER_ARRIVE, "barrier_arrive", 0)                                                         \
+    /* (barrier, bytes) Arrives, and has the phase wait for that many copied bytes too. */         \
+    X(BARRIER_EXPECT, "barrier_expect", 0)                                                         \
+    /* (barrier, parity) Waits for the end of the phase with this parity. */                       \
+    X(BARRIER_WAIT, "barrier_wait", 0)                                                             \
+    /* (map) Fetches a tile map ahead of its use. */                                               \
+    X(MAP_PREFETCH, "map_prefetch", 0)                                                             \
+    /* (address, map, barrier, coordinates...) Starts copying a box to shared memory. */           \
+    X(TILE_LOAD, "tile_load", 0)                                                                   \
+    /* () Orders the warpgroup's register accesses before the MMAs that follow. */                 \
+    X(MMA_FENCE, "mma_fence", 0)                                                                   \
+    /* <columns, a's Scalar, b's Scalar, a is transposed, b is transposed> (sums, a, b, keeps)     \
+       Starts sums = (keeps ? sums : 0) + a b for 64 rows and 32 bytes of depth. a and b are the   \
+       low words of descriptors of 128-byte swizzled lines. */                                     \
+    X(MMA, "mma", 5)                                                                               \
+    /* () Makes the MMAs started since the last commit a group. */                                 \
+    X(MMA_COMMIT, "mma_commit", 0)                                                                 \
+    /* <groups> () Waits until no more than the latest groups are in flight. */                    \
+    X(MMA_WAIT, "mma_wait", 1)                                                                     \
+    /* <count> (sums) Keeps reads of the sums after the wait. It is no instruction. */             \
+    X(MMA_COLLECT, "mma_collect", 1)                                                               \
+    /* (sums, 4 of row g, 4 of row g + 8, 4 of column g) A warp's 16 x 8 x 16 f64 product. */      \
+    X(MMA_F64, "mma_f64", 0)
 
 typedef enum {
-#define X(id, name) INTRINSIC_##id,
+#define X(id, name, attributes) INTRINSIC_##id,
     INTRINSICS(X)
 #undef X
         INTRINSIC_COUNT
 } Intrinsic;
+
+typedef struct {
+    const char *name;
+    int attribute_count;
+} IntrinsicInfo;
+
+extern const IntrinsicInfo intrinsics[INTRINSIC_COUNT];

@@ -41,6 +41,12 @@ const IrOpInfo ir_ops[IR_OP_COUNT] = {
     [IR_INTRINSIC] = {"intrinsic", RUNS_ON_DEVICE, .has_effect = true},
 };
 
+const IntrinsicInfo intrinsics[INTRINSIC_COUNT] = {
+#define X(id, name, attributes) [INTRINSIC_##id] = {name, attributes},
+    INTRINSICS(X)
+#undef X
+};
+
 IrValue *ir_following(const IrValue *value, const IrBlock *block)
 {
     for (int i = 0; i < 2; i++)

@@ -51,10 +51,10 @@ typedef enum {
     IR_BLOCK_ID,
     IR_BLOCK_COUNT,
     IR_THREAD_ID,
-    IR_ALLOC,      // `count` undefined elements, aligned to `align_bytes`
-    IR_LOAD,       // from element args[1] of buffer args[0]. A vector is `align_bytes` aligned
-    IR_STORE,      // args[2] to the same
-    IR_ATOMIC,     // the same, combined by `math`: ADD, MIN, MAX or OR on integers
+    IR_ALLOC,  // `count` undefined elements, aligned to `align_bytes`
+    IR_LOAD,   // from element args[1] of buffer args[0]. A vector is `align_bytes` aligned
+    IR_STORE,  // args[2] to the same
+    IR_ATOMIC, // the same, combined by `math`: ADD, MIN, MAX or OR on integers. Gives the old value
     IR_BARRIER,    // for all threads of the block
     IR_SHUFFLE,    // args[0] as lane args[1] of the warp has it
     IR_FAULT,      // element args[0], in row-major order, of parameter `count` is out of range

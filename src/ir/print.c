@@ -5,12 +5,6 @@
 
 #include "ir/ir.h"
 
-static const char *const intrinsic_names[INTRINSIC_COUNT] = {
-#define X(id, name, ...) [INTRINSIC_##id] = (name),
-    INTRINSICS(X)
-#undef X
-};
-
 static const char *const space_names[] = {
     [SPACE_NONE] = "",
     [SPACE_GLOBAL] = "global ",
@@ -99,7 +93,7 @@ static void print_value(Text *out, const IrValue *value, int indent)
     }
     text_printf(out, "%s",
                 value->op == IR_MATH        ? ops[value->math].spelling
-                : value->op == IR_INTRINSIC ? intrinsic_names[value->intrinsic]
+                : value->op == IR_INTRINSIC ? intrinsics[value->intrinsic].name
                                             : ir_ops[value->op].name);
     if (!has_result && value->name)
         text_printf(out, " '%s'", value->name);
