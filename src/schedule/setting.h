@@ -9,9 +9,10 @@
 // The facts about a tensor's memory that code may rely on. They take few values, so that new
 // sizes seldom need new code.
 typedef struct {
-    bool is_dense;      // row-major without gaps: the strides follow from the shape
-    int unit_dimension; // the one whose stride is 1, or -1
-    int align_bytes;    // divides the address and the other strides; at most 16
+    bool is_dense;           // row-major without gaps: the strides follow from the shape
+    int unit_dimension;      // the one whose stride is 1, or -1
+    int align_bytes;         // divides the address and the other strides; at most 16
+    bool has_extreme_stride; // one is zero or negative, or the tensor spans 32 GiB or more
 } Layout;
 
 typedef struct {

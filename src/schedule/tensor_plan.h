@@ -1,8 +1,95 @@
 // How a contraction runs on tensor cores.
+//
+// Each block of threads owns a tile of the result, whose rows belong to one operand and whose
+// columns belong to the other. It steps through the depth loops while a producer feeds both
+// operands through queues in shared memory. There an operand is a stack of lines, 128 bytes each:
+// one for each row or column, holding its next few elements along the depth.
 
 #pragma once
 
 #include "schedule/plan.h"
+
+enum {
+    MAX_CONTRACTION_LOOPS = 16,
+    MAX_BOXED_LOOPS = 3, // on one side: a tile map has five dimensions, and two are taken
+    LINE_BYTES = 128,
+    GROUP_THREADS = 128,     // a warpgroup: the producer, or one consumer
+    MAX_SPLIT_COLUMNS = 128, // of a tile, that the guard has bits for
+    GROUP_ROWS = 64,         // of the tile, for each consumer
+    // Below this depth the split's own rounding could pass the classical error bound.
+    MIN_SPLIT_DEPTH = 16,
+};
+
+// What the tensor cores can multiply.
+typedef struct {
+    Scalar operand, accumulator;
+    int line_elements;
+    int slice_elements;   // the depth of one instruction
+    int cell_registers;   // that one element of the tile takes in its consumer
+    int cells_per_cycle;  // elements of the tile that a processor takes through one line
+    bool is_split;        // f32 as two f16 terms; see src/lower/tensor/split.h
+    bool is_asynchronous; // the instructions read shared memory themselves
+} CoreFormat;
+
+typedef enum { SIDE_ROWS, SIDE_COLUMNS, SIDE_BATCH, SIDE_DEPTH } Side;
+
+typedef struct {
+    const Var *index;
+    const Expr *extent;
+    Side side;
+    int box;      // iterations in one tile, or for a depth loop in one step
+    int64_t size; // the extent in this call: for choosing a plan, never for code
+} TiledLoop;
+
+// A dimension of a packed operand other than the depth. Usually it is one loop. A window is a sum
+// such as `2 * y + ky`, which has fewer values than its loops have iterations.
+typedef struct {
+    const Var *position; // from 0 to below `extent`
+    const Expr *extent;
+    const Expr *origin;                     // the position where every loop is at 0
+    int64_t factors[MAX_CONTRACTION_LOOPS]; // how far each loop moves it
+    bool is_window;
+    bool meets_depth; // it is a window, or shares a subscript with a depth loop
+} Axis;
+
+// An operand as a table with a row for each point of its axes.
+typedef struct {
+    const Expr *value;                // of the axes' positions and the depth loops that are left
+    LIST(Axis) axes;                  // outermost first, as in the operand's own memory
+    int boxes[MAX_CONTRACTION_LOOPS]; // for each depth loop that is left; 0 for any other loop
+    bool is_along_depth;              // the operand's memory runs along a depth loop
+} Packing;
+
+typedef enum {
+    FEED_DIRECT,   // the copy engine reads the caller's tensor
+    FEED_PACKED,   // the copy engine reads lines that an earlier launch made: a `dram` stage
+    FEED_COMPUTED, // the producer's threads make each line as it is needed
+} Feed;
+
+// An operand that the copy engine can read in place.
+typedef struct {
+    const Expr *access;
+    int64_t factors[MAX_RANK][MAX_CONTRACTION_LOOPS]; // of each loop in each subscript
+    int unit_loop;                                    // the loop along which its memory runs
+} DirectAccess;
+
+typedef struct {
+    const Expr *value;    // in the type that is multiplied
+    const Tensor *tensor; // gives the stream its name
+    Feed feed;
+    int fifo_depth;
+    int box; // the tile's rows, or its columns
+    DirectAccess direct;
+    Packing packing;
+} Operand;
+
+struct TensorPlan {
+    const Contraction *contraction;
+    const CoreFormat *format;
+    TiledLoop loops[MAX_CONTRACTION_LOOPS]; // outermost first
+    int loop_count;
+    Operand operands[2]; // by Side
+};
 
 // Reads the directives as a tensor-core design and adds what they leave out. Where the part cannot
 // run that way, or they ask for something else, it leaves them as they were and returns NULL, with
@@ -10,3 +97,31 @@
 const TensorPlan *tensor_plan_complete(Job *job, const Contraction *contraction,
                                        const Setting *setting, Directives *directives,
                                        const char **why_not);
+
+#define tensor_each_loop(loop, plan)                                                               \
+    for (__typeof__(&(plan)->loops[0]) loop = (plan)->loops;                                       \
+         loop < (plan)->loops + (plan)->loop_count; loop++)
+
+static inline Side side_opposite(Side side)
+{
+    return side == SIDE_ROWS ? SIDE_COLUMNS : SIDE_ROWS;
+}
+
+// The product of a side's boxes.
+int tensor_box(const TensorPlan *plan, Side side);
+int tensor_step_lines(const TensorPlan *plan);
+int tensor_consumers(const TensorPlan *plan);
+
+// Registers for each thread of the producer and of a consumer, once they have traded.
+typedef struct {
+    int at_launch, producer, consumer;
+} RegisterShares;
+
+RegisterShares tensor_registers(const TensorPlan *plan);
+
+// A direct operand whose lines run along its side, not along the depth.
+static inline bool tensor_is_transposed(const TensorPlan *plan, Side side)
+{
+    const Operand *operand = &plan->operands[side];
+    return operand->feed == FEED_DIRECT && plan->loops[operand->direct.unit_loop].side == side;
+}

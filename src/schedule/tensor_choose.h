@@ -1,0 +1,20 @@
+// Picks what a schedule leaves open in a tensor-core design.
+
+#pragma once
+
+#include "schedule/tensor_plan.h"
+
+// What the user has settled. The values themselves are in the plan, where an open box or FIFO
+// depth is 0.
+typedef struct {
+    bool has_stream[2]; // by Side
+    bool has_dram[2];
+} Wishes;
+
+typedef struct {
+    const char *reason; // NULL if all is well
+    bool is_too_large;  // the design is one for tensor cores, but the processor cannot hold it
+} Obstacle;
+
+// Completes the plan with the choices of the least modelled time.
+Obstacle tensor_choose(Job *job, TensorPlan *plan, const Wishes *wishes, const Setting *setting);
