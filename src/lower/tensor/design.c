@@ -1,0 +1,167 @@
+// The arithmetic of a tensor-core design's tiles.
+
+#include "lower/tensor/design.h"
+
+Design design_new(Lowering *l, const TensorPlan *plan)
+{
+    IrBuilder *b = l->b;
+    Design d = {.l = l, .b = b, .plan = plan, .depth = ir_index(b, 1)};
+    for (Side side = 0; side <= SIDE_DEPTH; side++)
+        d.side_counts[side] = ir_index(b, 1);
+
+    for (int i = 0; i < plan->loop_count; i++) {
+        const TiledLoop *loop = &plan->loops[i];
+        d.boxes[loop->side][i] = loop->box;
+        d.extents[i] = ir_binary_int(b, OP_MAX, lower_expr(l, loop->extent), 0);
+        d.box_counts[i] = ir_named(ir_quotient_up(b, d.extents[i], ir_index(b, loop->box)),
+                                   job_format(l->job, "%s_boxes", loop->index->name));
+        d.side_counts[loop->side] = ir_mul(b, d.side_counts[loop->side], d.box_counts[i]);
+        if (loop->side == SIDE_DEPTH)
+            d.depth = ir_mul(b, d.depth, d.extents[i]);
+    }
+    IrValue *per_batch = ir_mul(b, d.side_counts[SIDE_ROWS], d.side_counts[SIDE_COLUMNS]);
+    d.tile_count = ir_named(ir_mul(b, d.side_counts[SIDE_BATCH], per_batch), "tiles");
+    return d;
+}
+
+Scalar design_line_scalar(const Design *d, Side side)
+{
+    return d->plan->format->is_split ? SCALAR_F16 : d->plan->operands[side].value->type.scalar;
+}
+
+IrValue *design_digit(const Design *d, IrValue *x, int64_t unit, int64_t count)
+{
+    IrValue *quotient = ir_quotient(d->b, x, ir_int(d->b, x->type.scalar, unit));
+    return count ? ir_residue(d->b, quotient, ir_int(d->b, x->type.scalar, count)) : quotient;
+}
+
+void design_unflatten(const Design *d, IrValue *flat, IrValue *const *counts, int rank,
+                      IrValue **indices)
+{
+    int outermost = 0;
+    while (outermost < rank && !counts[outermost])
+        outermost++;
+
+    IrValue *rest = design_u32(d, flat);
+    for (int i = rank - 1; i >= outermost; i--) {
+        if (!counts[i])
+            continue;
+        IrValue *count = design_u32(d, counts[i]);
+        indices[i] =
+            ir_convert(d->b, SCALAR_INDEX, i == outermost ? rest : ir_residue(d->b, rest, count));
+        rest = ir_quotient(d->b, rest, count);
+    }
+}
+
+void design_locate_box(const Design *d, const int *boxes, IrValue *flat, Point *point)
+{
+    IrValue *counts[MAX_CONTRACTION_LOOPS] = {0};
+    for (int i = 0; i < d->plan->loop_count; i++)
+        counts[i] = boxes[i] ? d->box_counts[i] : NULL;
+    design_unflatten(d, flat, counts, d->plan->loop_count, point->at);
+    for (int i = 0; i < d->plan->loop_count; i++)
+        if (boxes[i])
+            point->at[i] = design_times(d, point->at[i], boxes[i]);
+}
+
+// Tiles go down the columns of one band of rows after another. On an H100, bands of 8 square tiles
+// or of 16 twice as wide were best, by up to 12% at 8192^3.
+Point design_locate_tile(const Design *d, IrValue *tile)
+{
+    IrBuilder *b = d->b;
+    const Operand *operands = d->plan->operands;
+    int band_rows = 8 * (1 + (operands[SIDE_COLUMNS].box - 1) / operands[SIDE_ROWS].box);
+    IrValue *rows = design_u32(d, d->side_counts[SIDE_ROWS]);
+    IrValue *columns = design_u32(d, d->side_counts[SIDE_COLUMNS]);
+
+    Point corner = {0};
+    int64_t batches;
+    tile = design_u32(d, tile);
+    if (ir_match_int(d->side_counts[SIDE_BATCH], &batches) && batches == 1) {
+        design_locate_box(d, d->boxes[SIDE_BATCH], ir_index(b, 0), &corner);
+    } else {
+        IrValue *per_batch = ir_mul(b, rows, columns);
+        design_locate_box(d, d->boxes[SIDE_BATCH], ir_quotient(b, tile, per_batch), &corner);
+        tile = ir_residue(b, tile, per_batch);
+    }
+
+    IrValue *band_tiles = design_times(d, columns, band_rows);
+    IrValue *top = design_times(d, ir_quotient(b, tile, band_tiles), band_rows);
+    IrValue *height = ir_binary_int(b, OP_MIN, ir_sub(b, rows, top), band_rows);
+    IrValue *within = ir_residue(b, tile, band_tiles);
+    design_locate_box(d, d->boxes[SIDE_ROWS], ir_add(b, top, ir_residue(b, within, height)),
+                      &corner);
+    design_locate_box(d, d->boxes[SIDE_COLUMNS], ir_quotient(b, within, height), &corner);
+    return corner;
+}
+
+Point design_cell(const Design *d, const int *boxes, Point corner, IrValue *base, int extra)
+{
+    // Where the boxes are powers of two, each loop owns some bits of the cell's number.
+    for (int i = 0; i < d->plan->loop_count; i++)
+        if (boxes[i] & (boxes[i] - 1)) {
+            base = design_plus(d, base, extra);
+            extra = 0;
+        }
+
+    int inner = 1;
+    for (int i = d->plan->loop_count - 1; i >= 0; i--) {
+        if (boxes[i] <= 1)
+            continue;
+        IrValue *offset = ir_convert(d->b, SCALAR_INDEX, design_digit(d, base, inner, boxes[i]));
+        corner.at[i] = design_plus(d, ir_add(d->b, corner.at[i], offset), extra / inner % boxes[i]);
+        inner *= boxes[i];
+    }
+    return corner;
+}
+
+static bool may_overhang(const Design *d, const int *boxes, int loop)
+{
+    int64_t extent;
+    return boxes[loop] > 1 &&
+           !(ir_match_int(d->extents[loop], &extent) && extent % boxes[loop] == 0);
+}
+
+static IrValue *lies_within(const Design *d, const int *boxes, const Point *point, bool whole_box)
+{
+    IrValue *all = ir_int(d->b, SCALAR_BOOL, 1);
+    for (int i = 0; i < d->plan->loop_count; i++)
+        if (may_overhang(d, boxes, i)) {
+            IrValue *last = design_plus(d, point->at[i], whole_box ? boxes[i] - 1 : 0);
+            all = ir_binary(d->b, OP_AND, all, ir_binary(d->b, OP_LT, last, d->extents[i]));
+        }
+    return all;
+}
+
+IrValue *design_has_cell(const Design *d, const int *boxes, const Point *cell)
+{
+    return lies_within(d, boxes, cell, false);
+}
+
+IrValue *design_has_box(const Design *d, const int *boxes, const Point *corner)
+{
+    return lies_within(d, boxes, corner, true);
+}
+
+Point design_clamp(const Design *d, const int *boxes, Point cell)
+{
+    for (int i = 0; i < d->plan->loop_count; i++)
+        if (may_overhang(d, boxes, i))
+            cell.at[i] = ir_binary(d->b, OP_MIN, cell.at[i], design_plus(d, d->extents[i], -1));
+    return cell;
+}
+
+void design_bind(const Design *d, const Point *point)
+{
+    for (int i = 0; i < d->plan->loop_count; i++)
+        if (point->at[i])
+            lower_bind(d->l, d->plan->loops[i].index, point->at[i]);
+}
+
+void design_finish_cell(const Design *d, IrValue *sum)
+{
+    const Contraction *contraction = d->plan->contraction;
+    lower_bind(d->l, contraction->sum, ir_convert(d->b, contraction->sum->type.scalar, sum));
+    list_each (stmt, &contraction->epilogue)
+        lower_stmt(d->l, *stmt);
+}

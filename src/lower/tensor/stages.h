@@ -1,0 +1,41 @@
+// The stages of a tensor-core design, each lowered by the file of its name.
+
+#pragma once
+
+#include "lower/tensor/ring.h"
+#include "lower/tensor/source.h"
+#include "lower/tensor/split.h"
+
+// Opens the loop over the tiles that are this block's, and returns the tile's number.
+IrValue *stage_begin_tiles(const Design *d);
+
+// The producer's warpgroup fills the streams. A computed operand's source is not looked at.
+void producer_run(const Design *d, const Streams *streams, const TileSource sources[2]);
+
+// The consumers' warpgroups multiply, and finish each tile.
+void consumer_run(const Design *d, const Streams *streams);
+
+// A warp holds 16 rows of the tile. In each group of 8 columns, the lane 4 g + q holds columns 2 q
+// and 2 q + 1, of row g and then of row g + 8: the layout of the matrix instructions.
+enum { FRAGMENT_ROWS = 16, FRAGMENT_COLUMNS = 8, FRAGMENT_CELLS = 4, QUAD_LANES = 4 };
+
+typedef struct {
+    IrValue *tile;
+    IrValue *warp; // among the consumers'
+    IrValue *sums; // FRAGMENT_CELLS for each group of columns
+    Point corner;
+    Margin row_margins[2];   // for the split
+    IrValue *column_margins; // the same, in shared memory
+} Fragment;
+
+// The first finds the tile's place and scales, and may run while the sums are still in flight.
+void epilogue_prepare(const Design *d, Fragment *fragment);
+void epilogue_run(const Design *d, const Fragment *fragment);
+
+// A quad of lanes notes which of its sums are in doubt: a bit for each group of columns in its
+// first row, and from bit DOUBT_ROW_BITS on in its second.
+enum { DOUBT_ROW_BITS = MAX_SPLIT_COLUMNS / FRAGMENT_COLUMNS };
+void exact_note_doubts(const Design *d, const Fragment *fragment, IrValue *bits);
+
+// In host code: launches what works those sums out again.
+void exact_launch(const Design *d);

@@ -1,0 +1,75 @@
+// Lowers a contraction onto tensor cores: packing, if any, then one persistent launch of a producer
+// and its consumers, then for the split the exact route.
+
+#include "lower/tensor.h"
+
+#include "lower/tensor/pack.h"
+#include "lower/tensor/stages.h"
+
+IrValue *stage_begin_tiles(const Design *d)
+{
+    IrValue *tile = ir_begin_for(d->b, "tile", design_u32(d, ir_block_id(d->b)),
+                                 design_u32(d, d->tile_count), design_u32(d, ir_block_count(d->b)));
+    tile->count = 1;
+    return tile;
+}
+
+static void trade_registers(const Design *d, int from, int to)
+{
+    if (from != to)
+        ir_call(d->b, SET_REGISTERS, VOID, ir_index(d->b, from), ir_index(d->b, to));
+}
+
+static void launch_product(const Design *d)
+{
+    IrBuilder *b = d->b;
+    TileSource sources[2] = {0};
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
+        if (d->plan->operands[side].feed != FEED_COMPUTED)
+            sources[side] = source_new(d, side);
+
+    // The fewest blocks that finish in the least number of rounds: idle processors leave the
+    // others more power and bandwidth.
+    IrValue *blocks =
+        ir_quotient_up(b, d->tile_count, ir_quotient_up(b, d->tile_count, d->l->processors));
+    int consumer_threads = tensor_consumers(d->plan) * GROUP_THREADS;
+    ir_begin_launch(b, "product", blocks,
+                    (IrLaunch){.threads = GROUP_THREADS + consumer_threads,
+                               .min_resident = 1,
+                               .overlaps = true,
+                               .is_tuned = true});
+    // What needs no earlier launch's results is done while that launch ends.
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
+        if (sources[side].map) {
+            ir_begin_if(b, ir_binary_int(b, OP_EQ, ir_thread_id(b), WARP_LANES));
+            ir_call(b, MAP_PREFETCH, VOID, sources[side].map);
+            ir_end(b);
+        }
+    Streams streams = streams_new(d);
+    ir_call(b, AWAIT_LAUNCH, VOID);
+    ir_call(b, RELEASE_LAUNCH, VOID);
+
+    RegisterShares registers = tensor_registers(d->plan);
+    ir_begin_concurrent(b);
+    ir_begin_stage(b, "producer", GROUP_THREADS);
+    trade_registers(d, registers.at_launch, registers.producer);
+    producer_run(d, &streams, sources);
+    ir_end(b);
+    ir_begin_stage(b, "consumers", consumer_threads);
+    trade_registers(d, registers.at_launch, registers.consumer);
+    consumer_run(d, &streams);
+    ir_end(b);
+    ir_end(b);
+    ir_end(b);
+}
+
+void lower_tensor_plan(Lowering *l, const TensorPlan *plan)
+{
+    Design d = design_new(l, plan);
+    ir_begin_if(l->b, ir_binary_int(l->b, OP_GT, d.tile_count, 0));
+    pack_operands(&d);
+    launch_product(&d);
+    if (plan->format->is_split)
+        exact_launch(&d);
+    ir_end(l->b);
+}
