@@ -1,0 +1,103 @@
+"""Calls the built libsystolix on PyTorch tensors, through its C API."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# DLPack's type codes and device types.
+TYPE_CODES = {torch.int8: 0, torch.int32: 0, torch.uint8: 1, torch.bfloat16: 4}
+FLOAT_CODE = 2
+DEVICE_TYPES = {"cpu": 1, "cuda": 2}
+
+
+class DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class Argument(ctypes.Structure):
+    _fields_ = (
+        ("kind", ctypes.c_int),
+        ("tensor", ctypes.POINTER(DLTensor)),
+        ("bits", ctypes.c_uint64),
+        ("re", ctypes.c_double),
+        ("im", ctypes.c_double),
+    )
+
+
+class Options(ctypes.Structure):
+    _fields_ = (
+        ("file_name", ctypes.c_char_p),
+        ("kernel", ctypes.c_char_p),
+        ("defines", ctypes.POINTER(ctypes.c_char_p)),
+        ("define_count", ctypes.c_int),
+        ("schedule", ctypes.c_char_p),
+        ("schedule_file_name", ctypes.c_char_p),
+        ("math", ctypes.c_int),
+        ("target", ctypes.c_char_p),
+        ("arch", ctypes.c_char_p),
+    )
+
+
+def describe(tensor: torch.Tensor) -> DLTensor:
+    extents = ctypes.c_int64 * tensor.dim()
+    return DLTensor(
+        data=tensor.data_ptr(),
+        device_type=DEVICE_TYPES[tensor.device.type],
+        device_id=tensor.device.index or 0,
+        ndim=tensor.dim(),
+        code=TYPE_CODES.get(tensor.dtype, FLOAT_CODE),
+        bits=8 * tensor.element_size(),
+        lanes=1,
+        shape=extents(*tensor.shape),
+        strides=extents(*tensor.stride()),
+    )
+
+
+class Library:
+    def __init__(self, device: str) -> None:
+        self.functions = ctypes.CDLL(str(ROOT / "build/lib/libsystolix.so"))
+        self.error = ctypes.create_string_buffer(4096)
+        self.device = ctypes.c_void_p()
+        self.call("sx_device_open", device.encode(), ctypes.byref(self.device))
+
+    def call(self, name: str, *arguments: Any) -> None:
+        if getattr(self.functions, name)(*arguments, self.error) != 0:
+            raise RuntimeError(self.error.value.decode())
+
+    def bind(
+        self,
+        spec: str,
+        tensors: Sequence[torch.Tensor],
+        defines: Sequence[str] = (),
+        schedule: str | None = None,
+    ) -> Callable[[], None]:
+        """Compiles a spec, and returns what runs it on the tensors in the default stream."""
+        options = Options(
+            file_name=spec.encode(),
+            defines=(ctypes.c_char_p * len(defines))(*(define.encode() for define in defines)),
+            define_count=len(defines),
+            schedule=schedule.encode() if schedule else None,
+        )
+        kernel = ctypes.c_void_p()
+        text = (ROOT / spec).read_bytes()
+        self.call("sx_compile", self.device, text, ctypes.byref(options), ctypes.byref(kernel))
+        arguments = (Argument * len(tensors))(
+            *(Argument(tensor=ctypes.pointer(describe(tensor))) for tensor in tensors)
+        )
+        return lambda: self.call("sx_run", kernel, arguments, len(tensors), None)
