@@ -15,19 +15,35 @@ const Expr *expr_binary(Job *job, Op op, const Expr *a, const Expr *b);
 const Expr *expr_select(Job *job, const Expr *condition, const Expr *then, const Expr *otherwise);
 const Expr *expr_cast(Job *job, Scalar to, const Expr *a);
 
+// The general builder: a copy of `node` and of its `args`, or what that folds to.
+const Expr *expr_build(Job *job, const Expr *node);
+
+// A temporary list, for the `args` of such a node.
+#define EXPRS(...)                                                                                 \
+    {                                                                                              \
+        .items = (const Expr *[]){__VA_ARGS__},                                                    \
+        .count = sizeof((const Expr *[]){__VA_ARGS__}) / sizeof(const Expr *)                      \
+    }
+
 bool expr_match_int(const Expr *expr, int64_t *number);
+
+// Whether a - b is one number whatever the Vars hold, as far as linear algebra shows. Both are
+// indices.
+bool expr_match_difference(Job *job, const Expr *a, const Expr *b, int64_t *difference);
 
 // The same tree, places aside.
 bool expr_equal(const Expr *a, const Expr *b);
 
 // Calls `visit` on a node, then, if that returned true, on its children: its arguments, the
-// bounds of a reduction and the value of a let that it names.
+// bounds of a reduction and the value of a let that it names. Sharing costs nothing: a let's
+// value, or any large subtree, is skipped when it is met again.
 void expr_walk(const Expr *expr, bool (*visit)(const Expr *node, void *data), void *data);
 bool expr_uses_var(const Expr *expr, const Var *var);
 bool expr_reads_tensor(const Expr *expr, const Tensor *tensor); // any tensor, if NULL
 
 // Rebuilds a tree from the top. Where `replace` returns a node, it takes the place of the one
-// passed; where it returns NULL, the children are rewritten. Lets are not entered.
+// passed; where it returns NULL, the children are rewritten. Lets are not entered. A shared
+// node is rewritten once, and stays shared.
 const Expr *expr_rewrite(Job *job, const Expr *expr,
                          const Expr *(*replace)(const Expr *node, void *data), void *data);
 
@@ -37,6 +53,9 @@ const Expr *expr_substitute(Job *job, const Expr *expr, const Map *values);
 // Evaluates an expression of the Vars that `values` maps to a Value, and of lets of those. False
 // if it needs anything else, or if its index arithmetic overflows.
 bool expr_evaluate(const Expr *expr, const Map *values, Value *result);
+
+// What an EXPR_OP or EXPR_CAST makes of scalar operands. False if index arithmetic overflows.
+bool expr_apply(const Expr *node, const Value *operands, Value *result);
 
 // In the language's own syntax.
 void expr_print(Text *out, const Expr *expr);
