@@ -334,8 +334,9 @@ static Code print_lane(Printer *p, const IrValue *value)
                 lane % per_word * 8 * bytes);
 }
 
-const char *print_element(Printer *p, const IrValue *access, Type type)
+const char *print_element(Printer *p, const IrValue *access)
 {
+    Type type = ir_accessed_type(access);
     const IrValue *buffer = access->args.items[0];
     const char *name = p->notes[buffer->id].name;
     if (print_is_variable(buffer))
@@ -350,7 +351,7 @@ const char *print_element(Printer *p, const IrValue *access, Type type)
 
 static Code print_load(Printer *p, const IrValue *value)
 {
-    Code element = {print_element(p, value, value->type), BINDS_TIGHTLY};
+    Code element = {print_element(p, value), BINDS_TIGHTLY};
     bool is_foreign = value->type.lanes == 1 && value->args.items[0]->space == SPACE_GLOBAL;
     return is_foreign ? normalized(p, value, element) : element;
 }
@@ -371,7 +372,7 @@ static Code print_atomic(Printer *p, const IrValue *atomic)
                        : atomic->math == OP_MIN ? "atomic_min"
                                                 : "atomic_max";
     return CODE(p, TIGHTLY, "%s(&%s, %s)", print_routine(p, name, atomic->type.scalar),
-                print_element(p, atomic, atomic->type), print_use(p, atomic->args.items[2]).text);
+                print_element(p, atomic), print_use(p, atomic->args.items[2]).text);
 }
 
 static Code print_intrinsic(Printer *p, const IrValue *value)

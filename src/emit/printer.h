@@ -46,7 +46,7 @@ Code print_use(Printer *p, const IrValue *value);
 const char *print_operand(Printer *p, const IrValue *value, Binding at_least);
 
 // The memory that a load, a store or an atomic touches.
-const char *print_element(Printer *p, const IrValue *access, Type type);
+const char *print_element(Printer *p, const IrValue *access);
 const char *print_arguments(Printer *p, const IrValue *call);
 const char *print_routine(Printer *p, const char *name, Scalar scalar);
 

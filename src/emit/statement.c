@@ -183,7 +183,7 @@ static void print_statement(Printer *p, const IrValue *value)
     case IR_VIEW: print_view(p, value); return;
     case IR_BARRIER: print_line(p, "%s();", print_routine(p, "barrier", SCALAR_VOID)); return;
     case IR_STORE: {
-        const char *element = print_element(p, value, args[2]->type);
+        const char *element = print_element(p, value);
         print_line(p, "%s = %s;", element, print_use(p, args[2]).text);
         return;
     }

@@ -76,6 +76,11 @@ const IrValue *ir_buffer_root(const IrValue *buffer)
     return buffer;
 }
 
+Type ir_accessed_type(const IrValue *access)
+{
+    return access->op == IR_LOAD ? access->type : access->args.items[2]->type;
+}
+
 const char *ir_identifier(Job *job, const char *name)
 {
     enum { MAX_LENGTH = 40 };

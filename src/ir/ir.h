@@ -162,6 +162,9 @@ bool ir_block_holds(const IrBlock *block, IrOp op);
 // The parameter, workspace or allocation that a buffer is a view of, or the buffer itself.
 const IrValue *ir_buffer_root(const IrValue *buffer);
 
+// What a load, a store or an atomic moves.
+Type ir_accessed_type(const IrValue *access);
+
 // A number that is known to divide an integer; 0 if the integer is 0.
 int64_t ir_multiple_of(const IrValue *value);
 

@@ -17,16 +17,11 @@ static bool is_native(const IrFunc *func, const IrValue *old)
     return scalar_is_integer(scalar) && (is_ring || op == OP_AND || op == OP_OR || op == OP_XOR);
 }
 
-static Type accessed_type(const IrValue *access)
-{
-    return access->op == IR_LOAD ? access->type : access->args.items[2]->type;
-}
-
 // How many lanes one instruction can move.
 static int piece_lanes(const IrFunc *func, const IrValue *access)
 {
     const Target *target = func->target;
-    Type type = accessed_type(access);
+    Type type = ir_accessed_type(access);
     if (scalar_is_complex(type.scalar))
         return 1;
     if (target->has_simd)
@@ -53,14 +48,14 @@ static bool matches(const IrFunc *func, const IrValue *old, void *data)
     case IR_LOAD:
     case IR_STORE:
         return old->args.items[0]->type.lanes > 1 ||
-               piece_lanes(func, old) < accessed_type(old).lanes;
+               piece_lanes(func, old) < ir_accessed_type(old).lanes;
     default: return false;
     }
 }
 
 static IrValue *split_access(IrBuilder *b, const IrValue *old, IrValue **args)
 {
-    int lane_count = accessed_type(old).lanes, width = piece_lanes(b->func, old);
+    int lane_count = ir_accessed_type(old).lanes, width = piece_lanes(b->func, old);
     IrValue *lanes[MAX_LANES];
     for (int first = 0; first < lane_count; first += width) {
         IrValue *index = ir_offset_index(b, args[1], old->args.items[0]->type.lanes, first);

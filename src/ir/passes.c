@@ -8,9 +8,15 @@ static const struct {
     const char *name;
     bool (*run)(IrFunc *func);
 } passes[] = {
-    {"dead code", opt_dead_code},     {"simplify", opt_simplify},
-    {"lower vectors", lower_vectors}, {"lower complex", lower_complex},
-    {"lower halves", lower_halves},   {"dead code", opt_dead_code},
+    {"dead code", opt_dead_code},
+    {"simplify", opt_simplify},
+    {"lower vectors", lower_vectors},
+    {"lower complex", lower_complex},
+    {"lower halves", lower_halves},
+    {"dead code", opt_dead_code}, // so that the next two move only what is used
+    {"hoist", opt_hoist},
+    {"merge accesses", opt_merge_accesses},
+    {"dead code", opt_dead_code},
 };
 
 static double seconds_now(void)
