@@ -97,6 +97,10 @@ IrValue *ir_math(IrBuilder *b, Op op, IrValue *const *operands)
     IrValue *args[MAX_OPERANDS];
     memcpy(args, operands, (size_t)count * sizeof(IrValue *));
     Type type = args[0]->type;
+    if (op == OP_COMPLEX && scalars[type.scalar].bytes == 2) {
+        IrValue *re = ir_convert(b, SCALAR_F32, args[0]);
+        return ir_binary(b, op, re, ir_convert(b, SCALAR_F32, args[1]));
+    }
     if (commutes(op) && args[0]->op == IR_CONSTANT) {
         args[0] = operands[1];
         args[1] = operands[0];

@@ -114,10 +114,10 @@ JOB_TEST(a_store_sinks_only_past_other_buffers)
 JOB_TEST(a_load_does_not_rise_past_a_store_to_its_buffer)
 {
     IrBuilder *b = new_function(job, "cuda");
-    IrValue *data = add_tensor(b, 0, SCALAR_F32, false), *n = add_size(b, 0);
+    IrValue *both = add_tensor(b, 0, SCALAR_F32, false), *n = add_size(b, 0);
     begin_threads(b, 32);
     for (int i = 0; i < 2; i++)
-        ir_store(b, data, n, ir_load(b, data, thread_element(b, 2, i)));
+        ir_store(b, both, n, ir_load(b, both, thread_element(b, 2, i)));
     assert_string_equal(accesses_of(optimized(b)), "L1 S1 L1 S1 ");
 }
 
