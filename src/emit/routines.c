@@ -18,7 +18,7 @@ const Routine common_routines[] = {
     {"mod", FOR_UNSIGNED, "$T", "$T x, $T y", "return y ? x % y : 0;"},
     {"mod", FOR_FLOATS, "$T", "$T x, $T y",
      "const $T rest = fmod$F(x, y);\n"
-     "return rest == 0 ? copysign$F(0, y) : (rest < 0) != (y < 0) ? rest + y : rest;"},
+     "return rest == 0 ? copysign$F(($T)0, y) : (rest < 0) != (y < 0) ? rest + y : rest;"},
     {"shl", FOR_INTEGERS, "$T", "$T x, $T count",
      "return ($U)count < $BITS ? ($T)(($U)x << count) : 0;"},
     {"shr", FOR_SIGNED, "$T", "$T x, $T count",

@@ -191,8 +191,9 @@ static IrValue *replace(IrRewriter *r, const IrValue *old, IrValue **args)
     int bytes = group->lane_count * type_bytes(args[0]->type);
     if (old->op == IR_LOAD) {
         if (!group->loaded)
-            group->loaded = ir_load_lanes(b, args[0], ir_binary_int(b, OP_SUB, args[1], member->lane),
-                                          group->lane_count, bytes);
+            group->loaded =
+                ir_load_lanes(b, args[0], ir_binary_int(b, OP_SUB, args[1], member->lane),
+                              group->lane_count, bytes);
         return ir_lane_at(b, group->loaded, member->lane);
     }
     group->stored[member->lane] = args[2];

@@ -116,7 +116,15 @@ static inline const char *compile_to_library(Job *job, const IrFunc *func)
                                       path),
                            "w");
     assert_non_null(compiler);
-    fputs(emit_source(func), compiler);
+    // Enough for a CUDA kernel of one thread that uses no built-in.
+    const char *source = emit_source(func);
+    if (func->target->dialect == DIALECT_CUDA) {
+        fputs("#define SX_KERNEL\n#define __device__\n#define __forceinline__\n"
+              "#define __launch_bounds__(threads)\n",
+              compiler);
+        source = strchr(source, '\n');
+    }
+    fputs(source, compiler);
     assert_int_equal(pclose(compiler), 0);
     return path;
 }
@@ -132,13 +140,17 @@ static inline void run_as_c(IrFunc *func, void *const *tensors)
     assert_non_null(library);
     const IrValue *launch = ir_launches(func).items[0];
     IrValues used = ir_launch_arguments(func, launch);
-    const void **arguments = job_array(job, const void *, used.count);
+    void *const **arguments = job_array(job, void *const *, used.count);
     for (int i = 0; i < used.count; i++) {
         assert_int_equal(used.items[i]->op, IR_PARAMETER);
         arguments[i] = &tensors[used.items[i]->parameter.index];
     }
-    void (*entry)(const void **, int64_t, int64_t, int64_t) =
-        dlsym(library, ir_launch_symbol(func, launch));
-    entry(arguments, 0, 1, 1);
+    void *entry = dlsym(library, ir_launch_symbol(func, launch));
+    if (func->target->dialect == DIALECT_CUDA) {
+        assert_int_equal(used.count, 2);
+        ((void (*)(void *, void *))entry)(*arguments[0], *arguments[1]);
+    } else {
+        ((void (*)(void *const **, int64_t, int64_t, int64_t))entry)(arguments, 0, 1, 1);
+    }
     dlclose(library);
 }

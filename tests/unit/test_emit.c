@@ -8,15 +8,78 @@ enum { AWKWARD = 36, CASES = AWKWARD * AWKWARD, SLOT_BYTES = 16, FIRST_OUTPUT = 
 static Value awkward(Scalar scalar, int n)
 {
     // Ends of types and of shifts, and numbers that a second rounding would move.
-    static const int64_t integers[AWKWARD] = {
-        0, 1, -1, 2, -2, 3, -3, 7, -7, 8, 15, 16, 31, 32, 33, 63, 64, 127, -128, 255, 2049, 32767,
-        -32768, 65519, 65520, 0x1010001, INT32_MAX, INT32_MIN, UINT32_MAX, INT64_MAX, INT64_MIN,
-        0x4040000000000001, -0x4040000000000001, 0x40bfffffffffffff, 0x20200000000001, -100};
-    static const double floats[AWKWARD] = {
-        0, -0.0, 1, -1, 0.5, -2.5, 3, 0.1, INFINITY, -INFINITY, NAN, FLT_MAX, -DBL_MAX, FLT_MIN,
-        0x1p-149, -0x1p-1074, 0x1p-24, 0x1p-25, 0x1.000001p-25, 0x1.ffcp-15, 65504, 65519.99, 65520,
-        0x1.00200000001p0, 0x1.01000000001p0, 0x1.002p0, 0x1.006p0, 127.9, -128.9, 255.5, 0x1p31,
-        -0x1p31, 0x1p32, 0x1p63, -0x1p63, 0x1p64};
+    static const int64_t integers[AWKWARD] = {0,
+                                              1,
+                                              -1,
+                                              2,
+                                              -2,
+                                              3,
+                                              -3,
+                                              7,
+                                              -7,
+                                              8,
+                                              15,
+                                              16,
+                                              31,
+                                              32,
+                                              33,
+                                              63,
+                                              64,
+                                              127,
+                                              -128,
+                                              255,
+                                              2049,
+                                              32767,
+                                              -32768,
+                                              65519,
+                                              65520,
+                                              0x1010001,
+                                              INT32_MAX,
+                                              INT32_MIN,
+                                              UINT32_MAX,
+                                              INT64_MAX,
+                                              INT64_MIN,
+                                              0x4040000000000001,
+                                              -0x4040000000000001,
+                                              0x40bfffffffffffff,
+                                              0x20200000000001,
+                                              -100};
+    static const double floats[AWKWARD] = {0,
+                                           -0.0,
+                                           1,
+                                           -1,
+                                           0.5,
+                                           -2.5,
+                                           3,
+                                           0.1,
+                                           INFINITY,
+                                           -INFINITY,
+                                           NAN,
+                                           FLT_MAX,
+                                           -DBL_MAX,
+                                           FLT_MIN,
+                                           0x1p-149,
+                                           -0x1p-1074,
+                                           0x1p-24,
+                                           0x1p-25,
+                                           0x1.000001p-25,
+                                           0x1.ffcp-15,
+                                           65504,
+                                           65519.99,
+                                           65520,
+                                           0x1.00200000001p0,
+                                           0x1.01000000001p0,
+                                           0x1.002p0,
+                                           0x1.006p0,
+                                           127.9,
+                                           -128.9,
+                                           255.5,
+                                           0x1p31,
+                                           -0x1p31,
+                                           0x1p32,
+                                           0x1p63,
+                                           -0x1p63,
+                                           0x1p64};
     if (!scalar_is_float(scalar_real(scalar)))
         return value_from_int(integers[n % AWKWARD], scalar);
     Value value = value_from_double(floats[n % AWKWARD], scalar);
@@ -56,7 +119,8 @@ static IrFunc *build_table(Job *job, const char *target, Type type)
     IrBuilder *b = new_function(job, target);
     Rows rows = rows_for(job, type.scalar);
     ir_begin_launch(b, "table", ir_index(b, 1), (IrLaunch){.threads = 1});
-    IrValue *at = ir_begin_for(b, "at", ir_index(b, 0), ir_index(b, CASES), ir_index(b, type.lanes));
+    IrValue *at =
+        ir_begin_for(b, "at", ir_index(b, 0), ir_index(b, CASES), ir_index(b, type.lanes));
     IrValue *operands[MAX_OPERANDS];
     for (int i = 0; i < MAX_OPERANDS; i++)
         operands[i] = ir_load_lanes(b, add_tensor(b, i, type.scalar, true), at, type.lanes, 1);
@@ -142,14 +206,16 @@ JOB_TEST(literals_are_exact)
 
 JOB_TEST(any_name_is_safe)
 {
-    static const char *const names[] = {"int", "x", "x", "x1", "x_", "__LINE__", "faults", "M_PI",
-                                        "",    "9", "*/\n#error", "\xce\xb1", "i64", "sx_min_i64"};
+    static const char *const names[] = {"int",        "x",        "x",    "x1",        "x_",
+                                        "__LINE__",   "faults",   "M_PI", "",          "9",
+                                        "*/\n#error", "\xce\xb1", "i64",  "sx_min_i64"};
     IrBuilder *b = new_function(job, "cpu");
     ir_builder_func(b)->name = "for while";
     ir_begin_launch(b, "\"", ir_index(b, 1), (IrLaunch){.threads = 1});
     IrValue *out = add_tensor(b, 0, SCALAR_I32, false), *total = ir_int(b, SCALAR_I32, 0);
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        total = ir_add(b, total, ir_get(b, ir_variable(b, names[i], ir_int(b, SCALAR_I32, 1 << i))));
+        total =
+            ir_add(b, total, ir_get(b, ir_variable(b, names[i], ir_int(b, SCALAR_I32, 1 << i))));
     ir_store(b, out, ir_index(b, 0), total);
     ir_end(b);
     int32_t result = 0;
@@ -197,7 +263,7 @@ JOB_TEST(cuda_lays_out_a_staged_kernel)
 JOB_TEST(cuda_compiles_every_operation)
 {
     compile_to_ptx(job, build_staged_kernel(job));
-    Type types[] = {TYPE(I8),  TYPE(I32), TYPE(U64), TYPE(F16),        TYPE(BF16),
+    Type types[] = {TYPE(I8),  TYPE(I32), TYPE(U64),  TYPE(F16),       TYPE(BF16),
                     TYPE(F64), TYPE(C64), vectors[0], {SCALAR_BOOL, 2}};
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         IrFunc *func = build_table(job, "cuda", types[i]);

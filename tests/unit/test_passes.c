@@ -26,7 +26,8 @@ static const char *accesses_of(const IrFunc *func)
     Text text = text_new(func->job);
     ir_each_within (value, &func->body)
         if (value->op == IR_LOAD || value->op == IR_STORE)
-            text_printf(&text, "%c%d ", value->op == IR_LOAD ? 'L' : 'S', ir_accessed_type(value).lanes);
+            text_printf(&text, "%c%d ", value->op == IR_LOAD ? 'L' : 'S',
+                        ir_accessed_type(value).lanes);
     return text_string(&text);
 }
 
@@ -84,7 +85,8 @@ typedef enum { NOTHING, OTHER_STORE, LOAD, GUARDED_LOAD, DISTANT_STORE, BARRIER 
 static const char *store_around(Job *job, Obstacle obstacle)
 {
     IrBuilder *b = new_function(job, "cuda");
-    IrValue *out = add_tensor(b, 0, SCALAR_F32, false), *other = add_tensor(b, 1, SCALAR_F32, false);
+    IrValue *out = add_tensor(b, 0, SCALAR_F32, false),
+            *other = add_tensor(b, 1, SCALAR_F32, false);
     IrValue *n = add_size(b, 0), *one = ir_float(b, SCALAR_F32, 1);
     begin_threads(b, 32);
     ir_store(b, out, thread_element(b, 2, 0), one);
@@ -125,8 +127,10 @@ JOB_TEST(splits_a_vector_access_by_its_alignment)
 {
     IrBuilder *b = new_function(job, "cuda");
     begin_threads(b, 32);
-    IrValue *v = ir_load_lanes(b, add_tensor(b, 0, SCALAR_F32, true), thread_element(b, 2, 0), 8, 1);
-    ir_store_lanes(b, add_tensor(b, 1, SCALAR_F32, false), thread_element(b, 8, 0), ir_mul(b, v, v), 1);
+    IrValue *v =
+        ir_load_lanes(b, add_tensor(b, 0, SCALAR_F32, true), thread_element(b, 2, 0), 8, 1);
+    ir_store_lanes(b, add_tensor(b, 1, SCALAR_F32, false), thread_element(b, 8, 0), ir_mul(b, v, v),
+                   1);
     assert_string_equal(accesses_of(optimized(b)), "L2 L2 L2 L2 S4 S4 ");
 }
 
@@ -214,8 +218,8 @@ JOB_TEST(a_stage_computes_its_own_values)
     ir_send(b, channel, inner);
     ir_end(b);
     ir_begin_stage(b, "consumer", 128);
-    ir_store(b, add_tensor(b, 0, SCALAR_INDEX, false), ir_binary_int(b, OP_DIV, ir_thread_id(b), 128),
-             ir_receive(b, channel));
+    ir_store(b, add_tensor(b, 0, SCALAR_INDEX, false),
+             ir_binary_int(b, OP_DIV, ir_thread_id(b), 128), ir_receive(b, channel));
     Text text = text_new(job);
     ir_print(&text, optimized(b));
     assert_non_null(strstr(text.chars, "channel index = alloc count=4"));

@@ -24,7 +24,8 @@ JOB_TEST(divides_sums_term_by_term)
     assert_ptr_equal(ir_binary_int(b, OP_SHR, x, 4), ir_binary_int(b, OP_DIV, q, 2));
     assert_int_equal(ir_binary_int(b, OP_DIV, q, 3)->op, IR_QUOTIENT);
     assert_int_equal(ir_binary_int(b, OP_DIV, affine(b, -1, q, 0), 3)->op, IR_MATH);
-    assert_int_equal(ir_multiple_of(ir_mul(b, affine(b, 4, q, 8), affine(b, 6, add_size(b, 1), 0))), 24);
+    assert_int_equal(ir_multiple_of(ir_mul(b, affine(b, 4, q, 8), affine(b, 6, add_size(b, 1), 0))),
+                     24);
 }
 
 JOB_TEST(keeps_a_declared_multiple)
@@ -105,7 +106,7 @@ static const Scalar integers[] = {SCALAR_INDEX, SCALAR_U32, SCALAR_INDEX, SCALAR
 
 static Node constant_node(Fuzzer *f, Scalar scalar)
 {
-    static const int64_t numbers[] = {0, 1, 2,  3,  4,  4,   5,  6,  7,  8,  8,         12,
+    static const int64_t numbers[] = {0,  1,  2,  3,  4,  4,   5,  6,  7,  8,  8,         12,
                                       15, 16, 31, 32, 64, 127, -1, -2, -4, -7, INT32_MAX, 1 << 30};
     int64_t number = numbers[random_below(&f->seed, COUNT_OF(numbers))];
     Node node = {.value = ir_int(f->b, scalar, number)};
@@ -123,10 +124,10 @@ static Node converted(Fuzzer *f, Node node, Scalar to)
 }
 
 // Index arithmetic never overflows, so neither may a test's.
-static bool is_usable(const Node *node)
+static bool is_within(const Node *node, int64_t limit)
 {
     for (int s = 0; s < SAMPLES && node->value->type.scalar == SCALAR_INDEX; s++)
-        if (node->expected[s].i > INT32_MAX || node->expected[s].i < INT32_MIN)
+        if (node->expected[s].i > limit || node->expected[s].i < -limit)
             return false;
     return true;
 }
@@ -160,13 +161,15 @@ static void add_leaves(Fuzzer *f)
     leaves[2].value = begin_counting(b, ir_index(b, 4));
     leaves[3].value = ir_begin_for(b, "j", ir_index(b, -8), leaves[0].value, ir_index(b, 4));
     Scalar scalar = integers[1 + random_below(&f->seed, COUNT_OF(integers) - 1)];
-    leaves[4].value = ir_parameter(b, "x", type_of(scalar, 1), (IrParameter){PARAMETER_SCALAR, 0, 0});
+    leaves[4].value =
+        ir_parameter(b, "x", type_of(scalar, 1), (IrParameter){PARAMETER_SCALAR, 0, 0});
     f->count = f->leaf_count = 5;
     for (int s = 0; s < SAMPLES; s++) {
         leaves[0].expected[s].i = random_below(&f->seed, s % 2 ? 20 : 5000);
         leaves[1].expected[s].i = random_below(&f->seed, trips);
         leaves[2].expected[s].i = random_below(&f->seed, 4);
-        leaves[3].expected[s].i = 4 * random_below(&f->seed, (leaves[0].expected[s].i + 11) / 4) - 8;
+        leaves[3].expected[s].i =
+            4 * random_below(&f->seed, (leaves[0].expected[s].i + 11) / 4) - 8;
         int64_t bits = (int64_t)random_bits(&f->seed) >> (scalar == SCALAR_INDEX ? 50 : s % 3 * 30);
         leaves[4].expected[s] = value_from_int(bits, scalar);
     }
@@ -186,13 +189,14 @@ static void add_random_node(Fuzzer *f)
     Node y = random_below(&f->seed, 4) < (is_additive ? 1 : 3)
                  ? constant_node(f, scalar)
                  : converted(f, f->pool[random_below(&f->seed, f->count)], scalar);
-    if (!is_usable(&x) || !is_usable(&y) || (op == OP_SHL && scalar == SCALAR_INDEX))
+    int64_t limit = op == OP_MUL ? INT32_MAX : INT64_C(1) << 48;
+    if (!is_within(&x, limit) || !is_within(&y, limit) || (op == OP_SHL && scalar == SCALAR_INDEX))
         return;
     Node node = {.value = ir_math(f->b, op, (IrValue *[]){x.value, y.value})};
     for (int s = 0; s < SAMPLES; s++)
         node.expected[s] = value_apply(op, scalar, (Value[]){x.expected[s], y.expected[s]});
     node = converted(f, node, scalar);
-    if (is_usable(&node))
+    if (is_within(&node, INT64_C(1) << 48))
         f->pool[f->count++] = node;
 }
 
@@ -234,6 +238,64 @@ static void agrees_with_value_apply(void **state)
     }
 }
 
+// Leaves that are loaded from `in` and clamped, so that their bounds are known and lie on either
+// side of what 32 bits hold.
+static void add_loaded_leaves(Fuzzer *f, IrValue *sample, int first, int64_t (*in)[SAMPLES])
+{
+    static const IrBounds ranges[] = {
+        {0, 31}, {-9, 70000}, {0, INT32_MAX}, {-INT32_MAX, UINT32_MAX}};
+    IrBuilder *b = f->b;
+    for (f->count = 0; f->count < (int)COUNT_OF(ranges); f->count++) {
+        Node *leaf = &f->pool[f->count];
+        IrBounds range = ranges[f->count];
+        IrValue *at = ir_binary_int(b, OP_ADD, sample, (int64_t)(first + f->count) * SAMPLES);
+        IrValue *loaded = ir_load(b, add_tensor(b, 0, SCALAR_INDEX, true), at);
+        leaf->value =
+            ir_binary_int(b, OP_MIN, ir_binary_int(b, OP_MAX, loaded, range.min), range.max);
+        for (int s = 0; s < SAMPLES; s++) {
+            uint64_t offset = random_bits(&f->seed) % (uint64_t)(range.max - range.min);
+            int64_t choices[] = {range.min + (int64_t)offset, range.max, range.min};
+            in[first + f->count][s] = leaf->expected[s].i = choices[offset % 3];
+        }
+    }
+}
+
+static void check_printed(Job *job, const char *target)
+{
+    enum { POOLS = 40, ROWS = POOLS * POOL_SIZE };
+    int64_t(*in)[SAMPLES] = job_alloc(job, ROWS, sizeof *in);
+    int64_t(*out)[SAMPLES] = job_alloc(job, ROWS, sizeof *out);
+    Fuzzer *fuzzers = job_array(job, Fuzzer, POOLS);
+    IrBuilder *b = new_function(job, target);
+    ir_begin_launch(b, "main", ir_index(b, 1), (IrLaunch){.threads = 1, .is_tuned = true});
+    for (int pool = 0; pool < POOLS; pool++) {
+        Fuzzer *f = &fuzzers[pool];
+        *f = (Fuzzer){.b = b, .seed = pool};
+        IrValue *sample = begin_counting(b, ir_index(b, SAMPLES));
+        add_loaded_leaves(f, sample, pool * POOL_SIZE, in);
+        while (f->count < POOL_SIZE)
+            add_random_node(f);
+        for (int64_t i = 0; i < POOL_SIZE; i++)
+            ir_store(b, add_tensor(b, 1, SCALAR_I64, false),
+                     ir_binary_int(b, OP_ADD, sample, ((int64_t)pool * POOL_SIZE + i) * SAMPLES),
+                     ir_convert(b, SCALAR_I64, f->pool[i].value));
+        ir_end(b);
+    }
+    ir_end(b);
+    run_as_c(ir_builder_func(b), (void *[]){in, out});
+    for (int row = 0; row < ROWS; row++)
+        for (int s = 0; s < SAMPLES; s++)
+            assert_int_equal(out[row][s],
+                             fuzzers[row / POOL_SIZE].pool[row % POOL_SIZE].expected[s].i);
+}
+
+// CUDA computes indices in 32 bits where it can.
+JOB_TEST(printed_code_agrees_too)
+{
+    check_printed(job, "cpu");
+    check_printed(job, "cuda");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -244,6 +306,7 @@ int main(void)
         job_test(leaves_floats_alone),
         job_test(refuses_mismatched_types),
         job_test(agrees_with_value_apply),
+        job_test(printed_code_agrees_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,13 @@
+// The layouts that a call's tensors have.
+
+#include "schedule/setting.h"
+
+Layout setting_layout(const Setting *setting, const Tensor *tensor)
+{
+    const Layout *given = map_get(&setting->layouts, tensor);
+    if (given)
+        return *given;
+    return (Layout){.is_dense = true,
+                    .unit_dimension = tensor->rank - 1,
+                    .align_bytes = scalars[tensor->type.scalar].bytes};
+}
