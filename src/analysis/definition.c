@@ -7,56 +7,56 @@
 
 typedef struct {
     Job *job;
-    Terms *terms;
+    Forms *forms;
     Sites *sites;
     // Each index of a write to its twin, with which a formula can speak of a second iteration.
     Map twins;
-    Map twin_images; // the same, and the terms made of them
+    Map twin_images; // the same, and the forms made of them
 } Prover;
 
 // Who asks for an element: a read, or with none, the caller.
 typedef struct {
     const Tensor *tensor;
-    Term *const *element;
+    Form *const *element;
     Site *read;
     isl_set *where;
 } Demand;
 
-static TermList own_indices(Prover *p, const Site *write)
+static FormList own_indices(Prover *p, const Site *write)
 {
-    TermList indices = site_indices(p->terms, write);
+    FormList indices = site_indices(p->forms, write);
     if (write->lane)
         list_push(p->job, &indices, write->lane);
     return indices;
 }
 
-static Term *twin_of(Prover *p, Term *index)
+static Form *twin_of(Prover *p, Form *index)
 {
-    Term *twin = map_get(&p->twins, index);
+    Form *twin = map_get(&p->twins, index);
     if (!twin) {
-        twin = term_new_index(p->terms, ((const Var *)index->head.subject)->name);
+        twin = form_new_index(p->forms, ((const Var *)index->head.subject)->name);
         map_put(p->job, &p->twins, index, twin);
         map_put(p->job, &p->twin_images, index, twin);
     }
     return twin;
 }
 
-static TermList twins_of(Prover *p, TermList indices)
+static FormList twins_of(Prover *p, FormList indices)
 {
-    TermList twins = {0};
+    FormList twins = {0};
     list_each (index, &indices)
         list_push(p->job, &twins, twin_of(p, *index));
     return twins;
 }
 
 // The iteration of `write` that `images` names defines the element.
-static isl_set *defines(Prover *p, const Site *write, Map *images, Term *const *element)
+static isl_set *defines(Prover *p, const Site *write, Map *images, Form *const *element)
 {
-    Terms *terms = p->terms;
-    isl_set *set = formula_truth(terms, term_substitute(terms, write->guard, images));
+    Forms *forms = p->forms;
+    isl_set *set = formula_truth(forms, form_substitute(forms, write->guard, images));
     for (int i = 0; i < write->expr->tensor->rank; i++) {
-        Term *subscript = term_substitute(terms, write->subscripts[i], images);
-        set = formula_assume(terms, set, term_equal(terms, subscript, element[i]));
+        Form *subscript = form_substitute(forms, write->subscripts[i], images);
+        set = formula_assume(forms, set, form_equal(forms, subscript, element[i]));
     }
     return set;
 }
@@ -67,44 +67,44 @@ static isl_set *restrict_to_earlier(Prover *p, isl_set *set, const Site *write, 
 {
     if (!later)
         return set;
-    Terms *terms = p->terms;
-    isl_set *earlier = formula_truth(terms, term_truth(terms, false));
+    Forms *forms = p->forms;
+    isl_set *earlier = formula_truth(forms, form_truth(forms, false));
     int depth = model_common_depth(write->statement, later->statement);
     for (int i = 0; i < depth; i++) {
-        Term *index = term_of_var(terms, later->statement->loops.items[i].index);
-        Term *image = term_substitute(terms, index, images);
+        Form *index = form_of_var(forms, later->statement->loops.items[i].index);
+        Form *image = form_substitute(forms, index, images);
         earlier =
-            formula_or(terms, earlier, formula_assume(terms, set, term_less(terms, image, index)));
-        set = formula_assume(terms, set, term_equal(terms, image, index));
+            formula_or(forms, earlier, formula_assume(forms, set, form_less(forms, image, index)));
+        set = formula_assume(forms, set, form_equal(forms, image, index));
     }
     bool is_above = write->statement->number < later->statement->number;
-    return is_above ? formula_or(terms, earlier, set) : earlier;
+    return is_above ? formula_or(forms, earlier, set) : earlier;
 }
 
 // Its symbols, other than indices, that depend on one of `indices`.
-static TermList dependent_symbols(Prover *p, isl_set *set, const TermList *indices)
+static FormList dependent_symbols(Prover *p, isl_set *set, const FormList *indices)
 {
-    TermList symbols = {0}, dependent = {0};
-    formula_add_symbols(p->terms, set, &symbols);
+    FormList symbols = {0}, dependent = {0};
+    formula_add_symbols(p->forms, set, &symbols);
     list_each (symbol, &symbols)
         list_each (index, &(*symbol)->indices)
-            if (*index != *symbol && term_list_has(indices, *index)) {
+            if (*index != *symbol && form_list_has(indices, *index)) {
                 list_push(p->job, &dependent, *symbol);
                 break;
             }
     return dependent;
 }
 
-// Sends the indices under `symbols` to terms of the element where it can, and the rest to twins.
-static Map anchor(Prover *p, const Site *write, const TermList *symbols, Term *const *element)
+// Sends the indices under `symbols` to forms of the element where it can, and the rest to twins.
+static Map anchor(Prover *p, const Site *write, const FormList *symbols, Form *const *element)
 {
-    Map solved = invert_write(p->terms, write, element), images = {0};
-    TermList indices = own_indices(p, write);
+    Map solved = invert_write(p->forms, write, element), images = {0};
+    FormList indices = own_indices(p, write);
     list_each (index, &indices) {
         bool is_needed = false;
         list_each (symbol, symbols)
-            is_needed |= term_list_has(&(*symbol)->indices, twin_of(p, *index));
-        Term *image = is_needed ? map_get(&solved, *index) : NULL;
+            is_needed |= form_list_has(&(*symbol)->indices, twin_of(p, *index));
+        Form *image = is_needed ? map_get(&solved, *index) : NULL;
         map_put(p->job, &images, *index, image ? image : twin_of(p, *index));
     }
     return images;
@@ -119,32 +119,32 @@ static isl_set *supplies(Prover *p, const Site *write, Map *images, const Demand
 // Where some iteration of `write` is sure to meet the demand.
 static isl_set *surely_supplies(Prover *p, const Site *write, const Demand *demand)
 {
-    Terms *terms = p->terms;
-    TermList twins = twins_of(p, own_indices(p, write));
+    Forms *forms = p->forms;
+    FormList twins = twins_of(p, own_indices(p, write));
     isl_set *set = supplies(p, write, &p->twin_images, demand);
-    TermList loose = dependent_symbols(p, set, &twins);
+    FormList loose = dependent_symbols(p, set, &twins);
     if (loose.count) {
         Map images = anchor(p, write, &loose, demand->element);
         set = supplies(p, write, &images, demand);
         loose = dependent_symbols(p, set, &twins);
     }
     if (loose.count) { // it must then hold for any values of these
-        isl_set *all = formula_truth(terms, term_truth(terms, true));
-        set = formula_and_not(terms, all,
-                              formula_exists(terms, formula_and_not(terms, all, set), &loose));
+        isl_set *all = formula_truth(forms, form_truth(forms, true));
+        set = formula_and_not(forms, all,
+                              formula_exists(forms, formula_and_not(forms, all, set), &loose));
     }
-    return formula_exists(terms, set, &twins);
+    return formula_exists(forms, set, &twins);
 }
 
 static const char *element_name(Prover *p, const Witness *witness, const Tensor *tensor,
-                                Term *const *element)
+                                Form *const *element)
 {
     return job_format(p->job, "%s%s", tensor->name, failure_tuple(witness, element, tensor->rank));
 }
 
 static void note_iteration(Prover *p, const Witness *witness, const Site *write, const char *text)
 {
-    TermList twins = twins_of(p, site_indices(p->terms, write));
+    FormList twins = twins_of(p, site_indices(p->forms, write));
     diag_note(p->job, write->expr->loc, "%s%s%s", text, twins.count ? ", at " : "",
               failure_indices(witness, &twins));
 }
@@ -161,7 +161,7 @@ static _Noreturn void report_defined_twice(Prover *p, const Witness *witness, co
             .name = "defined-twice",
             .goal = job_format(p->job, "no element of '%s' is defined twice", tensor->name),
             .what = job_format(p->job, "%s is defined twice", element),
-            .indices = site_indices(p->terms, second),
+            .indices = site_indices(p->forms, second),
         });
     note_iteration(p, witness, first, "its other definition is here");
     if (first != second)
@@ -182,12 +182,12 @@ static _Noreturn void report_defined_twice(Prover *p, const Witness *witness, co
 
 static void prove_disjoint(Prover *p, const Site *first, const Site *second)
 {
-    TermList twins = twins_of(p, own_indices(p, first));
-    isl_set *both = formula_and(p->terms, sites_reached(p->sites, second),
+    FormList twins = twins_of(p, own_indices(p, first));
+    isl_set *both = formula_and(p->forms, sites_reached(p->sites, second),
                                 defines(p, first, &p->twin_images, second->subscripts));
     if (first == second)
         both = restrict_to_earlier(p, both, first, &p->twin_images, second);
-    const Witness *witness = search_witness(p->terms, both, &twins);
+    const Witness *witness = search_witness(p->forms, both, &twins);
     if (witness)
         report_defined_twice(p, witness, first, second);
 }
@@ -196,10 +196,10 @@ static void prove_disjoint(Prover *p, const Site *first, const Site *second)
 static const Site *find_supplier(Prover *p, const Demand *demand, const Witness **witness)
 {
     list_each (write, sites_writing(p->sites, demand->tensor)) {
-        TermList twins = twins_of(p, own_indices(p, *write));
+        FormList twins = twins_of(p, own_indices(p, *write));
         isl_set *set =
-            formula_and(p->terms, (*witness)->point, supplies(p, *write, &p->twin_images, demand));
-        const Witness *found = search_witness(p->terms, set, &twins);
+            formula_and(p->forms, (*witness)->point, supplies(p, *write, &p->twin_images, demand));
+        const Witness *found = search_witness(p->forms, set, &twins);
         if (found) {
             *witness = found;
             return *write;
@@ -214,13 +214,13 @@ static const Witness *find_unmet(Prover *p, const Demand *demand)
     list_each (write, sites_writing(p->sites, demand->tensor)) {
         if (demand->read && !sites_may_overlap(p->sites, *write, demand->read))
             continue;
-        unmet = formula_and_not(p->terms, unmet, surely_supplies(p, *write, demand));
-        if (!formula_piece_count(p->terms, unmet))
+        unmet = formula_and_not(p->forms, unmet, surely_supplies(p, *write, demand));
+        if (!formula_piece_count(p->forms, unmet))
             return NULL;
     }
 
-    TermList shown = {.items = (Term **)demand->element, .count = demand->tensor->rank};
-    Witness *witness = search_witness(p->terms, unmet, &shown);
+    FormList shown = {.items = (Form **)demand->element, .count = demand->tensor->rank};
+    Witness *witness = search_witness(p->forms, unmet, &shown);
     // An equation may meet the demand without being sure to.
     if (witness && find_supplier(p, demand, &(const Witness *){witness}))
         witness->is_certain = false;
@@ -256,7 +256,7 @@ static _Noreturn void report_early_read(Prover *p, const Witness *witness, const
                                write ? "%s is read before its definition"
                                      : "%s is read, but no equation defines it",
                                element),
-            .indices = site_indices(p->terms, read),
+            .indices = site_indices(p->forms, read),
         });
     if (write)
         note_iteration(p, late, write,
@@ -272,12 +272,12 @@ static _Noreturn void report_early_read(Prover *p, const Witness *witness, const
 
 static void prove_covered(Prover *p, const Tensor *output)
 {
-    Terms *terms = p->terms;
-    Term *element[MAX_RANK];
+    Forms *forms = p->forms;
+    Form *element[MAX_RANK];
     for (int i = 0; i < output->rank; i++)
-        element[i] = term_new_index(terms, "element");
-    isl_set *where = formula_assume(terms, formula_truth(terms, p->sites->assumption),
-                                    term_in_shape(terms, output, element));
+        element[i] = form_new_index(forms, "element");
+    isl_set *where = formula_assume(forms, formula_truth(forms, p->sites->assumption),
+                                    form_in_shape(forms, output, element));
     const Witness *witness = find_unmet(p, &(Demand){output, element, NULL, where});
     if (!witness)
         return;
@@ -301,8 +301,8 @@ static void prove_covered(Prover *p, const Tensor *output)
 
 void definitions_prove(Sites *sites)
 {
-    Pool *pool = sites->terms->pool;
-    Prover p = {.job = pool->job, .terms = sites->terms, .sites = sites};
+    Pool *pool = sites->forms->pool;
+    Prover p = {.job = pool->job, .forms = sites->forms, .sites = sites};
     list_each (it, &sites->all) {
         Site *site = *it;
         const Tensor *tensor = site->expr->kind == EXPR_ACCESS ? site->expr->tensor : NULL;

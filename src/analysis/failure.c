@@ -8,23 +8,23 @@
 
 enum { MAX_DATA_SHOWN = 6 };
 
-static bool value_of(const Witness *witness, Term *integer, Wide *value)
+static bool value_of(const Witness *witness, Form *integer, Wide *value)
 {
-    return formula_bound(witness->terms, witness->point, integer, BOUND_LOW, value);
+    return formula_bound(witness->forms, witness->point, integer, BOUND_LOW, value);
 }
 
-const char *failure_value(const Witness *witness, Term *integer)
+const char *failure_value(const Witness *witness, Form *integer)
 {
     Wide value;
     if (!value_of(witness, integer, &value))
         return "_";
-    return job_format(witness->terms->job, "%s%" PRIu64, value < 0 ? "-" : "",
+    return job_format(witness->forms->job, "%s%" PRIu64, value < 0 ? "-" : "",
                       (uint64_t)(value < 0 ? -value : value));
 }
 
-const char *failure_tuple(const Witness *witness, Term *const *integers, int count)
+const char *failure_tuple(const Witness *witness, Form *const *integers, int count)
 {
-    Text text = text_new(witness->terms->job);
+    Text text = text_new(witness->forms->job);
     text_printf(&text, "[");
     for (int i = 0; i < count; i++)
         text_printf(&text, "%s%s", i ? ", " : "", failure_value(witness, integers[i]));
@@ -32,43 +32,43 @@ const char *failure_tuple(const Witness *witness, Term *const *integers, int cou
     return text_string(&text);
 }
 
-static const char *name_of(const Witness *witness, const Term *term)
+static const char *name_of(const Witness *witness, const Form *form)
 {
-    if (term_is(term, TERM_VAR))
-        return ((const Var *)term->head.subject)->name;
-    return job_format(witness->terms->job, "%s%s", ((const Tensor *)term->head.subject)->name,
-                      failure_tuple(witness, term->args, (int)term->head.arg_count));
+    if (form_is(form, FORM_VAR))
+        return ((const Var *)form->head.subject)->name;
+    return job_format(witness->forms->job, "%s%s", ((const Tensor *)form->head.subject)->name,
+                      failure_tuple(witness, form->args, (int)form->head.arg_count));
 }
 
-const char *failure_indices(const Witness *witness, const TermList *indices)
+const char *failure_indices(const Witness *witness, const FormList *indices)
 {
-    Text text = text_new(witness->terms->job);
+    Text text = text_new(witness->forms->job);
     list_each (index, indices)
         text_printf(&text, "%s%s = %s", text.length ? ", " : "", name_of(witness, *index),
                     failure_value(witness, *index));
     return text_string(&text);
 }
 
-static bool wraps(const Witness *witness, Term *symbol)
+static bool wraps(const Witness *witness, Form *symbol)
 {
     Wide before, after;
-    return term_is(symbol, TERM_WRAP) && value_of(witness, symbol, &after) &&
+    return form_is(symbol, FORM_WRAP) && value_of(witness, symbol, &after) &&
            !(value_of(witness, symbol->args[0], &before) && before == after);
 }
 
-static bool is_nan(const Witness *witness, Term *symbol)
+static bool is_nan(const Witness *witness, Form *symbol)
 {
     Wide rank;
-    return term_is(symbol, TERM_RANK) && value_of(witness, symbol, &rank) && rank == RANK_NAN;
+    return form_is(symbol, FORM_RANK) && value_of(witness, symbol, &rank) && rank == RANK_NAN;
 }
 
-static bool is_data(const Witness *witness, Term *symbol)
+static bool is_data(const Witness *witness, Form *symbol)
 {
     (void)witness;
     return symbol->is_data;
 }
 
-static bool has(const Witness *witness, bool (*test)(const Witness *witness, Term *symbol))
+static bool has(const Witness *witness, bool (*test)(const Witness *witness, Form *symbol))
 {
     list_each (symbol, &witness->symbols)
         if (test(witness, *symbol))
@@ -92,20 +92,20 @@ bool failure_has_nan(const Witness *witness)
 }
 
 // NULL for a symbol that would tell the reader nothing.
-static const char *describe_data(const Witness *witness, Term *symbol)
+static const char *describe_data(const Witness *witness, Form *symbol)
 {
-    Job *job = witness->terms->job;
+    Job *job = witness->forms->job;
     Wide value;
     if (!value_of(witness, symbol, &value))
         return NULL;
     if (wraps(witness, symbol))
         return job_format(job, "%s wraps to %s in %s", failure_value(witness, symbol->args[0]),
                           failure_value(witness, symbol), type_name(symbol->head.type).text);
-    if (term_is(symbol, TERM_READ) && term_is_bool(symbol))
+    if (form_is(symbol, FORM_READ) && form_is_bool(symbol))
         return job_format(job, "%s is %s", name_of(witness, symbol), value > 0 ? "true" : "false");
-    if (term_is(symbol, TERM_READ))
+    if (form_is(symbol, FORM_READ))
         return job_format(job, "%s = %s", name_of(witness, symbol), failure_value(witness, symbol));
-    if (!term_is(symbol, TERM_RANK) || term_is(symbol->args[0], TERM_OPAQUE))
+    if (!form_is(symbol, FORM_RANK) || form_is(symbol->args[0], FORM_OPAQUE))
         return NULL;
     const char *state = value == RANK_NAN ? "is NaN"
                         : value > 0       ? "> 0"
@@ -129,19 +129,19 @@ static void print_data(Text *out, const Witness *witness)
 
 // " for N = 2 at i = 1 where length[1] = 0"
 static const char *circumstances(const Witness *witness, const Kernel *kernel,
-                                 const TermList *indices)
+                                 const FormList *indices)
 {
-    Terms *terms = witness->terms;
-    TermList arguments = {0};
+    Forms *forms = witness->forms;
+    FormList arguments = {0};
     list_each (size, &kernel->sizes)
-        list_push(terms->job, &arguments, term_of_var(terms, *size));
+        list_push(forms->job, &arguments, form_of_var(forms, *size));
     list_each (parameter, &kernel->parameters) {
-        Term *scalar = parameter->scalar ? term_of_var(terms, parameter->scalar) : NULL;
-        if (scalar && term_is_integer(scalar) && term_list_has(&witness->symbols, scalar))
-            list_push(terms->job, &arguments, scalar);
+        Form *scalar = parameter->scalar ? form_of_var(forms, parameter->scalar) : NULL;
+        if (scalar && form_is_integer(scalar) && form_list_has(&witness->symbols, scalar))
+            list_push(forms->job, &arguments, scalar);
     }
 
-    Text text = text_new(terms->job);
+    Text text = text_new(forms->job);
     if (arguments.count)
         text_printf(&text, " for %s", failure_indices(witness, &arguments));
     if (indices->count)
@@ -152,7 +152,7 @@ static const char *circumstances(const Witness *witness, const Kernel *kernel,
 
 void failure_report(const Witness *witness, const Kernel *kernel, const Failure *failure)
 {
-    Job *job = witness->terms->job;
+    Job *job = witness->forms->job;
     const char *when = circumstances(witness, kernel, &failure->indices);
     if (witness->is_certain) {
         diag_error(job, failure->loc, failure->name, "%s", failure->what);

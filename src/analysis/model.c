@@ -9,61 +9,61 @@
 // Facts only tighten an approximation, so they are dropped when they would cost too much.
 enum { MAX_FACTS = 32, MAX_APPROXIMATE_PIECES = 16 };
 
-static bool is_index(const Term *symbol)
+static bool is_index(const Form *symbol)
 {
-    return term_is(symbol, TERM_VAR) && symbol->indices.count;
+    return form_is(symbol, FORM_VAR) && symbol->indices.count;
 }
 
-static bool is_parameter(const Term *symbol)
+static bool is_parameter(const Form *symbol)
 {
-    return term_is_integer(symbol) && !symbol->indices.count && !symbol->is_data &&
-           (symbol->origin || term_is(symbol, TERM_VAR)) && symbol->head.type.scalar != SCALAR_U64;
+    return form_is_integer(symbol) && !symbol->indices.count && !symbol->is_data &&
+           (symbol->origin || form_is(symbol, FORM_VAR)) && symbol->head.type.scalar != SCALAR_U64;
 }
 
-static TermList unknowns_of(Terms *terms, isl_set *set)
+static FormList unknowns_of(Forms *forms, isl_set *set)
 {
-    TermList symbols = {0}, unknowns = {0};
-    formula_add_symbols(terms, set, &symbols);
+    FormList symbols = {0}, unknowns = {0};
+    formula_add_symbols(forms, set, &symbols);
     list_each (symbol, &symbols)
         if (!is_index(*symbol) && !is_parameter(*symbol))
-            list_push(terms->job, &unknowns, *symbol);
+            list_push(forms->job, &unknowns, *symbol);
     return unknowns;
 }
 
 // Leaves only indices and parameters.
-static isl_set *approximate(Terms *terms, isl_set *set, bool *is_exact)
+static isl_set *approximate(Forms *forms, isl_set *set, bool *is_exact)
 {
-    TermList unknowns = unknowns_of(terms, set);
+    FormList unknowns = unknowns_of(forms, set);
     *is_exact = !unknowns.count;
     if (*is_exact)
         return set;
     for (int i = 0; i < unknowns.count && i < MAX_FACTS; i++) {
-        isl_set *tighter = formula_and(terms, set, formula_facts(terms, unknowns.items[i]));
-        if (formula_piece_count(terms, tighter) <= MAX_APPROXIMATE_PIECES)
+        isl_set *tighter = formula_and(forms, set, formula_facts(forms, unknowns.items[i]));
+        if (formula_piece_count(forms, tighter) <= MAX_APPROXIMATE_PIECES)
             set = tighter;
-        unknowns = unknowns_of(terms, set);
+        unknowns = unknowns_of(forms, set);
     }
-    return formula_exists(terms, set, &unknowns);
+    return formula_exists(forms, set, &unknowns);
 }
 
-static TermList indices_of(Terms *terms, const ModelStatement *statement)
+static FormList indices_of(Forms *forms, const ModelStatement *statement)
 {
-    return site_indices(terms, &(Site){.statement = (ModelStatement *)statement});
+    return site_indices(forms, &(Site){.statement = (ModelStatement *)statement});
 }
 
 // statement[indices]
-static isl_multi_id *tuple_of(Terms *terms, const ModelStatement *statement,
-                              const TermList *indices)
+static isl_multi_id *tuple_of(Forms *forms, const ModelStatement *statement,
+                              const FormList *indices)
 {
-    Pool *pool = terms->pool;
-    const char *name = job_format(terms->job, "S%d", statement->number);
+    Pool *pool = forms->pool;
+    const char *name = job_format(forms->job, "S%d", statement->number);
     isl_space *space =
         isl_space_set_tuple_id(isl_space_set_alloc(pool->ctx, 0, indices->count), isl_dim_set,
                                isl_id_alloc(pool->ctx, name, (void *)statement));
     pool_keep(pool, space);
-    isl_id **ids = job_array(terms->job, isl_id *, (size_t)indices->count);
+    isl_id **ids = job_array(forms->job, isl_id *, (size_t)indices->count);
     for (int i = 0; i < indices->count; i++)
-        ids[i] = formula_id(terms, indices->items[i]);
+        ids[i] = formula_id(forms, indices->items[i]);
 
     isl_id_list *list = isl_id_list_alloc(pool->ctx, indices->count);
     for (int i = 0; i < indices->count; i++)
@@ -71,19 +71,19 @@ static isl_multi_id *tuple_of(Terms *terms, const ModelStatement *statement,
     return pool_keep(pool, isl_multi_id_from_id_list(isl_space_copy(space), list));
 }
 
-static isl_set *instances(Terms *terms, const ModelStatement *statement, isl_set *formula)
+static isl_set *instances(Forms *forms, const ModelStatement *statement, isl_set *formula)
 {
-    TermList indices = indices_of(terms, statement);
-    isl_multi_id *tuple = tuple_of(terms, statement, &indices);
-    return pool_keep(terms->pool,
+    FormList indices = indices_of(forms, statement);
+    isl_multi_id *tuple = tuple_of(forms, statement, &indices);
+    return pool_keep(forms->pool,
                      isl_set_unbind_params(isl_set_copy(formula), isl_multi_id_copy(tuple)));
 }
 
-static isl_map *relation(Terms *terms, const ModelStatement *statement, const TermList *indices,
+static isl_map *relation(Forms *forms, const ModelStatement *statement, const FormList *indices,
                          isl_set *range)
 {
-    isl_multi_id *tuple = tuple_of(terms, statement, indices);
-    return pool_keep(terms->pool, isl_set_unbind_params_insert_domain(isl_set_copy(range),
+    isl_multi_id *tuple = tuple_of(forms, statement, indices);
+    return pool_keep(forms->pool, isl_set_unbind_params_insert_domain(isl_set_copy(range),
                                                                       isl_multi_id_copy(tuple)));
 }
 
@@ -108,21 +108,21 @@ static isl_map *written_order(const Model *model, const ModelStatement *statemen
 
 static void describe_statement(Model *model, const StatementSite *site)
 {
-    Terms *terms = model->sites->terms;
+    Forms *forms = model->sites->forms;
     ModelStatement *statement = site->statement;
-    isl_set *domain = approximate(terms, formula_truth(terms, site->domain), &statement->is_exact);
-    statement->active = statement->domain = instances(terms, statement, domain);
+    isl_set *domain = approximate(forms, formula_truth(forms, site->domain), &statement->is_exact);
+    statement->active = statement->domain = instances(forms, statement, domain);
     if (site->active != site->domain) {
-        isl_set *active = approximate(terms, formula_truth(terms, site->active), &(bool){false});
-        statement->active = instances(terms, statement, formula_and(terms, active, domain));
+        isl_set *active = approximate(forms, formula_truth(forms, site->active), &(bool){false});
+        statement->active = instances(forms, statement, formula_and(forms, active, domain));
     }
     statement->schedule = written_order(model, statement);
-    list_push(terms->job, &model->statements, statement);
+    list_push(forms->job, &model->statements, statement);
 }
 
 static void describe_access(Model *model, Site *site)
 {
-    Terms *terms = model->sites->terms;
+    Forms *forms = model->sites->forms;
     Pool *pool = model->pool;
     ModelStatement *statement = site->statement;
     const Tensor *tensor = site->expr->tensor;
@@ -131,16 +131,16 @@ static void describe_access(Model *model, Site *site)
                  .is_write = site->is_write, .reductions = site->reductions);
 
     isl_set *elements =
-        formula_tuple(terms, formula_truth(terms, site->guard), site->subscripts, tensor->rank);
-    elements = approximate(terms, elements, &access->is_exact);
+        formula_tuple(forms, formula_truth(forms, site->guard), site->subscripts, tensor->rank);
+    elements = approximate(forms, elements, &access->is_exact);
     if (site->lane)
-        elements = formula_exists(terms, elements, &(TermList){.items = &site->lane, .count = 1});
+        elements = formula_exists(forms, elements, &(FormList){.items = &site->lane, .count = 1});
     elements = pool_keep(
         pool, isl_set_set_tuple_id(isl_set_copy(elements),
                                    isl_id_alloc(pool->ctx, tensor->name, (void *)tensor)));
 
-    TermList indices = site_indices(terms, site);
-    access->relation = access->inner_relation = relation(terms, statement, &indices, elements);
+    FormList indices = site_indices(forms, site);
+    access->relation = access->inner_relation = relation(forms, statement, &indices, elements);
     if (site->reductions.count) {
         isl_map *outer =
             isl_map_project_out(isl_map_copy(access->inner_relation), isl_dim_in,
@@ -156,15 +156,15 @@ static void describe_access(Model *model, Site *site)
     site->access = access;
 }
 
-static isl_set *find_context(Terms *terms, const Sites *sites)
+static isl_set *find_context(Forms *forms, const Sites *sites)
 {
-    isl_set *context = formula_truth(terms, sites->assumption);
+    isl_set *context = formula_truth(forms, sites->assumption);
     list_each (parameter, &sites->kernel->parameters) {
-        Term *scalar = parameter->scalar ? term_of_var(terms, parameter->scalar) : NULL;
+        Form *scalar = parameter->scalar ? form_of_var(forms, parameter->scalar) : NULL;
         if (scalar && is_parameter(scalar))
-            context = formula_and(terms, context, formula_facts(terms, scalar));
+            context = formula_and(forms, context, formula_facts(forms, scalar));
     }
-    return approximate(terms, context, &(bool){false});
+    return approximate(forms, context, &(bool){false});
 }
 
 Model *model_new(Job *job, const Kernel *kernel)
@@ -172,7 +172,7 @@ Model *model_new(Job *job, const Kernel *kernel)
     Pool *pool = pool_new(job, kernel->loc);
     Sites *sites = sites_collect(pool, kernel);
     Model *model = job_make(job, Model, .pool = pool, .kernel = kernel, .sites = sites);
-    model->context = find_context(sites->terms, sites);
+    model->context = find_context(sites->forms, sites);
     list_each (site, &sites->statements)
         if (model->schedule_rank < 2 * site->statement->loops.count + 1)
             model->schedule_rank = 2 * site->statement->loops.count + 1;
@@ -232,36 +232,36 @@ Flows model_flows(const Model *model)
 const Expr *model_parameter(const Model *model, isl_id *id)
 {
     Job *job = model->pool->job;
-    const Term *symbol = isl_id_get_user(id);
-    const Expr *expr = term_is(symbol, TERM_VAR) ? expr_var(job, symbol->head.subject)
+    const Form *symbol = isl_id_get_user(id);
+    const Expr *expr = form_is(symbol, FORM_VAR) ? expr_var(job, symbol->head.subject)
                                                  : expr_substitute(job, symbol->origin, &(Map){0});
     return expr_cast(job, SCALAR_INDEX, expr);
 }
 
-static bool is_exact_in(Terms *terms, const ModelStatement *statement, isl_set *formula)
+static bool is_exact_in(Forms *forms, const ModelStatement *statement, isl_set *formula)
 {
-    TermList symbols = {0}, indices = statement ? indices_of(terms, statement) : (TermList){0};
-    formula_add_symbols(terms, formula, &symbols);
+    FormList symbols = {0}, indices = statement ? indices_of(forms, statement) : (FormList){0};
+    formula_add_symbols(forms, formula, &symbols);
     list_each (symbol, &symbols)
-        if (!is_parameter(*symbol) && !term_list_has(&indices, *symbol))
+        if (!is_parameter(*symbol) && !form_list_has(&indices, *symbol))
             return false;
     return true;
 }
 
 isl_pw_aff *model_value(const Model *model, const ModelStatement *statement, const Expr *expr)
 {
-    Terms *terms = model->sites->terms;
-    Term *term = term_of(terms, expr);
-    if (!term_is_integer(term))
+    Forms *forms = model->sites->forms;
+    Form *form = form_of(forms, expr);
+    if (!form_is_integer(form))
         return NULL;
-    isl_set *tuple = formula_tuple(terms, formula_truth(terms, term_truth(terms, true)), &term, 1);
-    if (!is_exact_in(terms, statement, tuple))
+    isl_set *tuple = formula_tuple(forms, formula_truth(forms, form_truth(forms, true)), &form, 1);
+    if (!is_exact_in(forms, statement, tuple))
         return NULL;
     if (!statement)
-        return formula_value(terms, term);
+        return formula_value(forms, form);
 
-    TermList indices = indices_of(terms, statement);
-    isl_map *graph = relation(terms, statement, &indices, tuple);
+    FormList indices = indices_of(forms, statement);
+    isl_map *graph = relation(forms, statement, &indices, tuple);
     isl_pw_multi_aff *function =
         pool_keep(model->pool, isl_pw_multi_aff_from_map(isl_map_copy(graph)));
     return pool_keep(model->pool, isl_pw_multi_aff_get_pw_aff(function, 0));
@@ -269,10 +269,10 @@ isl_pw_aff *model_value(const Model *model, const ModelStatement *statement, con
 
 isl_set *model_condition(const Model *model, const ModelStatement *statement, const Expr *expr)
 {
-    Terms *terms = model->sites->terms;
-    Term *term = term_of(terms, expr);
-    isl_set *truth = term_is_bool(term) ? formula_truth(terms, term) : NULL;
-    if (!truth || !is_exact_in(terms, statement, truth))
+    Forms *forms = model->sites->forms;
+    Form *form = form_of(forms, expr);
+    isl_set *truth = form_is_bool(form) ? formula_truth(forms, form) : NULL;
+    if (!truth || !is_exact_in(forms, statement, truth))
         return NULL;
-    return statement ? instances(terms, statement, truth) : truth;
+    return statement ? instances(forms, statement, truth) : truth;
 }

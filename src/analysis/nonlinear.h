@@ -5,14 +5,14 @@
 
 #include "analysis/formula.h"
 
-bool nonlinear_is_computed(const Term *symbol);
+bool nonlinear_is_computed(const Form *symbol);
 
 // The first symbol whose value at the point is not the one that its arguments give, or NULL.
-Term *nonlinear_find_wrong(Terms *terms, const TermList *symbols, isl_set *point);
+Form *nonlinear_find_wrong(Forms *forms, const FormList *symbols, isl_set *point);
 
 // A formula that excludes the point, and no real values within `piece`. NULL if none is found.
-isl_set *nonlinear_cut(Terms *terms, const TermList *symbols, isl_set *piece, isl_set *point);
+isl_set *nonlinear_cut(Forms *forms, const FormList *symbols, isl_set *piece, isl_set *point);
 
 // Conditions that between them hold for all real values. Under the first, the wrong symbol is right
 // for the arguments that it has at the point. There are none if the numbers there are too large.
-TermList nonlinear_cases(Terms *terms, isl_set *point, Term *wrong);
+FormList nonlinear_cases(Forms *forms, isl_set *point, Form *wrong);

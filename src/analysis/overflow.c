@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "analysis/term.h"
+#include "analysis/form.h"
 
 // Exact for every 64-bit integer, and too wide for a product of two to overflow.
 typedef struct {

@@ -22,19 +22,19 @@ struct Proof {
 };
 
 // A witness that the goal can fail in `where`, or NULL.
-static Witness *refute(Sites *sites, isl_set *where, Term *goal, Term *const *shown, int count)
+static Witness *refute(Sites *sites, isl_set *where, Form *goal, Form *const *shown, int count)
 {
-    Terms *terms = sites->terms;
-    isl_set *failing = formula_and_not(terms, where, formula_truth(terms, goal));
-    return search_witness(terms, failing, &(TermList){.items = (Term **)shown, .count = count});
+    Forms *forms = sites->forms;
+    isl_set *failing = formula_and_not(forms, where, formula_truth(forms, goal));
+    return search_witness(forms, failing, &(FormList){.items = (Form **)shown, .count = count});
 }
 
 static void prove_callable(Sites *sites)
 {
     const Kernel *kernel = sites->kernel;
-    if (!formula_is_empty(sites->terms, formula_truth(sites->terms, sites->assumption)))
+    if (!formula_is_empty(sites->forms, formula_truth(sites->forms, sites->assumption)))
         return;
-    Job *job = sites->terms->job;
+    Job *job = sites->forms->job;
     diag_error(job,
                kernel->requirements.count ? list_last(&kernel->requirements)->loc : kernel->loc,
                "impossible-requirement", "no sizes meet the requirements of '%s'", kernel->name);
@@ -44,13 +44,13 @@ static void prove_callable(Sites *sites)
 
 static void prove_shape(Sites *sites, const Tensor *output)
 {
-    Terms *terms = sites->terms;
-    Job *job = terms->job;
+    Forms *forms = sites->forms;
+    Job *job = forms->job;
     for (int i = 0; i < output->rank; i++) {
-        Term *extent = term_of(terms, output->shape[i]);
+        Form *extent = form_of(forms, output->shape[i]);
         const Witness *witness =
-            refute(sites, formula_truth(terms, sites->assumption),
-                   term_at_most(terms, term_number(terms, 0), extent), NULL, 0);
+            refute(sites, formula_truth(forms, sites->assumption),
+                   form_at_most(forms, form_number(forms, 0), extent), NULL, 0);
         if (!witness)
             continue;
         failure_report(
@@ -70,10 +70,10 @@ static void prove_shape(Sites *sites, const Tensor *output)
 static _Noreturn void report_stray(Sites *sites, const Witness *witness, const Site *site,
                                    Failure failure)
 {
-    Job *job = sites->terms->job;
+    Job *job = sites->forms->job;
     failure.loc = site->expr->loc;
     failure.name = "out-of-bounds";
-    failure.indices = site_indices(sites->terms, site);
+    failure.indices = site_indices(sites->forms, site);
     failure_report(witness, sites->kernel, &failure);
     if (failure_has_wrap(witness))
         diag_help(job, "integer data wraps: convert it to a wider type before the arithmetic, or "
@@ -90,20 +90,20 @@ static _Noreturn void report_stray(Sites *sites, const Witness *witness, const S
 
 static void prove_in_bounds(Sites *sites, const Site *site)
 {
-    Terms *terms = sites->terms;
+    Forms *forms = sites->forms;
     const Tensor *tensor = site->expr->tensor;
     const Witness *witness = refute(sites, sites_reached(sites, site),
-                                    term_in_shape(terms, tensor, site->subscripts), NULL, 0);
+                                    form_in_shape(forms, tensor, site->subscripts), NULL, 0);
     if (!witness)
         return;
-    Term *shape[MAX_RANK];
+    Form *shape[MAX_RANK];
     for (int i = 0; i < tensor->rank; i++)
-        shape[i] = term_of(terms, tensor->shape[i]);
+        shape[i] = form_of(forms, tensor->shape[i]);
     report_stray(
         sites, witness, site,
         (Failure){
-            .goal = job_format(terms->job, "this subscript of '%s' is in bounds", tensor->name),
-            .what = job_format(terms->job, "%s%s is outside the shape %s", tensor->name,
+            .goal = job_format(forms->job, "this subscript of '%s' is in bounds", tensor->name),
+            .what = job_format(forms->job, "%s%s is outside the shape %s", tensor->name,
                                failure_tuple(witness, site->subscripts, tensor->rank),
                                failure_tuple(witness, shape, tensor->rank)),
         });
@@ -111,40 +111,40 @@ static void prove_in_bounds(Sites *sites, const Site *site)
 
 static void prove_lane(Sites *sites, const Site *site)
 {
-    Terms *terms = sites->terms;
+    Forms *forms = sites->forms;
     Type vector = site->expr->args.items[0]->type;
-    Term *lane = term_of(terms, site->expr->args.items[1]);
-    Term *goal = term_within(terms, term_number(terms, 0), lane, term_number(terms, vector.lanes));
+    Form *lane = form_of(forms, site->expr->args.items[1]);
+    Form *goal = form_within(forms, form_number(forms, 0), lane, form_number(forms, vector.lanes));
     const Witness *witness = refute(sites, sites_reached(sites, site), goal, NULL, 0);
     if (witness)
         report_stray(sites, witness, site,
                      (Failure){
                          .goal = "this lane exists",
-                         .what = job_format(terms->job, "%s has no lane %s", type_name(vector).text,
+                         .what = job_format(forms->job, "%s has no lane %s", type_name(vector).text,
                                             failure_value(witness, lane)),
                      });
 }
 
 static const Witness *find_overflow(Sites *sites, const Site *site, int bits)
 {
-    Terms *terms = sites->terms;
+    Forms *forms = sites->forms;
     isl_set *where = sites_reached(sites, site);
     list_each (size, &sites->kernel->sizes)
         where = formula_assume(
-            terms, where,
-            term_less(terms, term_of_var(terms, *size), term_number(terms, (Wide)1 << bits)));
-    Term *result = term_of(terms, site->expr);
+            forms, where,
+            form_less(forms, form_of_var(forms, *size), form_number(forms, (Wide)1 << bits)));
+    Form *result = form_of(forms, site->expr);
     Wide limit = (Wide)1 << INDEX_BITS;
-    if (site->expr->kind == EXPR_REDUCE) // its term is known only to have 64 bits
+    if (site->expr->kind == EXPR_REDUCE) // its form is known only to have 64 bits
         limit = 0;
-    Term *goal =
-        term_within(terms, term_number(terms, -limit), result, term_number(terms, limit + 1));
+    Form *goal =
+        form_within(forms, form_number(forms, -limit), result, form_number(forms, limit + 1));
     return refute(sites, where, goal, NULL, 0);
 }
 
 static void prove_guarded(Sites *sites, const Site *site, Proof *proof)
 {
-    Job *job = sites->terms->job;
+    Job *job = sites->forms->job;
     const Witness *witness = NULL;
     for (const int *bits = map_get(&proof->guarded, site->expr);
          bits < size_bits + COUNT_OF(size_bits); bits++) {
@@ -159,7 +159,7 @@ static void prove_guarded(Sites *sites, const Site *site, Proof *proof)
                        .name = "index-overflow",
                        .goal = "this index arithmetic does not overflow",
                        .what = job_format(job, "this index arithmetic passes 2^%d", INDEX_BITS),
-                       .indices = site_indices(sites->terms, site),
+                       .indices = site_indices(sites->forms, site),
                    });
     diag_help(
         job,

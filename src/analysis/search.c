@@ -12,15 +12,15 @@
 enum {
     MAX_SYMBOLS = 96,
     MAX_LEMMAS = 512,
-    MAX_COMPARED_TERMS = 4096,
+    MAX_COMPARED_FORMS = 4096,
     MAX_CUTS_ON_PATH = 10,
     MAX_SPLITS_ON_PATH = 16,
     MAX_SPLITS = 256,
 };
 
 typedef struct {
-    Terms *terms;
-    TermList symbols;
+    Forms *forms;
+    FormList symbols;
     LIST(isl_set *) lemmas; // the facts of the symbols, then what equal arguments imply
     int fact_count;
     int split_count;
@@ -35,30 +35,30 @@ typedef struct {
 } Path;
 
 typedef struct {
-    Term *a, *b;
+    Form *a, *b;
 } Pair;
 
-// A condition under which two terms with one head have equal arguments, or NULL if none is known.
-static Term *agreement(Terms *terms, Term *a, Term *b)
+// A condition under which two forms with one head have equal arguments, or NULL if none is known.
+static Form *agreement(Forms *forms, Form *a, Form *b)
 {
-    Term *all = term_truth(terms, true);
+    Form *all = form_truth(forms, true);
     LIST(Pair) pending = {0};
     Map seen = {0};
-    list_push(terms->job, &pending, (Pair){a, b});
+    list_push(forms->job, &pending, (Pair){a, b});
     for (int next = 0; next < pending.count; next++) {
         Pair parents = pending.items[next];
         for (int i = 0; i < parents.a->head.arg_count; i++) {
             Pair pair = {parents.a->args[i], parents.b->args[i]};
             if (pair.a == pair.b || map_get_bytes(&seen, &pair, sizeof pair))
                 continue;
-            map_put_bytes(terms->job, &seen, &pair, sizeof pair, pair.a);
-            if (term_is(pair.a, TERM_CONSTANT) && term_is(pair.b, TERM_CONSTANT))
+            map_put_bytes(forms->job, &seen, &pair, sizeof pair, pair.a);
+            if (form_is(pair.a, FORM_CONSTANT) && form_is(pair.b, FORM_CONSTANT))
                 return NULL;
-            if ((term_is_integer(pair.a) && term_is_integer(pair.b)) ||
-                (term_is_bool(pair.a) && term_is_bool(pair.b)))
-                all = term_and(terms, all, term_equal(terms, pair.a, pair.b));
-            else if (term_same_head(pair.a, pair.b) && pending.count < MAX_COMPARED_TERMS)
-                list_push(terms->job, &pending, pair);
+            if ((form_is_integer(pair.a) && form_is_integer(pair.b)) ||
+                (form_is_bool(pair.a) && form_is_bool(pair.b)))
+                all = form_and(forms, all, form_equal(forms, pair.a, pair.b));
+            else if (form_same_head(pair.a, pair.b) && pending.count < MAX_COMPARED_FORMS)
+                list_push(forms->job, &pending, pair);
             else
                 return NULL;
         }
@@ -67,99 +67,99 @@ static Term *agreement(Terms *terms, Term *a, Term *b)
 }
 
 // A product needs no such lemma, and a symbol that merely abbreviates has its definition.
-static bool is_function(const Term *symbol)
+static bool is_function(const Form *symbol)
 {
-    return !term_is(symbol, TERM_PRODUCT) && !formula_is_quasi_affine(symbol);
+    return !form_is(symbol, FORM_PRODUCT) && !formula_is_quasi_affine(symbol);
 }
 
-static void add_symbols_of(Search *s, Term *term)
+static void add_symbols_of(Search *s, Form *form)
 {
-    isl_set *anywhere = formula_truth(s->terms, term_truth(s->terms, true));
-    isl_set *set = term_is_bool(term) ? formula_truth(s->terms, term)
-                                      : formula_tuple(s->terms, anywhere, &term, 1);
-    formula_add_symbols(s->terms, set, &s->symbols);
+    isl_set *anywhere = formula_truth(s->forms, form_truth(s->forms, true));
+    isl_set *set = form_is_bool(form) ? formula_truth(s->forms, form)
+                                      : formula_tuple(s->forms, anywhere, &form, 1);
+    formula_add_symbols(s->forms, set, &s->symbols);
 }
 
-static void add_operands(Search *s, Term *symbol)
+static void add_operands(Search *s, Form *symbol)
 {
     for (int i = 0; nonlinear_is_computed(symbol) && i < symbol->head.arg_count; i++) {
         add_symbols_of(s, symbol->args[i]);
-        if (term_is(symbol, TERM_PRODUCT))
-            add_symbols_of(s, term_cofactor(s->terms, symbol, symbol->args[i]));
+        if (form_is(symbol, FORM_PRODUCT))
+            add_symbols_of(s, form_cofactor(s->forms, symbol, symbol->args[i]));
     }
 }
 
 static int by_serial(const void *a, const void *b)
 {
-    return (*(Term *const *)a)->serial - (*(Term *const *)b)->serial;
+    return (*(Form *const *)a)->serial - (*(Form *const *)b)->serial;
 }
 
 // Finds every symbol that bears on those listed so far, with what is known of them.
 static void gather_lemmas(Search *s)
 {
-    Terms *terms = s->terms;
+    Forms *forms = s->forms;
     LIST(isl_set *) congruences = {0};
     s->is_complete = true;
     for (int i = 0; i < s->symbols.count && i < MAX_SYMBOLS; i++) {
-        Term *symbol = s->symbols.items[i];
-        isl_set *facts = formula_facts(terms, symbol);
-        if (!pool_test(terms->pool, isl_set_plain_is_universe(facts)))
-            list_push(terms->job, &s->lemmas, facts);
-        formula_add_symbols(terms, facts, &s->symbols);
+        Form *symbol = s->symbols.items[i];
+        isl_set *facts = formula_facts(forms, symbol);
+        if (!pool_test(forms->pool, isl_set_plain_is_universe(facts)))
+            list_push(forms->job, &s->lemmas, facts);
+        formula_add_symbols(forms, facts, &s->symbols);
         add_operands(s, symbol);
 
         for (int j = 0; j < i && is_function(symbol); j++) {
-            Term *other = s->symbols.items[j];
+            Form *other = s->symbols.items[j];
             s->is_complete &= congruences.count < MAX_LEMMAS;
-            Term *agree = s->is_complete && term_same_head(symbol, other)
-                              ? agreement(terms, symbol, other)
+            Form *agree = s->is_complete && form_same_head(symbol, other)
+                              ? agreement(forms, symbol, other)
                               : NULL;
             if (!agree)
                 continue;
-            Term *lemma = term_implies(terms, agree, term_equal(terms, symbol, other));
-            list_push(terms->job, &congruences, formula_truth(terms, lemma));
-            formula_add_symbols(terms, list_last(&congruences), &s->symbols);
+            Form *lemma = form_implies(forms, agree, form_equal(forms, symbol, other));
+            list_push(forms->job, &congruences, formula_truth(forms, lemma));
+            formula_add_symbols(forms, list_last(&congruences), &s->symbols);
         }
     }
     s->is_complete &= s->symbols.count <= MAX_SYMBOLS;
     s->fact_count = s->lemmas.count;
     list_each (lemma, &congruences)
-        list_push(terms->job, &s->lemmas, *lemma);
+        list_push(forms->job, &s->lemmas, *lemma);
     if (s->symbols.count)
-        qsort(s->symbols.items, (size_t)s->symbols.count, sizeof(Term *), by_serial);
+        qsort(s->symbols.items, (size_t)s->symbols.count, sizeof(Form *), by_serial);
 }
 
 // Brings each symbol in turn as near to zero as it can be, from above if possible. Sizes come
 // first.
 static isl_set *shrink(Search *s, isl_set *piece)
 {
-    Terms *terms = s->terms;
+    Forms *forms = s->forms;
     for (int i = 0; i < s->symbols.count && i < MAX_SYMBOLS; i++) {
-        Term *symbol = s->symbols.items[i];
+        Form *symbol = s->symbols.items[i];
         isl_set *above =
-            formula_assume(terms, piece, term_less(terms, term_number(terms, -1), symbol));
+            formula_assume(forms, piece, form_less(forms, form_number(forms, -1), symbol));
         Wide value;
-        if (formula_bound(terms, above, symbol, BOUND_LOW, &value) ||
-            formula_bound(terms, piece, symbol, BOUND_HIGH, &value))
-            piece = formula_assume(terms, piece,
-                                   term_make(terms, TERM_EQUAL, symbol, term_number(terms, value)));
+        if (formula_bound(forms, above, symbol, BOUND_LOW, &value) ||
+            formula_bound(forms, piece, symbol, BOUND_HIGH, &value))
+            piece = formula_assume(forms, piece,
+                                   form_make(forms, FORM_EQUAL, symbol, form_number(forms, value)));
     }
     return piece;
 }
 
 static isl_set *sample(Search *s, isl_set *piece)
 {
-    return pool_keep(s->terms->pool, isl_set_from_basic_set(isl_set_sample(isl_set_copy(piece))));
+    return pool_keep(s->forms->pool, isl_set_from_basic_set(isl_set_sample(isl_set_copy(piece))));
 }
 
 // Whether a caller can give it any value that its facts allow.
-static bool is_free(const Term *term)
+static bool is_free(const Form *form)
 {
-    if (term_is(term, TERM_RANK))
-        return is_free(term->args[0]) && !term_is(term->args[0], TERM_OPAQUE);
-    if (term_is(term, TERM_READ))
-        return ((const Tensor *)term->head.subject)->role == TENSOR_INPUT;
-    return !term_is(term, TERM_OPAQUE);
+    if (form_is(form, FORM_RANK))
+        return is_free(form->args[0]) && !form_is(form->args[0], FORM_OPAQUE);
+    if (form_is(form, FORM_READ))
+        return ((const Tensor *)form->head.subject)->role == TENSOR_INPUT;
+    return !form_is(form, FORM_OPAQUE);
 }
 
 static void note_witness(Search *s, isl_set *point, bool is_consistent)
@@ -168,37 +168,37 @@ static void note_witness(Search *s, isl_set *point, bool is_consistent)
     list_each (symbol, &s->symbols)
         is_certain &= is_free(*symbol);
     if (!s->witness || is_certain || !s->witness->is_certain)
-        s->witness = job_make(s->terms->job, Witness, s->terms, point, s->symbols, is_certain);
+        s->witness = job_make(s->forms->job, Witness, s->forms, point, s->symbols, is_certain);
 }
 
 static bool refutes(Search *s, isl_set *formula, Path path);
 
-static bool refutes_by_cases(Search *s, isl_set *piece, isl_set *point, Term *wrong, Path path)
+static bool refutes_by_cases(Search *s, isl_set *piece, isl_set *point, Form *wrong, Path path)
 {
-    TermList cases = nonlinear_cases(s->terms, point, wrong);
-    path.split_count += !term_is(wrong, TERM_POWER); // there are few powers that fit
+    FormList cases = nonlinear_cases(s->forms, point, wrong);
+    path.split_count += !form_is(wrong, FORM_POWER); // there are few powers that fit
     path.cut_count = 0;
     if (!cases.count || path.split_count > MAX_SPLITS_ON_PATH || ++s->split_count > MAX_SPLITS) {
         note_witness(s, point, false);
         return false;
     }
     list_each (condition, &cases)
-        if (!refutes(s, formula_assume(s->terms, piece, *condition), path))
+        if (!refutes(s, formula_assume(s->forms, piece, *condition), path))
             return false;
     return true;
 }
 
 static bool refutes_piece(Search *s, isl_set *piece, Path path)
 {
-    Terms *terms = s->terms;
-    if (formula_is_empty(terms, piece))
+    Forms *forms = s->forms;
+    if (formula_is_empty(forms, piece))
         return true;
     isl_set *point = sample(s, path.wants_small ? shrink(s, piece) : piece);
     for (int i = path.fact_count; i < s->lemmas.count; i++)
-        if (formula_is_empty(terms, formula_and(terms, point, s->lemmas.items[i])))
-            return refutes(s, formula_and(terms, piece, s->lemmas.items[i]), path);
+        if (formula_is_empty(forms, formula_and(forms, point, s->lemmas.items[i])))
+            return refutes(s, formula_and(forms, piece, s->lemmas.items[i]), path);
 
-    Term *wrong = nonlinear_find_wrong(terms, &s->symbols, point);
+    Form *wrong = nonlinear_find_wrong(forms, &s->symbols, point);
     if (!wrong) {
         note_witness(s, point, true);
         if (!path.wants_small)
@@ -209,13 +209,13 @@ static bool refutes_piece(Search *s, isl_set *piece, Path path)
     // A cut is drawn from the constraints of the piece, so it needs all the facts among them.
     if (path.fact_count < s->fact_count) {
         isl_set *facts = s->lemmas.items[path.fact_count++];
-        return refutes(s, formula_and(terms, piece, facts), path);
+        return refutes(s, formula_and(forms, piece, facts), path);
     }
     isl_set *cut = path.cut_count++ < MAX_CUTS_ON_PATH
-                       ? nonlinear_cut(terms, &s->symbols, piece, point)
+                       ? nonlinear_cut(forms, &s->symbols, piece, point)
                        : NULL;
     if (cut)
-        return refutes(s, formula_and(terms, piece, cut), path);
+        return refutes(s, formula_and(forms, piece, cut), path);
     if (path.wants_small)
         return refutes_by_cases(s, piece, point, wrong, path);
     path.wants_small = true;
@@ -224,7 +224,7 @@ static bool refutes_piece(Search *s, isl_set *piece, Path path)
 
 static bool refutes(Search *s, isl_set *formula, Path path)
 {
-    Pool *pool = s->terms->pool;
+    Pool *pool = s->forms->pool;
     isl_basic_set_list *pieces = pool_keep(pool, isl_set_get_basic_set_list(formula));
     for (int i = 0; i < pool_size(pool, isl_basic_set_list_size(pieces)); i++) {
         isl_set *piece =
@@ -235,21 +235,21 @@ static bool refutes(Search *s, isl_set *formula, Path path)
     return true;
 }
 
-Witness *search_witness(Terms *terms, isl_set *formula, const TermList *shown)
+Witness *search_witness(Forms *forms, isl_set *formula, const FormList *shown)
 {
-    if (formula_is_empty(terms, formula))
+    if (formula_is_empty(forms, formula))
         return NULL;
-    Search s = {.terms = terms};
-    formula_add_symbols(terms, formula, &s.symbols);
-    list_each (term, shown)
-        add_symbols_of(&s, *term);
+    Search s = {.forms = forms};
+    formula_add_symbols(forms, formula, &s.symbols);
+    list_each (form, shown)
+        add_symbols_of(&s, *form);
     gather_lemmas(&s);
 
     // Each point must give every symbol a value.
     list_each (symbol, &s.symbols) {
-        isl_pw_aff *value = formula_value(terms, *symbol);
-        isl_set *anywhere = pool_keep(terms->pool, isl_pw_aff_domain(isl_pw_aff_copy(value)));
-        formula = formula_and(terms, formula, anywhere);
+        isl_pw_aff *value = formula_value(forms, *symbol);
+        isl_set *anywhere = pool_keep(forms->pool, isl_pw_aff_domain(isl_pw_aff_copy(value)));
+        formula = formula_and(forms, formula, anywhere);
     }
     return refutes(&s, formula, (Path){0}) ? NULL : s.witness;
 }

@@ -5,12 +5,12 @@
 #include "analysis/formula.h"
 
 typedef struct {
-    Terms *terms;
+    Forms *forms;
     isl_set *point; // a small value for each symbol
-    TermList symbols;
+    FormList symbols;
     // Some call really gives these values. Otherwise they only satisfy all that is known.
     bool is_certain;
 } Witness;
 
-// NULL if the formula never holds. A witness also has values for the terms in `shown`.
-Witness *search_witness(Terms *terms, isl_set *formula, const TermList *shown);
+// NULL if the formula never holds. A witness also has values for the forms in `shown`.
+Witness *search_witness(Forms *forms, isl_set *formula, const FormList *shown);

@@ -10,22 +10,22 @@ enum {
 };
 
 typedef struct {
-    Term *guard;
+    Form *guard;
     Loops loops;
 } Scope;
 
 typedef struct {
     Job *job;
-    Terms *terms;
+    Forms *forms;
     Sites *sites;
     ModelStatement *statement;
     Map visited;
     int visit_count;
 } Walker;
 
-static Scope assuming(Walker *w, Scope scope, Term *condition)
+static Scope assuming(Walker *w, Scope scope, Form *condition)
 {
-    scope.guard = term_and(w->terms, scope.guard, condition);
+    scope.guard = form_and(w->forms, scope.guard, condition);
     return scope;
 }
 
@@ -33,9 +33,9 @@ static Scope inside(Walker *w, Scope scope, const Loop *loop)
 {
     scope.loops.capacity = scope.loops.count; // the outer scope keeps its list
     list_push(w->job, &scope.loops, *loop);
-    Term *begin = term_of(w->terms, loop->begin), *end = term_of(w->terms, loop->end);
+    Form *begin = form_of(w->forms, loop->begin), *end = form_of(w->forms, loop->end);
     return assuming(w, scope,
-                    term_within(w->terms, begin, term_of_var(w->terms, loop->index), end));
+                    form_within(w->forms, begin, form_of_var(w->forms, loop->index), end));
 }
 
 static Site *add_site(Walker *w, const Expr *expr, Scope scope)
@@ -48,16 +48,16 @@ static Site *add_site(Walker *w, const Expr *expr, Scope scope)
 
 static Site *add_access(Walker *w, const Expr *expr, Scope scope)
 {
-    Terms *terms = w->terms;
+    Forms *forms = w->forms;
     Site *site = add_site(w, expr, scope);
     for (int i = 0; i < expr->args.count; i++)
-        site->subscripts[i] = term_of(terms, expr->args.items[i]);
+        site->subscripts[i] = form_of(forms, expr->args.items[i]);
     if (expr->is_view) {
-        Term **along = &site->subscripts[expr->view_dimension];
-        site->lane = term_new_index(terms, "lane");
-        *along = term_add(terms, *along, site->lane);
-        Term *first = term_number(terms, 0), *end = term_number(terms, expr->type.lanes);
-        site->guard = term_and(terms, site->guard, term_within(terms, first, site->lane, end));
+        Form **along = &site->subscripts[expr->view_dimension];
+        site->lane = form_new_index(forms, "lane");
+        *along = form_add(forms, *along, site->lane);
+        Form *first = form_number(forms, 0), *end = form_number(forms, expr->type.lanes);
+        site->guard = form_and(forms, site->guard, form_within(forms, first, site->lane, end));
     }
     return site;
 }
@@ -68,7 +68,7 @@ static bool is_first_visit(Walker *w, const Expr *expr, Scope scope)
     if (map_get_bytes(&w->visited, key, sizeof key))
         return false;
     if (++w->visit_count > MAX_VISITS)
-        pool_give_up(w->terms->pool);
+        pool_give_up(w->forms->pool);
     map_put_bytes(w->job, &w->visited, key, sizeof key, expr);
     return true;
 }
@@ -80,9 +80,9 @@ static void walk_expr(Walker *w, const Expr *expr, Scope scope)
     const Expr *const *args = expr->args.items;
     if (expr->kind == EXPR_SELECT && args[0]->type.lanes == 1) {
         walk_expr(w, args[0], scope);
-        Term *condition = term_of(w->terms, args[0]);
+        Form *condition = form_of(w->forms, args[0]);
         walk_expr(w, args[1], assuming(w, scope, condition));
-        walk_expr(w, args[2], assuming(w, scope, term_not(w->terms, condition)));
+        walk_expr(w, args[2], assuming(w, scope, form_not(w->forms, condition)));
         return;
     }
 
@@ -100,11 +100,11 @@ static void walk_expr(Walker *w, const Expr *expr, Scope scope)
 }
 
 // Returns where the equation holds.
-static Term *walk_equation(Walker *w, const Stmt *stmt, Scope scope)
+static Form *walk_equation(Walker *w, const Stmt *stmt, Scope scope)
 {
     if (stmt->condition) {
         walk_expr(w, stmt->condition, scope);
-        scope = assuming(w, scope, term_of(w->terms, stmt->condition));
+        scope = assuming(w, scope, form_of(w->forms, stmt->condition));
     }
     list_each (subscript, &stmt->target->args)
         walk_expr(w, *subscript, scope);
@@ -144,7 +144,7 @@ static void walk_body(Walker *w, const Stmts *body, Scope scope, const int *oute
             break;
         case STMT_LET:
             walk_expr(w, stmt->var->value, own);
-            term_of_var(w->terms, stmt->var); // now, so that a chain of lets is never descended
+            form_of_var(w->forms, stmt->var); // now, so that a chain of lets is never descended
             break;
         case STMT_EQUATION:
             list_last(&w->sites->statements).active = walk_equation(w, stmt, own);
@@ -153,39 +153,39 @@ static void walk_body(Walker *w, const Stmts *body, Scope scope, const int *oute
     }
 }
 
-static bool is_bare_scalar(const Term *extent)
+static bool is_bare_scalar(const Form *extent)
 {
-    return term_is(extent, TERM_VAR);
+    return form_is(extent, FORM_VAR);
 }
 
 // The facts about single sizes and scalars are not repeated here.
-static Term *find_assumption(Terms *terms, const Kernel *kernel)
+static Form *find_assumption(Forms *forms, const Kernel *kernel)
 {
-    Term *all = term_truth(terms, true), *zero = term_number(terms, 0);
+    Form *all = form_truth(forms, true), *zero = form_number(forms, 0);
     list_each (size, &kernel->sizes)
-        all = term_and(terms, all, term_at_most(terms, zero, term_of_var(terms, *size)));
+        all = form_and(forms, all, form_at_most(forms, zero, form_of_var(forms, *size)));
     list_each (parameter, &kernel->parameters) {
         const Tensor *tensor = parameter->tensor;
         for (int i = 0; tensor && i < tensor->rank; i++) {
-            Term *extent = term_of(terms, tensor->shape[i]);
+            Form *extent = form_of(forms, tensor->shape[i]);
             bool is_size =
                 is_bare_scalar(extent) && ((const Var *)extent->head.subject)->kind == VAR_SIZE;
             if (!is_size && (tensor->role == TENSOR_INPUT || is_bare_scalar(extent)))
-                all = term_and(terms, all, term_at_most(terms, zero, extent));
+                all = form_and(forms, all, form_at_most(forms, zero, extent));
         }
     }
     list_each (requirement, &kernel->requirements)
-        all = term_and(terms, all, term_of(terms, *requirement));
+        all = form_and(forms, all, form_of(forms, *requirement));
     return all;
 }
 
 Sites *sites_collect(Pool *pool, const Kernel *kernel)
 {
-    Terms *terms = terms_new(pool);
-    Sites *sites = job_make(pool->job, Sites, .terms = terms, .kernel = kernel);
-    sites->assumption = find_assumption(terms, kernel);
-    Walker walker = {.job = pool->job, .terms = terms, .sites = sites};
-    walk_body(&walker, &kernel->body, (Scope){.guard = term_truth(terms, true)}, NULL);
+    Forms *forms = forms_new(pool);
+    Sites *sites = job_make(pool->job, Sites, .forms = forms, .kernel = kernel);
+    sites->assumption = find_assumption(forms, kernel);
+    Walker walker = {.job = pool->job, .forms = forms, .sites = sites};
+    walk_body(&walker, &kernel->body, (Scope){.guard = form_truth(forms, true)}, NULL);
     return sites;
 }
 
@@ -198,25 +198,25 @@ const SiteList *sites_writing(const Sites *sites, const Tensor *tensor)
 
 isl_set *sites_reached(Sites *sites, const Site *site)
 {
-    return formula_truth(sites->terms, term_and(sites->terms, sites->assumption, site->guard));
+    return formula_truth(sites->forms, form_and(sites->forms, sites->assumption, site->guard));
 }
 
-static const Bounds *box_of(Terms *terms, Site *site)
+static const Bounds *box_of(Forms *forms, Site *site)
 {
     if (site->box)
         return site->box;
     int rank = site->expr->tensor->rank;
-    Bounds *box = job_array(terms->job, Bounds, (size_t)rank);
-    isl_set *guard = formula_truth(terms, site->guard);
+    Bounds *box = job_array(forms->job, Bounds, (size_t)rank);
+    isl_set *guard = formula_truth(forms, site->guard);
     for (int i = 0; i < rank; i++) {
-        Term *subscript = site->subscripts[i];
+        Form *subscript = site->subscripts[i];
         box[i] = (Bounds){-((Wide)1 << 100), (Wide)1 << 100};
-        if (term_is(subscript, TERM_CONSTANT)) {
+        if (form_is(subscript, FORM_CONSTANT)) {
             box[i].low = box[i].high = subscript->head.number;
             continue;
         }
-        formula_bound(terms, guard, subscript, BOUND_LOW, &box[i].low);
-        formula_bound(terms, guard, subscript, BOUND_HIGH, &box[i].high);
+        formula_bound(forms, guard, subscript, BOUND_LOW, &box[i].low);
+        formula_bound(forms, guard, subscript, BOUND_HIGH, &box[i].high);
     }
     return site->box = box;
 }
@@ -226,19 +226,19 @@ bool sites_may_overlap(Sites *sites, Site *a, Site *b)
     const Tensor *tensor = a->expr->tensor;
     if (sites_writing(sites, tensor)->count <= FEW_WRITES)
         return true;
-    const Bounds *first = box_of(sites->terms, a), *second = box_of(sites->terms, b);
+    const Bounds *first = box_of(sites->forms, a), *second = box_of(sites->forms, b);
     for (int i = 0; i < tensor->rank; i++)
         if (first[i].high < second[i].low || second[i].high < first[i].low)
             return false;
     return true;
 }
 
-TermList site_indices(Terms *terms, const Site *site)
+FormList site_indices(Forms *forms, const Site *site)
 {
-    TermList indices = {0};
+    FormList indices = {0};
     list_each (loop, &site->statement->loops)
-        list_push(terms->job, &indices, term_of_var(terms, loop->index));
+        list_push(forms->job, &indices, form_of_var(forms, loop->index));
     list_each (loop, &site->reductions)
-        list_push(terms->job, &indices, term_of_var(terms, loop->index));
+        list_push(forms->job, &indices, form_of_var(forms, loop->index));
     return indices;
 }

@@ -14,11 +14,11 @@ typedef struct {
     const Expr *expr; // an access, a choice of lane, or index arithmetic
     ModelStatement *statement;
     Loops reductions;
-    Term *guard; // the loops' bounds, and the conditions on the way here
+    Form *guard; // the loops' bounds, and the conditions on the way here
     // For an access:
     bool is_write;
-    Term *subscripts[MAX_RANK];
-    Term *lane;  // an index over a view's lanes, bounded in `guard` and added to its subscript
+    Form *subscripts[MAX_RANK];
+    Form *lane;  // an index over a view's lanes, bounded in `guard` and added to its subscript
     Bounds *box; // constant bounds on each subscript, once they are needed
     const ModelAccess *access; // once the model has been built
 } Site;
@@ -27,13 +27,13 @@ typedef LIST(Site *) SiteList;
 
 typedef struct {
     ModelStatement *statement;
-    Term *domain, *active;
+    Form *domain, *active;
 } StatementSite;
 
 typedef struct Sites {
-    Terms *terms;
+    Forms *forms;
     const Kernel *kernel;
-    Term *assumption; // what a call checks of its sizes and scalars
+    Form *assumption; // what a call checks of its sizes and scalars
     LIST(StatementSite) statements;
     SiteList all; // in the order of evaluation
     Map writes;   // each Tensor to a SiteList
@@ -52,4 +52,4 @@ isl_set *sites_reached(Sites *sites, const Site *site);
 bool sites_may_overlap(Sites *sites, Site *a, Site *b);
 
 // The indices of the loops and reductions around a site, outermost first.
-TermList site_indices(Terms *terms, const Site *site);
+FormList site_indices(Forms *forms, const Site *site);
