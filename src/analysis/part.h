@@ -31,7 +31,9 @@ typedef struct {
 } Contraction;
 
 // A kernel in its own right, over the sizes and scalars of the whole. What one part hands to
-// another is a tensor with a shape: one of the kernel's outputs, or an intermediate.
+// another is a tensor with a shape: one of the kernel's outputs, or an intermediate. Either has
+// TENSOR_OUTPUT for its role, also in a part that only reads it. A part's parameters are all of
+// the whole's inputs, then what it reads of earlier parts, then what it defines.
 typedef struct {
     const Kernel *kernel;
     const Contraction *contraction; // NULL if the part is not one

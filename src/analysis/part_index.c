@@ -1,0 +1,248 @@
+// Index expressions as sums of multiples of terms, and conditions as conjunctions.
+
+#include "analysis/part_index.h"
+
+// Factors wrap, which is harmless: the expressions themselves never overflow.
+typedef struct {
+    const Expr *atom;
+    uint64_t factor;
+} Term;
+
+typedef struct {
+    LIST(Term) terms;
+    uint64_t constant;
+} Linear;
+
+const Var *index_new(Job *job, const char *name, Loc loc)
+{
+    return job_make(job, Var, .kind = VAR_INDEX, .name = name, .loc = loc, .type = TYPE(INDEX));
+}
+
+static bool is_linear_node(const Expr *expr)
+{
+    int64_t number;
+    if (expr->kind != EXPR_OP || !type_equal(expr->type, TYPE(INDEX)))
+        return false;
+    if (expr->op == OP_MUL)
+        return expr_match_int(expr->args.items[0], &number) ||
+               expr_match_int(expr->args.items[1], &number);
+    return expr->op == OP_ADD || expr->op == OP_SUB || expr->op == OP_NEG;
+}
+
+static void add_atom(Job *job, Linear *sum, const Expr *atom, uint64_t factor)
+{
+    int64_t number;
+    if (expr_match_int(atom, &number)) {
+        sum->constant += factor * (uint64_t)number;
+        return;
+    }
+    list_each (term, &sum->terms) {
+        if (expr_equal(term->atom, atom)) {
+            term->factor += factor;
+            return;
+        }
+    }
+    list_push(job, &sum->terms, (Term){atom, factor});
+}
+
+static void add_multiple(Job *job, Linear *sum, const Expr *expr, uint64_t factor)
+{
+    if (!is_linear_node(expr)) {
+        add_atom(job, sum, index_simplify(job, expr), factor);
+        return;
+    }
+    const Expr *a = expr->args.items[0], *b = list_last(&expr->args);
+    int64_t number = 0;
+    if (expr->op == OP_MUL) {
+        const Expr *other = expr_match_int(a, &number) ? b : a;
+        expr_match_int(other == b ? a : b, &number);
+        add_multiple(job, sum, other, factor * (uint64_t)number);
+        return;
+    }
+    if (expr->op != OP_NEG)
+        add_multiple(job, sum, a, factor);
+    add_multiple(job, sum, b, expr->op == OP_ADD ? factor : -factor);
+}
+
+static Linear linear_of(Job *job, const Expr *expr)
+{
+    Linear sum = {0};
+    add_multiple(job, &sum, expr, 1);
+    return sum;
+}
+
+// total + factor * atom, where a NULL total is 0 and a NULL atom is 1.
+static const Expr *append_term(Job *job, const Expr *total, const Expr *atom, uint64_t factor)
+{
+    if (factor == 0)
+        return total;
+    bool subtracts = total && (int64_t)factor < 0;
+    int64_t count = (int64_t)(subtracts ? -factor : factor);
+    const Expr *term = !atom        ? expr_index(job, count)
+                       : count == 1 ? atom
+                                    : expr_binary(job, OP_MUL, expr_index(job, count), atom);
+    return total ? expr_binary(job, subtracts ? OP_SUB : OP_ADD, total, term) : term;
+}
+
+static const Expr *linear_to_expr(Job *job, const Linear *sum)
+{
+    const Expr *total = NULL;
+    for (int is_negative = 0; is_negative <= 1; is_negative++)
+        list_each (term, &sum->terms)
+            if (((int64_t)term->factor < 0) == is_negative)
+                total = append_term(job, total, term->atom, term->factor);
+    total = append_term(job, total, NULL, sum->constant);
+    return total ? total : expr_index(job, 0);
+}
+
+static const Expr *simplify_node(const Expr *node, void *job)
+{
+    if (!is_linear_node(node))
+        return NULL;
+    Linear sum = linear_of(job, node);
+    return linear_to_expr(job, &sum);
+}
+
+const Expr *index_simplify(Job *job, const Expr *expr)
+{
+    return expr_rewrite(job, expr, simplify_node, job);
+}
+
+const Expr *index_substitute(Job *job, const Expr *expr, const Map *values)
+{
+    return index_simplify(job, expr_substitute(job, expr, values));
+}
+
+const Expr *index_replace(Job *job, const Expr *expr, const Var *var, const Expr *value)
+{
+    Map values = {0};
+    map_put(job, &values, var, value);
+    return index_substitute(job, expr, &values);
+}
+
+const Expr *index_minus(Job *job, const Expr *a, const Expr *b)
+{
+    return index_simplify(job, expr_binary(job, OP_SUB, a, b));
+}
+
+const Expr *index_plus(Job *job, const Expr *a, int64_t b)
+{
+    return index_simplify(job, expr_binary(job, OP_ADD, a, expr_index(job, b)));
+}
+
+// False if `var` also occurs inside a term that is not linear.
+static bool find_factor(Job *job, const Expr *expr, const Var *var, int64_t *factor)
+{
+    Linear sum = linear_of(job, expr);
+    *factor = 0;
+    list_each (term, &sum.terms) {
+        if (term->atom->kind == EXPR_VAR && term->atom->var == var)
+            *factor = (int64_t)term->factor;
+        else if (term->factor && expr_uses_var(term->atom, var))
+            return false;
+    }
+    return true;
+}
+
+const Expr *index_solve(Job *job, const Expr *expr, const Var *var)
+{
+    int64_t factor;
+    if (!find_factor(job, expr, var, &factor) || (factor != 1 && factor != -1))
+        return NULL;
+    const Expr *rest = index_replace(job, expr, var, expr_index(job, 0));
+    return factor == 1 ? index_minus(job, expr_index(job, 0), rest) : rest;
+}
+
+static bool note_variance(const Expr *node, void *varies)
+{
+    if (node->kind == EXPR_ACCESS || (node->kind == EXPR_VAR && node->var->kind == VAR_INDEX))
+        *(bool *)varies = true;
+    return !*(bool *)varies;
+}
+
+bool index_is_invariant(const Expr *expr)
+{
+    bool varies = false;
+    expr_walk(expr, note_variance, &varies);
+    return !varies;
+}
+
+// Moves each loop in turn, from the innermost, to the end of its range that is more extreme.
+static const Expr *extreme_of(Job *job, const Expr *expr, const Loops *nest, bool is_highest)
+{
+    for (int n = nest->count - 1; n >= 0; n--) {
+        const Loop *loop = &nest->items[n];
+        int64_t factor;
+        if (!find_factor(job, expr, loop->index, &factor))
+            return NULL;
+        const Expr *at = (factor > 0) == is_highest ? index_plus(job, loop->end, -1) : loop->begin;
+        expr = index_replace(job, expr, loop->index, at);
+    }
+    return index_is_invariant(expr) ? expr : NULL;
+}
+
+bool index_range(Job *job, const Expr *expr, const Loops *nest, Range *range)
+{
+    range->begin = extreme_of(job, expr, nest, false);
+    range->end = extreme_of(job, index_plus(job, expr, 1), nest, true);
+    return range->begin && range->end;
+}
+
+const Expr *condition_constant(Job *job, bool truth)
+{
+    return expr_constant(job, SCALAR_BOOL, value_from_int(truth, SCALAR_BOOL));
+}
+
+bool condition_is_true(const Expr *condition)
+{
+    return condition->kind == EXPR_CONSTANT && condition->constant.i;
+}
+
+const Expr *condition_and(Job *job, const Expr *a, const Expr *b)
+{
+    if (condition_is_true(a) || condition_is_true(b))
+        return condition_is_true(a) ? b : a;
+    return expr_select(job, a, b, condition_constant(job, false));
+}
+
+const Expr *condition_or(Job *job, const Expr *a, const Expr *b)
+{
+    return expr_select(job, a, condition_constant(job, true), b);
+}
+
+const Expr *condition_within(Job *job, const Expr *index, Range range)
+{
+    return condition_and(job, expr_binary(job, OP_LE, range.begin, index),
+                         expr_binary(job, OP_LT, index, range.end));
+}
+
+const Expr *condition_of_loop(Job *job, const Loop *loop)
+{
+    return condition_within(job, expr_var(job, loop->index), (Range){loop->begin, loop->end});
+}
+
+const Expr *condition_of_argument(Job *job, const Expr *node, int place)
+{
+    const Expr *test = node->args.items[0];
+    if (node->kind != EXPR_SELECT || place == 0 || test->type.lanes > 1)
+        return condition_constant(job, true);
+    return place == 1 ? test : expr_unary(job, OP_NOT, test);
+}
+
+static void collect_terms(Job *job, const Expr *condition, Exprs *terms)
+{
+    const Expr *otherwise = condition->kind == EXPR_SELECT ? condition->args.items[2] : NULL;
+    if (otherwise && otherwise->kind == EXPR_CONSTANT && !condition_is_true(otherwise)) {
+        collect_terms(job, condition->args.items[0], terms);
+        collect_terms(job, condition->args.items[1], terms);
+    } else if (!condition_is_true(condition)) {
+        list_push(job, terms, condition);
+    }
+}
+
+Exprs condition_terms(Job *job, const Expr *condition)
+{
+    Exprs terms = {0};
+    collect_terms(job, condition, &terms);
+    return terms;
+}
