@@ -79,7 +79,9 @@ static bool can_hold(const Recurrence *recurrence, Scalar scalar)
 {
     if (recurrence->holds_float)
         return scalar_is_float(scalar);
-    return recurrence->holds_index ? scalar_is_integer(scalar) : scalar != SCALAR_VOID;
+    if (recurrence->holds_index) // a use beside a u8 must not cut a position short
+        return scalar_is_integer(scalar) && scalars[scalar].bytes >= 4;
+    return scalar != SCALAR_VOID;
 }
 
 // Gives types to the variables that no equation has typed: by their uses, or failing any such, by

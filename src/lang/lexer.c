@@ -89,9 +89,9 @@ static Token make_token(const Lexer *l, TokenKind kind, size_t length)
 static Token lex_number(const Lexer *l)
 {
     Token token = make_token(l, TOKEN_NUMBER, number_length(l->at));
-    Number *number = job_array(l->job, Number, 1);
+    Literal *number = job_array(l->job, Literal, 1);
     token.number = number;
-    if (number_parse(l->job, token.text, number))
+    if (literal_parse(l->job, token.text, number))
         return token;
     diag_error(l->job, token.loc, "bad-number", "'%.40s' is not a number", token.text);
     diag_help(l->job, "write 42, 0x2A, 0b101, 0.5 or 1e-3, with no suffix and no leading zero");
@@ -109,7 +109,7 @@ static Token lex_character(const Lexer *l)
         diag_fail(l->job, span(l, 1), "bad-character",
                   "single quotes hold one ASCII character, as in 'N' or '\\n'");
     Token token = make_token(l, TOKEN_NUMBER, escape ? 4 : 3);
-    Number number = number_from_int((unsigned char)(escape ? meanings[escape - escapes] : *at));
+    Literal number = literal_from_int((unsigned char)(escape ? meanings[escape - escapes] : *at));
     token.number = job_copy(l->job, &number, sizeof number);
     return token;
 }

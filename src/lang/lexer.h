@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/diag.h"
-#include "lang/number.h"
+#include "lang/literal.h"
 
 typedef enum {
     TOKEN_END,
@@ -18,7 +18,7 @@ typedef struct {
     bool starts_line;
     Loc loc;
     const char *text;
-    const Number *number;
+    const Literal *number;
 } Token;
 
 // The tokens of a text as the user saved it, up to and including a TOKEN_END.

@@ -116,7 +116,7 @@ static Term *compute_constant(Checker *c, const Item *item)
         return term_typed(c, term_as(c, value, scope_type(c, item->type)), value->loc);
     if (value->kind != TERM_NUMBER)
         return value;
-    Number number = value->number;
+    Literal number = value->number;
     if (number.is_float || number.is_huge)
         return term_number(c, number, value->loc);
     if (number.integer == 0 && number.real != 0 && isfinite(number.real))
@@ -154,7 +154,7 @@ static Term *builtin_value(Checker *c, Name name)
         return term_truth(c, is_true, name.loc);
     for (size_t i = 0; i < COUNT_OF(named_numbers); i++)
         if (strcmp(name.text, named_numbers[i].name) == 0)
-            return term_number(c, (Number){.real = named_numbers[i].value, .is_float = true},
+            return term_number(c, (Literal){.real = named_numbers[i].value, .is_float = true},
                                name.loc);
     scope_fail_unknown(c, name, SYMBOL_DATA);
 }

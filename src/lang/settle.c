@@ -45,7 +45,7 @@ static _Noreturn void refuse_type(Checker *c, const Term *term, Type wanted)
 static const Expr *settle_number(Checker *c, const Term *term, Scalar scalar)
 {
     Value value;
-    if (!number_to_value(term->number, scalar, &value)) {
+    if (!literal_to_value(term->number, scalar, &value)) {
         if (scalar == SCALAR_BOOL)
             refuse_type(c, term, TYPE(BOOL));
         check_mismatch(c, term->loc, "literal-range",
@@ -216,7 +216,7 @@ const Expr *term_convert(Checker *c, Term *term, Scalar to)
     if (term->kind == TERM_NUMBER && is_loose_integer && !term->number.is_huge &&
         scalar_is_integer(to)) {
         Value wrapped;
-        number_to_value(term->number, to, &wrapped);
+        literal_to_value(term->number, to, &wrapped);
         return constant_at(c, to, wrapped, term->loc);
     }
     bool adapts = is_inexact(to) || (is_loose_integer && to != SCALAR_BOOL);

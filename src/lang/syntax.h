@@ -33,7 +33,7 @@ struct Node {
     Op op;
     Loc loc;
     Name name;
-    const Number *number;
+    const Literal *number;
     const Node *base;
     Nodes args;
     LoopsSyntax loops;

@@ -35,7 +35,7 @@ Term *term_typed(Checker *c, const Expr *expr, Loc loc)
                                .is_count = is_count(expr)});
 }
 
-Term *term_number(Checker *c, Number number, Loc loc)
+Term *term_number(Checker *c, Literal number, Loc loc)
 {
     bool has_quotient =
         !number.is_float && !number.is_huge && number.real != (double)number.integer;
@@ -48,7 +48,7 @@ Term *term_number(Checker *c, Number number, Loc loc)
 
 Term *term_truth(Checker *c, bool truth, Loc loc)
 {
-    Term *number = term_number(c, number_from_int(truth), loc);
+    Term *number = term_number(c, literal_from_int(truth), loc);
     return term_typed(c, term_as(c, number, TYPE(BOOL)), loc);
 }
 
@@ -195,13 +195,13 @@ static void check_operand(Checker *c, Op op, const char *what, Common common, Lo
 
 static Term *fold_numbers(Checker *c, Op op, Term *const *args, Loc loc)
 {
-    Number operands[MAX_OPERANDS];
+    Literal operands[MAX_OPERANDS];
     for (int i = 0; i < ops[op].operand_count; i++) {
         if (args[i]->kind != TERM_NUMBER)
             return NULL;
         operands[i] = args[i]->number;
     }
-    Number result = number_apply(op, operands);
+    Literal result = literal_apply(op, operands);
     return ops[op].gives == GIVES_BOOL ? term_truth(c, result.integer, loc)
                                        : term_number(c, result, loc);
 }
@@ -215,9 +215,9 @@ static Term *fit_shift_count(Checker *c, const Term *shifted, Term *count)
         !scalar_is_integer(to))
         return count;
     if (scalars[from].bytes > scalars[to].bytes) {
-        Term *bounds[] = {count, term_number(c, number_from_int(64), count->loc)};
+        Term *bounds[] = {count, term_number(c, literal_from_int(64), count->loc)};
         bounds[0] = count = term_op(c, OP_MIN, bounds, count->loc);
-        bounds[1] = term_number(c, number_from_int(-1), count->loc);
+        bounds[1] = term_number(c, literal_from_int(-1), count->loc);
         if (scalars[from].class == CLASS_SIGNED)
             count = term_op(c, OP_MAX, bounds, count->loc);
     }
@@ -278,7 +278,7 @@ Term *term_select(Checker *c, Term *condition, Term *then, Term *otherwise, Loc 
 
     Term *chosen = test->kind == EXPR_CONSTANT ? sides[!test->constant.i] : NULL;
     if (chosen && chosen->kind == TERM_NUMBER && common.is_loose && common.type.lanes == 1) {
-        Number number = chosen->number;
+        Literal number = chosen->number;
         number.is_float = common.type.scalar == SCALAR_F64;
         return term_number(c, number, loc);
     }
@@ -304,5 +304,6 @@ Term *term_let(Checker *c, Let *let, Term *value)
         return term_typed(c, value->expr, value->loc);
     Term *term = term_new(c, &(Term){TERM_LET, .loc = let->name.loc, .args = {value}, .let = let,
                                      .is_count = value->is_count});
+    term->has_quotient &= term_is_loose(value); // a named index is plainly a whole number
     return finish(c, term, (Common){value->type, term_is_loose(value)});
 }

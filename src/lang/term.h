@@ -32,7 +32,7 @@ struct Term {
     Type type;        // a loose term's is what it takes if nothing decides: index or f64
     Term *args[MAX_OPERANDS];
     union {
-        Number number;
+        Literal number;
         Loops loops;
         Let *let;
         Recurrence *recurrence;
@@ -54,7 +54,7 @@ static inline bool term_is_loose(const Term *term)
 // Copies `term`, and works out what follows from its args.
 Term *term_new(Checker *c, const Term *term);
 Term *term_typed(Checker *c, const Expr *expr, Loc loc);
-Term *term_number(Checker *c, Number number, Loc loc);
+Term *term_number(Checker *c, Literal number, Loc loc);
 Term *term_truth(Checker *c, bool truth, Loc loc);
 Term *term_guess(Checker *c, Recurrence *recurrence, Loc loc);
 

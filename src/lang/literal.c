@@ -1,23 +1,23 @@
 // Reading literals, and exact arithmetic on them.
 
-#include "lang/number.h"
+#include "lang/literal.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-Number number_from_int(__int128 integer)
+Literal literal_from_int(__int128 integer)
 {
     bool is_huge = integer > UINT64_MAX || integer < -(__int128)UINT64_MAX;
-    return (Number){.integer = is_huge ? 0 : integer, .real = (double)integer, .is_huge = is_huge};
+    return (Literal){.integer = is_huge ? 0 : integer, .real = (double)integer, .is_huge = is_huge};
 }
 
-static Number parse_integer(const char *digits, int base)
+static Literal parse_integer(const char *digits, int base)
 {
-    Number number = number_from_int(0);
+    Literal number = literal_from_int(0);
     for (const char *at = digits; *at && !number.is_huge; at++) {
         int digit = *at <= '9' ? *at - '0' : (*at | ' ') - 'a' + 10;
-        number = number_from_int(number.integer * base + digit);
+        number = literal_from_int(number.integer * base + digit);
     }
     return number;
 }
@@ -32,7 +32,7 @@ static bool parse_exponent(const char *text, long *exponent)
     return true;
 }
 
-bool number_parse(Job *job, const char *text, Number *number)
+bool literal_parse(Job *job, const char *text, Literal *number)
 {
     if (text[0] == '0' && (text[1] | ' ') == 'b') {
         if (!text[2] || text[2 + strspn(text + 2, "01")])
@@ -54,7 +54,7 @@ bool number_parse(Job *job, const char *text, Number *number)
         return false;
 
     if (whole[whole_count])
-        *number = (Number){.is_float = true};
+        *number = (Literal){.is_float = true};
     else if (!is_hex && whole_count > 1 && whole[0] == '0')
         return false; // C would read it as octal
     else
@@ -72,50 +72,50 @@ static __int128 floor_divide(__int128 a, __int128 b)
     return b ? a / b - (a % b != 0 && (a < 0) != (b < 0)) : 0;
 }
 
-static Number multiply(__int128 a, __int128 b)
+static Literal multiply(__int128 a, __int128 b)
 {
     __int128 product;
     bool overflows = __builtin_mul_overflow(a, b, &product);
-    return overflows ? (Number){.is_huge = true} : number_from_int(product);
+    return overflows ? (Literal){.is_huge = true} : literal_from_int(product);
 }
 
-static Number shift_left(__int128 a, __int128 count)
+static Literal shift_left(__int128 a, __int128 count)
 {
     if (count < 0)
-        return number_from_int(0);
-    Number result = multiply(a, (__int128)1 << (count < 65 ? count : 65));
+        return literal_from_int(0);
+    Literal result = multiply(a, (__int128)1 << (count < 65 ? count : 65));
     result.real = ldexp((double)a, count < 2048 ? (int)count : 2048);
     return result;
 }
 
-static Number apply_to_integers(Op op, __int128 a, __int128 b)
+static Literal apply_to_integers(Op op, __int128 a, __int128 b)
 {
     switch (op) {
-    case OP_ADD: return number_from_int(a + b);
-    case OP_SUB: return number_from_int(a - b);
+    case OP_ADD: return literal_from_int(a + b);
+    case OP_SUB: return literal_from_int(a - b);
     case OP_MUL: return multiply(a, b);
-    case OP_DIV: return number_from_int(floor_divide(a, b));
-    case OP_MOD: return number_from_int(b ? a - floor_divide(a, b) * b : 0);
-    case OP_NEG: return number_from_int(-a);
-    case OP_AND: return number_from_int(a & b);
-    case OP_OR: return number_from_int(a | b);
-    case OP_XOR: return number_from_int(a ^ b);
-    case OP_COMPLEMENT: return number_from_int(~a);
+    case OP_DIV: return literal_from_int(floor_divide(a, b));
+    case OP_MOD: return literal_from_int(b ? a - floor_divide(a, b) * b : 0);
+    case OP_NEG: return literal_from_int(-a);
+    case OP_AND: return literal_from_int(a & b);
+    case OP_OR: return literal_from_int(a | b);
+    case OP_XOR: return literal_from_int(a ^ b);
+    case OP_COMPLEMENT: return literal_from_int(~a);
     case OP_SHL: return shift_left(a, b);
-    case OP_SHR: return number_from_int(a >> (b >= 0 && b < 127 ? b : 127));
-    case OP_EQ: return number_from_int(a == b);
-    case OP_NE: return number_from_int(a != b);
-    case OP_LT: return number_from_int(a < b);
-    case OP_LE: return number_from_int(a <= b);
-    case OP_GT: return number_from_int(a > b);
-    case OP_GE: return number_from_int(a >= b);
-    case OP_MIN: return number_from_int(a < b ? a : b);
-    case OP_MAX: return number_from_int(a > b ? a : b);
-    default: return number_from_int(a < 0 ? -a : a); // OP_ABS
+    case OP_SHR: return literal_from_int(a >> (b >= 0 && b < 127 ? b : 127));
+    case OP_EQ: return literal_from_int(a == b);
+    case OP_NE: return literal_from_int(a != b);
+    case OP_LT: return literal_from_int(a < b);
+    case OP_LE: return literal_from_int(a <= b);
+    case OP_GT: return literal_from_int(a > b);
+    case OP_GE: return literal_from_int(a >= b);
+    case OP_MIN: return literal_from_int(a < b ? a : b);
+    case OP_MAX: return literal_from_int(a > b ? a : b);
+    default: return literal_from_int(a < 0 ? -a : a); // OP_ABS
     }
 }
 
-Number number_apply(Op op, const Number *operands)
+Literal literal_apply(Op op, const Literal *operands)
 {
     Value reals[MAX_OPERANDS] = {0};
     bool is_float = !(ops[op].accepts & ON_INTEGER), is_huge = false, is_mask = false;
@@ -126,7 +126,7 @@ Number number_apply(Op op, const Number *operands)
         is_mask |= operands[i].is_mask;
     }
     bool is_exact = !is_float && !is_huge, is_bitwise = !(ops[op].accepts & ON_FLOAT);
-    Number result = {.real = NAN, .is_float = is_float, .is_huge = !is_float};
+    Literal result = {.real = NAN, .is_float = is_float, .is_huge = !is_float};
     if (is_exact)
         result =
             apply_to_integers(op, operands[0].integer, operands[ops[op].operand_count - 1].integer);
@@ -136,13 +136,13 @@ Number number_apply(Op op, const Number *operands)
     }
     Value real = value_apply(op, SCALAR_F64, reals);
     if (ops[op].gives == GIVES_BOOL)
-        return is_exact ? result : number_from_int(real.i);
+        return is_exact ? result : literal_from_int(real.i);
     if (!is_exact || op != OP_MOD)
         result.real = is_float ? real.re : real.re + 0.0; // no integer is -0
     return result;
 }
 
-bool number_to_value(Number number, Scalar scalar, Value *value)
+bool literal_to_value(Literal number, Scalar scalar, Value *value)
 {
     ScalarClass class = scalars[scalar].class;
     if (class == CLASS_FLOAT || class == CLASS_COMPLEX) {

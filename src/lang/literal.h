@@ -1,7 +1,7 @@
 // Numbers that have no type yet: literals, and what constant arithmetic makes of them.
 //
 // `7 / 2` is 3 where an integer is wanted and 3.5 where a float is, and which it will be is not
-// known while it is folded, so a Number carries both readings.
+// known while it is folded, so a Literal carries both readings.
 
 #pragma once
 
@@ -14,15 +14,15 @@ typedef struct {
     bool is_float; // written with a point or an exponent, or computed from such a number
     bool is_huge;  // the integer needed more than 64 bits and a sign on the way
     bool is_mask;  // made with `~`, so that its leading ones fit an unsigned type
-} Number;
+} Literal;
 
-Number number_from_int(__int128 integer);
+Literal literal_from_int(__int128 integer);
 
 // Reads a decimal, hexadecimal or binary literal, in any locale. False if it is malformed.
-bool number_parse(Job *job, const char *text, Number *number);
+bool literal_parse(Job *job, const char *text, Literal *number);
 
 // A comparison gives 0 or 1. The operands are integers if `op` takes nothing else.
-Number number_apply(Op op, const Number *operands);
+Literal literal_apply(Op op, const Literal *operands);
 
 // False if the number does not fit. A float is rounded; an integer is stored wrapped regardless.
-bool number_to_value(Number number, Scalar scalar, Value *value);
+bool literal_to_value(Literal number, Scalar scalar, Value *value);
