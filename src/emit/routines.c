@@ -3,8 +3,8 @@
 
 #include "emit/dialect.h"
 
-// The last bound rounds up to a power of two, which is the first number that does not fit.
-#define SATURATE "return x != x ? 0 : x <= $MIN ? $MIN : x >= $MAX ? $MAX : ($T)x;"
+// A maximum that the float cannot hold rounds up, to the first number that does not fit.
+#define SATURATE(from) "return x != x ? 0 : x <= $MIN ? $MIN : x >= (" from ")$MAX ? $MAX : ($T)x;"
 
 const Routine common_routines[] = {
     {"div", FOR_SIGNED, "$T", "$T x, $T y",
@@ -29,11 +29,11 @@ const Routine common_routines[] = {
     {"max", FOR_INTEGERS, "$T", "$T x, $T y", "return x > y ? x : y;"},
     // Without branches, so that loops of them vectorise. Equal numbers differ at most in sign.
     {"min", FOR_FLOATS, "$T", "$T x, $T y",
-     "union { $T number; $U bits; } least = {(x < y) | (y != y) ? x : y}, first = {x};\n"
+     "union { $T number; $U bits; } least = {((x < y) | (y != y)) ? x : y}, first = {x};\n"
      "least.bits |= x == y ? first.bits : 0;\n"
      "return least.number;"},
     {"max", FOR_FLOATS, "$T", "$T x, $T y",
-     "union { $T number; $U bits; } most = {(x > y) | (y != y) ? x : y}, first = {x};\n"
+     "union { $T number; $U bits; } most = {((x > y) | (y != y)) ? x : y}, first = {x};\n"
      "most.bits &= x == y ? first.bits : ~($U)0;\n"
      "return most.number;"},
     {"isnan", FOR_FLOATS, "u8", "$T x", "return x != x;"},
@@ -42,8 +42,8 @@ const Routine common_routines[] = {
      "return v.bits << 1 == ($BITS == 32 ? 0xff000000 : 0xffe0000000000000);"},
     {"isfinite", FOR_FLOATS, "u8", "$T x", "return x - x == 0;"},
     {"rsqrt", FOR_FLOATS, "$T", "$T x", "return 1 / sqrt$F(x);"},
-    {"f32_to", FOR_INTEGERS, "$T", "f32 x", SATURATE},
-    {"f64_to", FOR_INTEGERS, "$T", "f64 x", SATURATE},
+    {"f32_to", FOR_INTEGERS, "$T", "f32 x", SATURATE("f32")},
+    {"f64_to", FOR_INTEGERS, "$T", "f64 x", SATURATE("f64")},
     {"bf16_to", FOR(F32), "f32", "bf16 x",
      "union { u32 bits; f32 number; } v = {(u32)x << 16};\n"
      "return v.number;"},

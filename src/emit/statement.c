@@ -96,13 +96,30 @@ static void print_for(Printer *p, const IrValue *loop)
     print_line(p, "}");
 }
 
+// The branch that is all there is to print of a block, or NULL.
+static const IrValue *sole_branch(Printer *p, const IrBlock *block)
+{
+    if (!block || !block->last || block->last->op != IR_IF)
+        return NULL;
+    choose_inlined(p, block);
+    ir_each (value, block)
+        if (value != block->last && !p->notes[value->id].inlined_size)
+            return NULL;
+    return block->last;
+}
+
 static void print_if(Printer *p, const IrValue *branch)
 {
-    print_line(p, "if (%s) {", print_use(p, branch->args.items[0]).text);
-    print_inner(p, branch->blocks[0]);
-    if (branch->blocks[1] && branch->blocks[1]->first) {
+    const IrBlock *otherwise = NULL;
+    for (; branch; branch = sole_branch(p, otherwise)) {
+        print_line(p, "%sif (%s) {", otherwise ? "} else " : "",
+                   print_use(p, branch->args.items[0]).text);
+        print_inner(p, branch->blocks[0]);
+        otherwise = branch->blocks[1];
+    }
+    if (otherwise && otherwise->first) {
         print_line(p, "} else {");
-        print_inner(p, branch->blocks[1]);
+        print_inner(p, otherwise);
     }
     print_line(p, "}");
 }

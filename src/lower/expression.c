@@ -1,11 +1,14 @@
 // Lowers expressions and statements as they are written.
 
 #include "base/diag.h"
+#include "lang/expr.h"
+#include "lang/limit.h"
 #include "lower/lowering.h"
 
 enum {
-    MAX_DEPTH = 2000,
-    MAX_STEPS = 1 << 20,
+    MAX_DEPTH = 3 * MAX_EXPR_DEPTH,
+    MAX_STEPS = 20 * MAX_EXPR_NODES,
+    RECENT_ACCESSES = 8,
     // What both sides of a select may cost together before a branch is cheaper.
     SELECT_COST = 16,
     GUARDED_COST = SELECT_COST + 1,
@@ -13,17 +16,24 @@ enum {
 
 // A node's value holds only within the block that it was lowered in, even if it is a constant:
 // a loop's bounds may have decided it.
-typedef struct {
+typedef struct Lowered {
+    const Expr *expr;
     IrValue *value;
     const IrBlock *block;
+    const struct Lowered *earlier_access;
 } Lowered;
+
+typedef struct {
+    Map nodes; // Expr to Lowered
+    const Lowered *last_access;
+} Memo;
 
 // One expression on its way. Nothing is stored meanwhile, so a node that has several parents
 // is lowered once.
 typedef struct {
     Lowering *l;
     IrBuilder *b;
-    Map lowered; // Expr to Lowered
+    Memo memo;
     int depth, steps;
 } Walk;
 
@@ -31,8 +41,24 @@ static IrValue *lower(Walk *w, const Expr *expr);
 
 static IrValue *find_lowered(const Walk *w, const Expr *expr)
 {
-    const Lowered *lowered = map_get(&w->lowered, expr);
-    return lowered && lowered->block->is_open ? lowered->value : NULL;
+    const Lowered *lowered = map_get(&w->memo.nodes, expr);
+    if (lowered && lowered->block->is_open)
+        return lowered->value;
+    // In `A[i] > 0 ? A[i] : 0` the second access needs no guard.
+    lowered = expr->kind == EXPR_ACCESS ? w->memo.last_access : NULL;
+    for (int i = 0; lowered && i < RECENT_ACCESSES; i++, lowered = lowered->earlier_access)
+        if (lowered->block->is_open && expr_equal(lowered->expr, expr))
+            return lowered->value;
+    return NULL;
+}
+
+static void note_lowered(Walk *w, const Expr *expr, IrValue *value)
+{
+    const Lowered *lowered =
+        job_make(w->l->job, Lowered, expr, value, ir_cursor(w->b), w->memo.last_access);
+    map_put(w->l->job, &w->memo.nodes, expr, lowered);
+    if (expr->kind == EXPR_ACCESS)
+        w->memo.last_access = lowered;
 }
 
 // The value of a let that has no binding, or NULL.
@@ -164,7 +190,10 @@ static void find_certain(Walk *w, const Expr *expr, Map *found, const Map *other
     w->depth--;
 }
 
-static IrValue *lower_select(Walk *w, const Expr *expr)
+static void lower_side(Walk *w, const Expr *side, IrValue *result);
+
+// Returns NULL if it has branched, and left the value in `*result`, which it makes if need be.
+static IrValue *choose(Walk *w, const Expr *expr, IrValue **result)
 {
     const Expr *then = expr->args.items[1], *otherwise = expr->args.items[2];
     IrValue *condition = lower(w, expr->args.items[0]);
@@ -183,13 +212,32 @@ static IrValue *lower_select(Walk *w, const Expr *expr)
         IrValue *chosen = lower(w, then);
         return ir_select(w->b, condition, chosen, lower(w, otherwise));
     }
-    IrValue *result = ir_named(ir_alloc(w->b, SPACE_PRIVATE, expr->type, 1, 0), "chosen");
+    if (!*result)
+        *result = ir_named(ir_alloc(w->b, SPACE_PRIVATE, expr->type, 1, 0), "chosen");
     ir_begin_if(w->b, condition);
-    ir_set(w->b, result, lower(w, then));
+    lower_side(w, then, *result);
     ir_else(w->b);
-    ir_set(w->b, result, lower(w, otherwise));
+    lower_side(w, otherwise, *result);
     ir_end(w->b);
-    return ir_get(w->b, result);
+    return NULL;
+}
+
+// A chain of choices shares one variable.
+static void lower_side(Walk *w, const Expr *side, IrValue *result)
+{
+    take_step(w, side);
+    w->depth++;
+    bool chains = side->kind == EXPR_SELECT && !find_lowered(w, side);
+    IrValue *value = chains ? choose(w, side, &result) : lower(w, side);
+    w->depth--;
+    if (value)
+        ir_set(w->b, result, value);
+}
+
+static IrValue *lower_select(Walk *w, const Expr *expr)
+{
+    IrValue *result = NULL, *value = choose(w, expr, &result);
+    return value ? value : ir_get(w->b, result);
 }
 
 // Returns the binding that the loop's index had before.
@@ -217,12 +265,12 @@ static void reduce_from(Walk *w, const Expr *expr, int depth, IrValue *total)
         return;
     }
     IrValue *shadowed = begin_loop(w, &expr->loops.items[depth]);
-    Map outer = w->lowered;
+    Memo outer = w->memo;
     if (shadowed) // What was lowered so far may have meant the other index.
-        w->lowered = (Map){0};
+        w->memo = (Memo){0};
     reduce_from(w, expr, depth + 1, total);
     if (shadowed)
-        w->lowered = outer;
+        w->memo = outer;
     end_loop(w, &expr->loops.items[depth], shadowed);
 }
 
@@ -268,7 +316,7 @@ static IrValue *lower(Walk *w, const Expr *expr)
     default: value = lower_operation(w, expr); break;
     }
     w->depth--;
-    map_put(w->l->job, &w->lowered, expr, job_make(w->l->job, Lowered, value, ir_cursor(w->b)));
+    note_lowered(w, expr, value);
     return value;
 }
 
