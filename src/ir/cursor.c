@@ -50,7 +50,7 @@ bool ir_is_visible(const IrValue *value)
     return value->parent->is_open;
 }
 
-static void insert_after(IrBlock *block, IrValue *previous, IrValue *value)
+void ir_link(IrBlock *block, IrValue *previous, IrValue *value)
 {
     value->parent = block;
     value->previous = previous;
@@ -59,17 +59,23 @@ static void insert_after(IrBlock *block, IrValue *previous, IrValue *value)
     *(value->next ? &value->next->previous : &block->last) = value;
 }
 
+void ir_unlink(const IrValue *value)
+{
+    *(value->previous ? &value->previous->next : &value->parent->first) = value->next;
+    *(value->next ? &value->next->previous : &value->parent->last) = value->previous;
+}
+
 // What has no arguments and one meaning throughout a function or a launch goes at its top.
 static void insert(IrBuilder *b, IrValue *value)
 {
     bool is_shared = value->op == IR_ALLOC && value->space == SPACE_SHARED;
     if (value->op != IR_CONSTANT && value->op != IR_PARAMETER && !is_shared) {
-        insert_after(b->block, b->block->last, value);
+        ir_link(b->block, b->block->last, value);
         return;
     }
     IrValue *launch = value->op == IR_PARAMETER ? NULL : b->block->launch;
     IrBlock *top = launch ? launch->blocks[0] : &b->func->body;
-    insert_after(top, map_get(&b->preambles, top), value);
+    ir_link(top, map_get(&b->preambles, top), value);
     map_put(b->job, &b->preambles, top, value);
 }
 

@@ -24,6 +24,11 @@ struct IrBuilder {
 // the constant that its bounds show it to be.
 IrValue *ir_place(IrBuilder *b, const IrValue *model);
 
+// Puts an instruction after `previous`, or first if that is NULL.
+void ir_link(IrBlock *block, IrValue *previous, IrValue *value);
+// Leaves the instruction's own links as they were, so that a walk can go on from it.
+void ir_unlink(const IrValue *value);
+
 // An IR_MATH of two operands of one type, with no simplification.
 IrValue *ir_place_binary(IrBuilder *b, Op op, IrValue *x, IrValue *y);
 

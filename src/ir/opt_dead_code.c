@@ -27,8 +27,7 @@ static bool sweep(const Marker *m, IrBlock *block)
                 changed |= sweep(m, value->blocks[i]);
             continue;
         }
-        *(value->previous ? &value->previous->next : &block->first) = value->next;
-        *(value->next ? &value->next->previous : &block->last) = value->previous;
+        ir_unlink(value);
         changed = true;
     }
     return changed;

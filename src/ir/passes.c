@@ -17,6 +17,7 @@ static const struct {
     {"hoist", opt_hoist},
     {"merge accesses", opt_merge_accesses},
     {"dead code", opt_dead_code},
+    {"raise loads", opt_raise_loads},
 };
 
 static double seconds_now(void)

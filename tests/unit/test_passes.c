@@ -146,6 +146,20 @@ JOB_TEST(an_overlapping_launch_reads_coherently)
     assert_true(strstr(ptx, "griddepcontrol.wait") < strstr(ptx, "ld.global"));
 }
 
+JOB_TEST(loads_rise_above_stores_but_not_above_the_wait)
+{
+    IrBuilder *b = new_function(job, "cuda");
+    IrValue *in = add_tensor(b, 0, SCALAR_F32, true), *out = add_tensor(b, 1, SCALAR_F32, false);
+    ir_begin_launch(b, "main", ir_index(b, 1), (IrLaunch){.threads = 32, .overlaps = true});
+    ir_store(b, out, thread_element(b, 1, 0), ir_float(b, SCALAR_F32, 0));
+    ir_call(b, AWAIT_LAUNCH, VOID);
+    for (int i = 1; i <= 3; i++) {
+        IrValue *at = thread_element(b, 1, 32 * i);
+        ir_store(b, out, at, ir_load(b, in, at));
+    }
+    assert_string_equal(accesses_of(optimized(b)), "S1 L1 L1 L1 S1 S1 S1 ");
+}
+
 JOB_TEST(removes_what_nothing_reads)
 {
     IrBuilder *b = new_function(job, "cpu");
@@ -252,6 +266,7 @@ int main(void)
         job_test(a_load_does_not_rise_past_a_store_to_its_buffer),
         job_test(splits_a_vector_access_by_its_alignment),
         job_test(an_overlapping_launch_reads_coherently),
+        job_test(loads_rise_above_stores_but_not_above_the_wait),
         job_test(removes_what_nothing_reads),
         job_test(divides_the_hosts_values_on_the_host),
         job_test(hoists_a_reduction_that_nothing_watches),
