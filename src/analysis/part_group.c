@@ -45,13 +45,15 @@ static Works waiting_for(const Grouping *g, const Tensors *tensors)
     return found;
 }
 
+// A hoisted sum goes first: it cannot take its step as an epilogue, and a later one may.
 static Work *first_waiting_sum(const Grouping *g, const Tensors *tensors)
 {
     Works works = waiting_for(g, tensors);
-    list_each (work, &works)
-        if ((*work)->sum)
-            return *work;
-    return NULL;
+    Work *first = NULL;
+    list_each (it, &works)
+        if ((*it)->sum && (!first || ((*it)->sum->is_hoisted && !first->sum->is_hoisted)))
+            first = *it;
+    return first;
 }
 
 static bool defines(const Works *works, const Tensor *tensor)

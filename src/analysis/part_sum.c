@@ -107,37 +107,36 @@ static Series flatten_series(Extraction *x, Series series)
     return series;
 }
 
-// The contraction, whose depth is the rest of the frame's loops. A depth loop whose bounds vary
-// runs over all that they allow, with a guard on the term.
-static bool build_contraction(const Site *site, Frame frame, const Series *series, Sum *sum,
+// Adds the depth to the frame, and describes the contraction. A depth loop whose bounds vary runs
+// over all that they allow, with a guard on the term.
+static bool build_contraction(const Site *site, Frame *frame, const Series *series, Sum *sum,
                               bool *is_negated)
 {
     Job *job = site->x->job;
     Loops nest = join_loops(job, &site->loops, &series->loops);
     const Expr *inside = condition_constant(job, true);
-    frame.loops = join_loops(job, &frame.loops, &(Loops){0});
     list_each (loop, &series->loops) {
-        if (!add_box_loop(job, &frame, loop->index, &nest))
+        if (!add_box_loop(job, frame, loop->index, &nest))
             return false;
         if (!index_is_invariant(loop->begin) || !index_is_invariant(loop->end))
             inside = condition_and(job, inside, condition_of_loop(job, loop));
     }
-    for (int n = 0; n < frame.loops.count; n++) {
-        const Loop *loop = &frame.loops.items[n];
+    for (int n = 0; n < frame->loops.count; n++) {
+        const Loop *loop = &frame->loops.items[n];
         LoopRole role = n < sum->box.count ? ROLE_FIRST : ROLE_DEPTH;
         list_push(job, &sum->contraction.loops, (ContractionLoop){loop->index, loop->end, role});
     }
 
-    const Facts *facts = facts_in_loops(site->x->forms.facts, &frame.loops);
+    const Facts *facts = facts_in_loops(site->x->forms.facts, &frame->loops);
     const Expr *zero = expr_constant(job, series->term->type.scalar, (Value){0});
-    inside = facts_prune(facts, index_substitute(job, inside, &frame.values));
+    inside = facts_prune(facts, index_substitute(job, inside, &frame->values));
     const Expr *term =
-        expr_select(job, inside, index_substitute(job, series->term, &frame.values), zero);
+        expr_select(job, inside, index_substitute(job, series->term, &frame->values), zero);
     if (tree_holds_reduction(term) ||
         !product_split(facts, &site->x->steps, term, &sum->contraction, is_negated))
         return false;
     // The box may hold points that the site never reaches.
-    return condition_is_true(frame.domain) || product_is_safe(facts, &site->x->steps, term);
+    return condition_is_true(frame->domain) || product_is_safe(facts, &site->x->steps, term);
 }
 
 static bool build_result(const Site *site, const Frame *frame, const Series *series,
@@ -195,23 +194,24 @@ static const Work *try_sum(const Site *site, const Expr *node, bool hoists)
                                index_substitute(job, frame.domain, &frame.values));
 
     Sum *sum = job_make(job, Sum, .box = frame.loops, .is_hoisted = frame.is_hoisted);
+    const Expr *exact = exact_form(x, frame.node, &written);
+    sum->written = node;
+    sum->exact = expr_select(job, frame.domain, index_substitute(job, exact, &frame.values),
+                             expr_constant(job, node->type.scalar, (Value){0}));
+    Exprs subscripts = frame.subscripts;
+
     Series series = flatten_series(x, written);
     bool is_negated;
-    if (!build_contraction(site, frame, &series, sum, &is_negated) ||
+    if (!build_contraction(site, &frame, &series, sum, &is_negated) ||
         !build_result(site, &frame, &series, is_negated, sum))
         return NULL;
     if (!x->takes_vectors && !sum->is_hoisted && !product_is_matrix(&sum->contraction))
         return NULL;
 
-    const Expr *exact = exact_form(x, frame.node, &written);
-    sum->written = node;
-    sum->exact = expr_select(job, frame.domain, index_substitute(job, exact, &frame.values),
-                             expr_constant(job, node->type.scalar, (Value){0}));
     const char *name = job_format(job, "%s_sum", site->work->step.target->tensor->name);
     const Tensor *tensor = job_make(job, Tensor, .role = TENSOR_RECURRENCE, .name = name,
                                     .loc = node->loc, .type = node->type, .rank = sum->box.count);
-    frame.subscripts.count = tensor->rank;
-    Step step = {site->loops, access_new(job, tensor, frame.subscripts), exact, site->guard};
+    Step step = {site->loops, access_new(job, tensor, subscripts), exact, site->guard};
     return add_work(x, (Work){step, sum, site->work->place, true});
 }
 
