@@ -8,3 +8,9 @@ foreach(source ${UNIT_TESTS})
     target_link_libraries(${name} PRIVATE systolix_core PkgConfig::CMOCKA)
     add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+add_subdirectory(emulator)
+add_dependencies(test_emulator emulator)
+add_test(NAME test_program_emulated COMMAND test_program)
+set_tests_properties(test_emulator test_program_emulated PROPERTIES
+    ENVIRONMENT "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator;SYSTOLIX_TEST_DEVICE=cuda")

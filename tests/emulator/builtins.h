@@ -1,0 +1,90 @@
+// What translated kernels are compiled against: CUDA's keywords and built-ins, and the functions
+// that stand for PTX instructions.
+
+#pragma once
+
+#include <math.h>
+#include <stdint.h>
+
+// A module exports one of these as NAME_kernel for each kernel.
+typedef struct {
+    const char *name;
+    void (*run)(void **arguments);
+    int max_threads, cluster_blocks; // 0 where the source does not say
+} EmulatedKernel;
+
+typedef struct {
+    unsigned x;
+} EmulatedIndex;
+
+extern EmulatedIndex threadIdx, blockIdx, blockDim, gridDim;
+extern unsigned char (*emulated_shared)[];
+extern unsigned emulated_cluster_rank;
+
+void emulate_barrier(unsigned id, int threads); // 0 threads for the whole block
+void emulate_cluster_arrive(void);
+void emulate_cluster_wait(void);
+void emulate_warp_sync(unsigned mask);
+uint32_t emulate_shuffle(unsigned mask, uint32_t value, int lane);
+int emulate_elect(unsigned mask);
+void emulate_await_launch(void);
+uint32_t emulate_shared_address(const void *memory);
+uint32_t emulate_map_address(uint32_t address, unsigned rank);
+
+void emulate_mbarrier_init(uint32_t address, int count);
+void emulate_mbarrier_arrive(uint32_t address, int expected_bytes);
+int emulate_mbarrier_wait(uint32_t address, unsigned parity);
+// `source` is the map's address and then the coordinates. A `block_mask` of 0 is no multicast.
+void emulate_tile_load(const char *opcode, uint32_t destination, const uint64_t *source,
+                       int source_count, uint32_t mbarrier, unsigned block_mask);
+
+void emulate_mma_fence(void);
+// `operands` are those after the accumulators.
+void emulate_mma(const char *opcode, void *const *accumulators, int accumulator_count,
+                 const int64_t *operands, int operand_count);
+void emulate_mma_commit(void);
+void emulate_mma_wait(unsigned groups_left);
+void emulate_mma_f64(void *const *d, const double *a, const double *b, int b_count,
+                     const double *c);
+
+float emulate_widen(uint16_t bits, int exponent_bits);
+uint16_t emulate_narrow(float number, int exponent_bits);
+
+// PTX's min and max drop a NaN, and put -0 below +0.
+static inline double emulate_min(double x, double y)
+{
+    return x < y || y != y || (x == y && signbit(x)) ? x : y;
+}
+
+static inline double emulate_max(double x, double y)
+{
+    return -emulate_min(-x, -y);
+}
+
+static inline int64_t emulate_truncate(double x, double low, double high)
+{
+    return x != x ? 0 : (int64_t)(x < low ? low : x > high ? high : x);
+}
+
+#ifdef EMULATED_KERNEL
+#define __global__ static
+#define __device__
+#define __forceinline__ inline
+#define __grid_constant__
+#define __launch_bounds__(...)
+#define __cluster_dims__(...)
+#define __shared__
+#define sx_shared (*emulated_shared)
+#define ptx_cluster_ctarank emulated_cluster_rank
+
+#define __syncthreads() emulate_barrier(0, 0)
+#define __syncwarp() emulate_warp_sync(~0u)
+#define __shfl_sync emulate_shuffle
+#define __cvta_generic_to_shared emulate_shared_address
+
+// Fibers take turns only where they wait.
+#define atomicAdd(at, x) (*(at) += (x))
+#define atomicOr(at, x) (*(at) |= (x))
+#define atomicMin(at, x) (*(at) = (x) < *(at) ? (x) : *(at))
+#define atomicMax(at, x) (*(at) = (x) > *(at) ? (x) : *(at))
+#endif

@@ -1,0 +1,398 @@
+// Runs a launch one cluster at a time, its threads as fibers that take turns only where they wait.
+// Every other cluster takes its threads in reverse, so a missing barrier shows in either direction.
+
+#include <fenv.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "emulator.h"
+
+enum {
+    STACK_BYTES = 580 << 10, // a GPU's thread may have 512 KiB of local memory
+    // A shared address is the block's rank and an offset. The system has a block's first KiB.
+    RANK_SHIFT = 24,
+    FIRST_SHARED_ADDRESS = 1024,
+};
+
+EmulatedIndex threadIdx, blockIdx, blockDim, gridDim;
+unsigned char (*emulated_shared)[];
+unsigned emulated_cluster_rank;
+Thread *self;
+
+static const int fault_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP, SIGFPE};
+static _Thread_local bool is_launching;
+
+static struct {
+    const Launch *launch;
+    ucontext_t scheduler;
+    Block blocks[MAX_CLUSTER_BLOCKS];
+    Thread threads[MAX_CLUSTER_BLOCKS * MAX_BLOCK_THREADS];
+    char *stacks[MAX_CLUSTER_BLOCKS * MAX_BLOCK_THREADS];
+    Gate cluster;
+    unsigned stalls;
+    bool is_stall_awaited, has_awaited_launch;
+    struct sigaction host_handlers[COUNT_OF(fault_signals)];
+    char failure[512];
+} gpu;
+
+// Not swapcontext, which AddressSanitizer intercepts.
+static void switch_fiber(ucontext_t *from, const ucontext_t *to)
+{
+    volatile bool is_back = false;
+    getcontext(from);
+    if (!is_back) {
+        is_back = true;
+        setcontext(to);
+    }
+}
+
+static void note_failure(const Thread *thread, const char *what)
+{
+    const char *kernel = gpu.launch->kernel->name;
+    if (thread)
+        snprintf(gpu.failure, sizeof gpu.failure, "%s, in %s, block %u, thread %d", what, kernel,
+                 thread->block->index, thread->index);
+    else
+        snprintf(gpu.failure, sizeof gpu.failure, "%s, in %s", what, kernel);
+}
+
+void launch_fail(const char *format, ...)
+{
+    char what[256];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(what, sizeof what, format, args);
+    va_end(args);
+    note_failure(self, what);
+    setcontext(&gpu.scheduler);
+    abort();
+}
+
+static void restore_handlers(void)
+{
+    for (size_t i = 0; i < COUNT_OF(fault_signals); i++)
+        sigaction(fault_signals[i], &gpu.host_handlers[i], NULL);
+}
+
+// A fault that is not a kernel's happens again, under the host's handler.
+static void on_fault(int signal)
+{
+    if (!is_launching)
+        restore_handlers();
+    else if (signal == SIGSEGV || signal == SIGBUS)
+        launch_fail("access outside any allocation");
+    else if (signal == SIGFPE)
+        launch_fail("division by zero");
+    else
+        launch_fail("misaligned access, or index outside a private array");
+}
+
+// Waiting.
+
+static void sleep_while(const char *instruction, const unsigned *watched, unsigned seen)
+{
+    self->awaited = instruction;
+    self->watched = watched;
+    self->seen = seen;
+    if (*watched == seen)
+        switch_fiber(&self->context, &gpu.scheduler);
+}
+
+void thread_await(const char *instruction, const unsigned *watched)
+{
+    sleep_while(instruction, watched, *watched);
+}
+
+void thread_await_stall(void)
+{
+    gpu.is_stall_awaited = true;
+    thread_await("a stall", &gpu.stalls);
+}
+
+static void open_if_full(Gate *gate)
+{
+    if (gate->arrived == 0 || gate->arrived < gate->members)
+        return;
+    gate->arrived = 0;
+    if (gate->action)
+        gate->action(gate->lanes);
+    gate->openings++;
+}
+
+// Returns the count of openings to wait on.
+static unsigned arrive(Gate *gate)
+{
+    unsigned openings = gate->openings;
+    gate->arrived++;
+    open_if_full(gate);
+    return openings;
+}
+
+void warp_meet(const char *instruction, void *offer, void (*action)(Thread *lanes))
+{
+    Gate *warp = self->warp;
+    if (warp->arrived && strcmp(warp->instruction, instruction) != 0)
+        launch_fail("a warp is split between %s and %s", warp->instruction, instruction);
+    warp->instruction = instruction;
+    warp->action = action;
+    self->offer = offer;
+    sleep_while(instruction, &warp->openings, arrive(warp));
+}
+
+void emulate_barrier(unsigned id, int threads)
+{
+    if (id >= BLOCK_BARRIERS || threads % WARP_LANES || (id == 0) != (threads == 0))
+        launch_fail("barrier %u for %d threads is not modelled", id, threads);
+    Gate *gate = &self->block->barriers[id];
+    gate->members = threads ? threads : gate->members;
+    sleep_while("a barrier", &gate->openings, arrive(gate));
+}
+
+void emulate_cluster_arrive(void)
+{
+    self->cluster_openings = arrive(&gpu.cluster);
+}
+
+void emulate_cluster_wait(void)
+{
+    sleep_while("barrier.cluster.wait", &gpu.cluster.openings, self->cluster_openings);
+}
+
+static void require_whole_warp(unsigned mask)
+{
+    if (mask != ~0U)
+        launch_fail("the lane mask %#x is not modelled", mask);
+}
+
+void emulate_warp_sync(unsigned mask)
+{
+    require_whole_warp(mask);
+    warp_meet("bar.warp.sync", NULL, NULL);
+}
+
+typedef struct {
+    uint32_t value, result;
+    int source;
+} Shuffle;
+
+static bool is_live(const Thread *lanes, int lane)
+{
+    return lanes->index + lane < gpu.launch->threads && !lanes[lane].has_exited;
+}
+
+static void exchange(Thread *lanes)
+{
+    for (int lane = 0; lane < WARP_LANES; lane++) {
+        Shuffle *own = is_live(lanes, lane) ? lanes[lane].offer : NULL;
+        if (own && is_live(lanes, own->source))
+            own->result = ((Shuffle *)lanes[own->source].offer)->value;
+    }
+}
+
+uint32_t emulate_shuffle(unsigned mask, uint32_t value, int lane)
+{
+    require_whole_warp(mask);
+    Shuffle shuffle = {.value = value, .result = UINT32_MAX, .source = lane & (WARP_LANES - 1)};
+    warp_meet("shfl.sync", &shuffle, exchange);
+    return shuffle.result;
+}
+
+// PTX leaves the choice of lane open, so code must not count on the first.
+int emulate_elect(unsigned mask)
+{
+    enum { ELECTED_LANE = 5 };
+    require_whole_warp(mask);
+    warp_meet("elect.sync", NULL, NULL);
+    return self->index % WARP_LANES == ELECTED_LANE;
+}
+
+void emulate_await_launch(void)
+{
+    gpu.has_awaited_launch = true;
+}
+
+// Shared addresses.
+
+uint32_t emulate_map_address(uint32_t address, unsigned rank)
+{
+    return rank << RANK_SHIFT | (address & ((1U << RANK_SHIFT) - 1));
+}
+
+uint32_t emulate_shared_address(const void *memory)
+{
+    uintptr_t offset = (uintptr_t)memory - (uintptr_t)self->block->shared;
+    if (offset > (uintptr_t)gpu.launch->shared_bytes)
+        launch_fail("a pointer is not to shared memory");
+    return emulate_map_address(FIRST_SHARED_ADDRESS + (uint32_t)offset, emulated_cluster_rank);
+}
+
+unsigned char *shared_bytes_at(uint32_t address, size_t count, Block **owner)
+{
+    size_t offset = emulate_map_address(address, 0) - FIRST_SHARED_ADDRESS;
+    int rank = (int)(address >> RANK_SHIFT);
+    if (rank >= gpu.launch->cluster_blocks || offset + count > (size_t)gpu.launch->shared_bytes)
+        launch_fail("%zu bytes at %#x are outside shared memory", count, address);
+    Block *block = &gpu.blocks[rank];
+    if (block->barriers[0].members == 0)
+        launch_fail("access to the shared memory of a block that has exited");
+    if (owner)
+        *owner = block;
+    return block->shared + offset;
+}
+
+// Scheduling.
+
+static void run_thread(void)
+{
+    gpu.launch->kernel->run(gpu.launch->arguments);
+    if (self->mmas.count)
+        launch_fail("exit with a wgmma in flight");
+    self->has_exited = true;
+    Gate *gates[] = {self->warp, &self->block->barriers[0], &gpu.cluster};
+    for (size_t i = 0; i < COUNT_OF(gates); i++) {
+        gates[i]->members--;
+        open_if_full(gates[i]);
+    }
+}
+
+static void start_thread(Block *block, int index)
+{
+    int number = block->rank * gpu.launch->threads + index;
+    Thread *thread = &gpu.threads[number];
+    if (!gpu.stacks[number])
+        gpu.stacks[number] = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
+                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (gpu.stacks[number] == MAP_FAILED)
+        launch_fail("the host has no room for a stack");
+
+    thread->block = block;
+    thread->index = index;
+    thread->has_exited = false;
+    thread->watched = NULL;
+    thread->mmas.count = 0;
+    thread->mmas.is_fenced = false;
+    thread->warp = &block->warps[index / WARP_LANES];
+    if (index % WARP_LANES == 0)
+        *thread->warp = (Gate){.lanes = thread};
+    thread->warp->members++;
+
+    getcontext(&thread->context);
+    thread->context.uc_stack = (stack_t){.ss_sp = gpu.stacks[number], .ss_size = STACK_BYTES};
+    thread->context.uc_link = &gpu.scheduler;
+    makecontext(&thread->context, run_thread, 0);
+}
+
+static void start_cluster(int first_block)
+{
+    const Launch *launch = gpu.launch;
+    gpu.cluster = (Gate){.members = launch->cluster_blocks * launch->threads};
+    for (int rank = 0; rank < launch->cluster_blocks; rank++) {
+        Block *block = &gpu.blocks[rank];
+        block->index = (unsigned)(first_block + rank);
+        block->rank = rank;
+        memset(block->shared, POISON, (size_t)launch->shared_bytes);
+        memset(block->barriers, 0, sizeof block->barriers);
+        block->barriers[0].members = launch->threads;
+        for (int index = 0; index < launch->threads; index++)
+            start_thread(block, index);
+    }
+}
+
+static void resume(Thread *thread)
+{
+    self = thread;
+    threadIdx.x = (unsigned)thread->index;
+    blockIdx.x = thread->block->index;
+    emulated_shared = (unsigned char(*)[])thread->block->shared;
+    emulated_cluster_rank = (unsigned)thread->block->rank;
+    switch_fiber(&gpu.scheduler, &thread->context);
+    self = NULL;
+}
+
+// Gives a turn to each thread that can go on. False if none could.
+static bool run_round(bool is_reversed)
+{
+    int count = gpu.launch->cluster_blocks * gpu.launch->threads;
+    bool has_run = false;
+    for (int i = 0; i < count && !gpu.failure[0]; i++) {
+        Thread *thread = &gpu.threads[is_reversed ? count - 1 - i : i];
+        if (thread->has_exited || (thread->watched && *thread->watched == thread->seen))
+            continue;
+        resume(thread);
+        has_run = true;
+    }
+    return has_run;
+}
+
+// Setting up and landing copies can fail too, so this is where launch_fail comes back to.
+static void attempt(void (*step)(int argument), int argument)
+{
+    getcontext(&gpu.scheduler);
+    if (!gpu.failure[0])
+        step(argument);
+}
+
+static void break_stall(int thread_count)
+{
+    if (gpu.is_stall_awaited) {
+        gpu.is_stall_awaited = false;
+        gpu.stalls++;
+    } else if (!copies_land_one()) {
+        for (self = gpu.threads; self < gpu.threads + thread_count; self++)
+            if (!self->has_exited)
+                launch_fail("deadlock at %s", self->awaited);
+    }
+}
+
+static void run_cluster(int first_block, bool is_reversed)
+{
+    attempt(start_cluster, first_block);
+    while (gpu.cluster.members && !gpu.failure[0])
+        if (!run_round(is_reversed))
+            attempt(break_stall, gpu.launch->cluster_blocks * gpu.launch->threads);
+    self = NULL;
+    if (copies_cancel() && !gpu.failure[0])
+        note_failure(NULL, "exit with a copy in flight");
+}
+
+static void run_clusters(const Launch *launch)
+{
+    for (int rank = 0; rank < launch->cluster_blocks; rank++)
+        if (!(gpu.blocks[rank].shared = guarded_alloc((size_t)launch->shared_bytes, 1024)))
+            note_failure(NULL, "the host has no room for shared memory");
+    // Last first: nothing promises that blocks run in order.
+    for (int i = launch->blocks / launch->cluster_blocks - 1; i >= 0 && !gpu.failure[0]; i--)
+        run_cluster(i * launch->cluster_blocks, i % 2);
+    if (!gpu.failure[0] && !guarded_are_intact())
+        note_failure(NULL, "store just outside an allocation");
+    if (!gpu.failure[0] && launch->overlaps && !gpu.has_awaited_launch)
+        note_failure(NULL, "an overlapping launch never waits for the one before");
+    for (int rank = 0; rank < launch->cluster_blocks; rank++)
+        guarded_free(gpu.blocks[rank].shared);
+}
+
+const char *launch_run(const Launch *launch)
+{
+    gpu.launch = launch;
+    gpu.failure[0] = '\0';
+    gpu.has_awaited_launch = false;
+    gridDim.x = (unsigned)launch->blocks;
+    blockDim.x = (unsigned)launch->threads;
+
+    fenv_t host_environment;
+    fegetenv(&host_environment);
+    fesetenv(FE_DFL_ENV);
+    for (size_t i = 0; i < COUNT_OF(fault_signals); i++)
+        sigaction(fault_signals[i], &(struct sigaction){.sa_handler = on_fault},
+                  &gpu.host_handlers[i]);
+    is_launching = true;
+    run_clusters(launch);
+    is_launching = false;
+    restore_handlers();
+    fesetenv(&host_environment);
+    return gpu.failure[0] ? gpu.failure : NULL;
+}
