@@ -72,14 +72,22 @@ def present_devices():
     return {entry["name"].split(":")[0] for entry in json.loads(systolix("devices", "--json").stdout)}
 
 
+def emulated_cuda(folder=BUILD / "emulator"):
+    """The stand-in for a GPU in emulator/. It shows right results only, and only at small sizes."""
+    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))
+    return Device("cuda", {"LD_LIBRARY_PATH": path})
+
+
 def open_device(name):
+    if name == "emulated cuda":
+        return emulated_cuda()
     if name not in present_devices():
         pytest.skip(f"no {name} device")
     return Device(name)
 
 
 # The devices that run compiled code.
-DEVICES = ["cpu", "cuda"]
+DEVICES = ["cpu", "cuda", "emulated cuda"]
 
 
 @pytest.fixture(params=DEVICES)
