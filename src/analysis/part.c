@@ -1,5 +1,5 @@
 // Splits a kernel into parts: flattens it (part_step), sees through its recurrence variables
-// (part_form), takes out its sums of products (part_sum), groups the steps (part_group), and here
+// (part_closed), takes out its sums of products (part_sum), groups the steps (part_group), and here
 // gives storage to what passes between groups and builds a kernel for each.
 
 #include "analysis/part.h"
@@ -44,8 +44,7 @@ static bool fits_shape(Job *job, const Tensor *small, const Range *ranges, const
         int64_t gap;
         bool fits = expr_match_int(extent, &gap);
         for (int e = 0; e < large->rank && !fits; e++) {
-            const Expr *room = expr_substitute(job, large->shape[e], &(Map){0});
-            fits = !is_taken[e] && expr_match_int(index_minus(job, extent, room), &gap);
+            fits = !is_taken[e] && expr_match_difference(job, extent, large->shape[e], &gap);
             is_taken[e] |= fits;
         }
         if (!fits)
@@ -284,7 +283,7 @@ static bool split(Splitter *s)
 Parts parts_split(Job *job, const Kernel *kernel)
 {
     Steps steps = {0};
-    Forms forms = {.facts = facts_new(job, kernel), .steps = &steps};
+    ClosedForms forms = {.facts = facts_new(job, kernel), .steps = &steps};
     bool is_flat = steps_of_kernel(job, kernel, &steps);
 
     // A product without reuse runs at the speed of memory, so a pass of its own would only slow

@@ -2,105 +2,37 @@
 
 #include "analysis/part_index.h"
 
-// Factors wrap, which is harmless: the expressions themselves never overflow.
-typedef struct {
-    const Expr *atom;
-    uint64_t factor;
-} Term;
-
-typedef struct {
-    LIST(Term) terms;
-    uint64_t constant;
-} Linear;
-
 const Var *index_new(Job *job, const char *name, Loc loc)
 {
     return job_make(job, Var, .kind = VAR_INDEX, .name = name, .loc = loc, .type = TYPE(INDEX));
 }
 
-static bool is_linear_node(const Expr *expr)
-{
-    int64_t number;
-    if (expr->kind != EXPR_OP || !type_equal(expr->type, TYPE(INDEX)))
-        return false;
-    if (expr->op == OP_MUL)
-        return expr_match_int(expr->args.items[0], &number) ||
-               expr_match_int(expr->args.items[1], &number);
-    return expr->op == OP_ADD || expr->op == OP_SUB || expr->op == OP_NEG;
-}
-
-static void add_atom(Job *job, Linear *sum, const Expr *atom, uint64_t factor)
-{
-    int64_t number;
-    if (expr_match_int(atom, &number)) {
-        sum->constant += factor * (uint64_t)number;
-        return;
-    }
-    list_each (term, &sum->terms) {
-        if (expr_equal(term->atom, atom)) {
-            term->factor += factor;
-            return;
-        }
-    }
-    list_push(job, &sum->terms, (Term){atom, factor});
-}
-
-static void add_multiple(Job *job, Linear *sum, const Expr *expr, uint64_t factor)
-{
-    if (!is_linear_node(expr)) {
-        add_atom(job, sum, index_simplify(job, expr), factor);
-        return;
-    }
-    const Expr *a = expr->args.items[0], *b = list_last(&expr->args);
-    int64_t number = 0;
-    if (expr->op == OP_MUL) {
-        const Expr *other = expr_match_int(a, &number) ? b : a;
-        expr_match_int(other == b ? a : b, &number);
-        add_multiple(job, sum, other, factor * (uint64_t)number);
-        return;
-    }
-    if (expr->op != OP_NEG)
-        add_multiple(job, sum, a, factor);
-    add_multiple(job, sum, b, expr->op == OP_ADD ? factor : -factor);
-}
-
-static Linear linear_of(Job *job, const Expr *expr)
-{
-    Linear sum = {0};
-    add_multiple(job, &sum, expr, 1);
-    return sum;
-}
-
 // total + factor * atom, where a NULL total is 0 and a NULL atom is 1.
-static const Expr *append_term(Job *job, const Expr *total, const Expr *atom, uint64_t factor)
+static const Expr *append_term(Job *job, const Expr *total, const Expr *atom, int64_t factor)
 {
     if (factor == 0)
         return total;
-    bool subtracts = total && (int64_t)factor < 0;
-    int64_t count = (int64_t)(subtracts ? -factor : factor);
-    const Expr *term = !atom        ? expr_index(job, count)
-                       : count == 1 ? atom
-                                    : expr_binary(job, OP_MUL, expr_index(job, count), atom);
+    bool subtracts = total && factor < 0 && factor != INT64_MIN;
+    const Expr *term = expr_index(job, subtracts ? -factor : factor);
+    if (atom)
+        term = expr_binary(job, OP_MUL, term, index_simplify(job, atom));
     return total ? expr_binary(job, subtracts ? OP_SUB : OP_ADD, total, term) : term;
-}
-
-static const Expr *linear_to_expr(Job *job, const Linear *sum)
-{
-    const Expr *total = NULL;
-    for (int is_negative = 0; is_negative <= 1; is_negative++)
-        list_each (term, &sum->terms)
-            if (((int64_t)term->factor < 0) == is_negative)
-                total = append_term(job, total, term->atom, term->factor);
-    total = append_term(job, total, NULL, sum->constant);
-    return total ? total : expr_index(job, 0);
 }
 
 static const Expr *simplify_node(const Expr *node, void *job)
 {
-    if (!is_linear_node(node))
+    if (node->kind != EXPR_OP || !type_equal(node->type, TYPE(INDEX)))
         return NULL;
-    Linear sum = linear_of(job, node);
-    return linear_to_expr(job, &sum);
+    const ExprSum *sum = expr_linearize(job, node);
+    if (sum->terms.count == 1 && sum->terms.items[0].atom == node)
+        return NULL;
+    const Expr *total = NULL;
+    for (int is_negative = 0; is_negative <= 1; is_negative++)
+        list_each (term, &sum->terms)
+            if ((term->factor < 0) == is_negative)
+                total = append_term(job, total, term->atom, term->factor);
+    total = append_term(job, total, NULL, sum->constant);
+    return total ? total : expr_index(job, 0);
 }
 
 const Expr *index_simplify(Job *job, const Expr *expr)
@@ -133,11 +65,11 @@ const Expr *index_plus(Job *job, const Expr *a, int64_t b)
 // False if `var` also occurs inside a term that is not linear.
 static bool find_factor(Job *job, const Expr *expr, const Var *var, int64_t *factor)
 {
-    Linear sum = linear_of(job, expr);
+    const ExprSum *sum = expr_linearize(job, expr);
     *factor = 0;
-    list_each (term, &sum.terms) {
+    list_each (term, &sum->terms) {
         if (term->atom->kind == EXPR_VAR && term->atom->var == var)
-            *factor = (int64_t)term->factor;
+            *factor = term->factor;
         else if (term->factor && expr_uses_var(term->atom, var))
             return false;
     }

@@ -237,7 +237,7 @@ static const Expr *either_bound(Job *job, Op op, const Expr *a, const Expr *b)
     int64_t gap;
     if (!a)
         return b;
-    if (!expr_match_int(index_minus(job, a, b), &gap))
+    if (!expr_match_difference(job, a, b, &gap))
         return expr_binary(job, op, a, b);
     return (gap < 0) == (op == OP_MIN) ? a : b;
 }

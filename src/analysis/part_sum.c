@@ -97,13 +97,13 @@ static bool add_box_loop(Job *job, Frame *frame, const Var *index, const Loops *
 static Series flatten_series(Extraction *x, Series series)
 {
     Series inner;
-    series.term = forms_forward(&x->forms, series.term, true);
-    while (forms_named_series(&x->forms, series.term, &inner) && !inner.start) {
+    series.term = closed_forward(&x->forms, series.term, true);
+    while (closed_named_series(&x->forms, series.term, &inner) && !inner.start) {
         series.loops = join_loops(x->job, &series.loops, &inner.loops);
-        series.term = forms_forward(&x->forms, inner.term, true);
+        series.term = closed_forward(&x->forms, inner.term, true);
     }
     if (series.start)
-        series.start = forms_forward(&x->forms, series.start, true);
+        series.start = closed_forward(&x->forms, series.start, true);
     return series;
 }
 
@@ -167,7 +167,7 @@ static const Expr *exact_form(Extraction *x, const Expr *node, const Series *ser
     list_push(x->job, &reduction->args, series->term);
     const Expr *total =
         series->start ? expr_binary(x->job, OP_ADD, series->start, reduction) : reduction;
-    return forms_forward(&x->forms, total, false);
+    return closed_forward(&x->forms, total, false);
 }
 
 static Work *add_work(Extraction *x, Work work)
@@ -185,7 +185,7 @@ static const Work *try_sum(const Site *site, const Expr *node, bool hoists)
     Frame frame = {.node = node};
     Loops moving = narrow_loops(site, hoists, &frame);
     Series written;
-    if (moving.count > MAX_RANK || !forms_series(&x->forms, frame.node, &written))
+    if (moving.count > MAX_RANK || !closed_series(&x->forms, frame.node, &written))
         return NULL;
     for (int n = moving.count - 1; n >= 0; n--)
         if (!add_box_loop(job, &frame, moving.items[n].index, &site->loops))
@@ -292,7 +292,7 @@ static const Expr *search(const Site *site, const Expr *node)
 void work_forward(Extraction *x, Work *work)
 {
     if (!work->is_forwarded)
-        work->step.value = forms_forward(&x->forms, work->step.value, false);
+        work->step.value = closed_forward(&x->forms, work->step.value, false);
     work->is_forwarded = true;
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analysis/part.h"
-#include "analysis/part_form.h"
+#include "analysis/part_closed.h"
 
 typedef struct {
     Contraction contraction; // without its epilogue
@@ -26,7 +26,7 @@ typedef LIST(Work *) Works;
 
 typedef struct {
     Job *job;
-    Forms forms;
+    ClosedForms forms;
     bool takes_vectors; // products in which an operand is not reused, such as a dot product
     Works works;
     Steps steps;  // the same list

@@ -15,8 +15,8 @@ static const int64_t WORK_BUDGET = 40 << 20;
 static const size_t KEPT_BYTES = (size_t)256 << 20;
 
 enum {
-    MAX_DEPTH = 128,        // of evaluations on the C stack, past which an element is put off
-    CORNER_SAMPLES = 64,    // all the corners of up to six dimensions
+    MAX_DEPTH = 96,         // of evaluations on the C stack, past which an element is put off
+    CORNER_RANK = 6,        // the dimensions whose every corner is sampled
     FIRST_SAMPLE_SHARE = 8, // times the budget, to check anything at all
 };
 
@@ -201,9 +201,10 @@ static Key next_element(Tour *tour)
 static Key move_to_border(const Tour *tour, Key key)
 {
     int64_t turn = tour->visited - 1;
-    bool is_corner = turn < CORNER_SAMPLES;
+    int rank = tour->array->tensor->rank;
+    bool is_corner = turn < 1 << (rank < CORNER_RANK ? rank : CORNER_RANK);
     int64_t choices = is_corner ? turn / 2 : turn;
-    for (int d = tour->array->tensor->rank; d > 0; d--) {
+    for (int d = rank; d > 0; d--) {
         int64_t choice = is_corner ? (choices + turn) % 2 : choices % 3;
         if (choice < 2)
             key.at[d] = choice * (tour->array->host->shape[d - 1] - 1);

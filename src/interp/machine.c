@@ -9,6 +9,9 @@
 #include "base/text.h"
 #include "lang/expr.h"
 
+// Keeps the locals of one kind of expression out of the frame that every kind recurses through.
+#define OWN_FRAME __attribute__((noinline))
+
 static const size_t MOST_BYTES = (size_t)4 << 30;
 
 const char *array_element_name(Job *job, const Array *array, const Key *key)
@@ -67,7 +70,7 @@ static bool is_unsure(const Machine *machine, const Number *number)
     return machine->contract && number->radius > 0;
 }
 
-static int64_t evaluate_integer(Machine *machine, const Node *node)
+static OWN_FRAME int64_t evaluate_integer(Machine *machine, const Node *node)
 {
     Number number;
     machine_evaluate(machine, node, 0, &number);
@@ -92,7 +95,7 @@ void machine_key(Machine *machine, const Node *access, int lane, Key *key)
         key->at[expr->view_dimension + 1] += lane;
 }
 
-static void read_element(Machine *machine, const Node *node, int lane, Number *result)
+static OWN_FRAME void read_element(Machine *machine, const Node *node, int lane, Number *result)
 {
     Array *array = node->array;
     Scalar scalar = array->tensor->type.scalar;
@@ -117,7 +120,7 @@ static void read_element(Machine *machine, const Node *node, int lane, Number *r
     result->radius = INFINITY;
 }
 
-static void evaluate_stored_let(Machine *machine, Let *let, int lane, Number *result)
+static OWN_FRAME void evaluate_stored_let(Machine *machine, Let *let, int lane, Number *result)
 {
     Key key = {{lane}};
     for (int n = 0; n < let->value->free.count; n++)
@@ -179,7 +182,7 @@ static void evaluate_op(Machine *machine, const Node *node, int lane, Number *re
     apply(machine, node->expr->op, node->args.items[0]->expr->type.scalar, operands, result);
 }
 
-static void evaluate_cast(Machine *machine, const Node *node, int lane, Number *result)
+static OWN_FRAME void evaluate_cast(Machine *machine, const Node *node, int lane, Number *result)
 {
     Scalar from = node->args.items[0]->expr->type.scalar, to = node->expr->type.scalar;
     Number operand;
@@ -190,7 +193,7 @@ static void evaluate_cast(Machine *machine, const Node *node, int lane, Number *
         result->value = value_convert(operand.value, from, to);
 }
 
-static void evaluate_select(Machine *machine, const Node *node, int lane, Number *result)
+static OWN_FRAME void evaluate_select(Machine *machine, const Node *node, int lane, Number *result)
 {
     Number test;
     machine_evaluate(machine, node->args.items[0], lane, &test);
@@ -204,7 +207,7 @@ static void evaluate_select(Machine *machine, const Node *node, int lane, Number
     number_cover(machine->contract, result, &other, node->expr->type.scalar);
 }
 
-static void evaluate_lane(Machine *machine, const Node *node, Number *result)
+static OWN_FRAME void evaluate_lane(Machine *machine, const Node *node, Number *result)
 {
     const Node *vector = node->args.items[0];
     int64_t lane = machine_integer(machine, node->args.items[1]);

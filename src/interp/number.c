@@ -525,8 +525,8 @@ double number_judge(const Contract *contract, const Number *expected, Scalar sca
         return 0;
     double error = is_inexact(scalar) ? distance(result, expected->ideal)
                                       : integer_distance(result, expected->value, scalar);
-    if (expected->radius > 0)
-        return error / expected->radius;
+    if (expected->radius > 0) // a jump lands on the very edge, and the radius too was rounded
+        return error / expected->radius * (1 - 0x1p-40);
     if (contract->math == MATH_STRICT && is_inexact(scalar) &&
         !has_same_zeros(expected->value, result))
         return INFINITY;

@@ -27,6 +27,19 @@ const Expr *expr_build(Job *job, const Expr *node);
 
 bool expr_match_int(const Expr *expr, int64_t *number);
 
+typedef struct {
+    int64_t factor;
+    const Expr *atom;
+} ExprMultiple;
+
+typedef struct {
+    int64_t constant;
+    LIST(ExprMultiple) terms; // of distinct atoms; a factor may be 0
+} ExprSum;
+
+// An index as a sum of multiples. One that is not linear, or is too long, is its own single atom.
+const ExprSum *expr_linearize(Job *job, const Expr *expr);
+
 // Whether a - b is one number whatever the Vars hold, as far as linear algebra shows. Both are
 // indices.
 bool expr_match_difference(Job *job, const Expr *a, const Expr *b, int64_t *difference);

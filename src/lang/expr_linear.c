@@ -7,16 +7,6 @@
 enum { MAX_TERMS = 32 };
 
 typedef struct {
-    int64_t factor;
-    const Expr *atom;
-} Multiple;
-
-typedef struct {
-    int64_t constant;
-    LIST(Multiple) terms; // of distinct atoms; a factor may be 0
-} Sum;
-
-typedef struct {
     Job *job;
     Map sums; // of the nodes met so far
 } Linearizer;
@@ -28,25 +18,25 @@ static bool add_product(int64_t *total, int64_t a, int64_t b)
            !__builtin_add_overflow(*total, product, total);
 }
 
-static const Sum *linearize(Linearizer *l, const Expr *expr);
+static const ExprSum *linearize(Linearizer *l, const Expr *expr);
 
 // total += factor * expr. False if that overflows or has too many terms.
-static bool accumulate(Linearizer *l, Sum *total, int64_t factor, const Expr *expr)
+static bool accumulate(Linearizer *l, ExprSum *total, int64_t factor, const Expr *expr)
 {
-    const Sum *sum = linearize(l, expr);
+    const ExprSum *sum = linearize(l, expr);
     list_each (term, &sum->terms) {
         int at = 0;
         while (at < total->terms.count && !expr_equal(total->terms.items[at].atom, term->atom))
             at++;
         if (at == total->terms.count)
-            list_push(l->job, &total->terms, (Multiple){.atom = term->atom});
+            list_push(l->job, &total->terms, (ExprMultiple){.atom = term->atom});
         if (at == MAX_TERMS || !add_product(&total->terms.items[at].factor, factor, term->factor))
             return false;
     }
     return add_product(&total->constant, factor, sum->constant);
 }
 
-static bool expand(Linearizer *l, const Expr *expr, Sum *sum)
+static bool expand(Linearizer *l, const Expr *expr, ExprSum *sum)
 {
     if (expr->kind == EXPR_VAR && expr->var->value)
         return accumulate(l, sum, 1, expr->var->value);
@@ -70,24 +60,29 @@ static bool expand(Linearizer *l, const Expr *expr, Sum *sum)
     }
 }
 
-static const Sum *linearize(Linearizer *l, const Expr *expr)
+static const ExprSum *linearize(Linearizer *l, const Expr *expr)
 {
-    Sum *sum = map_get(&l->sums, expr);
+    ExprSum *sum = map_get(&l->sums, expr);
     if (sum)
         return sum;
-    sum = job_array(l->job, Sum, 1);
+    sum = job_array(l->job, ExprSum, 1);
     if (!expand(l, expr, sum)) {
-        *sum = (Sum){0};
-        list_push(l->job, &sum->terms, (Multiple){1, expr});
+        *sum = (ExprSum){0};
+        list_push(l->job, &sum->terms, (ExprMultiple){1, expr});
     }
     map_put(l->job, &l->sums, expr, sum);
     return sum;
 }
 
+const ExprSum *expr_linearize(Job *job, const Expr *expr)
+{
+    return linearize(&(Linearizer){.job = job}, expr);
+}
+
 bool expr_match_difference(Job *job, const Expr *a, const Expr *b, int64_t *difference)
 {
     Linearizer l = {.job = job};
-    Sum sum = {0};
+    ExprSum sum = {0};
     if (!accumulate(&l, &sum, 1, a) || !accumulate(&l, &sum, -1, b))
         return false;
     list_each (term, &sum.terms)

@@ -35,6 +35,20 @@ static inline void expect_job(void (*work)(Job *job, void *data), const void *da
     assert_true(is_as_expected);
 }
 
+// Runs `test` once for each entry of a table, which starts with its name and is the test's state.
+#define run_cases(cases, test) run_table(cases, COUNT_OF(cases), sizeof((cases)[0]), test)
+
+static inline int run_table(const void *table, size_t count, size_t entry_bytes,
+                            CMUnitTestFunction test)
+{
+    struct CMUnitTest tests[count];
+    for (size_t n = 0; n < count; n++) {
+        void *entry = (char *)table + n * entry_bytes;
+        tests[n] = (struct CMUnitTest){*(const char **)entry, test, .initial_state = entry};
+    }
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
+
 // `source` is a kernel, or the name of an example.
 static inline const Kernel *host_parse(Job *job, const char *source)
 {

@@ -134,6 +134,24 @@ static const Case cases[] = {
      " W[c, t, k] = t == 0 ? w[c, k] : W[c, t - 1, k]"
      " Z[c, t, k] = (k == 0 ? 0 : Z[c, t, k - 1]) + W[c, t, k] * X[c, t, k]"
      " y[c, t] = Z[c, t, k] when k == K - 1 } }"},
+    {"padded systolic convolution", "cF tS iD kD",
+     "kernel f(x: f32[I, N], w: f32[C, I, K]) -> (y: f32[C, N]) { require K >= 1 && I >= 1"
+     " fn padded(i, t) = 0 <= t && t < N ? x[i, t] : 0"
+     " for c in 0..C, t in 0..N, i in 0..I, k in 0..K {"
+     " X[c, t, i, k] = c > 0 ? X[c - 1, t, i, k]"
+     " : t == 0 || k == K - 1 ? padded(i, t + k - 1) : X[c, t - 1, i, k + 1]"
+     " Z[c, t, i, k] = (k == 0 ? (i == 0 ? 0 : Z[c, t, i - 1, K - 1]) : Z[c, t, i, k - 1])"
+     " + w[c, i, k] * X[c, t, i, k]"
+     " y[c, t] = Z[c, t, i, k] when i == I - 1 && k == K - 1 } }"},
+    {"reuse across tiles", "iF jS jjS kD",
+     "kernel f(A: f32[M, K], B: f32[K, N, 4]) -> (C: f32[M, 4 * N]) { require K >= 1"
+     " for i in 0..M, j in 0..N, k in 0..K, jj in 0..4 {"
+     " X[i, j, k, jj] = jj > 0 ? X[i, j, k, jj - 1] : j > 0 ? X[i, j - 1, k, 3] : A[i, k]"
+     " Z[i, j, k, jj] = (k == 0 ? 0 : Z[i, j, k - 1, jj]) + X[i, j, k, jj] * B[k, j, jj]"
+     " C[i, 4 * j + jj] = Z[i, j, k, jj] when k == K - 1 } }"},
+    {"fed at the border", PLAIN,
+     STEPS("X[i, -1, k] = A[i, k] when j == 0  X[i, j, k] = X[i, j - 1, k]"
+           " Z[i, j, k] = (k == 0 ? 0 : Z[i, j, k - 1]) + X[i, j, k] * B[k, j]" LAST)},
     {"delay line", "cF tS kD",
      "kernel f(x: f32[N], w: f32[C, K]) -> (y: f32[C, N]) { require K >= 1"
      " for c in 0..C, t in 0..N, k in 0..K {"
@@ -158,6 +176,24 @@ static const Case cases[] = {
      " let total = sum(exp(S[h, i, j] - top) for j in 0..N)"
      " for e in 0..E {"
      " O[h, i, e] = sum(exp(S[h, i, j] - top) * V[h, j, e] for j in 0..N) / total } } }"},
+    {"scaled by the largest", "- | " PLAIN,
+     F32("let top = max(abs(A[a, b]) for a in 0..M, b in 0..K) for i in 0..M, j in 0..N {"
+         " C[i, j] = sum(A[i, k] / top * B[k, j] for k in 0..K) }")},
+    {"sums of accumulations", "+iF jS kD mD",
+     EACH("for k in 0..K / 2, m in 0..2 {"
+          " Z[i, j, k, m] = fma(A[i, 2 * k + m], B[2 * k + m, j], m > 0 ? Z[i, j, k, 0] : 0) }"
+          " C[i, j] = sum(Z[i, j, k, 1] for k in 0..K / 2)")},
+    {"scalar depth and gathered rows", PLAIN,
+     "kernel f(A: f32[M, K], B: f32[K, N], row: i32[P] in 0..M, n: i32 in 0..=K) -> (C: f32[P, N]) "
+     "{"
+     " for i in 0..P, j in 0..N { C[i, j] = sum(A[row[i], k] * B[k, j] for k in 0..n) } }"},
+    {"blocked result", "iF rF jS kD",
+     "kernel f(A: f32[M, 2, K], B: f32[K, N]) -> (C: f32[2 * M, N]) {"
+     " for i in 0..M, r in 0..2, j in 0..N {"
+     " C[2 * i + r, j] = sum(A[i, r, k] * B[k, j] for k in 0..K) } }"},
+    {"rows of varying length", "-",
+     "kernel f(A: f32[M, K], B: f32[K, N], n: i32[M] in 0..=K) -> (C: f32[M, N]) {"
+     " for i in 0..M, j in 0..N { C[i, j] = sum(A[i, k] * B[k, j] for k in 0..n[i]) } }"},
     {"cosines", "iB lD | " PLAIN,
      EACH("C[i, j] = " DOT " / (1 + sum(A[i, l] * A[i, l] for l in 0..K))")},
     {"beside other work", PLAIN " | -",
@@ -278,9 +314,5 @@ static void test_case(void **state)
 
 int main(void)
 {
-    struct CMUnitTest tests[COUNT_OF(cases)];
-    for (size_t n = 0; n < COUNT_OF(cases); n++)
-        tests[n] =
-            (struct CMUnitTest){cases[n].name, test_case, .initial_state = (void *)&cases[n]};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_cases(cases, test_case);
 }

@@ -5,7 +5,7 @@
 //     reuse         X[i, j] = j == 0 ? A[i] : X[i, j - 1]                A[i]
 //     accumulation  Z[i, k] = (k == 0 ? 0 : Z[i, k - 1]) + p(k)          sum(p(n) for n in 0..=k)
 
-#include "analysis/part_form.h"
+#include "analysis/part_closed.h"
 
 enum { MAX_CASES = 16, MAX_DETOUR = 8 };
 
@@ -19,11 +19,11 @@ typedef struct {
     bool is_costly;
     bool follows_sum; // it is a reduction, or point-wise work on one: better stored than repeated
     Series series;    // an accumulation's. The loops are formals, and the outermost has no end
-} Form;
+} ClosedForm;
 
-static const Form *form_of(Forms *forms, const Tensor *tensor);
+static const ClosedForm *closed_form_of(ClosedForms *forms, const Tensor *tensor);
 
-static const Expr *instantiate(Job *job, const Form *form, const Expr *expr, const Exprs *at)
+static const Expr *instantiate(Job *job, const ClosedForm *form, const Expr *expr, const Exprs *at)
 {
     Map values = {0};
     for (int d = 0; d < at->count; d++)
@@ -53,13 +53,13 @@ static const Var *new_formal(Job *job, const Steps *definitions, int dimension)
     return index_new(job, "step", NO_LOC);
 }
 
-static Form *equations_of(Forms *forms, const Tensor *tensor)
+static ClosedForm *equations_of(ClosedForms *forms, const Tensor *tensor)
 {
     Job *job = forms->facts->job;
-    Form *form = map_get(&forms->known, tensor);
+    ClosedForm *form = map_get(&forms->known, tensor);
     if (form)
         return form;
-    form = job_array(job, Form, 1);
+    form = job_array(job, ClosedForm, 1);
     map_put(job, &forms->known, tensor, form);
     Steps definitions = steps_defining(job, forms->steps, tensor);
     if (tensor->role != TENSOR_RECURRENCE || definitions.count > MAX_CASES)
@@ -101,7 +101,7 @@ static const Expr *join_cases(const Facts *facts, const Cases *cases, const Expr
 
 // Turns a cycle through other variables into reads of the tensor itself.
 typedef struct {
-    Forms *forms;
+    ClosedForms *forms;
     const Tensor *tensor;
     int steps_left;
     bool has_failed;
@@ -110,7 +110,7 @@ typedef struct {
 static const Expr *shorten_cycle(const Expr *node, void *data)
 {
     Detour *detour = data;
-    Forms *forms = detour->forms;
+    ClosedForms *forms = detour->forms;
     Job *job = forms->facts->job;
     if (detour->has_failed)
         return node;
@@ -118,7 +118,7 @@ static const Expr *shorten_cycle(const Expr *node, void *data)
         !steps_depend(job, forms->steps, node->tensor, detour->tensor))
         return NULL;
 
-    const Form *other = equations_of(forms, node->tensor);
+    const ClosedForm *other = equations_of(forms, node->tensor);
     const Cases *cases = &other->equations;
     detour->has_failed = node->is_view || cases->count == 0 || detour->steps_left-- == 0;
     list_each (equation, cases)
@@ -195,7 +195,7 @@ static bool is_own_element(const Expr *expr, const Tensor *tensor)
 
 // Reuse.
 
-static bool is_passed_on(const Induction *in, const Form *form, const Expr *guess)
+static bool is_passed_on(const Induction *in, const ClosedForm *form, const Expr *guess)
 {
     list_each (step, &in->recursions) {
         const Expr *before = instantiate(in->facts->job, form, guess, &step->value->args);
@@ -209,13 +209,13 @@ static bool is_passed_on(const Induction *in, const Form *form, const Expr *gues
 }
 
 // Moves a base case from the point where it holds to any point that `step` leads to from there.
-static void follow_step(const Induction *in, const Form *form, const Step *step, Step *base)
+static void follow_step(const Induction *in, const ClosedForm *form, const Step *step, Step *base)
 {
     Job *job = in->facts->job;
     int64_t moves[MAX_RANK];
     for (int d = 0; d < form->formals.count; d++)
-        if (!expr_match_int(index_minus(job, form->formals.items[d], step->value->args.items[d]),
-                            &moves[d]))
+        if (!expr_match_difference(job, form->formals.items[d], step->value->args.items[d],
+                                   &moves[d]))
             return;
     for (int d = 0; d < form->formals.count; d++) {
         const Expr *formal = form->formals.items[d];
@@ -237,7 +237,7 @@ static void follow_step(const Induction *in, const Form *form, const Step *step,
     }
 }
 
-static const Expr *solve_reuse(const Induction *in, const Form *form)
+static const Expr *solve_reuse(const Induction *in, const ClosedForm *form)
 {
     Job *job = in->facts->job;
     list_each (step, &in->recursions)
@@ -324,7 +324,7 @@ static const Expr *common_term(const Induction *in, const Addition *steps)
 
 // A loop for each subscript along which the sum moves, in the order in which `definition` nests
 // them. The outermost is left without bounds.
-static bool find_depth(const Induction *in, const Form *form, const Step *definition,
+static bool find_depth(const Induction *in, const ClosedForm *form, const Step *definition,
                        const Addition *steps, Loops *depth)
 {
     Job *job = in->facts->job;
@@ -348,7 +348,7 @@ static bool find_depth(const Induction *in, const Form *form, const Step *defini
     return depth->count > 0;
 }
 
-static int dimension_of(const Form *form, const Var *formal)
+static int dimension_of(const ClosedForm *form, const Var *formal)
 {
     int d = 0;
     while (form->formals.items[d]->var != formal)
@@ -358,7 +358,7 @@ static int dimension_of(const Form *form, const Var *formal)
 
 // That `before` is the point just before the formals, where loop `level` moves and those inside it
 // start again.
-static const Expr *carry_condition(Job *job, const Form *form, const Loops *depth, int level,
+static const Expr *carry_condition(Job *job, const ClosedForm *form, const Loops *depth, int level,
                                    const Exprs *before)
 {
     const Expr *wanted[MAX_RANK], *claim = condition_constant(job, true);
@@ -380,7 +380,7 @@ static const Expr *carry_condition(Job *job, const Form *form, const Loops *dept
     return claim;
 }
 
-static bool steps_in_order(const Induction *in, const Form *form, const Loops *depth,
+static bool steps_in_order(const Induction *in, const ClosedForm *form, const Loops *depth,
                            const Addition *steps)
 {
     Job *job = in->facts->job;
@@ -438,7 +438,7 @@ static bool find_start(const Induction *in, Series *series)
     return true;
 }
 
-static void solve_accumulation(const Induction *in, Form *form, const Steps *definitions)
+static void solve_accumulation(const Induction *in, ClosedForm *form, const Steps *definitions)
 {
     Addition steps[2 * MAX_CASES];
     Series series = {.is_exact = true};
@@ -467,21 +467,21 @@ static bool note_cost(const Expr *node, void *is_costly)
     return true;
 }
 
-static void survey(Forms *forms, Form *form)
+static void survey(ClosedForms *forms, ClosedForm *form)
 {
     expr_walk(form->value, note_cost, &form->is_costly);
     form->follows_sum = tree_holds_reduction(form->value);
     Tensors read = {0};
     tensors_add_read(forms->facts->job, &read, form->value);
     list_each (tensor, &read) {
-        const Form *source = form_of(forms, *tensor);
+        const ClosedForm *source = closed_form_of(forms, *tensor);
         int lost_dimensions = source->formals.count - form->formals.count;
         form->follows_sum |= (source->follows_sum && lost_dimensions >= 0) ||
                              (source->series.term && lost_dimensions > 0);
     }
 }
 
-static void analyse(Forms *forms, const Tensor *tensor, Form *form)
+static void analyse(ClosedForms *forms, const Tensor *tensor, ClosedForm *form)
 {
     Job *job = forms->facts->job;
     if (!steps_depend(job, forms->steps, tensor, tensor)) {
@@ -500,9 +500,9 @@ static void analyse(Forms *forms, const Tensor *tensor, Form *form)
         solve_accumulation(&in, form, &definitions);
 }
 
-static const Form *form_of(Forms *forms, const Tensor *tensor)
+static const ClosedForm *closed_form_of(ClosedForms *forms, const Tensor *tensor)
 {
-    Form *form = equations_of(forms, tensor);
+    ClosedForm *form = equations_of(forms, tensor);
     if (form->is_analysed || form->equations.count == 0)
         return form;
     form->is_analysed = true;
@@ -513,7 +513,7 @@ static const Form *form_of(Forms *forms, const Tensor *tensor)
 }
 
 typedef struct {
-    Forms *forms;
+    ClosedForms *forms;
     bool is_eager;
     int nodes_left;
 } Forwarding;
@@ -524,7 +524,7 @@ static const Expr *forward_read(const Expr *node, void *data)
     Job *job = f->forms->facts->job;
     if (node->kind != EXPR_ACCESS || node->is_view || f->nodes_left <= 0)
         return NULL;
-    const Form *form = form_of(f->forms, node->tensor);
+    const ClosedForm *form = closed_form_of(f->forms, node->tensor);
     if (!form->value || form->follows_sum || (form->is_costly && !f->is_eager))
         return NULL;
     const Expr *value = instantiate(job, form, form->value, &node->args);
@@ -532,17 +532,17 @@ static const Expr *forward_read(const Expr *node, void *data)
     return expr_rewrite(job, value, forward_read, f);
 }
 
-const Expr *forms_forward(Forms *forms, const Expr *expr, bool is_eager)
+const Expr *closed_forward(ClosedForms *forms, const Expr *expr, bool is_eager)
 {
     Forwarding f = {.forms = forms, .is_eager = is_eager, .nodes_left = MAX_STEP_NODES / 4};
     const Expr *forwarded = expr_rewrite(forms->facts->job, expr, forward_read, &f);
     return f.nodes_left > 0 && tree_size(forwarded) <= MAX_STEP_NODES ? forwarded : expr;
 }
 
-static bool read_accumulation(Forms *forms, const Expr *access, Series *series)
+static bool read_accumulation(ClosedForms *forms, const Expr *access, Series *series)
 {
     Job *job = forms->facts->job;
-    const Form *form = form_of(forms, access->tensor);
+    const ClosedForm *form = closed_form_of(forms, access->tensor);
     if (!form->series.term)
         return false;
 
@@ -566,7 +566,7 @@ static bool read_accumulation(Forms *forms, const Expr *access, Series *series)
     return true;
 }
 
-bool forms_series(Forms *forms, const Expr *expr, Series *series)
+bool closed_series(ClosedForms *forms, const Expr *expr, Series *series)
 {
     if (expr->type.lanes > 1)
         return false;
@@ -578,11 +578,12 @@ bool forms_series(Forms *forms, const Expr *expr, Series *series)
     return true;
 }
 
-bool forms_named_series(Forms *forms, const Expr *expr, Series *series)
+bool closed_named_series(ClosedForms *forms, const Expr *expr, Series *series)
 {
-    while (!forms_series(forms, expr, series)) {
-        const Form *form =
-            expr->kind == EXPR_ACCESS && !expr->is_view ? form_of(forms, expr->tensor) : NULL;
+    while (!closed_series(forms, expr, series)) {
+        const ClosedForm *form = expr->kind == EXPR_ACCESS && !expr->is_view
+                                     ? closed_form_of(forms, expr->tensor)
+                                     : NULL;
         if (!form || !form->value)
             return false;
         expr = instantiate(forms->facts->job, form, form->value, &expr->args);

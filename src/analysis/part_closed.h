@@ -7,8 +7,8 @@
 typedef struct {
     const Facts *facts;
     const Steps *steps;
-    Map known; // each Tensor to its Form
-} Forms;
+    Map known; // each Tensor to its ClosedForm
+} ClosedForms;
 
 // start + sum(term for loops), where `start` may be NULL.
 typedef struct {
@@ -19,10 +19,10 @@ typedef struct {
 
 // Replaces reads of variables that are point-wise or passed on unchanged by what they hold, which
 // changes no bit. One that is costly to compute again is replaced only with `is_eager`.
-const Expr *forms_forward(Forms *forms, const Expr *expr, bool is_eager);
+const Expr *closed_forward(ClosedForms *forms, const Expr *expr, bool is_eager);
 
 // Reads a `sum`, or the last step of an accumulation, as a series.
-bool forms_series(Forms *forms, const Expr *expr, Series *series);
+bool closed_series(ClosedForms *forms, const Expr *expr, Series *series);
 
 // The same, also through the name of a variable that holds a series.
-bool forms_named_series(Forms *forms, const Expr *expr, Series *series);
+bool closed_named_series(ClosedForms *forms, const Expr *expr, Series *series);
