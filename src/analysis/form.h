@@ -24,7 +24,7 @@ typedef enum {
     FORM_MIN,
     FORM_MAX,
     FORM_SELECT,
-    FORM_POWER,   // 2 to the power max(args[0], 0)
+    FORM_POWER,   // 2 to the power args[0], rounded down
     FORM_BIT_AND, // in two's complement
     FORM_WRAP,    // args[0], brought into the range of `type`
     FORM_RANK,    // a float's place in the order of doubles, from -RANK_INFINITY to RANK_NAN
@@ -62,6 +62,7 @@ struct Form {
     // Kept here for formula.c.
     isl_pw_aff *value;
     isl_set *truth, *facts;
+    isl_set *lemma; // for search.c: the latest thing proved of this symbol
 };
 
 typedef struct {
@@ -128,6 +129,12 @@ static inline bool form_is_bool(const Form *form)
 static inline bool form_is_integer(const Form *form)
 {
     return form->head.type.lanes == 1 && scalar_is_integer(form->head.type.scalar);
+}
+
+// Of a symbol, whose divisor is never a constant.
+static inline bool form_is_nonlinear(const Form *symbol)
+{
+    return form_is(symbol, FORM_PRODUCT) || form_is(symbol, FORM_DIV) || form_is(symbol, FORM_MOD);
 }
 
 static inline bool form_same_head(const Form *a, const Form *b)

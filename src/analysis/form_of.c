@@ -51,20 +51,18 @@ static Form *bit_and(Forms *forms, Form *a, Form *b)
 
 static Form *shift(Forms *forms, Op op, Type type, Form *a, Form *count)
 {
-    int width = 8 * scalars[type.scalar].bytes;
     Wide number = count->head.number;
-    bool is_fixed = form_is(count, FORM_CONSTANT) && 0 <= number && number < width;
+    bool is_fixed = form_is(count, FORM_CONSTANT) && 0 <= number && number < 64;
     Form *power = is_fixed ? form_number(forms, (Wide)1 << number)
                            : form_make(forms, FORM_POWER, count, NULL);
-    Form *shifted = op == OP_SHL ? wrap(forms, type, form_multiply(forms, a, power))
-                                 : form_make(forms, FORM_DIV, a, power);
+    if (op == OP_SHL)
+        return wrap(forms, type, form_multiply(forms, a, power));
+    Form *quotient = form_make(forms, FORM_DIV, a, power), *zero = form_number(forms, 0);
     if (is_fixed)
-        return shifted;
-
-    Form *zero = form_number(forms, 0);
-    Form *sign = form_select(forms, form_less(forms, a, zero), form_number(forms, -1), zero);
-    return form_select(forms, form_within(forms, zero, count, form_number(forms, width)), shifted,
-                       op == OP_SHL ? zero : sign);
+        return quotient;
+    // A negative count gives a quotient of 0, but leaves the sign.
+    Form *leaves_ones = form_and(forms, form_less(forms, a, zero), form_less(forms, count, zero));
+    return form_select(forms, leaves_ones, form_number(forms, -1), quotient);
 }
 
 // Each of the three functions below returns NULL for an operation that it has no meaning for.

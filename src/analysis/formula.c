@@ -240,7 +240,10 @@ static Form *facts_of(Forms *forms, Form *x)
     case FORM_DIV:
     case FORM_MOD: return facts_of_division(forms, x);
     case FORM_BIT_AND: return facts_of_bit_and(forms, x);
-    case FORM_POWER: return form_less(forms, form_number(forms, 0), x);
+    case FORM_POWER:
+        return form_select(forms, form_less(forms, x->args[0], form_number(forms, 0)),
+                           form_equal(forms, x, form_number(forms, 0)),
+                           form_less(forms, x->args[0], x));
     case FORM_RANK:
         return form_within(forms, form_number(forms, -RANK_INFINITY), x,
                            form_number(forms, RANK_NAN + 1));
@@ -323,6 +326,17 @@ bool formula_is_empty(Forms *forms, isl_set *set)
 int formula_piece_count(Forms *forms, isl_set *set)
 {
     return pool_size(forms->pool, isl_set_n_basic_set(set));
+}
+
+Formulas formula_pieces(Forms *forms, isl_set *set)
+{
+    Pool *pool = forms->pool;
+    Formulas pieces = {0};
+    isl_basic_set_list *list = pool_keep(pool, isl_set_get_basic_set_list(set));
+    for (int i = 0; i < pool_size(pool, isl_basic_set_list_size(list)); i++)
+        list_push(forms->job, &pieces,
+                  pool_keep(pool, isl_set_from_basic_set(isl_basic_set_list_get_at(list, i))));
+    return pieces;
 }
 
 isl_set *formula_tuple(Forms *forms, isl_set *where, Form *const *values, int count)

@@ -10,6 +10,8 @@
 
 #include "analysis/form.h"
 
+typedef LIST(isl_set *) Formulas;
+
 isl_pw_aff *formula_value(Forms *forms, Form *integer);
 isl_set *formula_truth(Forms *forms, Form *condition);
 isl_set *formula_facts(Forms *forms, Form *symbol);
@@ -28,6 +30,7 @@ isl_set *formula_assume(Forms *forms, isl_set *set, Form *condition);
 isl_set *formula_exists(Forms *forms, isl_set *set, const FormList *symbols);
 bool formula_is_empty(Forms *forms, isl_set *set);
 int formula_piece_count(Forms *forms, isl_set *set);
+Formulas formula_pieces(Forms *forms, isl_set *set); // conjunctions, whose union it is
 
 // { [values] : where }, with its symbols still there.
 isl_set *formula_tuple(Forms *forms, isl_set *where, Form *const *values, int count);

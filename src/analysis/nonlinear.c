@@ -2,12 +2,17 @@
 
 #include "analysis/nonlinear.h"
 
-enum { MAX_EXPONENT = 63 };
+enum { MAX_EXPONENT = 63, MAX_BRIDGED_FACTORS = 4 };
 
 bool nonlinear_is_computed(const Form *symbol)
 {
     return form_is(symbol, FORM_PRODUCT) || form_is(symbol, FORM_POWER) ||
            form_is(symbol, FORM_BIT_AND) || form_is(symbol, FORM_WRAP);
+}
+
+static Wide power_of_two(Wide exponent)
+{
+    return exponent < 0 ? 0 : (Wide)1 << exponent;
 }
 
 static bool value_at(Forms *forms, isl_set *point, Form *form, Wide *value)
@@ -38,9 +43,7 @@ static bool evaluate(Forms *forms, isl_set *point, Form *symbol, Operation *op)
     case FORM_WRAP:
         op->result = begin + ((a - begin) & (scalar_end(scalar) - begin - 1));
         return true;
-    default:
-        op->result = a > MAX_EXPONENT ? 0 : (Wide)1 << (a < 0 ? 0 : (int)a);
-        return a <= MAX_EXPONENT;
+    default: op->result = a > MAX_EXPONENT ? 0 : power_of_two(a); return a <= MAX_EXPONENT;
     }
 }
 
@@ -127,24 +130,33 @@ static isl_set *cut_by_bounds(Forms *forms, const Family *family, isl_set *piece
                       formula_assume(forms, below, is_negative));
 }
 
-// Where the piece does not order two cofactors, each order is a case of its own.
-static isl_set *cut_by_order(Forms *forms, const Family *family, isl_set *point)
+// For w >= 0, w * x and w * y are in the order of x and y, and at least w apart.
+static isl_set *keeps_order(Forms *forms, Form *w, Form *x, Form *wx, Form *y, Form *wy)
 {
-    Form *w = family->factor, *zero = form_number(forms, 0);
-    for (int i = -1; i < family->products.count; i++)
-        for (int j = i + 1; j < family->products.count; j++) {
-            Form *x = i < 0 ? zero : family->cofactors.items[i], *y = family->cofactors.items[j];
-            Form *wx = i < 0 ? zero : family->products.items[i], *wy = family->products.items[j];
-            Form *cases[][2] = {
-                {form_equal(forms, x, y), form_equal(forms, wx, wy)},
-                {form_less(forms, x, y), form_at_most(forms, form_add(forms, wx, w), wy)},
-                {form_less(forms, y, x), form_at_most(forms, form_add(forms, wy, w), wx)},
-            };
-            Form *lemma = form_less(forms, w, zero);
-            for (size_t k = 0; k < COUNT_OF(cases); k++)
-                lemma = form_or(forms, lemma, form_and(forms, cases[k][0], cases[k][1]));
-            if (excludes(forms, formula_truth(forms, lemma), point))
-                return formula_truth(forms, lemma);
+    Form *cases[][2] = {
+        {form_equal(forms, x, y), form_equal(forms, wx, wy)},
+        {form_less(forms, x, y), form_at_most(forms, form_add(forms, wx, w), wy)},
+        {form_less(forms, y, x), form_at_most(forms, form_add(forms, wy, w), wx)},
+    };
+    Form *lemma = form_less(forms, w, form_number(forms, 0));
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        lemma = form_or(forms, lemma, form_and(forms, cases[i][0], cases[i][1]));
+    return formula_truth(forms, lemma);
+}
+
+// Where the piece does not order a cofactor and 0, another, or another's negation, each order is a
+// case of its own.
+static isl_set *cut_by_order(Forms *forms, const Family *family, isl_set *point, int sign)
+{
+    Form *times = form_number(forms, sign);
+    Form *const *x = family->cofactors.items, *const *wx = family->products.items;
+    for (int i = 0; i < family->products.count; i++)
+        for (int j = 0; j < (sign ? i : 1); j++) {
+            isl_set *cut =
+                keeps_order(forms, family->factor, x[i], wx[i], form_multiply(forms, times, x[j]),
+                            form_multiply(forms, times, wx[j]));
+            if (excludes(forms, cut, point))
+                return cut;
         }
     return NULL;
 }
@@ -175,6 +187,23 @@ static Families find_families(Forms *forms, const FormList *symbols)
     return families;
 }
 
+FormList nonlinear_bridges(Forms *forms, const FormList *symbols)
+{
+    Families families = find_families(forms, symbols);
+    FormList factors = {0}, bridges = {0};
+    list_each (family, &families)
+        if ((families.count <= MAX_BRIDGED_FACTORS || !family->factor->indices.count) &&
+            factors.count < MAX_BRIDGED_FACTORS)
+            list_push(forms->job, &factors, family->factor);
+    for (int i = 0; i < factors.count; i++)
+        for (int j = 0; j < i; j++) {
+            Form *bridge = form_multiply(forms, factors.items[i], factors.items[j]);
+            if (!form_list_has(symbols, bridge))
+                list_push(forms->job, &bridges, bridge);
+        }
+    return bridges;
+}
+
 // If two numbers fit in so many bits, then so does `a | b`, which is `a + b - (a & b)`.
 static isl_set *cut_by_width(Forms *forms, Form *bit_and, isl_set *piece)
 {
@@ -194,11 +223,16 @@ static isl_set *cut_by_width(Forms *forms, Form *bit_and, isl_set *piece)
 static isl_set *cut_by_exponent(Forms *forms, Form *power, isl_set *piece)
 {
     Form *lemma = form_truth(forms, true);
-    Wide exponent;
-    if (formula_bound(forms, piece, power->args[0], BOUND_HIGH, &exponent) &&
-        exponent <= MAX_EXPONENT)
-        lemma = form_at_most(forms, power,
-                             form_number(forms, (Wide)1 << (exponent < 0 ? 0 : exponent)));
+    for (BoundSide side = BOUND_LOW; side <= BOUND_HIGH; side++) {
+        Wide exponent;
+        if (!formula_bound(forms, piece, power->args[0], side, &exponent) ||
+            exponent > MAX_EXPONENT)
+            continue;
+        Form *bound = form_number(forms, power_of_two(exponent));
+        lemma = form_and(forms, lemma,
+                         side == BOUND_LOW ? form_at_most(forms, bound, power)
+                                           : form_at_most(forms, power, bound));
+    }
     return formula_truth(forms, lemma);
 }
 
@@ -211,21 +245,45 @@ isl_set *nonlinear_cut(Forms *forms, const FormList *symbols, isl_set *piece, is
         if (form_is(*symbol, FORM_POWER))
             cut = formula_and(forms, cut, cut_by_exponent(forms, *symbol, piece));
     }
-    if (excludes(forms, cut, point))
-        return cut;
-
     Families families = find_families(forms, symbols);
     list_each (family, &families) {
-        cut = cut_by_bounds(forms, family, piece);
-        if (excludes(forms, cut, point))
-            return cut;
+        isl_set *more = cut_by_bounds(forms, family, piece);
+        if (formula_piece_count(forms, more) == 1 || !excludes(forms, cut, point))
+            cut = formula_and(forms, cut, more);
     }
-    list_each (family, &families) {
-        cut = cut_by_order(forms, family, point);
-        if (cut)
-            return cut;
-    }
+    return excludes(forms, cut, point) ? cut : NULL;
+}
+
+isl_set *nonlinear_order(Forms *forms, const FormList *symbols, isl_set *point)
+{
+    static const int signs[] = {1, 0, -1};
+    Families families = find_families(forms, symbols);
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        list_each (family, &families) {
+            isl_set *cut = cut_by_order(forms, family, point, signs[i]);
+            if (cut)
+                return cut;
+        }
     return NULL;
+}
+
+FormList nonlinear_powers(Forms *forms, const FormList *symbols, isl_set *piece)
+{
+    FormList cases = {0};
+    list_each (symbol, symbols) {
+        if (cases.count || !form_is(*symbol, FORM_POWER))
+            continue;
+        Form *exponent = (*symbol)->args[0];
+        Wide low, high;
+        if (!formula_bound(forms, piece, exponent, BOUND_LOW, &low) || low < 0 ||
+            !formula_bound(forms, piece, exponent, BOUND_HIGH, &high) || high > MAX_EXPONENT)
+            continue;
+        for (Wide n = low; low < high && n <= high; n++)
+            list_push(forms->job, &cases,
+                      form_and(forms, form_equal(forms, exponent, form_number(forms, n)),
+                               form_equal(forms, *symbol, form_number(forms, power_of_two(n)))));
+    }
+    return cases;
 }
 
 FormList nonlinear_cases(Forms *forms, isl_set *point, Form *wrong)

@@ -5,7 +5,7 @@
 #include <isl/options.h>
 
 // isl counts allocations and pivots, so that a refusal does not depend on the machine.
-enum { MAX_OPERATIONS = 20 * 1000 * 1000 };
+enum { MAX_OPERATIONS = 20 * 1000 * 1000, MAX_SECONDS = 4 };
 
 #define X(type)                                                                                    \
     void pool_free_##type(void *object)                                                            \
@@ -17,6 +17,7 @@ POOL_TYPES(X)
 
 void pool_release(Pool *pool)
 {
+    watchdog_stop(&pool->watchdog);
     list_each (kept, &pool->kept)
         kept->release(kept->object);
     pool->kept.count = 0;
@@ -62,13 +63,28 @@ Pool *pool_new(Job *job, Loc place)
     if (!pool->ctx)
         report_failure(pool);
     isl_options_set_on_error(pool->ctx, ISL_ON_ERROR_CONTINUE);
-    isl_ctx_set_max_operations(pool->ctx, MAX_OPERATIONS);
+    pool_renew(pool);
     return pool;
 }
 
 void pool_renew(Pool *pool)
 {
+    isl_ctx_reset_error(pool->ctx);
     isl_ctx_reset_operations(pool->ctx);
+    isl_ctx_set_max_operations(pool->ctx, MAX_OPERATIONS);
+}
+
+void pool_charge(Pool *pool, long operations)
+{
+    long allowance = (long)isl_ctx_get_max_operations(pool->ctx) - operations;
+    if (allowance <= 0) // which to isl would mean no limit
+        pool_give_up(pool);
+    isl_ctx_set_max_operations(pool->ctx, (unsigned long)allowance);
+}
+
+void pool_limit_time(Pool *pool)
+{
+    watchdog_start(&pool->watchdog, pool->ctx, MAX_SECONDS);
 }
 
 void pool_give_up(Pool *pool)
@@ -81,7 +97,9 @@ void pool_give_up(Pool *pool)
 
 bool pool_test(Pool *pool, isl_bool answer)
 {
-    if (answer == isl_bool_error)
+    // An answer that was reached past the limit is not to be trusted.
+    enum isl_error error = isl_ctx_last_error(pool->ctx);
+    if (answer == isl_bool_error || error == isl_error_quota || error == isl_error_abort)
         report_failure(pool);
     return answer == isl_bool_true;
 }

@@ -21,6 +21,7 @@
 #include <isl/union_set.h>
 #include <isl/val.h>
 
+#include "analysis/watchdog.h"
 #include "base/diag.h"
 #include "base/list.h"
 
@@ -35,6 +36,7 @@ typedef struct {
     isl_ctx *ctx;
     Loc place; // where running out of work is reported
     LIST(Kept) kept;
+    Watchdog watchdog;
 } Pool;
 
 Pool *pool_new(Job *job, Loc place);
@@ -44,6 +46,9 @@ void pool_release(Pool *pool);
 
 // Starts a new allowance of work. One that runs out abandons the job with `too-complex`.
 void pool_renew(Pool *pool);
+void pool_charge(Pool *pool, long operations); // for work that isl does not count
+// Also bounds the processor time of this thread, from now until the pool is released.
+void pool_limit_time(Pool *pool);
 _Noreturn void pool_give_up(Pool *pool);
 
 // These abandon the job if isl failed, and otherwise return what they were given.

@@ -22,11 +22,11 @@ struct Proof {
 };
 
 // A witness that the goal can fail in `where`, or NULL.
-static Witness *refute(Sites *sites, isl_set *where, Form *goal, Form *const *shown, int count)
+static Witness *refute(Sites *sites, isl_set *where, Form *goal)
 {
     Forms *forms = sites->forms;
     isl_set *failing = formula_and_not(forms, where, formula_truth(forms, goal));
-    return search_witness(forms, failing, &(FormList){.items = (Form **)shown, .count = count});
+    return search_witness(forms, failing, &(FormList){0});
 }
 
 static void prove_callable(Sites *sites)
@@ -48,9 +48,8 @@ static void prove_shape(Sites *sites, const Tensor *output)
     Job *job = forms->job;
     for (int i = 0; i < output->rank; i++) {
         Form *extent = form_of(forms, output->shape[i]);
-        const Witness *witness =
-            refute(sites, formula_truth(forms, sites->assumption),
-                   form_at_most(forms, form_number(forms, 0), extent), NULL, 0);
+        const Witness *witness = refute(sites, formula_truth(forms, sites->assumption),
+                                        form_at_most(forms, form_number(forms, 0), extent));
         if (!witness)
             continue;
         failure_report(
@@ -92,10 +91,12 @@ static void prove_in_bounds(Sites *sites, const Site *site)
 {
     Forms *forms = sites->forms;
     const Tensor *tensor = site->expr->tensor;
-    const Witness *witness = refute(sites, sites_reached(sites, site),
-                                    form_in_shape(forms, tensor, site->subscripts), NULL, 0);
-    if (!witness)
+    Form *goal = form_in_shape(forms, tensor, site->subscripts);
+    const Witness *witness = refute(sites, sites_reached(sites, site), goal);
+    if (!witness) {
+        search_remember(forms, form_and(forms, sites->assumption, site->guard), goal);
         return;
+    }
     Form *shape[MAX_RANK];
     for (int i = 0; i < tensor->rank; i++)
         shape[i] = form_of(forms, tensor->shape[i]);
@@ -115,7 +116,7 @@ static void prove_lane(Sites *sites, const Site *site)
     Type vector = site->expr->args.items[0]->type;
     Form *lane = form_of(forms, site->expr->args.items[1]);
     Form *goal = form_within(forms, form_number(forms, 0), lane, form_number(forms, vector.lanes));
-    const Witness *witness = refute(sites, sites_reached(sites, site), goal, NULL, 0);
+    const Witness *witness = refute(sites, sites_reached(sites, site), goal);
     if (witness)
         report_stray(sites, witness, site,
                      (Failure){
@@ -139,7 +140,7 @@ static const Witness *find_overflow(Sites *sites, const Site *site, int bits)
         limit = 0;
     Form *goal =
         form_within(forms, form_number(forms, -limit), result, form_number(forms, limit + 1));
-    return refute(sites, where, goal, NULL, 0);
+    return refute(sites, where, goal);
 }
 
 static void prove_guarded(Sites *sites, const Site *site, Proof *proof)
@@ -184,6 +185,7 @@ const Proof *prove_kernel(Job *job, const Kernel *kernel)
 {
     Proof *proof = plan_overflow_checks(job, kernel);
     Pool *pool = pool_new(job, kernel->loc);
+    pool_limit_time(pool);
     Sites *sites = sites_collect(pool, kernel);
     prove_callable(sites);
     list_each (parameter, &kernel->parameters)

@@ -7,29 +7,43 @@
 #include <stdlib.h>
 
 #include "analysis/nonlinear.h"
+#include "analysis/slice.h"
 
 // Past any of these the search ends with an uncertain witness, which is always sound.
 enum {
-    MAX_SYMBOLS = 96,
-    MAX_LEMMAS = 512,
+    MAX_LEMMAS = 256,
     MAX_COMPARED_FORMS = 4096,
-    MAX_CUTS_ON_PATH = 10,
-    MAX_SPLITS_ON_PATH = 16,
-    MAX_SPLITS = 256,
+    MAX_CUTS_IN_A_ROW = 4,
+    MAX_SPLITS_ON_PATH = 8,
+    MAX_SPLITS = 128,
 };
+
+// isl counts a pivot as one operation, whatever the size of its tableau.
+enum { CHARGE_PER_ENTRY = 8 };
+
+// Most proofs need only the nearest facts, and are far quicker without the others.
+typedef struct {
+    int max_symbols; // besides those of the formula
+    bool uses_congruence, uses_splits, uses_bridges;
+} Effort;
+
+static const Effort glance = {.max_symbols = 4},
+                    on_slice = {.max_symbols = 24, .uses_congruence = true},
+                    full = {.max_symbols = 64, .uses_congruence = true, .uses_splits = true};
 
 typedef struct {
     Forms *forms;
+    Effort effort;
     FormList symbols;
-    LIST(isl_set *) lemmas; // the facts of the symbols, then what equal arguments imply
-    int fact_count;
+    Formulas lemmas;              // earlier results, the symbols' facts, then congruences
+    int proved_count, fact_count; // where the first two kinds end
     int split_count;
     bool is_complete; // no symbol or lemma was left out
     Witness *witness;
 } Search;
 
 typedef struct {
-    int fact_count; // these lemmas are already part of the formula
+    int fact_count; // so many facts are already part of the formula
     int cut_count, split_count;
     bool wants_small;
 } Path;
@@ -94,37 +108,63 @@ static int by_serial(const void *a, const void *b)
     return (*(Form *const *)a)->serial - (*(Form *const *)b)->serial;
 }
 
-// Finds every symbol that bears on those listed so far, with what is known of them.
+static void add_lemma(Search *s, Formulas *lemmas, isl_set *lemma)
+{
+    list_each (other, lemmas)
+        if (*other == lemma)
+            return;
+    if (!pool_test(s->forms->pool, isl_set_plain_is_universe(lemma)))
+        list_push(s->forms->job, lemmas, lemma);
+    formula_add_symbols(s->forms, lemma, &s->symbols);
+}
+
+static void add_congruences(Search *s, Formulas *congruences, int place)
+{
+    Forms *forms = s->forms;
+    Form *symbol = s->symbols.items[place];
+    for (int i = 0; i < place && is_function(symbol); i++) {
+        Form *other = s->symbols.items[i];
+        s->is_complete &= congruences->count < MAX_LEMMAS;
+        bool is_wanted = congruences->count < MAX_LEMMAS && form_same_head(symbol, other);
+        Form *agree = is_wanted ? agreement(forms, symbol, other) : NULL;
+        if (agree)
+            add_lemma(
+                s, congruences,
+                formula_truth(forms, form_implies(forms, agree, form_equal(forms, symbol, other))));
+    }
+}
+
+// Finds the symbols that bear on those listed so far, with what is known of them.
 static void gather_lemmas(Search *s)
 {
     Forms *forms = s->forms;
-    LIST(isl_set *) congruences = {0};
-    s->is_complete = true;
-    for (int i = 0; i < s->symbols.count && i < MAX_SYMBOLS; i++) {
+    Formulas proved = {0}, facts = {0}, congruences = {0};
+    int limit = s->symbols.count + s->effort.max_symbols;
+    bool wants_products = s->effort.uses_bridges;
+    s->is_complete = s->effort.uses_congruence;
+    for (int i = 0; i < s->symbols.count && i < limit; i++) {
         Form *symbol = s->symbols.items[i];
-        isl_set *facts = formula_facts(forms, symbol);
-        if (!pool_test(forms->pool, isl_set_plain_is_universe(facts)))
-            list_push(forms->job, &s->lemmas, facts);
-        formula_add_symbols(forms, facts, &s->symbols);
+        if (symbol->lemma)
+            add_lemma(s, &proved, symbol->lemma);
+        add_lemma(s, &facts, formula_facts(forms, symbol));
         add_operands(s, symbol);
-
-        for (int j = 0; j < i && is_function(symbol); j++) {
-            Form *other = s->symbols.items[j];
-            s->is_complete &= congruences.count < MAX_LEMMAS;
-            Form *agree = s->is_complete && form_same_head(symbol, other)
-                              ? agreement(forms, symbol, other)
-                              : NULL;
-            if (!agree)
-                continue;
-            Form *lemma = form_implies(forms, agree, form_equal(forms, symbol, other));
-            list_push(forms->job, &congruences, formula_truth(forms, lemma));
-            formula_add_symbols(forms, list_last(&congruences), &s->symbols);
+        if (s->effort.uses_congruence)
+            add_congruences(s, &congruences, i);
+        if (wants_products && i == s->symbols.count - 1) {
+            FormList bridges = nonlinear_bridges(forms, &s->symbols);
+            list_each (bridge, &bridges)
+                add_symbols_of(s, *bridge);
+            wants_products = false;
         }
     }
-    s->is_complete &= s->symbols.count <= MAX_SYMBOLS;
-    s->fact_count = s->lemmas.count;
-    list_each (lemma, &congruences)
-        list_push(forms->job, &s->lemmas, *lemma);
+    s->is_complete &= s->symbols.count <= limit;
+
+    s->proved_count = proved.count;
+    s->fact_count = proved.count + facts.count;
+    const Formulas *kinds[] = {&proved, &facts, &congruences};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        list_each (lemma, kinds[i])
+            list_push(forms->job, &s->lemmas, *lemma);
     if (s->symbols.count)
         qsort(s->symbols.items, (size_t)s->symbols.count, sizeof(Form *), by_serial);
 }
@@ -134,7 +174,7 @@ static void gather_lemmas(Search *s)
 static isl_set *shrink(Search *s, isl_set *piece)
 {
     Forms *forms = s->forms;
-    for (int i = 0; i < s->symbols.count && i < MAX_SYMBOLS; i++) {
+    for (int i = 0; i < s->symbols.count; i++) {
         Form *symbol = s->symbols.items[i];
         isl_set *above =
             formula_assume(forms, piece, form_less(forms, form_number(forms, -1), symbol));
@@ -173,19 +213,50 @@ static void note_witness(Search *s, isl_set *point, bool is_consistent)
 
 static bool refutes(Search *s, isl_set *formula, Path path);
 
-static bool refutes_by_cases(Search *s, isl_set *piece, isl_set *point, Form *wrong, Path path)
+static bool refutes_each(Search *s, isl_set *piece, const FormList *cases, Path path)
 {
-    FormList cases = nonlinear_cases(s->forms, point, wrong);
-    path.split_count += !form_is(wrong, FORM_POWER); // there are few powers that fit
     path.cut_count = 0;
-    if (!cases.count || path.split_count > MAX_SPLITS_ON_PATH || ++s->split_count > MAX_SPLITS) {
-        note_witness(s, point, false);
-        return false;
-    }
-    list_each (condition, &cases)
+    list_each (condition, cases)
         if (!refutes(s, formula_assume(s->forms, piece, *condition), path))
             return false;
     return true;
+}
+
+// The point satisfies every lemma, but one symbol does not have the value that its arguments give.
+static bool refutes_nonlinear(Search *s, isl_set *piece, isl_set *point, Form *wrong, Path path)
+{
+    // A cut is drawn from the constraints of the piece, so it needs all the facts among them.
+    Forms *forms = s->forms;
+    if (s->proved_count + path.fact_count < s->fact_count) {
+        isl_set *facts = s->lemmas.items[s->proved_count + path.fact_count++];
+        return refutes(s, formula_and(forms, piece, facts), path);
+    }
+
+    FormList cases = path.cut_count ? nonlinear_powers(forms, &s->symbols, piece) : (FormList){0};
+    if (cases.count)
+        return refutes_each(s, piece, &cases, path);
+    isl_set *cut = path.cut_count++ < MAX_CUTS_IN_A_ROW
+                       ? nonlinear_cut(forms, &s->symbols, piece, point)
+                       : NULL;
+    if (!cut && !path.wants_small && s->split_count++ < MAX_SPLITS) {
+        cut = nonlinear_order(forms, &s->symbols, point);
+        path.cut_count = cut ? 0 : path.cut_count;
+    }
+    if (cut)
+        return refutes(s, formula_and(forms, piece, cut), path);
+
+    // No proof is in sight: look for a real witness among small numbers.
+    if (s->effort.uses_splits && !path.wants_small) {
+        path.wants_small = true;
+        return refutes(s, piece, path);
+    }
+    if (s->effort.uses_splits && path.split_count++ < MAX_SPLITS_ON_PATH &&
+        s->split_count++ < 2 * MAX_SPLITS)
+        cases = nonlinear_cases(forms, point, wrong);
+    if (cases.count)
+        return refutes_each(s, piece, &cases, path);
+    note_witness(s, point, false);
+    return false;
 }
 
 static bool refutes_piece(Search *s, isl_set *piece, Path path)
@@ -193,63 +264,81 @@ static bool refutes_piece(Search *s, isl_set *piece, Path path)
     Forms *forms = s->forms;
     if (formula_is_empty(forms, piece))
         return true;
+    pool_charge(forms->pool, (long)s->symbols.count * s->symbols.count * CHARGE_PER_ENTRY);
     isl_set *point = sample(s, path.wants_small ? shrink(s, piece) : piece);
-    for (int i = path.fact_count; i < s->lemmas.count; i++)
-        if (formula_is_empty(forms, formula_and(forms, point, s->lemmas.items[i])))
-            return refutes(s, formula_and(forms, piece, s->lemmas.items[i]), path);
+    list_each (lemma, &s->lemmas)
+        if (formula_is_empty(forms, formula_and(forms, point, *lemma)))
+            return refutes(s, formula_and(forms, piece, *lemma), path);
 
     Form *wrong = nonlinear_find_wrong(forms, &s->symbols, point);
-    if (!wrong) {
-        note_witness(s, point, true);
-        if (!path.wants_small)
-            refutes_piece(s, piece, (Path){.fact_count = path.fact_count, .wants_small = true});
-        return false;
-    }
-
-    // A cut is drawn from the constraints of the piece, so it needs all the facts among them.
-    if (path.fact_count < s->fact_count) {
-        isl_set *facts = s->lemmas.items[path.fact_count++];
-        return refutes(s, formula_and(forms, piece, facts), path);
-    }
-    isl_set *cut = path.cut_count++ < MAX_CUTS_ON_PATH
-                       ? nonlinear_cut(forms, &s->symbols, piece, point)
-                       : NULL;
-    if (cut)
-        return refutes(s, formula_and(forms, piece, cut), path);
-    if (path.wants_small)
-        return refutes_by_cases(s, piece, point, wrong, path);
-    path.wants_small = true;
-    return refutes_piece(s, piece, path);
+    if (wrong && s->effort.uses_congruence)
+        return refutes_nonlinear(s, piece, point, wrong, path);
+    note_witness(s, point, !wrong);
+    if (s->effort.uses_splits && !path.wants_small)
+        refutes(s, piece, (Path){.fact_count = path.fact_count, .wants_small = true});
+    return false;
 }
 
 static bool refutes(Search *s, isl_set *formula, Path path)
 {
-    Pool *pool = s->forms->pool;
-    isl_basic_set_list *pieces = pool_keep(pool, isl_set_get_basic_set_list(formula));
-    for (int i = 0; i < pool_size(pool, isl_basic_set_list_size(pieces)); i++) {
-        isl_set *piece =
-            pool_keep(pool, isl_set_from_basic_set(isl_basic_set_list_get_at(pieces, i)));
-        if (!refutes_piece(s, piece, path))
+    Formulas pieces = formula_pieces(s->forms, formula);
+    list_each (piece, &pieces)
+        if (!refutes_piece(s, *piece, path))
             return false;
-    }
     return true;
 }
 
-Witness *search_witness(Forms *forms, isl_set *formula, const FormList *shown)
+static Witness *search(Forms *forms, isl_set *formula, const FormList *shown, Effort effort)
 {
-    if (formula_is_empty(forms, formula))
-        return NULL;
-    Search s = {.forms = forms};
-    formula_add_symbols(forms, formula, &s.symbols);
+    Search *s = &(Search){.forms = forms, .effort = effort};
+    formula_add_symbols(forms, formula, &s->symbols);
     list_each (form, shown)
-        add_symbols_of(&s, *form);
-    gather_lemmas(&s);
+        add_symbols_of(s, *form);
+    gather_lemmas(s);
 
     // Each point must give every symbol a value.
-    list_each (symbol, &s.symbols) {
+    list_each (symbol, &s->symbols) {
         isl_pw_aff *value = formula_value(forms, *symbol);
         isl_set *anywhere = pool_keep(forms->pool, isl_pw_aff_domain(isl_pw_aff_copy(value)));
         formula = formula_and(forms, formula, anywhere);
     }
-    return refutes(&s, formula, (Path){0}) ? NULL : s.witness;
+    return refutes(s, formula, (Path){0}) ? NULL : s->witness;
+}
+
+static Witness *search_piece(Forms *forms, isl_set *piece, const FormList *shown)
+{
+    const FormList none = {0};
+    if (formula_is_empty(forms, piece) || !search(forms, piece, &none, glance))
+        return NULL;
+    Formulas slices = slice_nonlinear(forms, piece);
+    list_each (slice, &slices)
+        if (!search(forms, *slice, &none, on_slice))
+            return NULL;
+
+    Witness *witness = search(forms, piece, shown, full);
+    if (!witness || witness->is_certain || !nonlinear_bridges(forms, &witness->symbols).count)
+        return witness;
+    Effort bridged = on_slice;
+    bridged.uses_bridges = true;
+    return search(forms, piece, &none, bridged) ? witness : NULL;
+}
+
+Witness *search_witness(Forms *forms, isl_set *formula, const FormList *shown)
+{
+    Formulas pieces = formula_pieces(forms, formula);
+    list_each (piece, &pieces) {
+        Witness *witness = search_piece(forms, *piece, shown);
+        if (witness)
+            return witness;
+    }
+    return NULL;
+}
+
+void search_remember(Forms *forms, Form *premise, Form *goal)
+{
+    FormList symbols = {0};
+    formula_add_symbols(forms, formula_truth(forms, goal), &symbols);
+    list_each (symbol, &symbols)
+        if (formula_is_quasi_affine(*symbol))
+            (*symbol)->lemma = formula_truth(forms, form_implies(forms, premise, goal));
 }

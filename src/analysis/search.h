@@ -14,3 +14,7 @@ typedef struct {
 
 // NULL if the formula never holds. A witness also has values for the forms in `shown`.
 Witness *search_witness(Forms *forms, isl_set *formula, const FormList *shown);
+
+// Notes that `goal` holds wherever `premise` does. Each step in a chain of subscripts can then be
+// proved from the one before.
+void search_remember(Forms *forms, Form *premise, Form *goal);
