@@ -104,17 +104,15 @@ def capsule(batch: int) -> Problem:
 
 
 def beside_gemm(
-    name: str,
-    inputs: list[torch.Tensor],
-    compute: Callable[..., torch.Tensor],
-    shape: tuple[int, int, int],
+    name: str, inputs: list[torch.Tensor], compute: Callable[..., torch.Tensor], products: int
 ) -> Problem:
-    """A contraction whose peer is our own GEMM with the same rows, columns and depth."""
-    same_size = gemm(*shape)
+    """A contraction whose peer is our own square GEMM of as many products."""
+    side = 4 * round(products ** (1 / 3) / 4)
+    same_size = gemm(side, side, side)
     return Problem(
         f"bench/kernels/{name}.ure",
         [*inputs, compute(*inputs).contiguous()],
-        same_size.operations,
+        2.0 * products,
         peer=Library("cuda").bind(same_size.spec, same_size.tensors),
         reference=lambda: compute(*(tensor.double() for tensor in inputs)),
         tolerance=TOLERANCES[torch.float32],
@@ -127,7 +125,7 @@ def dilated_nhwc() -> Problem:
         return planes.permute(0, 2, 3, 1).relu()
 
     inputs = [gaussian(24, 44, 52, 192), gaussian(3, 3, 192, 384)]
-    return beside_gemm("dilated_nhwc", inputs, compute, (24 * 40 * 48, 384, 9 * 192))
+    return beside_gemm("dilated_nhwc", inputs, compute, 24 * 40 * 48 * 384 * 9 * 192)
 
 
 def grouped_conv() -> Problem:
@@ -136,13 +134,13 @@ def grouped_conv() -> Problem:
         return planes.unflatten(1, (4, 128))
 
     inputs = [gaussian(20, 4, 96, 36, 36), gaussian(4, 128, 96, 5, 5)]
-    return beside_gemm("grouped_conv", inputs, compute, (4 * 20 * 32 * 32, 128, 25 * 96))
+    return beside_gemm("grouped_conv", inputs, compute, 4 * 20 * 32 * 32 * 128 * 25 * 96)
 
 
 def batched_einsum() -> Problem:
     inputs = [gaussian(6, 40, 1500, 48), gaussian(48, 6, 1100, 40)]
     compute = partial(torch.einsum, "bpiq,qbjp->jbi")
-    return beside_gemm("batched_einsum", inputs, compute, (6 * 1500, 1100, 40 * 48))
+    return beside_gemm("batched_einsum", inputs, compute, 6 * 1500 * 1100 * 40 * 48)
 
 
 SYSTOLIC = "examples/gemm_systolic.ure"

@@ -50,8 +50,8 @@ static const char *key_of(Job *job, const Plan *plan, const Kernel *kernel, cons
     list_each (it, &kernel->parameters) {
         if (it->tensor) {
             Layout layout = setting_layout(setting, it->tensor);
-            text_printf(&key, "%d %d %d;", layout.is_dense, layout.unit_dimension,
-                        layout.align_bytes);
+            text_printf(&key, "%d %d %d %d;", layout.is_dense, layout.unit_dimension,
+                        layout.has_extreme_stride, layout.align_bytes);
         }
     }
     text_append(&key, plan->text, strlen(plan->text));

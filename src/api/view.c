@@ -5,7 +5,7 @@
 // Far beyond any address space, yet the sum of a few such spans cannot overflow.
 #define SPAN_LIMIT (INT64_C(1) << 58)
 // The CUDA driver takes only positive strides below this in a tensor map.
-#define TILE_STRIDE_LIMIT (INT64_C(1) << 40)
+#define EXTREME_SPAN (INT64_C(1) << 35)
 
 int64_t view_elements(const View *view)
 {
@@ -56,19 +56,21 @@ static bool find_span(View *view)
     return view->end_byte - view->begin_byte < SPAN_LIMIT;
 }
 
-// Strides that a tile copy could not follow give the least alignment, so code that sees the
-// largest may use one.
 static int find_alignment(const View *view, uintptr_t address)
 {
     uint64_t bits = address | MAX_ALIGN_BYTES;
-    for (int d = 0; d < view->rank; d++) {
-        int64_t bytes = view->strides[d] * view->element_bytes;
-        if (!view->layout.is_dense && (bytes <= 0 || bytes >= TILE_STRIDE_LIMIT))
-            return view->element_bytes;
+    for (int d = 0; d < view->rank; d++)
         if (d != view->layout.unit_dimension)
-            bits |= (uint64_t)bytes;
-    }
+            bits |= (uint64_t)(view->strides[d] * view->element_bytes);
     return (int)(bits & -bits);
+}
+
+static bool has_extreme_stride(const View *view)
+{
+    for (int d = 0; d < view->rank && !view->layout.is_dense; d++)
+        if (view->strides[d] <= 0)
+            return true;
+    return view->end_byte - view->begin_byte >= EXTREME_SPAN;
 }
 
 bool view_complete(View *view, const int64_t *strides, uintptr_t address, bool wants_any_alignment)
@@ -85,6 +87,7 @@ bool view_complete(View *view, const int64_t *strides, uintptr_t address, bool w
     }
     if (!find_span(view))
         return false;
+    layout->has_extreme_stride = has_extreme_stride(view);
     layout->align_bytes = find_alignment(view, address);
     if (layout->align_bytes < MAX_ALIGN_BYTES && !wants_any_alignment)
         layout->align_bytes = view->element_bytes;

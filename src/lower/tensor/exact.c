@@ -92,7 +92,8 @@ void exact_launch(const Design *d)
     IrBuilder *b = d->b;
     // An odd count, so that the same bit of many entries does not fall to the same few blocks.
     IrValue *blocks = design_plus(d, design_times(d, d->l->processors, BLOCKS_PER_PROCESSOR), -1);
-    lower_begin_launch(d->l, "exact", blocks, (IrLaunch){.threads = EXACT_THREADS});
+    lower_begin_launch(d->l, "exact", blocks,
+                       (IrLaunch){.threads = EXACT_THREADS, .min_resident = 2});
     IrValue *shares = ir_named(ir_alloc(b, SPACE_SHARED, TYPE(F64), EXACT_THREADS, 8), "shares");
     IrValue *entries =
         ir_convert(b, SCALAR_INDEX, ir_load(b, d->guard.counters, ir_index(b, COUNTER_DOUBTS)));
