@@ -24,6 +24,7 @@ Sizes binding_read_sizes(Job *job, const Spec *spec, const SxArgument *inputs)
         else
             sizes_set(&sizes, scalar, argument_scalar(job, scalar, &inputs[count]), NULL);
     }
+    sizes_solve(&sizes);
     sizes_check(&sizes);
     for (int i = 0; i < count; i++)
         if (parameters[i].tensor)

@@ -94,12 +94,30 @@ static void check_extents(Job *job, const Tensor *tensor, const int64_t *shape, 
 void sizes_read_shape(Sizes *sizes, const Tensor *tensor, const int64_t *shape, const char *label)
 {
     check_extents(sizes->job, tensor, shape, label);
+    map_put(sizes->job, &sizes->shapes, tensor, shape);
     for (int d = 0; d < tensor->rank; d++) {
         const Expr *extent = tensor->shape[d];
         if (extent->kind == EXPR_VAR && extent->var->kind == VAR_SIZE &&
             !map_get(&sizes->values, extent->var))
             sizes_set(sizes, extent->var, (Value){.i = shape[d]},
                       job_format(sizes->job, "dimension %d of %s", d, label));
+    }
+}
+
+// A shape that no size fits gets the nearest, and then fails sizes_check_shape.
+void sizes_solve(Sizes *sizes)
+{
+    list_each (it, &sizes->spec->kernel->solved_sizes) {
+        const int64_t *shape = map_get(&sizes->shapes, it->input);
+        if (!shape || map_get(&sizes->values, it->size))
+            continue;
+        Value at_zero, at_one;
+        bool is_known = expr_evaluate(it->at_zero, &sizes->values, &at_zero) &&
+                        expr_evaluate(it->at_one, &sizes->values, &at_one);
+        __int128 step = is_known ? (__int128)at_one.i - at_zero.i : 0;
+        __int128 size = step ? ((__int128)shape[it->dimension] - at_zero.i) / step : 0;
+        sizes_set(sizes, it->size, (Value){.i = size > 0 && size < SIZE_LIMIT ? (int64_t)size : 0},
+                  job_format(sizes->job, "dimension %d of '%s'", it->dimension, it->input->name));
     }
 }
 

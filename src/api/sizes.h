@@ -13,6 +13,7 @@ typedef struct {
     const Spec *spec;
     Map values;  // each size's and scalar's Var that is known so far to its Value
     Map origins; // a size's Var to a phrase for where its value came from
+    Map shapes;  // each input that has been read to its shape
 } Sizes;
 
 static inline Sizes sizes_new(Job *job, const Spec *spec)
@@ -25,6 +26,8 @@ void sizes_set(Sizes *sizes, const Var *var, Value value, const char *origin);
 // Takes each size that is still unknown from the tensor's shape. In this function and the next,
 // `label` names the tensor in messages.
 void sizes_read_shape(Sizes *sizes, const Tensor *tensor, const int64_t *shape, const char *label);
+// Once all inputs are read: takes the sizes that are only part of a dimension, as in `[2 * N]`.
+void sizes_solve(Sizes *sizes);
 // Once all are known and checked: that a tensor has the shape that they give it.
 void sizes_check_shape(Sizes *sizes, const Tensor *tensor, const int64_t *shape, const char *label);
 

@@ -212,6 +212,7 @@ Operands operands_bind(Command *command, const Spec *spec)
     for (int i = 0; i < count; i++)
         if (is_input_file(parameters[i], &items[i]))
             open_file(&sizes, parameters[i].tensor, &items[i]);
+    sizes_solve(&sizes);
 
     command->reads_command_line = true;
     if (command->options.verb <= VERB_BENCH)

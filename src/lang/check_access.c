@@ -65,8 +65,9 @@ static const Expr *check_vector(Checker *c, Term *term)
     return term_settle(c, term);
 }
 
-static const Expr *lane_of(Checker *c, const Expr *vector, const Expr *lane, Loc loc)
+const Expr *check_lane(Checker *c, const Expr *vector, const Expr *lane, Loc loc)
 {
+    limit_work(c, loc);
     int64_t number;
     if (expr_match_int(lane, &number) && (number < 0 || number >= vector->type.lanes))
         check_mismatch(c, loc, "bad-lane", NULL, "%s has no lane %" PRId64,
@@ -90,7 +91,7 @@ Term *check_subscript(Checker *c, const Node *node)
     const Expr *vector = check_vector(c, base);
     if (node->args.count != 1)
         check_fail(c, node->loc, "bad-lane", NULL, "a vector takes one subscript");
-    return term_typed(c, lane_of(c, vector, check_index(c, node->args.items[0]), node->loc),
+    return term_typed(c, check_lane(c, vector, check_index(c, node->args.items[0]), node->loc),
                       node->loc);
 }
 
@@ -115,7 +116,7 @@ Term *check_swizzle(Checker *c, const Node *node, bool is_piece)
     Expr swizzle = {EXPR_VECTOR, type_of(vector->type.scalar, count), .loc = node->loc};
     for (const char *letter = letters; *letter; letter++) {
         const Expr *lane = expr_index(c->job, strchr(lane_names, *letter) - lane_names);
-        list_push(c->job, &swizzle.args, lane_of(c, vector, lane, node->loc));
+        list_push(c->job, &swizzle.args, check_lane(c, vector, lane, node->loc));
     }
     return term_typed(c, count == 1 ? swizzle.args.items[0] : expr_build(c->job, &swizzle),
                       node->loc);

@@ -66,9 +66,7 @@ static void check_let(Block *b)
 {
     Checker *c = b->checker;
     const Item *item = b->item;
-    Term *value = check_expr(c, item->value);
-    if (item->type.text)
-        value = term_typed(c, term_as(c, value, scope_type(c, item->type)), value->loc);
+    Term *value = check_annotated(c, check_expr(c, item->value), item->type);
     Let *let = job_make(c->job, Let, .name = item->name);
     scope_declare(c, item->name, (Symbol){SYMBOL_VALUE, .value = term_let(c, let, value)});
     list_push(c->job, &b->entries, (Entry){.let = let});
@@ -148,7 +146,7 @@ static void check_statement(Job *job, void *data)
     (void)job;
     Block *b = data;
     Checker *c = b->checker;
-    c->statement_work = c->operand_depth = 0;
+    limit_begin_statement(c, b->item->loc);
     switch (b->item->kind) {
     case ITEM_FOR: check_for(b); break;
     case ITEM_LET: check_let(b); break;

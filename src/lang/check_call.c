@@ -56,9 +56,7 @@ static void join_piece(Checker *c, Expr *vector, Term *piece)
     }
     const Expr *whole = piece->expr ? piece->expr : term_convert(c, piece, scalar);
     for (int i = 0; i < whole->type.lanes; i++) {
-        const Expr *number = expr_index(c->job, i);
-        const Expr *lane = expr_build(c->job, &(Expr){EXPR_LANE, type_of(whole->type.scalar, 1),
-                                                      piece->loc, .args = EXPRS(whole, number)});
+        const Expr *lane = check_lane(c, whole, expr_index(c->job, i), piece->loc);
         list_push(c->job, &vector->args, expr_cast(c->job, scalar, lane));
     }
 }
@@ -92,11 +90,6 @@ static Term *check_constructor(Checker *c, const Node *call)
     return type.lanes > 1 ? term_typed(c, term_as(c, term, type), call->loc) : term;
 }
 
-static Term *with_stated_type(Checker *c, Term *term, Name type)
-{
-    return type.text ? term_typed(c, term_as(c, term, scope_type(c, type)), term->loc) : term;
-}
-
 // A tensor may be passed by name. Any other argument is checked in the caller's scope, and stands
 // wherever the function names it.
 static Symbol check_argument(Checker *c, const Node *node)
@@ -117,7 +110,7 @@ static void bind_arguments(Checker *c, const Node *call, const Symbol *fn)
     for (int i = 0; i < call->args.count; i++) {
         const ParameterSyntax *parameter = &fn->item->inputs.items[i];
         if (arguments[i].kind == SYMBOL_VALUE)
-            arguments[i].value = with_stated_type(c, arguments[i].value, parameter->type);
+            arguments[i].value = check_annotated(c, arguments[i].value, parameter->type);
         scope_declare(c, parameter->name, arguments[i]);
     }
 }
@@ -134,7 +127,7 @@ static Term *inline_call(Checker *c, const Node *call, const Symbol *fn)
     ScopeView caller = c->view;
     bind_arguments(c, call, fn);
     c->inlining = job_make(c->job, Inlining, outer, fn->item, call);
-    Term *result = with_stated_type(c, check_expr(c, fn->item->value), fn->item->type);
+    Term *result = check_annotated(c, check_expr(c, fn->item->value), fn->item->type);
     c->inlining = outer;
     c->view = caller;
     return result;

@@ -57,6 +57,11 @@ Term *check_expr(Checker *c, const Node *node)
     return term;
 }
 
+Term *check_annotated(Checker *c, Term *term, Name type)
+{
+    return type.text ? term_typed(c, term_as(c, term, scope_type(c, type)), term->loc) : term;
+}
+
 const Expr *check_index(Checker *c, const Node *node)
 {
     return term_as(c, check_expr(c, node), TYPE(INDEX));

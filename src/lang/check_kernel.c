@@ -59,6 +59,9 @@ static void declare_sizes(Checker *c, Kernel *kernel, const Node *node)
         node->kind == NODE_NAME ? scope_find(c, node->name.text, SYMBOL_DATA) : NULL;
     if (symbol && symbol->kind == SYMBOL_TENSOR)
         check_duplicate(c, node->name, symbol->name.loc);
+    if (symbol && !symbol->item) // a scalar that serves as a size
+        symbol->value->is_count = scalar_is_integer(symbol->value->type.scalar) &&
+                                  symbol->value->type.scalar != SCALAR_INDEX;
     if (node->kind == NODE_NAME && !symbol) {
         const Var *size =
             job_make(c->job, Var, VAR_SIZE, node->name.text, node->loc, .type = TYPE(INDEX));
@@ -73,7 +76,7 @@ static void declare_sizes(Checker *c, Kernel *kernel, const Node *node)
 static void check_shape_and_range(Checker *c, const Slot *slot)
 {
     const ParameterSyntax *syntax = slot->syntax;
-    c->statement_work = c->operand_depth = 0;
+    limit_begin_statement(c, syntax->name.loc);
     for (int i = 0; i < syntax->shape.count; i++) {
         const Node *node = syntax->shape.items[i];
         const Expr *extent = check_uniform(c, check_index(c, node), node->loc, "a shape");
@@ -112,6 +115,7 @@ const Kernel *check_kernel(Checker *c, const Item *item)
         check_fail(c, kernel->loc, "too-large", NULL, "a kernel may have at most %d parameters",
                    MAX_PARAMETERS);
 
+    limit_begin_statement(c, kernel->loc);
     ScopeView file = scope_enter(c, c->view);
     LIST(Slot) slots = {0};
     list_each (input, &item->inputs)
@@ -125,6 +129,7 @@ const Kernel *check_kernel(Checker *c, const Item *item)
             declare_sizes(c, kernel, *extent);
     for (int i = 0; i < item->inputs.count; i++)
         check_shape_and_range(c, &slots.items[i]);
+    solve_sizes(c, kernel);
 
     check_top_lets(c, &item->body);
     infer_recurrences(c, kernel, &item->body);

@@ -1,6 +1,8 @@
-// How the checker fails.
+// How the checker fails and warns.
 
 #include "lang/checker.h"
+
+enum { MAX_WARNINGS = 10 };
 
 static _Noreturn void fail(Checker *c, Loc loc, const char *name, const char *help,
                            const Text *message)
@@ -46,4 +48,9 @@ void check_duplicate(Checker *c, Name name, Loc first)
     diag_note(c->job, first, "it is defined here");
     diag_help(c->job, "give one of them another name");
     job_abandon(c->job, STATUS_BAD_SPEC);
+}
+
+bool check_may_warn(Checker *c)
+{
+    return !c->is_guessing && c->warning_count++ < MAX_WARNINGS;
 }

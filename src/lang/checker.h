@@ -71,6 +71,7 @@ typedef struct {
     int operand_depth;  // of the deepest operand of the node being checked
     int statement_work; // nodes checked for this statement
     int file_work, file_nodes;
+    int warning_count;
     Map let_depths;
 } Checker;
 
@@ -81,6 +82,9 @@ _Noreturn void check_fail(Checker *c, Loc loc, const char *name, const char *hel
 _Noreturn void check_mismatch(Checker *c, Loc loc, const char *name, const char *help,
                               const char *format, ...) PRINTF_LIKE(5);
 _Noreturn void check_duplicate(Checker *c, Name name, Loc first);
+
+// Whether one more warning should be given.
+bool check_may_warn(Checker *c);
 
 // scope.c
 
@@ -97,10 +101,14 @@ bool scope_has_type(const Checker *c, const char *name);
 
 // limit.c
 
+// Whatever is checked apart counts as a statement: also a constant, or a parameter's shape.
+void limit_begin_statement(Checker *c, Loc loc);
+void limit_work(Checker *c, Loc loc);
+void limit_depth(Checker *c, Loc loc, int depth);
+
 // Bracket each step of the checker's recursion.
 void limit_enter(Checker *c, Loc loc);
 void limit_leave(Checker *c);
-void limit_depth(Checker *c, Loc loc, int depth);
 
 // Refuses a finished expression that later phases could not take. `let` is the Var that it is the
 // value of, or NULL.
@@ -114,8 +122,12 @@ Term *check_subscript(Checker *c, const Node *node);
 Term *check_swizzle(Checker *c, const Node *node, bool is_piece);
 Term *check_tensor_read(Checker *c, const Symbol *symbol, const Node *node);
 
+// The term in the type that is stated for it, if one is.
+Term *check_annotated(Checker *c, Term *term, Name type);
+
 // `node` is a tensor's name, with or without subscripts.
 const Expr *check_access(Checker *c, const Tensor *tensor, const Node *node);
+const Expr *check_lane(Checker *c, const Expr *vector, const Expr *lane, Loc loc);
 const Expr *check_index(Checker *c, const Node *node);
 const Expr *check_condition(Checker *c, const Node *node);
 Range check_range(Checker *c, const Node *range);
@@ -123,7 +135,7 @@ Range check_range(Checker *c, const Node *range);
 // Declares the loop's index in the current scope.
 Loop check_loop(Checker *c, const LoopSyntax *syntax);
 
-// check_body.c, check_kernel.c and infer.c
+// check_body.c, check_kernel.c, solve_sizes.c and infer.c
 
 // Declares the body's lets in the current scope, and adds its requirements to the kernel.
 Stmts check_body(Checker *c, Kernel *kernel, const Items *body);
@@ -134,6 +146,9 @@ Type check_stored_type(Checker *c, Name name);
 
 // `expr` without lets, if it depends on sizes and scalars alone. `what` names it in the error.
 const Expr *check_uniform(Checker *c, const Expr *expr, Loc loc, const char *what);
+
+// Fills in the kernel's solved_sizes, once its inputs have their shapes.
+void solve_sizes(Checker *c, Kernel *kernel);
 
 // Declares the variables that the body's equations define, and finds their types.
 void infer_recurrences(Checker *c, Kernel *kernel, const Items *body);

@@ -112,11 +112,21 @@ typedef struct {
     const Var *scalar;
 } Parameter;
 
+// A size that is no input's whole dimension, as N is not in `f32[2 * N + K]`. That dimension's
+// extent is linear in it, and the two values given name only sizes that are known before it.
+typedef struct {
+    const Var *size;
+    const Tensor *input;
+    int dimension;
+    const Expr *at_zero, *at_one; // the extent, were the size 0 or 1
+} SolvedSize;
+
 typedef struct {
     const char *name;
     Loc loc;
-    LIST(Parameter) parameters; // as declared: the inputs, then the outputs
-    Vars sizes;                 // in order of appearance
+    LIST(Parameter) parameters;    // as declared: the inputs, then the outputs
+    Vars sizes;                    // in order of appearance
+    LIST(SolvedSize) solved_sizes; // in the order of solving
     Tensors recurrences;
     Exprs requirements; // of sizes and scalars alone
     Stmts body;

@@ -23,10 +23,21 @@ static void limit_size(Checker *c, Loc loc, int in_statement, int in_file)
                    "checking this file takes more than %d operations", MAX_FILE_NODES);
 }
 
+void limit_work(Checker *c, Loc loc)
+{
+    limit_size(c, loc, ++c->statement_work, ++c->file_work);
+}
+
+void limit_begin_statement(Checker *c, Loc loc)
+{
+    c->statement_work = c->operand_depth = 0;
+    limit_work(c, loc);
+}
+
 void limit_enter(Checker *c, Loc loc)
 {
     limit_depth(c, loc, ++c->nesting);
-    limit_size(c, loc, ++c->statement_work, ++c->file_work);
+    limit_work(c, loc);
 }
 
 void limit_leave(Checker *c)

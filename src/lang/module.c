@@ -59,7 +59,7 @@ static void declare_file(Checker *c, const Items *items)
     list_each (symbol, &symbols)
         (*symbol)->home = c->view;
     list_each (symbol, &symbols) {
-        c->statement_work = c->operand_depth = 0;
+        limit_begin_statement(c, (*symbol)->name.loc);
         if ((*symbol)->kind == SYMBOL_VALUE)
             scope_value(c, (*symbol)->name);
         else if ((*symbol)->kind == SYMBOL_TYPE)
@@ -70,7 +70,7 @@ static void declare_file(Checker *c, const Items *items)
 static int64_t evaluate_count(const Node *node, void *data)
 {
     Checker *c = data;
-    c->statement_work = c->operand_depth = 0;
+    limit_begin_statement(c, node->loc);
     int64_t count;
     if (!expr_match_int(check_index(c, node), &count))
         check_fail(c, node->loc, "not-constant", NULL, "a schedule needs a constant here");

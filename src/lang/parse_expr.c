@@ -183,18 +183,28 @@ static const Node *parse_infix(Parser *p, Precedence floor)
     return left;
 }
 
-// expr = infix ["?" expr ":" expr]
+// expr = {infix "?" expr ":"} infix
 static const Node *parse_select(Parser *p)
 {
+    LIST(Node *) chain = {0}; // a table written as choices may be long, so this is a loop
     const Token *first = p->token;
-    const Node *condition = parse_infix(p, BIND_SELECT);
-    if (!parser_accept(p, "?"))
-        return condition;
-    Node *node = new_node(p, NODE_SELECT, condition);
-    list_push(p->job, &node->args, parse_expr(p));
-    parser_expect(p, ":");
-    list_push(p->job, &node->args, parse_expr(p));
-    return finish(p, node, first);
+    const Node *last = parse_infix(p, BIND_SELECT);
+    while (parser_accept(p, "?")) {
+        Node *choice = new_node(p, NODE_SELECT, last);
+        choice->loc = first->loc;
+        list_push(p->job, &choice->args, parse_expr(p));
+        list_push(p->job, &chain, choice);
+        parser_expect(p, ":");
+        first = p->token;
+        last = parse_infix(p, BIND_SELECT);
+    }
+    for (int i = chain.count - 1; i >= 0; i--) {
+        Node *choice = chain.items[i];
+        list_push(p->job, &choice->args, last);
+        choice->loc = parser_since(p, choice->loc);
+        last = choice;
+    }
+    return last;
 }
 
 const Node *parse_expr(Parser *p)

@@ -111,15 +111,13 @@ void scope_fail_unknown(Checker *c, Name name, SymbolKind kinds)
 // An integer constant is the same number wherever it is used, unlike a literal quotient.
 static Term *compute_constant(Checker *c, const Item *item)
 {
-    Term *value = check_expr(c, item->value);
-    if (item->type.text)
-        return term_typed(c, term_as(c, value, scope_type(c, item->type)), value->loc);
+    Term *value = check_annotated(c, check_expr(c, item->value), item->type);
     if (value->kind != TERM_NUMBER)
         return value;
     Literal number = value->number;
     if (number.is_float || number.is_huge)
         return term_number(c, number, value->loc);
-    if (number.integer == 0 && number.real != 0 && isfinite(number.real))
+    if (number.integer == 0 && number.real != 0 && isfinite(number.real) && check_may_warn(c))
         diag_warning(c->job, value->loc, "integer-division",
                      "'%s' is 0, since a constant divides integers as integers; write 1.0 / 3 for "
                      "a fraction",

@@ -35,9 +35,7 @@ static _Noreturn void refuse_type(Checker *c, const Term *term, Type wanted)
     else if (wanted.scalar == SCALAR_BOOL)
         help = "compare it, as in 'x != 0'";
     else if (is_float)
-        help =
-            job_format(c->job, "convert the integers beside it, as in f32(n), or it, as in %s(x)",
-                       scalars[wanted.scalar].name);
+        help = "convert the integers beside it, as in f32(n), or round it, as in i32(x)";
     check_mismatch(c, term->loc, "wrong-type", help, "expected %s, but this is %s",
                    type_name(wanted).text, found);
 }
@@ -53,7 +51,7 @@ static const Expr *settle_number(Checker *c, const Term *term, Scalar scalar)
                                           : "convert the values beside it to a wider type",
                        "this number does not fit %s", scalars[scalar].name);
     }
-    if (is_inexact(scalar) && value.re == 0 && term->number.real != 0 && !c->is_guessing)
+    if (is_inexact(scalar) && value.re == 0 && term->number.real != 0 && check_may_warn(c))
         diag_warning(c->job, term->loc, "literal-underflow", "this number rounds to 0 in %s",
                      scalars[scalar].name);
     return constant_at(c, scalar, value, term->loc);
@@ -140,9 +138,21 @@ static const Expr *settle_loose(Checker *c, Term *term, Scalar scalar)
     return expr_cast(c->job, scalar, term_settle(c, term)); // a bitwise operation among floats
 }
 
+// The least of no indices is the largest index, which must not wrap to -1 when it is stored.
+static const Expr *saturate_extreme(Checker *c, const Expr *reduction, Scalar scalar)
+{
+    Value identity = value_identity(reduction->op, scalar);
+    if (scalar == SCALAR_U64 && identity.i < 0)
+        identity.i = INT64_MAX;
+    return expr_binary(c->job, reduction->op, reduction, expr_index(c->job, identity.i));
+}
+
 // `c ? j : D[i]` into i32 becomes `c ? i32(j) : D[i]`, which keeps data out of 64-bit arithmetic.
 static const Expr *narrow_index(Checker *c, Term *term, Scalar scalar)
 {
+    if (term->kind == TERM_REDUCE && term->type.lanes == 1 &&
+        (term->op == OP_MIN || term->op == OP_MAX))
+        return expr_cast(c->job, scalar, saturate_extreme(c, term->expr, scalar));
     if (term->kind != TERM_SELECT || term->type.lanes > 1 || term->expr->kind != EXPR_SELECT)
         return expr_cast(c->job, scalar, term->expr);
     const Expr *sides[2];
