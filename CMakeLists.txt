@@ -11,6 +11,10 @@ if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo)
 endif()
 
+option(SYSTOLIX_WERROR "Treat warnings as errors" OFF)
+option(SYSTOLIX_SANITIZE "Build with ASan and UBSan" OFF)
+option(BUILD_TESTING "Build the tests" ON)
+
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET isl libxxhash)
@@ -18,6 +22,13 @@ pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET isl libxxhash)
 # The interpreter is the reference for `strict`, so the host compiler may fuse nothing.
 add_compile_options(-Wall -Wextra -Wshadow -Wmissing-prototypes -ffp-contract=off)
 add_compile_definitions(_GNU_SOURCE)
+if(SYSTOLIX_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(SYSTOLIX_SANITIZE)
+    add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -O1)
+    add_link_options(-fsanitize=address,undefined)
+endif()
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/cli/")
@@ -44,5 +55,11 @@ set_target_properties(systolix_cli PROPERTIES OUTPUT_NAME systolix)
 # Until every phase exists, a verb that needs a missing one crashes.
 target_link_options(systolix_cli PRIVATE -no-pie "LINKER:--unresolved-symbols=ignore-all")
 
-enable_testing()
-add_subdirectory(tests)
+add_executable(example_gemm examples/api/gemm.c)
+target_link_libraries(example_gemm PRIVATE systolix)
+target_link_options(example_gemm PRIVATE "LINKER:--allow-shlib-undefined")
+
+if(BUILD_TESTING)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

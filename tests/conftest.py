@@ -30,9 +30,10 @@ def systolix(*words, status=0, env=None, **options):
         check=False,
         **options,
     )
-    assert status in (None, done.returncode), (
-        f"{shlex.join(line)}\nexited with {done.returncode}\n{done.stdout}{done.stderr}"
-    )
+    assert status in (
+        None,
+        done.returncode,
+    ), f"{shlex.join(line)}\nexited with {done.returncode}\n{done.stdout}{done.stderr}"
     return done
 
 
@@ -41,6 +42,12 @@ def directives(path, name):
     lines = path.read_bytes().decode("utf-8-sig", errors="replace").splitlines()
     prefix = f"# {name}:"
     return [line[len(prefix) :].strip() for line in lines if line.startswith(prefix)]
+
+
+def to_bf16(array):
+    """Rounds finite float32 values to bf16, ties to even, and keeps them as float32."""
+    bits = array.view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).astype(np.uint32).view(np.float32)
 
 
 class Device:
@@ -69,7 +76,9 @@ class Device:
 @functools.cache
 def present_devices():
     """The kinds of device on this machine."""
-    return {entry["name"].split(":")[0] for entry in json.loads(systolix("devices", "--json").stdout)}
+    return {
+        entry["name"].split(":")[0] for entry in json.loads(systolix("devices", "--json").stdout)
+    }
 
 
 def emulated_cuda(folder=BUILD / "emulator"):
