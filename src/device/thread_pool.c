@@ -11,7 +11,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdalign.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -35,7 +34,7 @@ typedef struct {
     BlockFunction *function;
     void *const *arguments;
     int64_t count;
-    alignas(64) _Atomic int64_t next;
+    _Atomic int64_t next; // the first block that no thread has taken
 } Task;
 
 struct ThreadPool {
