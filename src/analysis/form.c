@@ -192,6 +192,22 @@ Form *form_multiply(Forms *forms, Form *a, Form *b)
                                 : product(forms, (Form *[]){a, b}, 2);
 }
 
+Form *form_power(Forms *forms, Form *exponent)
+{
+    Wide number = exponent->head.number;
+    if (form_is(exponent, FORM_CONSTANT) && number < 64)
+        return form_number(forms, number < 0 ? 0 : (Wide)1 << number);
+    return form_make(forms, FORM_POWER, exponent, NULL);
+}
+
+static Form *divide(Forms *forms, Form *a, Form *b)
+{
+    bool is_known = form_is(a, FORM_CONSTANT) && a->head.number >= 0 && form_is(b, FORM_CONSTANT) &&
+                    b->head.number > 0;
+    return is_known ? form_number(forms, a->head.number / b->head.number)
+                    : form_make(forms, FORM_DIV, a, b);
+}
+
 Form *form_cofactor(Forms *forms, const Form *whole, const Form *factor)
 {
     Form *rest[MAX_FACTORS];
@@ -303,6 +319,8 @@ static Form *rebuild(Forms *forms, const Form *form, Form **args)
         for (int i = 1; i < form->head.arg_count; i++)
             args[0] = form_multiply(forms, args[0], args[i]);
         return args[0];
+    case FORM_POWER: return form_power(forms, args[0]);
+    case FORM_DIV: return divide(forms, args[0], args[1]);
     default: return form_intern(forms, form->head, args);
     }
 }

@@ -89,6 +89,7 @@ Form *form_select(Forms *forms, Form *condition, Form *then, Form *otherwise);
 Form *form_add(Forms *forms, Form *a, Form *b);
 Form *form_subtract(Forms *forms, Form *a, Form *b);
 Form *form_multiply(Forms *forms, Form *a, Form *b);
+Form *form_power(Forms *forms, Form *exponent);
 Form *form_not(Forms *forms, Form *a);
 Form *form_and(Forms *forms, Form *a, Form *b);
 Form *form_or(Forms *forms, Form *a, Form *b);

@@ -51,14 +51,12 @@ static Form *bit_and(Forms *forms, Form *a, Form *b)
 
 static Form *shift(Forms *forms, Op op, Type type, Form *a, Form *count)
 {
-    Wide number = count->head.number;
-    bool is_fixed = form_is(count, FORM_CONSTANT) && 0 <= number && number < 64;
-    Form *power = is_fixed ? form_number(forms, (Wide)1 << number)
-                           : form_make(forms, FORM_POWER, count, NULL);
+    Form *power = form_power(forms, count);
     if (op == OP_SHL)
         return wrap(forms, type, form_multiply(forms, a, power));
     Form *quotient = form_make(forms, FORM_DIV, a, power), *zero = form_number(forms, 0);
-    if (is_fixed)
+    if ((form_is(count, FORM_CONSTANT) && count->head.number >= 0) ||
+        (form_is(a, FORM_CONSTANT) && a->head.number >= 0))
         return quotient;
     // A negative count gives a quotient of 0, but leaves the sign.
     Form *leaves_ones = form_and(forms, form_less(forms, a, zero), form_less(forms, count, zero));

@@ -5,6 +5,7 @@
 #include "analysis/definition.h"
 #include "analysis/failure.h"
 #include "analysis/overflow.h"
+#include "analysis/unroll.h"
 
 enum {
     SIZE_BITS = 48,
@@ -202,7 +203,7 @@ const Proof *prove_kernel(Job *job, const Kernel *kernel)
         else if (map_get(&proof->guarded, expr))
             prove_guarded(sites, *it, proof);
     }
-    definitions_prove(sites);
+    definitions_prove(unroll_powers(sites));
     pool_release(pool);
     return proof;
 }

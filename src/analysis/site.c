@@ -12,6 +12,7 @@ enum {
 typedef struct {
     Form *guard;
     Loops loops;
+    bool is_target;
 } Scope;
 
 typedef struct {
@@ -38,15 +39,30 @@ static Scope inside(Walker *w, Scope scope, const Loop *loop)
                     form_within(w->forms, begin, form_of_var(w->forms, loop->index), end));
 }
 
+void sites_add(Sites *sites, Site *site)
+{
+    Job *job = sites->forms->job;
+    list_push(job, &sites->all, site);
+    if (!site->is_write)
+        return;
+    SiteList *writes = map_get(&sites->writes, site->expr->tensor);
+    if (!writes) {
+        writes = job_array(job, SiteList, 1);
+        map_put(job, &sites->writes, site->expr->tensor, writes);
+    }
+    list_push(job, writes, site);
+}
+
 static Site *add_site(Walker *w, const Expr *expr, Scope scope)
 {
-    Site *site = job_make(w->job, Site, .expr = expr, .statement = w->statement,
-                          .reductions = scope.loops, .guard = scope.guard);
-    list_push(w->job, &w->sites->all, site);
+    Site *site =
+        job_make(w->job, Site, .expr = expr, .statement = w->statement, .reductions = scope.loops,
+                 .guard = scope.guard, .is_write = scope.is_target);
+    sites_add(w->sites, site);
     return site;
 }
 
-static Site *add_access(Walker *w, const Expr *expr, Scope scope)
+static void add_access(Walker *w, const Expr *expr, Scope scope)
 {
     Forms *forms = w->forms;
     Site *site = add_site(w, expr, scope);
@@ -59,7 +75,6 @@ static Site *add_access(Walker *w, const Expr *expr, Scope scope)
         Form *first = form_number(forms, 0), *end = form_number(forms, expr->type.lanes);
         site->guard = form_and(forms, site->guard, form_within(forms, first, site->lane, end));
     }
-    return site;
 }
 
 static bool is_first_visit(Walker *w, const Expr *expr, Scope scope)
@@ -110,14 +125,8 @@ static Form *walk_equation(Walker *w, const Stmt *stmt, Scope scope)
         walk_expr(w, *subscript, scope);
     walk_expr(w, stmt->value, scope);
 
-    Site *write = add_access(w, stmt->target, scope);
-    write->is_write = true;
-    SiteList *writes = map_get(&w->sites->writes, stmt->target->tensor);
-    if (!writes) {
-        writes = job_array(w->job, SiteList, 1);
-        map_put(w->job, &w->sites->writes, stmt->target->tensor, writes);
-    }
-    list_push(w->job, writes, write);
+    scope.is_target = true;
+    add_access(w, stmt->target, scope);
     return scope.guard;
 }
 

@@ -43,6 +43,7 @@ typedef struct Sites {
 // The statements have their places in the kernel, but no sets yet.
 Sites *sites_collect(Pool *pool, const Kernel *kernel);
 
+void sites_add(Sites *sites, Site *site);
 const SiteList *sites_writing(const Sites *sites, const Tensor *tensor);
 
 // Where a site is evaluated, in some call.

@@ -28,6 +28,12 @@ typedef struct {
     "(A: f32[N], " inputs ") -> (O: f32[N]) { for i in 0..N { O[i] = " value " } }"
 #define BODY(inputs, body) "(A: f32[N], " inputs ") -> (O: f32[N]) { " body " }"
 
+// The second half of each block starts `gap` after the first.
+#define BUTTERFLIES(gap)                                                                           \
+    "(A: f32[64]) -> (O: f32[1]) { for i in 0..64 { X[0, i] = A[i] }"                              \
+    "for s in 0..6 { let h = 1 << s  for b in 0..32 / h, j in 0..h { let t = 2 * h * b + j "       \
+    "X[s + 1, t] = X[s, t] + X[s, t + h]  X[s + 1, t + " gap "] = X[s, t] } } O[0] = X[6, 63] }"
+
 // clang-format off
 static const Case bounds[] = {
     {OK, MAP("", "A[N - 1 - i]")},
@@ -111,6 +117,8 @@ static const Case products[] = {
          "for i in 0..N { O[i] = sum(P[i * (i + 1) / 2 + j] for j in 0..=i) } }"},
     {OK, "(A: f32[64]) -> (O: f32[1]) { for i in 0..64 { X[0, i] = A[i] }"
          "for s in 0..6, i in 0..32 >> s { X[s + 1, i] = X[s, 2 * i] + X[s, 2 * i + 1] } O[0] = X[6, 0] }"},
+    {OK, BUTTERFLIES("h")},
+    {EARLY, BUTTERFLIES("1")},
     {OK, BODY("s: i32", "for i in 0..N { O[(i + s) % N] = A[i] }")},
     {OK, "(A: f32[H, W]) -> (O: f32[H, W]) { for i in 0..H, j in 0..W { X[i * W + j] = A[i, j] }"
          "for i in 0..H, j in 0..W { O[i, j] = X[j * H + i] } }"},
