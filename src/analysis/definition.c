@@ -261,12 +261,17 @@ static _Noreturn void report_early_read(Prover *p, const Witness *witness, const
     if (write)
         note_iteration(p, late, write,
                        late->is_certain ? "it is defined here" : "it may be defined here");
-    if (!help_with_data(p, witness))
+    if (!write)
         diag_help(p->job,
-                  write
-                      ? "an equation may read only what the written order has already defined; "
-                        "reorder the equations or reverse the loop's subscript"
-                      : "guard the read, as in `i == 0 ? start : X[i - 1]`, or define the element");
+                  "guard the read, as in `i == 0 ? start : X[i - 1]`, or define the element");
+    else if (write->statement == read->statement)
+        diag_help(p->job, "an element is defined once, from earlier ones; to accumulate, use `sum` "
+                          "or a recurrence variable with one more subscript");
+    else
+        diag_help(
+            p->job,
+            "equations are evaluated in the written order: move the definition before the read");
+    help_with_data(p, witness);
     job_abandon(p->job, STATUS_BAD_SPEC);
 }
 

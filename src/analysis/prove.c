@@ -16,12 +16,6 @@ enum {
 // The bounds on sizes under which to try a proof that guarded arithmetic does not overflow.
 static const int size_bits[] = {SIZE_BITS, 30, 20};
 
-struct Proof {
-    const Kernel *kernel;
-    bool is_size_dependent; // some arithmetic overflows only for large arguments
-    Map guarded;            // each Expr that its guards keep safe, to its entry in size_bits
-};
-
 // A witness that the goal can fail in `where`, or NULL.
 static Witness *refute(Sites *sites, isl_set *where, Form *goal)
 {
@@ -78,6 +72,8 @@ static _Noreturn void report_stray(Sites *sites, const Witness *witness, const S
     if (failure_has_wrap(witness))
         diag_help(job, "integer data wraps: convert it to a wider type before the arithmetic, or "
                        "bound the sizes with `require`");
+    else if (!witness->is_certain)
+        diag_help(job, "clamp the subscript, as in `min(max(x, 0), N - 1)`, or guard it with `?:`");
     else if (failure_has_data(witness))
         diag_help(job,
                   "declare the input's range, as in `index: i32[P] in 0..N`, or guard or clamp "

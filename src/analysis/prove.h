@@ -5,8 +5,12 @@
 #include "base/map.h"
 #include "lang/kernel.h"
 
-// What is left to check at each call. It never changes, so threads may share it.
-typedef struct Proof Proof;
+// A proved kernel, and what is left to check at each call. It never changes.
+typedef struct {
+    const Kernel *kernel;
+    bool is_size_dependent; // some arithmetic overflows only for large arguments
+    Map guarded; // each Expr that its guards keep from that, to the bits that sizes may then have
+} Proof;
 
 // Proves that every index is in bounds, that no element is defined twice, that every output
 // element is defined, and that nothing is read before its definition. Otherwise abandons the job

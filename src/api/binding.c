@@ -30,6 +30,7 @@ Sizes binding_read_sizes(Job *job, const Spec *spec, const SxArgument *inputs)
         if (parameters[i].tensor)
             sizes_check_shape(&sizes, parameters[i].tensor, inputs[i].tensor->shape,
                               label_of(job, parameters[i].tensor));
+    prove_call(job, spec->proof, &sizes.values);
     return sizes;
 }
 

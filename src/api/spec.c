@@ -70,13 +70,13 @@ static const Kernel *find_kernel(Job *job, const SpecTexts *texts, const char *n
     job_abandon(job, STATUS_BAD_ARGUMENT);
 }
 
-const Kernel *spec_prove(Job *job, const SpecTexts *texts, const char *name)
+const Proof *spec_prove(Job *job, const SpecTexts *texts, const char *name)
 {
     const Kernel *kernel = find_kernel(job, texts, name);
     double start = phase_clock();
-    prove_kernel(job, kernel);
+    const Proof *proof = prove_kernel(job, kernel);
     phase_report(texts->observer, "prove", start, "");
-    return kernel;
+    return proof;
 }
 
 static bool serves(const Schedule *schedule, const Target *target)
@@ -149,11 +149,13 @@ const Target *spec_find_target(Job *job, const char *name, const char *arch)
     return present ? present : target;
 }
 
-const Spec *spec_new(Job *job, const SpecTexts *texts, const Kernel *kernel, const Target *target,
+const Spec *spec_new(Job *job, const SpecTexts *texts, const Proof *proof, const Target *target,
                      MathMode math)
 {
-    Spec *spec = job_make(job, Spec, .kernel = kernel, .usages = usage_find(job, kernel),
-                          .target = target, .math = math, .observer = texts->observer);
+    const Kernel *kernel = proof->kernel;
+    Spec *spec =
+        job_make(job, Spec, .kernel = kernel, .proof = proof, .usages = usage_find(job, kernel),
+                 .target = target, .math = math, .observer = texts->observer);
     if (!target)
         return spec;
     const Schedule *schedule = spec_find_schedule(job, texts, kernel, target);

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include "analysis/prove.h"
 #include "api/usage.h"
 #include "ir/ir.h"
 #include "lang/module.h"
@@ -20,7 +21,7 @@ SpecTexts spec_parse(Job *job, const ModuleSource *kernels, const ModuleSource *
                      const PhaseObserver *observer);
 
 // Finds a kernel and proves it. A NULL name stands for the only one.
-const Kernel *spec_prove(Job *job, const SpecTexts *texts, const char *name);
+const Proof *spec_prove(Job *job, const SpecTexts *texts, const char *name);
 
 // The schedule for this target, else the one for every target, else NULL.
 const Schedule *spec_find_schedule(Job *job, const SpecTexts *texts, const Kernel *kernel,
@@ -33,6 +34,7 @@ const Target *spec_find_target(Job *job, const char *name, const char *arch);
 // Never changes once it is made.
 typedef struct {
     const Kernel *kernel;
+    const Proof *proof;
     const Usage *usages; // one for each parameter
     const Target *target;
     MathMode math;
@@ -41,7 +43,7 @@ typedef struct {
 } Spec;
 
 // `target` is NULL for a kernel that is only interpreted.
-const Spec *spec_new(Job *job, const SpecTexts *texts, const Kernel *kernel, const Target *target,
+const Spec *spec_new(Job *job, const SpecTexts *texts, const Proof *proof, const Target *target,
                      MathMode math);
 
 typedef struct {

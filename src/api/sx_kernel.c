@@ -76,11 +76,11 @@ static void compile(Job *job, void *data)
     const Target *target = place ? place_target(job, place, options->target, options->arch)
                                  : spec_find_target(job, options->target, options->arch);
     SpecTexts texts = parse(job, compilation->text, options);
-    const Kernel *kernel = spec_prove(job, &texts, options->kernel);
-    const Spec *spec = spec_new(job, &texts, kernel, target, (MathMode)options->math);
+    const Proof *proof = spec_prove(job, &texts, options->kernel);
+    const Spec *spec = spec_new(job, &texts, proof, target, (MathMode)options->math);
     *compilation->kernel = job_make(job, SxKernel, .job = job, .spec = spec,
                                     .runner = place ? runner_new(job, spec, place) : NULL,
-                                    .signature = describe(job, kernel));
+                                    .signature = describe(job, spec->kernel));
 }
 
 SxStatus sx_compile(SxDevice *device, const char *text, const SxOptions *options, SxKernel **kernel,

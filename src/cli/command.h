@@ -13,7 +13,7 @@ typedef struct {
 } Command;
 
 SpecTexts command_parse(Command *command);
-const Kernel *command_prove(Command *command, const SpecTexts *texts);
+const Proof *command_prove(Command *command, const SpecTexts *texts);
 
 void command_run(Command *command); // and bench
 void command_check(Command *command);

@@ -27,11 +27,10 @@ typedef struct {
     Plan *plan;
 } Planned;
 
-static Planned make_plan(Command *command, const SpecTexts *texts, const Kernel *kernel,
+static Planned make_plan(Command *command, const SpecTexts *texts, const Proof *proof,
                          const Target *target)
 {
-    Planned planned = {.spec =
-                           spec_new(command->job, texts, kernel, target, command->options.math)};
+    Planned planned = {.spec = spec_new(command->job, texts, proof, target, command->options.math)};
     planned.setting = &operands_bind(command, planned.spec).binding->setting;
     planned.plan = spec_plan(command->job, planned.spec, planned.setting);
     spec_check_plan(command->job, planned.spec, planned.plan, planned.setting);
@@ -39,19 +38,20 @@ static Planned make_plan(Command *command, const SpecTexts *texts, const Kernel 
 }
 
 // Each schedule is checked on its own target, unless the command line names one.
-static void check_schedules(Command *command, const SpecTexts *texts, const Kernel *kernel,
+static void check_schedules(Command *command, const SpecTexts *texts, const Proof *proof,
                             const Target *chosen)
 {
     Job *job = command->job;
+    const Kernel *kernel = proof->kernel;
     if (chosen) {
         if (command->options.schedule || spec_find_schedule(job, texts, kernel, chosen))
-            make_plan(command, texts, kernel, chosen);
+            make_plan(command, texts, proof, chosen);
         return;
     }
     list_each (it, &texts->schedules->schedules) {
         const char *target = (*it)->target.text;
         if (strcmp((*it)->kernel.text, kernel->name) == 0 && (!target || target_find(target, NULL)))
-            make_plan(command, texts, kernel, spec_find_target(job, target, NULL));
+            make_plan(command, texts, proof, spec_find_target(job, target, NULL));
     }
 }
 
@@ -63,13 +63,13 @@ void command_check(Command *command)
     SpecTexts texts = command_parse(command);
     int count = options->kernel ? 1 : texts.kernels->kernels.count;
     for (int i = 0; i < count; i++) {
-        const Kernel *kernel = options->kernel ? command_prove(command, &texts)
-                                               : spec_prove(command->job, &texts,
-                                                            texts.kernels->kernels.items[i]->name);
+        const Proof *proof = options->kernel ? command_prove(command, &texts)
+                                             : spec_prove(command->job, &texts,
+                                                          texts.kernels->kernels.items[i]->name);
         if (options->operands.count > 0)
-            operands_bind(command, spec_new(command->job, &texts, kernel, NULL, options->math));
-        check_schedules(command, &texts, kernel, target);
-        printf("%s: kernel %s is well formed\n", options->file, kernel->name);
+            operands_bind(command, spec_new(command->job, &texts, proof, NULL, options->math));
+        check_schedules(command, &texts, proof, target);
+        printf("%s: kernel %s is well formed\n", options->file, proof->kernel->name);
     }
 }
 

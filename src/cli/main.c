@@ -40,12 +40,12 @@ SpecTexts command_parse(Command *command)
                       options->show_phases || options->show_code ? &command->observer : NULL);
 }
 
-const Kernel *command_prove(Command *command, const SpecTexts *texts)
+const Proof *command_prove(Command *command, const SpecTexts *texts)
 {
     command->reads_command_line = true;
-    const Kernel *kernel = spec_prove(command->job, texts, command->options.kernel);
+    const Proof *proof = spec_prove(command->job, texts, command->options.kernel);
     command->reads_command_line = false;
-    return kernel;
+    return proof;
 }
 
 static void obey(Command *command)
