@@ -10,25 +10,25 @@ static Term *check_name(Checker *c, const Node *node)
     return scope_value(c, node->name);
 }
 
-static Term *as_truth(Checker *c, Term *term)
-{
-    return term_typed(c, term_as(c, term, type_of(SCALAR_BOOL, term->type.lanes)), term->loc);
-}
-
 static Term *check_operator(Checker *c, const Node *node)
 {
     Term *args[MAX_OPERANDS] = {0};
     for (int i = 0; i < node->args.count; i++)
         args[i] = check_expr(c, node->args.items[i]);
-    Loc loc = node->loc;
-    switch (node->kind) {
-    case NODE_BOTH:
-        return term_select(c, args[0], as_truth(c, args[1]), term_truth(c, false, loc), loc);
-    case NODE_EITHER:
-        return term_select(c, args[0], term_truth(c, true, loc), as_truth(c, args[1]), loc);
-    case NODE_SELECT: return term_select(c, args[0], args[1], args[2], loc);
-    default: return term_op(c, node->op, args, loc);
-    }
+    if (node->kind == NODE_SELECT)
+        return term_select(c, args[0], args[1], args[2], node->loc);
+    return term_op(c, node->op, args, node->loc);
+}
+
+// `a && b` is `a ? b : false`, and `a || b` is `a ? true : b`.
+static Term *check_connective(Checker *c, const Node *node)
+{
+    Term *a = check_expr(c, node->args.items[0]);
+    Term *b = check_expr(c, node->args.items[1]);
+    b = term_typed(c, term_as(c, b, type_of(SCALAR_BOOL, b->type.lanes)), b->loc);
+    if (node->kind == NODE_BOTH)
+        return term_select(c, a, b, term_truth(c, false, node->loc), node->loc);
+    return term_select(c, a, term_truth(c, true, node->loc), b, node->loc);
 }
 
 static Term *check_node(Checker *c, const Node *node)
@@ -36,6 +36,8 @@ static Term *check_node(Checker *c, const Node *node)
     switch (node->kind) {
     case NODE_NUMBER: return term_number(c, *node->number, node->loc);
     case NODE_NAME: return check_name(c, node);
+    case NODE_BOTH:
+    case NODE_EITHER: return check_connective(c, node);
     case NODE_CALL: return check_call(c, node);
     case NODE_SUBSCRIPT: return check_subscript(c, node);
     case NODE_SWIZZLE: return check_swizzle(c, node, false);

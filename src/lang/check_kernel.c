@@ -117,18 +117,19 @@ const Kernel *check_kernel(Checker *c, const Item *item)
 
     limit_begin_statement(c, kernel->loc);
     ScopeView file = scope_enter(c, c->view);
-    LIST(Slot) slots = {0};
-    list_each (input, &item->inputs)
-        list_push(c->job, &slots, declare_parameter(c, input, TENSOR_INPUT));
-    list_each (output, &item->outputs)
-        list_push(c->job, &slots, declare_parameter(c, output, TENSOR_OUTPUT));
-    list_each (slot, &slots)
-        list_push(c->job, &kernel->parameters, (Parameter){slot->tensor, slot->scalar});
+    int input_count = item->inputs.count, count = input_count + item->outputs.count;
+    Slot *slots = job_array(c->job, Slot, count);
+    for (int i = 0; i < count; i++) {
+        slots[i] = i < input_count
+                       ? declare_parameter(c, &item->inputs.items[i], TENSOR_INPUT)
+                       : declare_parameter(c, &item->outputs.items[i - input_count], TENSOR_OUTPUT);
+        list_push(c->job, &kernel->parameters, (Parameter){slots[i].tensor, slots[i].scalar});
+    }
     list_each (input, &item->inputs)
         list_each (extent, &input->shape)
             declare_sizes(c, kernel, *extent);
-    for (int i = 0; i < item->inputs.count; i++)
-        check_shape_and_range(c, &slots.items[i]);
+    for (int i = 0; i < input_count; i++)
+        check_shape_and_range(c, &slots[i]);
     solve_sizes(c, kernel);
 
     check_top_lets(c, &item->body);
@@ -136,8 +137,8 @@ const Kernel *check_kernel(Checker *c, const Item *item)
     scope_enter(c, c->view);
     kernel->body = check_body(c, kernel, &item->body);
     // An output's shape may name the body's lets, which are in scope only now.
-    for (int i = item->inputs.count; i < slots.count; i++)
-        check_shape_and_range(c, &slots.items[i]);
+    for (int i = input_count; i < count; i++)
+        check_shape_and_range(c, &slots[i]);
     c->view = file;
     return kernel;
 }

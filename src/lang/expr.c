@@ -22,7 +22,7 @@ static bool is_int(const Expr *expr, int64_t wanted)
 static const Expr *fold_identity(const Expr *node)
 {
     bool is_additive = node->op == OP_ADD || node->op == OP_SUB;
-    if (!is_additive && node->op != OP_MUL && node->op != OP_DIV)
+    if (node->args.count != 2 || (!is_additive && node->op != OP_MUL && node->op != OP_DIV))
         return NULL;
     const Expr *a = node->args.items[0], *b = node->args.items[1];
     if (is_int(b, !is_additive))
@@ -63,6 +63,8 @@ static bool fold_to_value(const Expr *node, Value *value)
 
 const Expr *expr_build(Job *job, const Expr *node)
 {
+    if (!node->args.items)
+        return job_copy(job, node, sizeof *node);
     Value value;
     if (fold_to_value(node, &value))
         return job_make(job, Expr, EXPR_CONSTANT, node->type, node->loc, .constant = value);
@@ -71,8 +73,7 @@ const Expr *expr_build(Job *job, const Expr *node)
         return operand;
 
     Expr *copy = job_copy(job, node, sizeof *node);
-    if (node->args.count)
-        copy->args.items = job_copy(job, node->args.items, node->args.count * sizeof(Expr *));
+    copy->args.items = job_copy(job, node->args.items, node->args.count * sizeof(Expr *));
     copy->args.capacity = node->args.count;
     return copy;
 }
