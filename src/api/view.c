@@ -4,7 +4,7 @@
 
 // Far beyond any address space, yet the sum of a few such spans cannot overflow.
 #define SPAN_LIMIT (INT64_C(1) << 58)
-// The CUDA driver takes only positive strides below this in a tensor map.
+// A tile copy counts 16-byte units in 31 bits.
 #define EXTREME_SPAN (INT64_C(1) << 35)
 
 int64_t view_elements(const View *view)
