@@ -546,9 +546,8 @@ static bool read_accumulation(ClosedForms *forms, const Expr *access, Series *se
     if (!form->series.term)
         return false;
 
-    Exprs point = {0};
-    list_each (subscript, &access->args)
-        list_push(job, &point, *subscript);
+    Exprs point = access->args;
+    point.items = job_copy(job, point.items, (size_t)point.count * sizeof(Expr *));
     *series = (Series){.is_exact = form->series.is_exact};
     list_each (loop, &form->series.loops) {
         int d = dimension_of(form, loop->index);

@@ -163,7 +163,7 @@ bool product_split(const Facts *facts, const Steps *steps, const Expr *term,
 {
     Cut census = {.job = facts->job};
     cut_out(&census, term);
-    if (census.factor_count > MAX_FACTORS)
+    if (census.factor_count < 2 || census.factor_count > MAX_FACTORS)
         return false;
     *is_negated = census.is_negated;
 

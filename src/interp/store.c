@@ -72,12 +72,11 @@ static Page *add_page(Store *store, const Key *first)
 
 static Page *find_page(Store *store, const Key *key, bool adds)
 {
-    Key first;
+    Key first = *key;
+    first.at[store->rank] &= ~store->last_mask;
     uint64_t mix = 0;
-    for (int d = 0; d <= store->rank; d++) {
-        first.at[d] = d < store->rank ? key->at[d] : key->at[d] & ~store->last_mask;
+    for (int d = 0; d <= store->rank; d++)
         mix = 3 * mix + (uint64_t)first.at[d];
-    }
     Page **recent = &store->recent[mix % RECENT_PAGES];
     if (*recent && memcmp((*recent)->number, &first, store->key_bytes) == 0)
         return *recent;
