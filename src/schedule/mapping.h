@@ -1,0 +1,38 @@
+// Mappings: tuned ways to put a part on a machine, each for one structure of dependences, such as
+// a sum of products or constant distances. A part takes the first mapping that accepts it and its
+// directives, and otherwise runs as plain loops.
+
+#pragma once
+
+#include "analysis/part.h"
+#include "lang/directive.h"
+#include "schedule/setting.h"
+
+// X(name, phrase for `explain`). Each defines NAME_match and NAME_complete, as below, and
+// NAME_lower of lower/mapping.h.
+#define MAPPINGS(X) X(tensor, "on tensor cores")
+
+typedef enum {
+#define X(name, phrase) MAPPING_##name,
+    MAPPINGS(X)
+#undef X
+    MAPPING_COUNT
+} MappingId;
+
+// Once for each part, whatever the target: what the mapping needs to know of it, or NULL if it
+// lacks the structure. It is quick to say no.
+typedef const void *MatchFunction(Job *job, const Part *part);
+
+// For each new size, so it is quick, and it changes nothing in the match, which threads share.
+// Reads the directives as this mapping's design, adds what they leave out, and returns the plan,
+// which is legal and depends on the sizes only through the directives. Where the target, the math
+// mode or the sizes do not suit it, or the directives ask for something else, it leaves them as
+// they were and returns NULL; `*why_not` may then be set to a phrase for `explain`.
+typedef const void *CompleteFunction(Job *job, const void *match, const Setting *setting,
+                                     Directives *directives, const char **why_not);
+
+#define X(name, phrase)                                                                            \
+    MatchFunction name##_match;                                                                    \
+    CompleteFunction name##_complete;
+MAPPINGS(X)
+#undef X
