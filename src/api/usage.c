@@ -82,7 +82,7 @@ const Usage *usage_find(Job *job, const Kernel *kernel)
         map_put(job, &search.usages, it->tensor ? (const void *)it->tensor : it->scalar, next++);
     }
     list_each (it, &kernel->parameters) {
-        Range range = it->tensor ? it->tensor->range : it->scalar->range;
+        Range range = it->scalar ? it->scalar->range : it->tensor->range;
         search_checked(&search, range.begin);
         search_checked(&search, range.end);
         for (int d = 0; it->tensor && d < it->tensor->rank; d++)

@@ -54,7 +54,7 @@ void npy_convert(Job *job, const NpyArray *array, Scalar scalar, void *elements)
     size_t from_bytes = (size_t)scalars[from].bytes, to_bytes = (size_t)scalars[scalar].bytes;
     bool must_be_exact = scalar_is_integer(scalar) || scalar == SCALAR_BOOL;
 
-    int64_t strides[MAX_RANK], index[MAX_RANK] = {0}, stride = 1, offset = 0;
+    int64_t strides[MAX_RANK] = {0}, index[MAX_RANK] = {0}, stride = 1, offset = 0;
     for (int i = 0; i < array->rank; i++) {
         int d = array->is_fortran ? i : array->rank - 1 - i;
         strides[d] = stride;

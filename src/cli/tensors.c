@@ -35,10 +35,16 @@ static Parameter parameter_at(const CallTensors *tensors, int index)
     return tensors->operands->binding->sizes.spec->kernel->parameters.items[index];
 }
 
+static Scalar element_at(const CallTensors *tensors, int index)
+{
+    const Tensor *tensor = parameter_at(tensors, index).tensor;
+    return tensor ? tensor->type.scalar : SCALAR_VOID;
+}
+
 static bool is_mapped(const CallTensors *tensors, int index)
 {
     const NpyArray *file = &tensors->operands->items[index].file;
-    return file->path && npy_is_ready(file, parameter_at(tensors, index).tensor->type.scalar);
+    return file->path && npy_is_ready(file, element_at(tensors, index));
 }
 
 // The system promises more memory than it has, and kills a process that takes it at its word.
@@ -46,7 +52,7 @@ static void check_host_memory(const CallTensors *tensors)
 {
     double needed = 0, present = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     for (int i = 0; i < tensors->count; i++)
-        if (parameter_at(tensors, i).tensor && !is_mapped(tensors, i))
+        if (!is_mapped(tensors, i))
             needed += (double)tensors->bytes[i];
     if (needed > present)
         diag_abandon(tensors->job, STATUS_NO_MEMORY, "no-memory",
@@ -59,7 +65,7 @@ static SxArgument describe(const CallTensors *tensors, int index, void *data, DL
     View *view = &tensors->operands->binding->views[index];
     return sx_tensor(job_make(tensors->job, DLTensor, .data = data, .device = device,
                               .ndim = view->rank, .shape = view->shape,
-                              .dtype = dtype_of(parameter_at(tensors, index).tensor->type.scalar)));
+                              .dtype = dtype_of(element_at(tensors, index))));
 }
 
 static void allocate(CallTensors *tensors, int index)
@@ -140,10 +146,8 @@ CallTensors tensors_prepare(Command *command, const Place *place, const Operands
                            .on_host = job_array(job, SxArgument, count),
                            .on_device = job_array(job, SxArgument, count),
                            .bytes = job_array(job, size_t, count)};
-    for (int i = 0; i < count; i++) {
-        const View *view = &operands->binding->views[i];
-        tensors.bytes[i] = (size_t)view->end_byte;
-    }
+    for (int i = 0; i < count; i++)
+        tensors.bytes[i] = (size_t)operands->binding->views[i].end_byte;
     check_host_memory(&tensors);
     for (int i = 0; i < count; i++) {
         const Var *scalar = parameter_at(&tensors, i).scalar;

@@ -24,8 +24,7 @@ static Sample random_sample(unsigned *seed)
         sample.view.shape[d] = between(seed, 0, 4);
         sample.strides[d] = between(seed, -4, 12);
     }
-    sample.address =
-        (uintptr_t)(MEMORY_BYTES / 2 + between(seed, -9, 9) * sample.view.element_bytes);
+    sample.address = MEMORY_BYTES / 2 + between(seed, 0, 18) * sample.view.element_bytes;
     assert_true(view_complete(&sample.view, sample.strides, sample.address, between(seed, 0, 1)));
     return sample;
 }
@@ -75,15 +74,16 @@ static void layouts_are_true(void **state)
         for (int64_t i = 0; i < view_elements(view); i++)
             assert_int_equal(address_of(&sample, view->strides, i),
                              address_of(&sample, sample.strides, i));
-        assert_int_equal(sample.address % (uintptr_t)view->layout.align_bytes, 0);
+        int64_t mask = view->layout.align_bytes - 1;
+        assert_in_range(view->layout.align_bytes, view->element_bytes, MAX_ALIGN_BYTES);
+        assert_int_equal(sample.address & mask, 0);
         int64_t dense = 1;
         for (int d = view->rank - 1; d >= 0; dense *= view->shape[d--]) {
             assert_true(!view->layout.is_dense || view->strides[d] == dense);
             if (d == view->layout.unit_dimension)
                 assert_int_equal(view->strides[d], 1);
             else
-                assert_int_equal(view->strides[d] * view->element_bytes % view->layout.align_bytes,
-                                 0);
+                assert_int_equal(view->strides[d] * view->element_bytes & mask, 0);
         }
     }
 }
