@@ -2,20 +2,11 @@
 
 #include "api/spec.h"
 
-#include <time.h>
-
 #include "analysis/prove.h"
 #include "device/device.h"
 #include "emit/emit.h"
 #include "lang/expr.h"
 #include "lower/lower.h"
-
-double phase_clock(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 void phase_report(const PhaseObserver *observer, const char *phase, double start, const char *text)
 {

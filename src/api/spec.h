@@ -59,6 +59,5 @@ Code spec_generate(Job *job, const Spec *spec, const Plan *plan, const Setting *
 // The phase whose text is the source.
 #define PHASE_EMIT "emit"
 
-double phase_clock(void);
 // Reports a phase that began when phase_clock gave `start`.
 void phase_report(const PhaseObserver *observer, const char *phase, double start, const char *text);

@@ -198,5 +198,7 @@ typedef struct {
     void *data;
 } PhaseObserver;
 
+double phase_clock(void); // seconds, from any start
+
 // Lowers what the target lacks, optimises, and validates. `observer` may be NULL.
 void ir_run_passes(IrFunc *func, const PhaseObserver *observer);

@@ -20,7 +20,7 @@ static const struct {
     {"raise loads", opt_raise_loads},
 };
 
-static double seconds_now(void)
+double phase_clock(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -31,10 +31,10 @@ void ir_run_passes(IrFunc *func, const PhaseObserver *observer)
 {
     ir_validate(func, "lowering");
     for (size_t i = 0; i < COUNT_OF(passes); i++) {
-        double start = seconds_now();
+        double start = phase_clock();
         if (!passes[i].run(func))
             continue;
-        double seconds = seconds_now() - start;
+        double seconds = phase_clock() - start;
         ir_validate(func, passes[i].name);
         if (observer && observer->report) {
             Text text = text_new(func->job);

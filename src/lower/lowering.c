@@ -26,11 +26,12 @@ static IrValue *place_densely(Lowering *l, const Tensor *tensor, Placement *plac
 
 // Rounding up changes no stride that is ever stepped along, and shows the builder what divides it.
 // The sizes themselves stay unmarked, since an empty tensor's layout says nothing about them.
-static IrValue *show_multiple(IrBuilder *b, IrValue *stride, int64_t multiple)
+static IrValue *show_multiple(IrBuilder *b, IrValue *stride, int64_t multiple, const char *name)
 {
-    if (stride->op == IR_CONSTANT || ir_multiple_of(stride) % multiple == 0)
-        return stride;
-    return ir_binary_int(b, OP_MUL, ir_quotient_up(b, stride, ir_index(b, multiple)), multiple);
+    if (stride->op == IR_CONSTANT || multiple <= 1 || ir_multiple_of(stride) % multiple == 0)
+        return ir_named(stride, name);
+    IrValue *units = ir_named(ir_quotient_up(b, stride, ir_index(b, multiple)), name);
+    return ir_binary_int(b, OP_MUL, units, multiple);
 }
 
 static void place_parameter(Lowering *l, const Tensor *tensor, int index)
@@ -49,14 +50,14 @@ static void place_parameter(Lowering *l, const Tensor *tensor, int index)
         place_densely(l, tensor, placement);
     for (int d = 0; d < tensor->rank; d++) {
         IrValue **stride = &placement->strides[d];
+        const char *name = job_format(l->job, "%s_stride%d", tensor->name, d);
         if (d == layout.unit_dimension) {
             *stride = *stride ? *stride : ir_index(l->b, 1);
         } else if (!layout.is_dense) {
-            *stride = index_parameter(l, job_format(l->job, "%s_stride%d", tensor->name, d),
-                                      (IrParameter){PARAMETER_STRIDE, index, d});
+            *stride = index_parameter(l, name, (IrParameter){PARAMETER_STRIDE, index, d});
             (*stride)->multiple = multiple;
-        } else if (multiple > 1) {
-            *stride = show_multiple(l->b, *stride, multiple);
+        } else {
+            *stride = show_multiple(l->b, *stride, multiple, name);
         }
     }
     map_put(l->job, &l->placements, tensor, placement);
