@@ -13,6 +13,7 @@
 enum {
     MAX_LEMMAS = 256,
     MAX_COMPARED_FORMS = 4096,
+    MAX_DEPTH = 256,
     MAX_CUTS_IN_A_ROW = 4,
     MAX_SPLITS_ON_PATH = 8,
     MAX_SPLITS = 128,
@@ -44,7 +45,7 @@ typedef struct {
 
 typedef struct {
     int fact_count; // so many facts are already part of the formula
-    int cut_count, split_count;
+    int depth, cut_count, split_count;
     bool wants_small;
 } Path;
 
@@ -266,6 +267,10 @@ static bool refutes_piece(Search *s, isl_set *piece, Path path)
         return true;
     pool_charge(forms->pool, (long)s->symbols.count * s->symbols.count * CHARGE_PER_ENTRY);
     isl_set *point = sample(s, path.wants_small ? shrink(s, piece) : piece);
+    if (++path.depth > MAX_DEPTH) {
+        note_witness(s, point, false);
+        return false;
+    }
     list_each (lemma, &s->lemmas)
         if (formula_is_empty(forms, formula_and(forms, point, *lemma)))
             return refutes(s, formula_and(forms, piece, *lemma), path);
@@ -275,7 +280,8 @@ static bool refutes_piece(Search *s, isl_set *piece, Path path)
         return refutes_nonlinear(s, piece, point, wrong, path);
     note_witness(s, point, !wrong);
     if (s->effort.uses_splits && !path.wants_small)
-        refutes(s, piece, (Path){.fact_count = path.fact_count, .wants_small = true});
+        refutes(s, piece,
+                (Path){.fact_count = path.fact_count, .depth = path.depth, .wants_small = true});
     return false;
 }
 
