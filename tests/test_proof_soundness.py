@@ -32,7 +32,9 @@ COMPARISONS = {"<": int.__lt__, "<=": int.__le__, "==": int.__eq__, "!=": int.__
 # An expression is its text, and a function from the values of the names to its value.
 def integer(rng, depth):
     if depth == 0 or rng.random() < 0.2:
-        name = rng.choice(["i", "i", "j", "j", "N", "M", "1", "2", "(0 * i + d[i])", "(0 * i + d[0])"])
+        name = rng.choice(
+            ["i", "i", "j", "j", "N", "M", "1", "2", "(0 * i + d[i])", "(0 * i + d[0])"]
+        )
         if "d[" in name:
             return name, lambda v: v["d"][v["i"] if "d[i" in name else 0]
         return name, lambda v: v[name] if name in v else int(name)

@@ -101,7 +101,7 @@ Form *form_within(Forms *forms, Form *begin, Form *x, Form *end); // begin <= x 
 Form *form_in_shape(Forms *forms, const Tensor *tensor, Form *const *subscripts);
 
 // The product of a FORM_PRODUCT's args but one `factor`, or NULL if that is not among them.
-Form *form_cofactor(Forms *forms, const Form *product, const Form *factor);
+Form *form_cofactor(Forms *forms, const Form *whole, const Form *factor);
 
 // Replaces the indices that `images` maps to forms, and adds each form that it rebuilds.
 Form *form_substitute(Forms *forms, Form *form, Map *images);

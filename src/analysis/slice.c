@@ -7,11 +7,17 @@ typedef struct {
     Map parents; // union-find; a root is its own parent
 } Components;
 
+static Form *parent_of(const Components *c, Form *form)
+{
+    Form *parent = map_get(&c->parents, form);
+    return parent ? parent : form;
+}
+
 static Form *root_of(Components *c, Form *form)
 {
     Form *root = form;
-    for (Form *parent; (parent = map_get(&c->parents, root)) && parent != root;)
-        root = parent;
+    while (parent_of(c, root) != root)
+        root = parent_of(c, root);
     map_put(c->forms->job, &c->parents, form, root);
     return root;
 }
@@ -40,13 +46,13 @@ static void join_rows(Components *c, const FormList *symbols, isl_mat *rows)
 {
     Pool *pool = c->forms->pool;
     for (int row = 0; row < pool_size(pool, isl_mat_rows(rows)); row++) {
-        Form *first = NULL;
+        int first = -1;
         for (int i = 0; i < symbols->count; i++) {
             if (pool_test(pool,
                           isl_val_is_zero(pool_keep(pool, isl_mat_get_element_val(rows, row, i)))))
                 continue;
-            first = first ? first : symbols->items[i];
-            join(c, symbols->items[i], first);
+            first = first < 0 ? i : first;
+            join(c, symbols->items[i], symbols->items[first]);
         }
     }
 }
