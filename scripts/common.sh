@@ -34,8 +34,8 @@ fetch_nvrtc() {
     (($1 >= 13)) || wheel=nvidia-cuda-nvrtc-cu$1
     echo "Fetching $wheel"
     install_packages python3-pip ca-certificates &&
-        /usr/bin/python3 -m pip install --quiet --no-deps --upgrade --only-binary :all: \
-            --target "$build/nvrtc-wheel" "$wheel" &&
+        PIP_ROOT_USER_ACTION=ignore /usr/bin/python3 -m pip install --quiet --no-deps --upgrade \
+            --only-binary :all: --target "$build/nvrtc-wheel" "$wheel" &&
         find "$build/nvrtc-wheel" \( -name 'libnvrtc.so.*' -o -name 'libnvrtc-builtins.so.*' \) \
             -exec mv {} "$build/lib/" \; &&
         rm -r "$build/nvrtc-wheel"

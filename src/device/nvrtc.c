@@ -29,10 +29,10 @@ static bool open_in(Job *job, Nvrtc *nvrtc, const char *folder, int major)
     void *library = dlopen(job_format(job, "%slibnvrtc.so.%d", folder, major), RTLD_LAZY);
     if (!library || library_bind(library, symbols, COUNT_OF(symbols), nvrtc))
         return false;
-    // NVRTC opens its built-ins by name alone, which works outside the loader's path only if they
-    // are loaded already.
+    // NVRTC opens its built-ins by name alone, which works outside the loader's path, or on our own
+    // run path, only if they are loaded already.
     int minor;
-    if (folder[0] && nvrtc->nvrtcVersion(&major, &minor) == 0)
+    if (nvrtc->nvrtcVersion(&major, &minor) == 0)
         dlopen(job_format(job, "%slibnvrtc-builtins.so.%d.%d", folder, major, minor), RTLD_LAZY);
     return true;
 }
