@@ -171,6 +171,8 @@ static const Contraction *finish_contraction(Splitter *s, const Group *group)
     Contraction *c = job_copy(s->job, &sum->contraction, sizeof *c);
     for (int n = 0; n < 2; n++)
         c->operands[n] = expr_rewrite(s->job, c->operands[n], use_storage, s);
+    if (c->fallback)
+        c->fallback = expr_rewrite(s->job, c->fallback, use_storage, s);
     Steps epilogue = epilogue_steps(s, group, sum->result);
     c->epilogue = steps_to_loops(s->job, &epilogue);
     return c;

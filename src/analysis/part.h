@@ -1,5 +1,5 @@
-// Splits a proved kernel into parts that run one after another, so that each sum of products
-// stands alone, however it was written.
+// Splits a proved kernel into parts that run one after another, so that each contraction stands
+// alone, however it was written: a sum of products, or a like reduction such as a min-plus product.
 
 #pragma once
 
@@ -16,7 +16,7 @@ typedef struct {
 } ContractionLoop;
 
 //     for the loops that are not ROLE_DEPTH, in any order {
-//         let sum = sum(operands[0] * operands[1] for the ROLE_DEPTH loops)
+//         let sum = reduction(term(operands[0], operands[1]) for the ROLE_DEPTH loops)
 //         epilogue
 //     }
 //
@@ -28,7 +28,25 @@ typedef struct {
     const Expr *operands[2];
     const Var *sum; // a VAR_INDEX-like placeholder: it has a type and no value
     Stmts epilogue;
+
+    Op reduction;   // ADD, MIN or MAX
+    Value identity; // what it starts from
+    // Element-wise work on `placeholders`, which stand for the operands, and on sizes and scalars.
+    // NULL for their product.
+    const Expr *term;
+    const Var *placeholders[2];
+    // Set where a guard on a product of floats is on one operand alone, so that a term which is not
+    // there may be zero times an infinity. It is the sum as written, and replaces one that is NaN.
+    const Expr *fallback;
+    // Indices. A term may be left out where one is below zero: it is zero, or its sum is not used.
+    Exprs limits;
+    bool is_exact; // in the written order and with nothing fused, it gives the kernel's very bits
 } Contraction;
+
+static inline bool contraction_is_sum_of_products(const Contraction *contraction)
+{
+    return !contraction->term && !contraction->fallback;
+}
 
 // A kernel in its own right, over the sizes and scalars of the whole. What one part hands to
 // another is a tensor with a shape: one of the kernel's outputs, or an intermediate. Either has

@@ -271,8 +271,9 @@ static const Expr *solve_reuse(const Induction *in, const ClosedForm *form)
 
 // Accumulation.
 
-// rest + term
+// rest + term, or their minimum or maximum
 typedef struct {
+    Op op;
     const Expr *rest, *term;
     bool is_fused;
 } Addition;
@@ -285,12 +286,16 @@ static int additions_of(Job *job, const Expr *expr, Addition ways[2])
     const Expr *const *args = expr->args.items;
     switch (expr->op) {
     case OP_ADD:
-        ways[0] = (Addition){args[0], args[1], false};
-        ways[1] = (Addition){args[1], args[0], false};
+    case OP_MIN:
+    case OP_MAX:
+        ways[0] = (Addition){expr->op, args[0], args[1], false};
+        ways[1] = (Addition){expr->op, args[1], args[0], false};
         return 2;
-    case OP_SUB: ways[0] = (Addition){args[0], expr_unary(job, OP_NEG, args[1]), false}; return 1;
+    case OP_SUB:
+        ways[0] = (Addition){OP_ADD, args[0], expr_unary(job, OP_NEG, args[1]), false};
+        return 1;
     case OP_FMA:
-        ways[0] = (Addition){args[2], expr_binary(job, OP_MUL, args[0], args[1]), true};
+        ways[0] = (Addition){OP_ADD, args[2], expr_binary(job, OP_MUL, args[0], args[1]), true};
         return 1;
     default: return 0;
     }
@@ -400,7 +405,7 @@ static bool match_first_term(const Facts *at_base, const Expr *value, Series *se
 {
     Addition ways[2];
     for (int n = additions_of(at_base->job, value, ways) - 1; n >= 0; n--) {
-        if (facts_equate(at_base, ways[n].term, series->term)) {
+        if (ways[n].op == series->op && facts_equate(at_base, ways[n].term, series->term)) {
             series->start = ways[n].rest;
             series->is_exact &= !ways[n].is_fused;
             return true;
@@ -431,7 +436,7 @@ static bool find_start(const Induction *in, Series *series)
     outer->begin = index_plus(job, outer->begin, !has_term);
 
     // A sum starts from +0. Any other start shows in the rounding, or in the sign of a zero.
-    bool starts_at_zero = series->start && tree_is_zero(series->start);
+    bool starts_at_zero = series->op == OP_ADD && series->start && tree_is_zero(series->start);
     series->is_exact &= starts_at_zero || scalar_is_integer(in->tensor->type.scalar);
     if (starts_at_zero)
         series->start = NULL;
@@ -443,8 +448,9 @@ static void solve_accumulation(const Induction *in, ClosedForm *form, const Step
     Addition steps[2 * MAX_CASES];
     Series series = {.is_exact = true};
     for (int n = 0; n < in->recursions.count; n++) {
-        if (!match_step(in, in->recursions.items[n].value, &steps[n]))
+        if (!match_step(in, in->recursions.items[n].value, &steps[n]) || steps[n].op != steps[0].op)
             return;
+        series.op = steps[n].op;
         series.is_exact &= !steps[n].is_fused;
     }
     const Step *deepest = definitions->items[0];
@@ -548,7 +554,8 @@ static bool read_accumulation(ClosedForms *forms, const Expr *access, Series *se
 
     Exprs point = access->args;
     point.items = job_copy(job, point.items, (size_t)point.count * sizeof(Expr *));
-    *series = (Series){.is_exact = form->series.is_exact};
+    *series =
+        (Series){.op = form->series.op, .is_accumulation = true, .is_exact = form->series.is_exact};
     list_each (loop, &form->series.loops) {
         int d = dimension_of(form, loop->index);
         const Expr *end = index_plus(job, access->args.items[d], 1);
@@ -571,9 +578,10 @@ bool closed_series(ClosedForms *forms, const Expr *expr, Series *series)
         return false;
     if (expr->kind == EXPR_ACCESS)
         return read_accumulation(forms, expr, series);
-    if (expr->kind != EXPR_REDUCE || expr->op != OP_ADD)
+    if (expr->kind != EXPR_REDUCE || expr->op == OP_MUL)
         return false;
-    *series = (Series){.term = expr->args.items[0], .loops = expr->loops, .is_exact = true};
+    *series = (Series){
+        .op = expr->op, .term = expr->args.items[0], .loops = expr->loops, .is_exact = true};
     return true;
 }
 

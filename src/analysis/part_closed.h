@@ -10,8 +10,10 @@ typedef struct {
     Map known; // each Tensor to its ClosedForm
 } ClosedForms;
 
-// start + sum(term for loops), where `start` may be NULL.
+// start + sum(term for loops), where `start` may be NULL; or the same with min or max.
 typedef struct {
+    Op op;
+    bool is_accumulation; // rather than a reduction, which starts from the identity
     const Expr *start, *term;
     Loops loops;
     bool is_exact; // the same bits as what it stands for
@@ -21,7 +23,7 @@ typedef struct {
 // changes no bit. One that is costly to compute again is replaced only with `is_eager`.
 const Expr *closed_forward(ClosedForms *forms, const Expr *expr, bool is_eager);
 
-// Reads a `sum`, or the last step of an accumulation, as a series.
+// Reads a `sum`, `min` or `max`, or the last step of an accumulation, as a series.
 bool closed_series(ClosedForms *forms, const Expr *expr, Series *series);
 
 // The same, also through the name of a variable that holds a series.

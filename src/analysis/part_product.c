@@ -58,6 +58,19 @@ static int guarded_side(const Expr *expr)
     return tree_is_zero(expr->args.items[2]) ? 1 : tree_is_zero(expr->args.items[1]) ? 2 : 0;
 }
 
+static const Expr *without_guards(const Expr *expr)
+{
+    return guarded_side(expr) ? without_guards(expr->args.items[guarded_side(expr)]) : expr;
+}
+
+const Expr *product_support(Job *job, const Expr *expr)
+{
+    int side = guarded_side(expr);
+    return side ? condition_and(job, condition_of_argument(job, expr, side),
+                                product_support(job, expr->args.items[side]))
+                : condition_constant(job, true);
+}
+
 static bool is_product(const Expr *expr)
 {
     if (is_op(expr, OP_NEG) || (expr->kind == EXPR_CAST && cast_distributes(expr)) ||
@@ -76,7 +89,6 @@ static bool choose_factor(Cut *cut)
 
 static const Expr *cut_out(Cut *cut, const Expr *expr);
 
-// Both operands keep a guard that they share: with one alone, a skipped infinity would give NaN.
 static const Expr *cut_guarded(Cut *cut, const Expr *choice)
 {
     int side = guarded_side(choice), first = cut->factor_count;
@@ -138,7 +150,7 @@ static int grouping_cost(const Contraction *c, const Expr *const operands[2])
 }
 
 // The first operand is the one with the outermost loop of its own, whichever was written first.
-static void assign_roles(Contraction *c)
+void product_assign_roles(Contraction *c)
 {
     bool is_ordered = false;
     list_each (loop, &c->loops) {
@@ -147,15 +159,37 @@ static void assign_roles(Contraction *c)
         if (loop->role == ROLE_DEPTH)
             continue;
         if (!is_ordered && second && !first) {
-            const Expr *other = c->operands[0];
-            c->operands[0] = c->operands[1];
-            c->operands[1] = other;
+            const Contraction was = *c;
+            for (int n = 0; n < 2; n++) {
+                c->operands[n] = was.operands[!n];
+                c->placeholders[n] = was.placeholders[!n];
+            }
             first = true;
             second = false;
         }
         is_ordered |= first != second;
         loop->role = !second ? ROLE_FIRST : first ? ROLE_BATCH : ROLE_SECOND;
     }
+}
+
+// Whether the operands are the two sides of the term's last multiplication.
+static bool is_as_written(const Expr *term, const Expr *const operands[2])
+{
+    const Expr *product = without_guards(term);
+    for (int n = 0; n < 2 && is_op(product, OP_MUL); n++)
+        if (expr_equal(without_guards(product->args.items[n]), without_guards(operands[0])) &&
+            expr_equal(without_guards(product->args.items[!n]), without_guards(operands[1])))
+            return true;
+    return false;
+}
+
+static const Expr *sum_over_depth(Job *job, const Contraction *c, const Expr *term)
+{
+    Expr sum = {.kind = EXPR_REDUCE, .type = term->type, .op = OP_ADD, .args = EXPRS(term)};
+    list_each (loop, &c->loops)
+        if (loop->role == ROLE_DEPTH)
+            list_push(job, &sum.loops, (Loop){loop->index, expr_index(job, 0), loop->extent});
+    return expr_build(job, &sum);
 }
 
 bool product_split(const Facts *facts, const Steps *steps, const Expr *term,
@@ -167,24 +201,31 @@ bool product_split(const Facts *facts, const Steps *steps, const Expr *term,
         return false;
     *is_negated = census.is_negated;
 
-    // Zero times any integer is zero, so there one operand's guard is enough.
-    int guard_choices = scalar_is_integer(term->type.scalar) ? 2 : 1, best = -1;
+    bool is_integer = scalar_is_integer(term->type.scalar);
+    int best = -1;
     unsigned all = (1U << census.factor_count) - 1;
-    for (int drops_guards = 0; drops_guards < guard_choices; drops_guards++) {
+    for (int drops_guards = 0; drops_guards <= 1; drops_guards++) {
         for (unsigned chosen = 1; chosen < all; chosen++) {
             const Expr *operands[2] = {
                 cut_out(&(Cut){.job = facts->job, .chosen = chosen}, term),
                 cut_out(&(Cut){facts->job, all & ~chosen, drops_guards, 0, false}, term)};
-            int cost = grouping_cost(contraction, operands);
+            // Zero times any integer is zero, but a float may be infinite.
+            bool needs_fallback = drops_guards && !is_integer;
+            bool is_exact = is_integer || is_as_written(term, operands);
+            int cost = 4 * grouping_cost(contraction, operands) + 2 * needs_fallback + !is_exact;
             if (cost < 0 || (best >= 0 && cost >= best) ||
                 (drops_guards && !product_is_safe(facts, steps, operands[1])))
                 continue;
             best = cost;
             memcpy(contraction->operands, operands, sizeof operands);
+            contraction->is_exact = is_exact;
+            const Expr *signless = *is_negated ? expr_unary(facts->job, OP_NEG, term) : term;
+            contraction->fallback =
+                needs_fallback ? sum_over_depth(facts->job, contraction, signless) : NULL;
         }
     }
     if (best >= 0)
-        assign_roles(contraction);
+        product_assign_roles(contraction);
     return best >= 0;
 }
 

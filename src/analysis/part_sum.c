@@ -1,4 +1,4 @@
-// Finds the sums of products that can be computed ahead of the step that holds them.
+// Finds the contractions that can be computed ahead of the step that holds them.
 //
 //     for i, j, k { C[i, j] = relu(Z[i, j, k]) when k == K - 1 }
 //
@@ -9,7 +9,10 @@
 
 #include "analysis/part_sum.h"
 
+#include <math.h>
+
 #include "analysis/part_product.h"
+#include "analysis/part_term.h"
 
 // A place in a step's value, with the loops and the guards on the way to it.
 typedef struct {
@@ -98,13 +101,50 @@ static Series flatten_series(Extraction *x, Series series)
 {
     Series inner;
     series.term = closed_forward(&x->forms, series.term, true);
-    while (closed_named_series(&x->forms, series.term, &inner) && !inner.start) {
+    while ((series.op == OP_ADD || !series.is_accumulation) &&
+           closed_named_series(&x->forms, series.term, &inner) && inner.op == series.op &&
+           !inner.start) {
+        series.is_exact = false;
         series.loops = join_loops(x->job, &series.loops, &inner.loops);
         series.term = closed_forward(&x->forms, inner.term, true);
     }
     if (series.start)
         series.start = closed_forward(&x->forms, series.start, true);
     return series;
+}
+
+// Adds to the limits those terms of a condition that compare indices.
+static void add_limits(Job *job, Contraction *c, const Expr *condition)
+{
+    Exprs terms = condition_terms(job, condition);
+    list_each (it, &terms) {
+        bool is_denied = (*it)->kind == EXPR_OP && (*it)->op == OP_NOT;
+        const Expr *test = is_denied ? (*it)->args.items[0] : *it;
+        if (test->kind != EXPR_OP || test->op < OP_LT || test->op > OP_GE ||
+            !type_equal(test->args.items[0]->type, TYPE(INDEX)) || expr_reads_tensor(test, NULL))
+            continue;
+        bool is_below = (test->op == OP_LT || test->op == OP_LE) != is_denied;
+        bool excludes_equal = (test->op == OP_LT || test->op == OP_GT) != is_denied;
+        const Expr *gap = index_minus(job, test->args.items[is_below], test->args.items[!is_below]);
+        list_push(job, &c->limits, index_plus(job, gap, -excludes_equal));
+    }
+}
+
+// A product comes first, unless only another reading of the term lets both operands be reused.
+static bool split_term(const Facts *facts, const Steps *steps, const Expr *term, Contraction *c,
+                       bool *is_negated)
+{
+    Job *job = facts->job;
+    bool is_product = c->reduction == OP_ADD && product_split(facts, steps, term, c, is_negated);
+    if (!(is_product && product_is_matrix(c)) && term_split(facts, steps, term, c)) {
+        *is_negated = false;
+        return true;
+    }
+    if (is_product)
+        add_limits(job, c, product_support(job, term));
+    for (int n = 0; n < 2 && is_product && scalar_is_integer(term->type.scalar); n++)
+        add_limits(job, c, product_support(job, c->operands[n]));
+    return is_product;
 }
 
 // Adds the depth to the frame, and describes the contraction. A depth loop whose bounds vary runs
@@ -128,13 +168,21 @@ static bool build_contraction(const Site *site, Frame *frame, const Series *seri
     }
 
     const Facts *facts = facts_in_loops(site->x->forms.facts, &frame->loops);
-    const Expr *zero = expr_constant(job, series->term->type.scalar, (Value){0});
+    Contraction *c = &sum->contraction;
+    Scalar scalar = series->term->type.scalar;
+    // An accumulated extremum of NaNs alone is a NaN, which loses to any number.
+    bool starts_at_nan = series->op != OP_ADD && series->is_accumulation && scalar_is_float(scalar);
+    c->reduction = series->op;
+    c->identity = starts_at_nan ? (Value){.re = NAN} : value_identity(series->op, scalar);
+    const Expr *nothing = expr_constant(job, scalar, c->identity);
     inside = facts_prune(facts, index_substitute(job, inside, &frame->values));
     const Expr *term =
-        expr_select(job, inside, index_substitute(job, series->term, &frame->values), zero);
-    if (tree_holds_reduction(term) ||
-        !product_split(facts, &site->x->steps, term, &sum->contraction, is_negated))
+        expr_select(job, inside, index_substitute(job, series->term, &frame->values), nothing);
+    if (tree_holds_reduction(term) || !split_term(facts, &site->x->steps, term, c, is_negated))
         return false;
+    c->is_exact =
+        (c->is_exact && series->is_exact) || scalar_is_integer(scalar) || series->op != OP_ADD;
+    add_limits(job, c, frame->domain);
     // The box may hold points that the site never reaches.
     return condition_is_true(frame->domain) || product_is_safe(facts, &site->x->steps, term);
 }
@@ -151,7 +199,7 @@ static bool build_result(const Site *site, const Frame *frame, const Series *ser
         return true;
     const Expr *start = series->start ? index_substitute(job, series->start, &frame->values)
                                       : expr_constant(job, type.scalar, (Value){0});
-    sum->result = expr_binary(job, is_negated ? OP_SUB : OP_ADD, start, sum->result);
+    sum->result = expr_binary(job, is_negated ? OP_SUB : series->op, start, sum->result);
     const Facts *facts = facts_in_loops(site->x->forms.facts, &sum->box);
     return !tree_holds_reduction(start) &&
            (condition_is_true(frame->domain) || product_is_safe(facts, &site->x->steps, start));
@@ -163,10 +211,10 @@ static const Expr *exact_form(Extraction *x, const Expr *node, const Series *ser
     if (!series->is_exact)
         return node;
     Expr *reduction = job_make(x->job, Expr, .kind = EXPR_REDUCE, .type = node->type,
-                               .loc = node->loc, .op = OP_ADD, .loops = series->loops);
+                               .loc = node->loc, .op = series->op, .loops = series->loops);
     list_push(x->job, &reduction->args, series->term);
     const Expr *total =
-        series->start ? expr_binary(x->job, OP_ADD, series->start, reduction) : reduction;
+        series->start ? expr_binary(x->job, series->op, series->start, reduction) : reduction;
     return closed_forward(&x->forms, total, false);
 }
 
@@ -201,7 +249,7 @@ static const Work *try_sum(const Site *site, const Expr *node, bool hoists)
     Exprs subscripts = frame.subscripts;
 
     Series series = flatten_series(x, written);
-    bool is_negated;
+    bool is_negated = false;
     if (!build_contraction(site, &frame, &series, sum, &is_negated) ||
         !build_result(site, &frame, &series, is_negated, sum))
         return NULL;
@@ -246,7 +294,7 @@ static const Expr *take_sum(const Site *site, const Expr *node)
 {
     Extraction *x = site->x;
     bool may_be_sum = node->kind == EXPR_REDUCE
-                          ? node->op == OP_ADD
+                          ? node->op != OP_MUL
                           : steps_depend(x->job, x->forms.steps, node->tensor, node->tensor);
     if (!may_be_sum || x->works.count >= 2 * MAX_STEPS || feeds_back(site, node))
         return NULL;

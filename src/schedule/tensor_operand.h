@@ -9,13 +9,6 @@
 const CoreFormat *operand_find_format(Job *job, const Contraction *contraction,
                                       const Expr *values[2]);
 
-// The access of the highest rank in an expression; NULL if it reads no tensor.
-const Expr *operand_main_access(const Expr *value);
-
-// Orders indices by how close they are to running along an access's memory: the higher, the
-// closer. -1 for an index that the access does not use.
-int operand_closeness(const Expr *access, const Var *index, const Setting *setting);
-
 // Whether the copy engine can read the operand in place, with the plan's boxes.
 bool operand_find_direct(const TensorPlan *plan, Side side, const Setting *setting,
                          DirectAccess *direct);

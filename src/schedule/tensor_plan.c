@@ -57,14 +57,6 @@ static NamedLoop *find_loop(Reader *r, Name name, int *level)
     return NULL;
 }
 
-static const Expr *first_target(const Contraction *contraction)
-{
-    list_each (stmt, &contraction->epilogue)
-        if ((*stmt)->kind == STMT_EQUATION)
-            return (*stmt)->target;
-    return NULL;
-}
-
 static void swap_sides(Reader *r)
 {
     each_named (named, r)
@@ -87,7 +79,7 @@ static double side_size(Reader *r, Side side)
 // depth follows the memory of the larger operand.
 static void follow_memory(Reader *r)
 {
-    const Expr *output = first_target(r->plan->contraction);
+    const Expr *output = contraction_target(r->plan->contraction);
     Side larger = side_size(r, SIDE_ROWS) >= side_size(r, SIDE_COLUMNS) ? SIDE_ROWS : SIDE_COLUMNS;
     const Expr *input = operand_main_access(r->plan->operands[larger].value);
     int closest[SIDE_DEPTH + 1] = {0};
@@ -106,15 +98,13 @@ static const char *read_contraction(Reader *r)
     TensorPlan *plan = r->plan;
     const Contraction *contraction = plan->contraction;
     const Expr *values[2];
+    if (!contraction_is_sum_of_products(contraction))
+        return "it is not a plain sum of products";
     if (!(plan->format = operand_find_format(r->job, contraction, values)))
         return "they do not multiply these types";
     if (contraction->loops.count > MAX_CONTRACTION_LOOPS)
         return "it has too many loops";
 
-    static const Side sides[] = {[ROLE_FIRST] = SIDE_ROWS,
-                                 [ROLE_SECOND] = SIDE_COLUMNS,
-                                 [ROLE_BATCH] = SIDE_BATCH,
-                                 [ROLE_DEPTH] = SIDE_DEPTH};
     bool has_side[SIDE_DEPTH + 1] = {0};
     list_each (loop, &contraction->loops) {
         int level;
@@ -124,12 +114,12 @@ static const char *read_contraction(Reader *r)
         if (!expr_evaluate(loop->extent, &r->setting->sizes, &size))
             return "a loop's extent is not known before it runs";
         r->loops[plan->loop_count++].loop = (TiledLoop){
-            loop->index, loop->extent, sides[loop->role], .size = size.i < 0 ? 0 : size.i};
-        has_side[sides[loop->role]] = true;
+            loop->index, loop->extent, side_of_role(loop->role), .size = size.i < 0 ? 0 : size.i};
+        has_side[side_of_role(loop->role)] = true;
     }
     for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
         const Expr *access = operand_main_access(values[side]);
-        if (!has_side[side] || !has_side[SIDE_DEPTH] || !access || !first_target(contraction))
+        if (!has_side[side] || !has_side[SIDE_DEPTH] || !access || !contraction_target(contraction))
             return "it is not a product of two matrices";
         plan->operands[side] = (Operand){.value = values[side], .tensor = access->tensor};
     }
@@ -260,7 +250,7 @@ static bool read_input_stream(Reader *r, const Directive *d)
 static bool read_output_stream(Reader *r, const Directive *d)
 {
     const Stage *stage = d->stages.items;
-    return strcmp(first_target(r->plan->contraction)->tensor->name, d->subject.text) == 0 &&
+    return strcmp(contraction_target(r->plan->contraction)->tensor->name, d->subject.text) == 0 &&
            d->stages.count == 1 && stage->kind == STAGE_REG && !stage->out.count &&
            read_scope(r, stage->scope, false);
 }
@@ -334,7 +324,7 @@ static void write_streams(Job *job, const TensorPlan *plan, Name tile_scope, Dir
         list_push(job, out, stream);
     }
     Directive stream = {.kind = DIRECTIVE_WRITE,
-                        .subject.text = first_target(plan->contraction)->tensor->name};
+                        .subject.text = contraction_target(plan->contraction)->tensor->name};
     list_push(job, &stream.stages, (Stage){.kind = STAGE_REG, .scope = tile_scope});
     list_push(job, out, stream);
 }

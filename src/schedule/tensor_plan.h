@@ -7,10 +7,10 @@
 
 #pragma once
 
+#include "schedule/contraction.h"
 #include "schedule/plan.h"
 
 enum {
-    MAX_CONTRACTION_LOOPS = 16,
     MAX_BOXED_LOOPS = 3, // on one side: a tile map has five dimensions, and two are taken
     LINE_BYTES = 128,
     GROUP_THREADS = 128,     // a warpgroup: the producer, or one consumer
@@ -30,8 +30,6 @@ typedef struct {
     bool is_split;        // f32 as two f16 terms; see src/lower/tensor/split.h
     bool is_asynchronous; // the instructions read shared memory themselves
 } CoreFormat;
-
-typedef enum { SIDE_ROWS, SIDE_COLUMNS, SIDE_BATCH, SIDE_DEPTH } Side;
 
 typedef struct {
     const Var *index;
@@ -101,11 +99,6 @@ const TensorPlan *tensor_plan_complete(Job *job, const Contraction *contraction,
 #define tensor_each_loop(loop, plan)                                                               \
     for (__typeof__(&(plan)->loops[0]) loop = (plan)->loops;                                       \
          loop < (plan)->loops + (plan)->loop_count; loop++)
-
-static inline Side side_opposite(Side side)
-{
-    return side == SIDE_ROWS ? SIDE_COLUMNS : SIDE_ROWS;
-}
 
 // The product of a side's boxes.
 int tensor_box(const TensorPlan *plan, Side side);

@@ -70,7 +70,7 @@ static const Case cases[] = {
      " for i in 0..M, j in 0..N { C[i, j] = s * " DOT " D[j, i] = f16(C[i, j]) } }"},
     {"guarded floats", PLAIN,
      EACH("C[i, j] = sum(k + 1 < K ? A[i, k + 1] * B[k + 1, j] : 0 for k in 0..K)")},
-    {"float guard on both", "iB jF kD",
+    {"float guard with a fallback", PLAIN,
      EACH("C[i, j] = sum(k <= i ? A[i, k] * B[k, j] : 0 for k in 0..K)")},
     {"integer guard on one", PLAIN,
      GEMM("i32", "for i in 0..M, j in 0..N {"
@@ -85,6 +85,13 @@ static const Case cases[] = {
     {"masked result", PLAIN, EACH("C[i, j] = j <= i ? " DOT " : -1")},
     {"guard that keeps reads in bounds", "-",
      EACH("C[i, j] = j > 0 ? sum(A[i, k] * B[k, j - 1] for k in 0..K) : 0")},
+    {"min-plus", PLAIN, EACH("C[i, j] = min(B[k, j] + A[i, k] for k in 0..K)")},
+    {"squared distance", PLAIN,
+     EACH("C[i, j] = sum((B[k, j] - 2 * A[i, k]) * (B[k, j] - 2 * A[i, k]) for k in 0..K)")},
+    {"count of wins", PLAIN, EACH("C[i, j] = sum(A[i, k] > B[k, j] ? 1 : 0 for k in 0..K)")},
+    {"accumulated max-min", "+" PLAIN,
+     STEPS("Z[i, j, k] = max(k == 0 ? 0 : Z[i, j, k - 1], min(A[i, k], B[k, j]))" LAST)},
+    {"three operands", "-", EACH("C[i, j] = min(A[i, k] + B[k, j] - A[i, 0] for k in 0..K)")},
     {"gemv", "iF kD",
      "kernel f(A: f32[M, K], x: f32[K]) -> (y: f32[M]) {"
      " for i in 0..M { y[i] = sum(A[i, k] * x[k] for k in 0..K) } }"},
@@ -226,12 +233,15 @@ static const char *describe(Job *job, const Parts *parts)
 static const Kernel *kernel_of_contraction(Job *job, const Part *part)
 {
     const Contraction *c = part->contraction;
-    const Expr *product = expr_binary(job, OP_MUL, c->operands[0], c->operands[1]);
-    Expr sum = {.kind = EXPR_REDUCE, .type = product->type, .op = OP_ADD, .args = EXPRS(product)};
+    Map values = {0};
+    for (int n = 0; n < 2 && c->term; n++)
+        map_put(job, &values, c->placeholders[n], c->operands[n]);
+    const Expr *term = c->term ? expr_substitute(job, c->term, &values)
+                               : expr_binary(job, OP_MUL, c->operands[0], c->operands[1]);
+    Expr sum = {.kind = EXPR_REDUCE, .type = term->type, .op = c->reduction, .args = EXPRS(term)};
     list_each (loop, &c->loops)
         if (loop->role == ROLE_DEPTH)
             list_push(job, &sum.loops, (Loop){loop->index, expr_index(job, 0), loop->extent});
-    Map values = {0};
     map_put(job, &values, c->sum, expr_build(job, &sum));
 
     Kernel *kernel = job_copy(job, part->kernel, sizeof *kernel);

@@ -38,19 +38,7 @@ IrValue *design_digit(const Design *d, IrValue *x, int64_t unit, int64_t count)
 void design_unflatten(const Design *d, IrValue *flat, IrValue *const *counts, int rank,
                       IrValue **indices)
 {
-    int outermost = 0;
-    while (outermost < rank && !counts[outermost])
-        outermost++;
-
-    IrValue *rest = design_u32(d, flat);
-    for (int i = rank - 1; i >= outermost; i--) {
-        if (!counts[i])
-            continue;
-        IrValue *count = design_u32(d, counts[i]);
-        indices[i] =
-            ir_convert(d->b, SCALAR_INDEX, i == outermost ? rest : ir_residue(d->b, rest, count));
-        rest = ir_quotient(d->b, rest, count);
-    }
+    lower_unflatten(d->l, design_u32(d, flat), counts, rank, indices);
 }
 
 void design_locate_box(const Design *d, const int *boxes, IrValue *flat, Point *point)
@@ -160,8 +148,5 @@ void design_bind(const Design *d, const Point *point)
 
 void design_finish_cell(const Design *d, IrValue *sum)
 {
-    const Contraction *contraction = d->plan->contraction;
-    lower_bind(d->l, contraction->sum, ir_convert(d->b, contraction->sum->type.scalar, sum));
-    list_each (stmt, &contraction->epilogue)
-        lower_stmt(d->l, *stmt);
+    lower_epilogue(d->l, d->plan->contraction, sum);
 }

@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "lower/lowering.h"
+#include "lower/contraction.h"
 #include "schedule/tensor_plan.h"
 
 enum {
