@@ -13,12 +13,11 @@ typedef struct {
     const char *name; // as in `schedule NAME on cuda`
     const char *arch; // as the target's compiler spells it: "native", "sm_90a"
     DialectId dialect;
-    int processors;        // of a typical part. Guides schedules only: code asks at run time
-    int max_block_threads; // 1 where a block is one thread of a core
-    int warp_lanes;        // threads that run in step and can shuffle
-    int shared_bytes;      // per block
-    int access_bytes;      // the widest single load or store
-    int max_cluster_blocks;
+    int processors;           // of a typical part. Guides schedules only: code asks at run time
+    int max_block_threads;    // 1 where a block is one thread of a core
+    int warp_lanes;           // threads that run in step and can shuffle
+    int shared_bytes;         // per block
+    int access_bytes;         // the widest single load or store
     bool has_simd;            // arithmetic on vector values
     bool has_packed_rounding; // one instruction rounds two f32 to f16 or to bf16
     bool has_launch_overlap;  // a launch can start before the one ahead of it ends

@@ -405,16 +405,12 @@ static void cuda_launch(Job *job, Device *device, Queue queue, const DeviceEntry
                      "these sizes need %lld blocks in one launch, and a GPU allows %d; use larger "
                      "tiles",
                      (long long)blocks, INT32_MAX);
-    alignas(8) CuLaunchAttribute attributes[2];
+    alignas(8) CuLaunchAttribute attributes[1];
     CuLaunchConfig config = {.grid = {(unsigned)blocks, 1, 1},
                              .block = {(unsigned)entry->launch.threads, 1, 1},
                              .shared_bytes = (unsigned)entry->shared_bytes,
                              .stream = queue,
                              .attributes = attributes};
-    if (entry->launch.cluster_blocks > 1)
-        attributes[config.attribute_count++] =
-            (CuLaunchAttribute){.id = CU_LAUNCH_CLUSTER_DIMENSION,
-                                .value = {(unsigned)entry->launch.cluster_blocks, 1, 1}};
     if (entry->launch.overlaps && device->info.target->has_launch_overlap)
         attributes[config.attribute_count++] =
             (CuLaunchAttribute){.id = CU_LAUNCH_PROGRAMMATIC_SERIALIZATION, .value = {1}};

@@ -71,8 +71,6 @@ static void print_kernel(Printer *p, const Entry *entry)
     text_printf(&p->out, "\nSX_KERNEL void __launch_bounds__(%d", launch.threads);
     if (launch.min_resident)
         text_printf(&p->out, ", %d", launch.min_resident);
-    if (launch.cluster_blocks > 1)
-        text_printf(&p->out, ") __cluster_dims__(%d, 1, 1", launch.cluster_blocks);
     text_printf(&p->out, ") %s(", entry->symbol);
     print_parameters(p, entry, NULL);
     print_body(p, entry, 1);

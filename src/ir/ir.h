@@ -93,12 +93,11 @@ typedef struct {
 } IrParameter;
 
 typedef struct {
-    int threads;        // in a block
-    int cluster_blocks; // that run together; 0 or 1 for no clusters
-    int min_resident;   // blocks that must fit on a processor at once; 0 if it does not matter
-    bool overlaps;      // may start early: the body calls INTRINSIC_AWAIT_LAUNCH before it
-                        // touches global memory
-    bool is_tuned;      // a register spill in it is a bug
+    int threads;      // in a block
+    int min_resident; // blocks that must fit on a processor at once; 0 if it does not matter
+    bool overlaps;    // may start early: the body calls INTRINSIC_AWAIT_LAUNCH before it
+                      // touches global memory
+    bool is_tuned;    // a register spill in it is a bug
 } IrLaunch;
 
 struct IrValue {

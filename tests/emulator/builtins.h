@@ -10,7 +10,7 @@
 typedef struct {
     const char *name;
     void (*run)(void **arguments);
-    int max_threads, cluster_blocks; // 0 where the source does not say
+    int max_threads; // 0 where the source does not say
 } EmulatedKernel;
 
 typedef struct {
@@ -19,24 +19,20 @@ typedef struct {
 
 extern EmulatedIndex threadIdx, blockIdx, blockDim, gridDim;
 extern unsigned char (*emulated_shared)[];
-extern unsigned emulated_cluster_rank;
 
 void emulate_barrier(unsigned id, int threads); // 0 threads for the whole block
-void emulate_cluster_arrive(void);
-void emulate_cluster_wait(void);
 void emulate_warp_sync(unsigned mask);
 uint32_t emulate_shuffle(unsigned mask, uint32_t value, int lane);
 int emulate_elect(unsigned mask);
 void emulate_await_launch(void);
 uint32_t emulate_shared_address(const void *memory);
-uint32_t emulate_map_address(uint32_t address, unsigned rank);
 
 void emulate_mbarrier_init(uint32_t address, int count);
 void emulate_mbarrier_arrive(uint32_t address, int expected_bytes);
 int emulate_mbarrier_wait(uint32_t address, unsigned parity);
-// `source` is the map's address and then the coordinates. A `block_mask` of 0 is no multicast.
+// `source` is the map's address and then the coordinates.
 void emulate_tile_load(const char *opcode, uint32_t destination, const uint64_t *source,
-                       int source_count, uint32_t mbarrier, unsigned block_mask);
+                       int source_count, uint32_t mbarrier);
 
 void emulate_mma_fence(void);
 // `operands` are those after the accumulators.
@@ -72,10 +68,8 @@ static inline int64_t emulate_truncate(double x, double low, double high)
 #define __forceinline__ inline
 #define __grid_constant__
 #define __launch_bounds__(...)
-#define __cluster_dims__(...)
 #define __shared__
 #define sx_shared (*emulated_shared)
-#define ptx_cluster_ctarank emulated_cluster_rank
 
 #define __syncthreads() emulate_barrier(0, 0)
 #define __syncwarp() emulate_warp_sync(~0u)
@@ -83,8 +77,14 @@ static inline int64_t emulate_truncate(double x, double low, double high)
 #define __cvta_generic_to_shared emulate_shared_address
 
 // Fibers take turns only where they wait.
-#define atomicAdd(at, x) (*(at) += (x))
-#define atomicOr(at, x) (*(at) |= (x))
-#define atomicMin(at, x) (*(at) = (x) < *(at) ? (x) : *(at))
-#define atomicMax(at, x) (*(at) = (x) > *(at) ? (x) : *(at))
+#define EXCHANGE(at, update)                                                                       \
+    ({                                                                                             \
+        __typeof__(*(at)) old = *(at);                                                             \
+        *(at) = (update);                                                                          \
+        old;                                                                                       \
+    })
+#define atomicAdd(at, x) EXCHANGE(at, old + (x))
+#define atomicOr(at, x) EXCHANGE(at, old | (x))
+#define atomicMin(at, x) EXCHANGE(at, (x) < old ? (x) : old)
+#define atomicMax(at, x) EXCHANGE(at, (x) > old ? (x) : old)
 #endif

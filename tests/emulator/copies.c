@@ -39,15 +39,14 @@ static struct {
 
 static Mbarrier *mbarrier_at(uint32_t address, bool initialises)
 {
-    Block *block;
-    unsigned char *word = shared_bytes_at(address, sizeof(uint64_t), &block);
+    unsigned char *word = shared_bytes_at(address, sizeof(uint64_t));
     if (address % sizeof(uint64_t))
         launch_fail("the mbarrier at %#x is misaligned", address);
     if (initialises)
         *(uint64_t *)word = SIGNATURE;
     if (*(uint64_t *)word != SIGNATURE)
         launch_fail("the mbarrier at %#x is uninitialised or overwritten", address);
-    return &block->mbarriers[(size_t)(word - block->shared) / sizeof(uint64_t)];
+    return &gpu_block->mbarriers[(size_t)(word - gpu_block->shared) / sizeof(uint64_t)];
 }
 
 void emulate_mbarrier_init(uint32_t address, int count)
@@ -77,8 +76,8 @@ void emulate_mbarrier_arrive(uint32_t address, int expected_bytes)
 
 int emulate_mbarrier_wait(uint32_t address, unsigned parity)
 {
-    if (parity > 1 || address != emulate_map_address(address, emulated_cluster_rank))
-        launch_fail("wait on another block's mbarrier, or for a parity of %u", parity);
+    if (parity > 1)
+        launch_fail("wait for a parity of %u", parity);
     const Mbarrier *barrier = mbarrier_at(address, false);
     while (barrier->phase % 2 == parity)
         thread_await("mbarrier.try_wait", &barrier->phase);
@@ -110,19 +109,17 @@ int cuTensorMapEncodeTiled(void *encoded, int type, uint32_t rank, void *base,
     return is_valid ? 0 : CU_ERROR_INVALID_VALUE;
 }
 
-static void issue(Copy copy, unsigned rank)
+static void issue(Copy copy)
 {
     if (copies.issued - copies.landed == MAX_COPIES)
         launch_fail("more than %d copies are in flight", MAX_COPIES);
-    copy.destination = emulate_map_address(copy.destination, rank);
-    copy.mbarrier = emulate_map_address(copy.mbarrier, rank);
     mbarrier_at(copy.mbarrier, false);
-    memset(shared_bytes_at(copy.destination, copy.bytes, NULL), POISON, copy.bytes);
+    memset(shared_bytes_at(copy.destination, copy.bytes), POISON, copy.bytes);
     copies.ring[copies.issued++ % MAX_COPIES] = copy;
 }
 
 void emulate_tile_load(const char *opcode, uint32_t destination, const uint64_t *source,
-                       int source_count, uint32_t mbarrier, unsigned block_mask)
+                       int source_count, uint32_t mbarrier)
 {
     Copy copy = {
         .map = **(const TileMap *const *)source, .destination = destination, .mbarrier = mbarrier};
@@ -136,12 +133,7 @@ void emulate_tile_load(const char *opcode, uint32_t destination, const uint64_t 
     }
     if (destination % LINE_BYTES || copy.corner[0] * (int64_t)copy.map.stride_bytes[0] % 16)
         launch_fail("a tile is misaligned in shared or in global memory");
-
-    Block *owner;
-    shared_bytes_at(destination, copy.bytes, &owner);
-    for (unsigned block = 0; block < MAX_CLUSTER_BLOCKS; block++)
-        if (block_mask ? block_mask >> block & 1 : (int)block == owner->rank)
-            issue(copy, block);
+    issue(copy);
 }
 
 static void read_line(const Copy *copy, size_t number, unsigned char line[LINE_BYTES])
@@ -172,7 +164,7 @@ bool copies_land_one(void)
     if (copies.landed == copies.issued)
         return false;
     const Copy *copy = &copies.ring[copies.landed++ % MAX_COPIES];
-    unsigned char *tile = shared_bytes_at(copy->destination, copy->bytes, NULL), line[LINE_BYTES];
+    unsigned char *tile = shared_bytes_at(copy->destination, copy->bytes), line[LINE_BYTES];
     for (uint32_t offset = 0; offset < copy->bytes; offset += 16) {
         if (offset % LINE_BYTES == 0)
             read_line(copy, offset / LINE_BYTES, line);

@@ -284,10 +284,7 @@ static bool is_valid(const Launch *launch, const Function *function)
     const EmulatedKernel *kernel = function->kernel;
     return launch->blocks > 0 && launch->threads > 0 && launch->threads <= MAX_BLOCK_THREADS &&
            (!kernel->max_threads || launch->threads <= kernel->max_threads) &&
-           launch->shared_bytes <= function->max_shared_bytes &&
-           launch->cluster_blocks <= MAX_CLUSTER_BLOCKS &&
-           launch->blocks % launch->cluster_blocks == 0 &&
-           (!kernel->cluster_blocks || launch->cluster_blocks == kernel->cluster_blocks);
+           launch->shared_bytes <= function->max_shared_bytes;
 }
 
 // A GPU tells of a failure in a later call.
@@ -304,12 +301,9 @@ int cuLaunchKernelEx(const CuLaunchConfig *config, void *handle, void **argument
                      .arguments = arguments,
                      .blocks = (int)config->grid[0],
                      .threads = (int)config->block[0],
-                     .cluster_blocks = function->kernel->cluster_blocks ?: 1,
                      .shared_bytes = (int)config->shared_bytes};
     for (unsigned i = 0; i < config->attribute_count; i++) {
         const CuLaunchAttribute *attribute = &config->attributes[i];
-        if (attribute->id == CU_LAUNCH_CLUSTER_DIMENSION)
-            launch.cluster_blocks = (int)attribute->value[0];
         if (attribute->id == CU_LAUNCH_PROGRAMMATIC_SERIALIZATION)
             launch.overlaps = attribute->value[0];
     }

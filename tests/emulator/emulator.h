@@ -29,7 +29,6 @@ enum {
 enum {
     WARP_LANES = 32,
     MAX_BLOCK_THREADS = 1024,
-    MAX_CLUSTER_BLOCKS = 8,
     MAX_SHARED_BYTES = 227 << 10,
     DEVICE_BYTES = 1 << 30,
     POISON = 0xFF, // a NaN in every floating-point type
@@ -90,7 +89,7 @@ struct Thread {
     bool has_exited;
     const char *awaited; // it sleeps in this instruction while *watched == seen
     const unsigned *watched;
-    unsigned seen, cluster_openings;
+    unsigned seen;
     void *offer; // its operands, in an instruction that a warp does together
     MmaQueue mmas;
 };
@@ -102,7 +101,6 @@ typedef struct {
 
 struct Block {
     unsigned index;
-    int rank; // in its cluster
     unsigned char *shared;
     Gate barriers[BLOCK_BARRIERS], warps[MAX_BLOCK_THREADS / WARP_LANES];
     Mbarrier mbarriers[MAX_SHARED_BYTES / sizeof(uint64_t)]; // by their places in `shared`
@@ -111,7 +109,7 @@ struct Block {
 typedef struct {
     const EmulatedKernel *kernel;
     void **arguments;
-    int blocks, threads, cluster_blocks, shared_bytes;
+    int blocks, threads, shared_bytes;
     bool overlaps;
 } Launch;
 
@@ -120,13 +118,13 @@ const char *launch_run(const Launch *launch);
 
 // The rest is for code that runs in a launch.
 extern Thread *self;
+extern Block *const gpu_block; // the one that is running
 _Noreturn void launch_fail(const char *format, ...) PRINTF_LIKE(1);
 void thread_await(const char *instruction, const unsigned *watched);
 void thread_await_stall(void); // until no other thread can go on
 void warp_meet(const char *instruction, void *offer, void (*action)(Thread *lanes));
 
-// The bytes at a shared::cluster address, and the block that has them if `owner` is not NULL.
-unsigned char *shared_bytes_at(uint32_t address, size_t count, Block **owner);
+unsigned char *shared_bytes_at(uint32_t address, size_t count);
 
 // The 128-byte swizzle: each line's 16-byte chunks are permuted by the line's place among eight.
 static inline uint32_t swizzle(uint32_t address)

@@ -25,11 +25,6 @@ HELPER void await_barrier(u32 barrier)
                  "@!done bra poll;}" :: "r"(barrier) : "memory");
 }
 
-HELPER void sync_cluster(void)
-{
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-}
-
 // out[t] = the thread's mirror image in its warp, of its mirror image in the block
 SX_KERNEL void mirror(u32 *out, u32 flaw, const __grid_constant__ Map map)
 {
@@ -50,31 +45,22 @@ SX_KERNEL void mirror(u32 *out, u32 flaw, const __grid_constant__ Map map)
         __syncwarp();
 }
 
-// Block 0 sends a tile to both blocks, which tell it when they have it. out = block 1's copy.
-SX_KERNEL void __cluster_dims__(2, 1, 1) share(u32 *out, u32 flaw, const __grid_constant__ Map map)
+// out = the start of a tile that the copy engine brings
+SX_KERNEL void copy(u32 *out, u32 flaw, const __grid_constant__ Map map)
 {
-    u32 t = threadIdx.x, tile = (u32)__cvta_generic_to_shared(shared());
-    u32 full = tile + 8192, empty = full + 8;
+    u32 t = threadIdx.x, tile = (u32)__cvta_generic_to_shared(shared()), full = tile + 8192;
     if (t == 0) {
         start_barrier(full, 1);
-        start_barrier(empty, 256);
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
                      :: "r"(full), "r"(flaw == 1 ? 8191 : 8192));
-    }
-    sync_cluster();
-    if (t == 0 && blockIdx.x == 0)
         asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                     ".multicast::cluster [%0], [%1, {0, -1}], [%2], %3;"
-                     :: "r"(tile), "l"(&map), "r"(full), "h"((unsigned short)3) : "memory");
+                     " [%0], [%1, {0, -1}], [%2];" :: "r"(tile), "l"(&map), "r"(full) : "memory");
+    }
+    __syncthreads();
     if (flaw != 2)
         await_barrier(full);
-    if (blockIdx.x == 1)
-        out[t] = shared()[t];
+    out[t] = shared()[t];
     await_barrier(full);
-    asm volatile("{.reg .b32 remote; mapa.shared::cluster.u32 remote, %0, 0;"
-                 "mbarrier.arrive.release.cluster.shared::cluster.b64 _, [remote];}" :: "r"(empty));
-    if (blockIdx.x == 0)
-        await_barrier(empty);
 }
 
 // out[t] = the last of the thread's cells of rows x rows', for rows of bytes that hold their number

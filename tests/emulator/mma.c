@@ -94,8 +94,7 @@ static void read_operand(const Mma *mma, const Shape *shape, int side, int first
     uint64_t descriptor = mma->descriptors[side];
     if (descriptor >> 62 != SWIZZLE_128B || (descriptor & UINT64_C(0x3FFFC000C000C000)))
         launch_fail("the matrix descriptor %#llx is not modelled", (unsigned long long)descriptor);
-    uint32_t start =
-        emulate_map_address((descriptor & 0x3FFF) * CHUNK_BYTES, emulated_cluster_rank);
+    uint32_t start = (descriptor & 0x3FFF) * CHUNK_BYTES;
     int leading = (int)(descriptor >> 16 & 0x3FFF) * CHUNK_BYTES;
     int stride = (int)(descriptor >> 32 & 0x3FFF) * CHUNK_BYTES;
     int size = SLICE_BYTES / shape->depth, per_chunk = CHUNK_BYTES / size;
@@ -108,7 +107,7 @@ static void read_operand(const Mma *mma, const Shape *shape, int side, int first
             int offset = line / 8 * stride + line % 8 * LINE_BYTES + along / LINE_BYTES * leading +
                          along % LINE_BYTES;
             const unsigned char *at =
-                shared_bytes_at(swizzle(start + (uint32_t)offset), CHUNK_BYTES, NULL);
+                shared_bytes_at(swizzle(start + (uint32_t)offset), CHUNK_BYTES);
             for (int i = 0; i < per_chunk; i++, at += size)
                 elements[is_transposed ? k : k + i][is_transposed ? r + i : r] =
                     decode(at, shape->formats[side]);

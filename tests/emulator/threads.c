@@ -1,5 +1,5 @@
-// Runs a launch one cluster at a time, its threads as fibers that take turns only where they wait.
-// Every other cluster takes its threads in reverse, so a missing barrier shows in either direction.
+// Runs a launch one block at a time, its threads as fibers that take turns only where they wait.
+// Every other block takes its threads in reverse, so a missing barrier shows in either direction.
 
 #include <fenv.h>
 #include <signal.h>
@@ -12,15 +12,12 @@
 #include "emulator.h"
 
 enum {
-    STACK_BYTES = 580 << 10, // a GPU's thread may have 512 KiB of local memory
-    // A shared address is the block's rank and an offset. The system has a block's first KiB.
-    RANK_SHIFT = 24,
-    FIRST_SHARED_ADDRESS = 1024,
+    STACK_BYTES = 580 << 10,     // a GPU's thread may have 512 KiB of local memory
+    FIRST_SHARED_ADDRESS = 1024, // the system has a block's first KiB
 };
 
 EmulatedIndex threadIdx, blockIdx, blockDim, gridDim;
 unsigned char (*emulated_shared)[];
-unsigned emulated_cluster_rank;
 Thread *self;
 
 static const int fault_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP, SIGFPE};
@@ -29,15 +26,16 @@ static _Thread_local bool is_launching;
 static struct {
     const Launch *launch;
     ucontext_t scheduler;
-    Block blocks[MAX_CLUSTER_BLOCKS];
-    Thread threads[MAX_CLUSTER_BLOCKS * MAX_BLOCK_THREADS];
-    char *stacks[MAX_CLUSTER_BLOCKS * MAX_BLOCK_THREADS];
-    Gate cluster;
+    Block block;
+    Thread threads[MAX_BLOCK_THREADS];
+    char *stacks[MAX_BLOCK_THREADS];
     unsigned stalls;
     bool is_stall_awaited, has_awaited_launch;
     struct sigaction host_handlers[COUNT_OF(fault_signals)];
     char failure[512];
 } gpu;
+
+Block *const gpu_block = &gpu.block;
 
 // Not swapcontext, which AddressSanitizer intercepts.
 static void switch_fiber(ucontext_t *from, const ucontext_t *to)
@@ -152,16 +150,6 @@ void emulate_barrier(unsigned id, int threads)
     sleep_while("a barrier", &gate->openings, arrive(gate));
 }
 
-void emulate_cluster_arrive(void)
-{
-    self->cluster_openings = arrive(&gpu.cluster);
-}
-
-void emulate_cluster_wait(void)
-{
-    sleep_while("barrier.cluster.wait", &gpu.cluster.openings, self->cluster_openings);
-}
-
 static void require_whole_warp(unsigned mask)
 {
     if (mask != ~0U)
@@ -217,31 +205,20 @@ void emulate_await_launch(void)
 
 // Shared addresses.
 
-uint32_t emulate_map_address(uint32_t address, unsigned rank)
-{
-    return rank << RANK_SHIFT | (address & ((1U << RANK_SHIFT) - 1));
-}
-
 uint32_t emulate_shared_address(const void *memory)
 {
     uintptr_t offset = (uintptr_t)memory - (uintptr_t)self->block->shared;
     if (offset > (uintptr_t)gpu.launch->shared_bytes)
         launch_fail("a pointer is not to shared memory");
-    return emulate_map_address(FIRST_SHARED_ADDRESS + (uint32_t)offset, emulated_cluster_rank);
+    return FIRST_SHARED_ADDRESS + (uint32_t)offset;
 }
 
-unsigned char *shared_bytes_at(uint32_t address, size_t count, Block **owner)
+unsigned char *shared_bytes_at(uint32_t address, size_t count)
 {
-    size_t offset = emulate_map_address(address, 0) - FIRST_SHARED_ADDRESS;
-    int rank = (int)(address >> RANK_SHIFT);
-    if (rank >= gpu.launch->cluster_blocks || offset + count > (size_t)gpu.launch->shared_bytes)
+    size_t offset = address - FIRST_SHARED_ADDRESS;
+    if (offset + count > (size_t)gpu.launch->shared_bytes)
         launch_fail("%zu bytes at %#x are outside shared memory", count, address);
-    Block *block = &gpu.blocks[rank];
-    if (block->barriers[0].members == 0)
-        launch_fail("access to the shared memory of a block that has exited");
-    if (owner)
-        *owner = block;
-    return block->shared + offset;
+    return gpu.block.shared + offset;
 }
 
 // Scheduling.
@@ -252,7 +229,7 @@ static void run_thread(void)
     if (self->mmas.count)
         launch_fail("exit with a wgmma in flight");
     self->has_exited = true;
-    Gate *gates[] = {self->warp, &self->block->barriers[0], &gpu.cluster};
+    Gate *gates[] = {self->warp, &self->block->barriers[0]};
     for (size_t i = 0; i < COUNT_OF(gates); i++) {
         gates[i]->members--;
         open_if_full(gates[i]);
@@ -261,12 +238,11 @@ static void run_thread(void)
 
 static void start_thread(Block *block, int index)
 {
-    int number = block->rank * gpu.launch->threads + index;
-    Thread *thread = &gpu.threads[number];
-    if (!gpu.stacks[number])
-        gpu.stacks[number] = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
-                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (gpu.stacks[number] == MAP_FAILED)
+    Thread *thread = &gpu.threads[index];
+    if (!gpu.stacks[index])
+        gpu.stacks[index] = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
+                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (gpu.stacks[index] == MAP_FAILED)
         launch_fail("the host has no room for a stack");
 
     thread->block = block;
@@ -281,34 +257,28 @@ static void start_thread(Block *block, int index)
     thread->warp->members++;
 
     getcontext(&thread->context);
-    thread->context.uc_stack = (stack_t){.ss_sp = gpu.stacks[number], .ss_size = STACK_BYTES};
+    thread->context.uc_stack = (stack_t){.ss_sp = gpu.stacks[index], .ss_size = STACK_BYTES};
     thread->context.uc_link = &gpu.scheduler;
     makecontext(&thread->context, run_thread, 0);
 }
 
-static void start_cluster(int first_block)
+static void start_block(int number)
 {
     const Launch *launch = gpu.launch;
-    gpu.cluster = (Gate){.members = launch->cluster_blocks * launch->threads};
-    for (int rank = 0; rank < launch->cluster_blocks; rank++) {
-        Block *block = &gpu.blocks[rank];
-        block->index = (unsigned)(first_block + rank);
-        block->rank = rank;
-        memset(block->shared, POISON, (size_t)launch->shared_bytes);
-        memset(block->barriers, 0, sizeof block->barriers);
-        block->barriers[0].members = launch->threads;
-        for (int index = 0; index < launch->threads; index++)
-            start_thread(block, index);
-    }
+    Block *block = &gpu.block;
+    block->index = blockIdx.x = (unsigned)number;
+    emulated_shared = (unsigned char(*)[])block->shared;
+    memset(block->shared, POISON, (size_t)launch->shared_bytes);
+    memset(block->barriers, 0, sizeof block->barriers);
+    block->barriers[0].members = launch->threads;
+    for (int index = 0; index < launch->threads; index++)
+        start_thread(block, index);
 }
 
 static void resume(Thread *thread)
 {
     self = thread;
     threadIdx.x = (unsigned)thread->index;
-    blockIdx.x = thread->block->index;
-    emulated_shared = (unsigned char(*)[])thread->block->shared;
-    emulated_cluster_rank = (unsigned)thread->block->rank;
     switch_fiber(&gpu.scheduler, &thread->context);
     self = NULL;
 }
@@ -316,7 +286,7 @@ static void resume(Thread *thread)
 // Gives a turn to each thread that can go on. False if none could.
 static bool run_round(bool is_reversed)
 {
-    int count = gpu.launch->cluster_blocks * gpu.launch->threads;
+    int count = gpu.launch->threads;
     bool has_run = false;
     for (int i = 0; i < count && !gpu.failure[0]; i++) {
         Thread *thread = &gpu.threads[is_reversed ? count - 1 - i : i];
@@ -348,31 +318,29 @@ static void break_stall(int thread_count)
     }
 }
 
-static void run_cluster(int first_block, bool is_reversed)
+static void run_block(int number, bool is_reversed)
 {
-    attempt(start_cluster, first_block);
-    while (gpu.cluster.members && !gpu.failure[0])
+    attempt(start_block, number);
+    while (gpu.block.barriers[0].members && !gpu.failure[0])
         if (!run_round(is_reversed))
-            attempt(break_stall, gpu.launch->cluster_blocks * gpu.launch->threads);
+            attempt(break_stall, gpu.launch->threads);
     self = NULL;
     if (copies_cancel() && !gpu.failure[0])
         note_failure(NULL, "exit with a copy in flight");
 }
 
-static void run_clusters(const Launch *launch)
+static void run_blocks(const Launch *launch)
 {
-    for (int rank = 0; rank < launch->cluster_blocks; rank++)
-        if (!(gpu.blocks[rank].shared = guarded_alloc((size_t)launch->shared_bytes, 1024)))
-            note_failure(NULL, "the host has no room for shared memory");
+    if (!(gpu.block.shared = guarded_alloc((size_t)launch->shared_bytes, 1024)))
+        note_failure(NULL, "the host has no room for shared memory");
     // Last first: nothing promises that blocks run in order.
-    for (int i = launch->blocks / launch->cluster_blocks - 1; i >= 0 && !gpu.failure[0]; i--)
-        run_cluster(i * launch->cluster_blocks, i % 2);
+    for (int i = launch->blocks - 1; i >= 0 && !gpu.failure[0]; i--)
+        run_block(i, i % 2);
     if (!gpu.failure[0] && !guarded_are_intact())
         note_failure(NULL, "store just outside an allocation");
     if (!gpu.failure[0] && launch->overlaps && !gpu.has_awaited_launch)
         note_failure(NULL, "an overlapping launch never waits for the one before");
-    for (int rank = 0; rank < launch->cluster_blocks; rank++)
-        guarded_free(gpu.blocks[rank].shared);
+    guarded_free(gpu.block.shared);
 }
 
 const char *launch_run(const Launch *launch)
@@ -390,7 +358,7 @@ const char *launch_run(const Launch *launch)
         sigaction(fault_signals[i], &(struct sigaction){.sa_handler = on_fault},
                   &gpu.host_handlers[i]);
     is_launching = true;
-    run_clusters(launch);
+    run_blocks(launch);
     is_launching = false;
     restore_handlers();
     fesetenv(&host_environment);

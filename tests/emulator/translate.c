@@ -32,12 +32,9 @@ static const struct {
     {"cvt.rn.f16x2.f32", "$0 = (uint32_t)emulate_narrow($1, 5) << 16 | emulate_narrow($2, 5)"},
     {"cvt.rn.bf16x2.f32", "$0 = (uint32_t)emulate_narrow($1, 8) << 16 | emulate_narrow($2, 8)"},
     {"cvta.to.shared.u64", "$0 = emulate_shared_address((const void *)$1)"},
-    {"mapa.shared::cluster.u32", "$0 = emulate_map_address($1, $2)"},
 
     {"bar.sync", "emulate_barrier($0, $1)"},
     {"bar.warp.sync", "emulate_warp_sync($0)"},
-    {"barrier.cluster.arrive*", "emulate_cluster_arrive()"},
-    {"barrier.cluster.wait*", "emulate_cluster_wait()"},
     {"elect.sync", "$1 = emulate_elect($2)"},
     {"griddepcontrol.wait", "emulate_await_launch()"},
 
@@ -45,10 +42,8 @@ static const struct {
     {"mbarrier.arrive.expect_tx.*", "emulate_mbarrier_arrive($1, $2)"},
     {"mbarrier.arrive.*", "_Static_assert($%2 == 0, \"no count\"); emulate_mbarrier_arrive($1, 0)"},
     {"mbarrier.try_wait.parity.*", "$0 = emulate_mbarrier_wait($1, $2)"},
-    {"cp.async.bulk.tensor.?d.shared::c*.global*.multicast::cluster*",
-     "emulate_tile_load($o, $0, (uint64_t[]){$1}, $#1, $2, $3)"},
     {"cp.async.bulk.tensor.?d.shared::c*.global*",
-     "emulate_tile_load($o, $0, (uint64_t[]){$1}, $#1, $2, 0)"},
+     "emulate_tile_load($o, $0, (uint64_t[]){$1}, $#1, $2)"},
 
     {"wgmma.fence.sync.aligned", "emulate_mma_fence()"},
     {"wgmma.mma_async.*", "emulate_mma($o, (void *[]){$&0}, $#0, (int64_t[]){$+1}, $%1)"},
@@ -280,9 +275,8 @@ static void print_entry(Translator *t, const char *heading)
         text_printf(&t->out, "%s*(%.*s*)arguments[%d]", index ? ", " : "",
                     (int)(word_ending_at(at) - type), type, index);
     }
-    text_printf(&t->out, "); }\nconst EmulatedKernel %s_kernel = {\"%s\", %s_run, %ld, %ld};\n",
-                name, name, name, attribute_number(heading, "__launch_bounds__("),
-                attribute_number(heading, "__cluster_dims__("));
+    text_printf(&t->out, "); }\nconst EmulatedKernel %s_kernel = {\"%s\", %s_run, %ld};\n", name,
+                name, name, attribute_number(heading, "__launch_bounds__("));
 }
 
 const char *translate_cuda(Job *job, const char *source)

@@ -227,7 +227,7 @@ static IrFunc *build_staged_kernel(Job *job)
 {
     IrBuilder *b = new_function(job, "cuda");
     IrValue *in = add_tensor(b, 0, SCALAR_F64, true), *out = add_tensor(b, 1, SCALAR_I64, false);
-    IrLaunch launch = {.threads = 96, .cluster_blocks = 2, .min_resident = 1, .overlaps = true};
+    IrLaunch launch = {.threads = 96, .min_resident = 1, .overlaps = true};
     ir_begin_launch(b, "staged", add_size(b, 0), launch);
     ir_call(b, AWAIT_LAUNCH, VOID);
     IrValue *flags = ir_alloc(b, SPACE_SHARED, TYPE(U8), 3, 0);
@@ -255,7 +255,7 @@ JOB_TEST(cuda_lays_out_a_staged_kernel)
     const char *source = emit_source(func);
     assert_int_equal(ir_launch_shared_bytes(ir_launches(func).items[0]), 1024 + 96 * 8);
     assert_non_null(strstr(source, "sx_shared_memory() + 1024"));
-    assert_non_null(strstr(source, "__launch_bounds__(96, 1) __cluster_dims__(2, 1, 1)"));
+    assert_non_null(strstr(source, "__launch_bounds__(96, 1)"));
     assert_non_null(strstr(source, " < 96) { // second"));
     assert_null(strstr(source, "__restrict__"));
 }

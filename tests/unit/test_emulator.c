@@ -42,10 +42,8 @@ static void run_trial(Job *job, void *data)
     Device *gpu = open_device(job, "cuda");
     assert_string_equal(gpu->description, "emulated cuda");
     const char *source = file_read(job, "tests/emulator/mistakes.cu", SIZE_MAX).data;
-    int blocks = strcmp(trial->kernel, "share") == 0 ? 2 : 1;
-    DeviceEntry entry = {.symbol = trial->kernel,
-                         .launch = {.threads = THREADS, .cluster_blocks = blocks},
-                         .shared_bytes = 64 << 10};
+    DeviceEntry entry = {
+        .symbol = trial->kernel, .launch = {.threads = THREADS}, .shared_bytes = 64 << 10};
     entry.handle = gpu->kind->find_entry(
         job, device_load(job, gpu, gpu->info.target, MATH_DEFAULT, source), &entry);
 
@@ -58,7 +56,7 @@ static void run_trial(Job *job, void *data)
                          .boxes = {LINE_WORDS, 64}};
     gpu->kind->encode_tile_map(job, gpu, &layout, &map);
     void *out = counting_words(job, gpu);
-    gpu->kind->launch(job, gpu, NULL, &entry, blocks, (void *[]){(void *)&out, &trial->flaw, &map});
+    gpu->kind->launch(job, gpu, NULL, &entry, 1, (void *[]){(void *)&out, &trial->flaw, &map});
     device_download(job, gpu, NULL, trial->out, out, sizeof trial->out);
 }
 
@@ -106,9 +104,9 @@ static uint32_t swizzled(uint32_t t)
 SCRATCH_TEST(a_copy_lands_late_swizzled_and_padded)
 {
     (void)job;
-    assert_true(gives("share", 0, swizzled));
-    expect_report("share", 1, "deadlock at mbarrier.try_wait");
-    assert_false(gives("share", 2, swizzled));
+    assert_true(gives("copy", 0, swizzled));
+    expect_report("copy", 1, "deadlock at mbarrier.try_wait");
+    assert_false(gives("copy", 2, swizzled));
 }
 
 static uint32_t last_cell(uint32_t t)
