@@ -81,6 +81,14 @@ def present_devices():
     }
 
 
+@functools.cache
+def has_nvrtc():
+    done = systolix(
+        "emit", EXAMPLES / "vector_views.ure", "--arch", "sm_90a", "--report", status=None
+    )
+    return "libnvrtc" not in done.stderr
+
+
 def emulated_cuda(folder=BUILD / "emulator"):
     """The stand-in for a GPU in emulator/. It shows right results only, and only at small sizes."""
     path = os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))

@@ -1,21 +1,12 @@
 """Every kernel compiles for Hopper, with no spill in a tuned launch. This needs no GPU."""
 
-import functools
 import re
 import shlex
 
 import pytest
-from conftest import EXAMPLES, ROOT, directives, systolix
+from conftest import EXAMPLES, ROOT, directives, has_nvrtc, systolix
 
 FILES = sorted([*EXAMPLES.glob("*.ure"), *(ROOT / "tests" / "correctness").glob("*.ure")])
-
-
-@functools.cache
-def has_nvrtc():
-    done = systolix(
-        "emit", EXAMPLES / "vector_views.ure", "--arch", "sm_90a", "--report", status=None
-    )
-    return "libnvrtc" not in done.stderr
 
 
 def variants(path):

@@ -31,15 +31,24 @@ static const Expr *narrowed(Job *job, const Expr *value)
         bool may_go_on = scalars[args[0]->type.scalar].class != CLASS_UNSIGNED;
         return may_go_on ? narrowed(job, args[0]) : args[0];
     }
-    if (value->kind != EXPR_SELECT)
+    // These give one of their last arguments, or a float's other sign.
+    bool is_op = value->kind == EXPR_OP;
+    bool picks =
+        value->kind == EXPR_SELECT || (is_op && (value->op == OP_MIN || value->op == OP_MAX));
+    if (is_op && (value->op == OP_NEG || value->op == OP_ABS) &&
+        scalar_is_float(args[0]->type.scalar))
+        return expr_unary(job, value->op, narrowed(job, args[0]));
+    if (!picks || (is_op && scalars[value->type.scalar].class == CLASS_UNSIGNED))
         return value;
 
-    const Expr *arms[2] = {narrowed(job, args[1]), narrowed(job, args[2])};
+    const Expr *arms[2] = {narrowed(job, args[!is_op]), narrowed(job, args[!is_op + 1])};
     for (int i = 0; i < 2; i++)
         if (arms[i]->kind == EXPR_CONSTANT && arms[i]->constant.u == 0)
             arms[i] = expr_cast(job, arms[!i]->type.scalar, arms[i]);
-    return type_equal(arms[0]->type, arms[1]->type) ? expr_select(job, args[0], arms[0], arms[1])
-                                                    : value;
+    if (!type_equal(arms[0]->type, arms[1]->type))
+        return value;
+    return is_op ? expr_binary(job, value->op, arms[0], arms[1])
+                 : expr_select(job, args[0], arms[0], arms[1]);
 }
 
 static bool fits_format(Scalar scalar, const CoreFormat *format)

@@ -1,0 +1,164 @@
+"""Contractions on tensor cores: results, schedules, and the assembler's view of the code."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from conftest import COMMAND, EXAMPLES, ROOT, has_nvrtc, open_device, systolix
+from random_contraction import Contraction
+
+# A longer search: SYSTOLIX_TEST_SEEDS=500 pytest tests/test_tensor_cores.py -k random
+SEEDS = range(int(os.environ.get("SYSTOLIX_TEST_SEEDS", 10)))
+GEMM = EXAMPLES / "gemm.ure"
+KERNELS = ROOT / "bench" / "kernels"
+LARGE = "M=4096 N=4096 K=4096"
+
+
+@pytest.fixture(params=["cuda", "emulated cuda"])
+def gpu(request):
+    return open_device(request.param)
+
+
+def uses_tensor_cores(source):
+    return re.search(r"wgmma\.mma_async|mma\.sync", source) is not None
+
+
+def prepare(folder, contraction, schedule):
+    """Writes a random contraction's files, and returns the words of the command that runs it."""
+    print(contraction.text(), schedule, contraction.extents)
+    (folder / "drawn.ure").write_text(contraction.text() + schedule)
+    for name, array in contraction.inputs.items():
+        np.save(folder / f"{name}.npy", array)
+    files = [
+        f"{name}={folder / name}.npy" for name in [*contraction.inputs, *contraction.outputs()]
+    ]
+    scalars = [f"{name}={value}" for name, value in contraction.scalars().items()]
+    return ["run", folder / "drawn.ure", *files, *scalars]
+
+
+def assert_right(folder, contraction):
+    contraction.assert_right([np.load(folder / f"{name}.npy") for name in contraction.outputs()])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_contraction(seed, gpu, tmp_path):
+    contraction = Contraction(seed, scale=1 if gpu.env else 1 + seed % 7)
+    is_automatic = seed % 3 == 0 and contraction.count(contraction.depth) >= 128
+    schedule = "" if is_automatic else contraction.schedule(is_complete=seed % 3 > 0)
+    done = gpu(*prepare(tmp_path, contraction, schedule), "--show-code")
+    assert uses_tensor_cores(done.stdout + done.stderr)
+    assert_right(tmp_path, contraction)
+
+
+@pytest.mark.parametrize("kind", ["f16", "f32", "f64"])
+@pytest.mark.parametrize(("a", "b"), [("i, k", "j, k"), ("k, i", "k, j")])
+def test_operands_read_in_place(kind, a, b, gpu, write_spec):
+    shapes = [subscripts.translate(str.maketrans("ijk", "MNK")) for subscripts in (a, b)]
+    spec = write_spec(f"""
+        kernel product(A: {kind}[{shapes[0]}], B: {kind}[{shapes[1]}]) -> (C: {kind}[M, N]) {{
+            for i in 0..M, j in 0..N {{ C[i, j] = sum(A[{a}] * B[{b}] for k in 0..K) }}
+        }}
+        schedule product {{
+            tile i by 128 as ii  tile j by 64 as jj  space ii, jj
+            A >> fifo(2) >> sram  B >> fifo(3) >> sram
+        }}""")
+    done = gpu("run", spec, "M=136", "N=72", "K=72", "--check", "--show-code")
+    assert kind != "f16" or "cp.async.bulk.tensor" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])
+@pytest.mark.parametrize("seed", SEEDS[:10])
+def test_sanitizer_is_silent(tool, seed, tmp_path):
+    open_device("cuda")
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("no compute-sanitizer")
+    contraction = Contraction(seed)
+    words = prepare(tmp_path, contraction, contraction.schedule(is_complete=seed % 3 > 0))
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", "--print-limit", "3"]
+    subprocess.run([*sanitizer, COMMAND, *words, "--device", "cuda"], check=True, timeout=300)
+    assert_right(tmp_path, contraction)
+
+
+TUNED = {
+    "f32": (GEMM, LARGE),
+    "f32 small": (GEMM, "M=512 N=512 K=512"),
+    "f32 skinny": (GEMM, "M=81920 N=128 K=2400"),
+    "f32 deep": (GEMM, "M=128 N=128 K=100000"),
+    "f64": (GEMM, f"{LARGE} -D T=f64"),
+    "bf16": (EXAMPLES / "gemm_bf16.ure", LARGE),
+    "bf16 odd": (EXAMPLES / "gemm_bf16.ure", "M=4097 N=4099 K=4093"),
+    "i8": (KERNELS / "gemm_i8.ure", LARGE),
+    "conv": (EXAMPLES / "conv.ure", "N=64 CI=256 CO=256 H=56 W=56 KY=3 KX=3 -D PAD=1"),
+    "stem": (EXAMPLES / "conv.ure", "N=64 CI=3 CO=64 H=224 W=224 KY=7 KX=7 -D PAD=3 -D STRIDE=2"),
+    "capsule": (EXAMPLES / "capsule.ure", "N=256 CI=32 CO=32 H=15 W=15 KY=3 KX=3"),
+}
+
+
+def for_cuda(verb, spec, sizes, *words, **options):
+    return systolix(verb, spec, *sizes.split(), "--target", "cuda", *words, **options)
+
+
+@pytest.mark.parametrize("name", TUNED)
+def test_explained_schedule_gives_the_same_code(name, write_spec):
+    schedule = for_cuda("explain", *TUNED[name]).stdout
+    passed_back = ["--schedule", write_spec(schedule)]
+    source = for_cuda("emit", *TUNED[name]).stdout
+    assert uses_tensor_cores(source)
+    assert for_cuda("explain", *TUNED[name], *passed_back).stdout == schedule
+    assert for_cuda("emit", *TUNED[name], *passed_back).stdout == source
+
+
+@pytest.mark.parametrize("name", TUNED)
+def test_compiles_without_spills(name):
+    if not has_nvrtc():
+        pytest.skip("no NVRTC")
+    done = for_cuda("emit", *TUNED[name], "--report")
+    assert set(re.findall(r"(\d+) bytes (?:spill|stack)", done.stdout)) == {"0"}
+    assert "Potential Performance Loss" not in done.stdout  # as when wgmma is serialized
+
+
+def test_recurrences_give_the_same_schedule():
+    systolic = for_cuda("explain", EXAMPLES / "gemm_systolic.ure", LARGE).stdout
+    assert systolic == for_cuda("explain", GEMM, LARGE).stdout
+
+
+SCHEDULE = """schedule gemm on cuda {
+    tile i by 128 as ii
+    tile j by 64 as jj
+    tile k by 2, 32 as kk, kkk
+    order i, j, k, kk, ii, jj, kkk
+    space ii, jj
+    A >> dram >> fifo(3) >> sram.scope(kk)
+    B >> dram >> fifo(2) >> sram.scope(kk)
+}"""
+
+
+def test_each_edit_changes_the_code(write_spec):
+    edits = [
+        ("", ""),
+        ("by 128", "by 64"),
+        ("by 64", "by 48"),
+        ("scope(kk)", "scope(k)"),
+        ("fifo(3)", "fifo(4)"),
+        ("A >> dram", "A"),
+        ("space ii, jj", "space jj, ii"),
+    ]
+    sources = {
+        for_cuda("emit", GEMM, LARGE, "--schedule", write_spec(SCHEDULE.replace(*edit))).stdout
+        for edit in edits
+    }
+    assert len(sources) == len(edits)
+    assert all(map(uses_tensor_cores, sources))
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [(("fifo(3)", "fifo(30)"), "bytes of shared memory"), (("by 64", "by 256"), "registers")],
+)
+def test_refuses_what_does_not_fit(edit, cause, write_spec):
+    schedule = write_spec(SCHEDULE.replace(*edit))
+    message = for_cuda("explain", GEMM, LARGE, "--schedule", schedule, status=1).stderr
+    assert ":6:5: error:" in message and "[does-not-fit]" in message and cause in message
