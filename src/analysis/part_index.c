@@ -62,6 +62,16 @@ const Expr *index_plus(Job *job, const Expr *a, int64_t b)
     return index_simplify(job, expr_binary(job, OP_ADD, a, expr_index(job, b)));
 }
 
+const Expr *index_extreme(Job *job, Op op, const Expr *a, const Expr *b)
+{
+    int64_t gap;
+    if (!a)
+        return b;
+    if (!expr_match_difference(job, a, b, &gap))
+        return expr_binary(job, op, a, b);
+    return (gap < 0) == (op == OP_MIN) ? a : b;
+}
+
 // False if `var` also occurs inside a term that is not linear.
 static bool find_factor(Job *job, const Expr *expr, const Var *var, int64_t *factor)
 {

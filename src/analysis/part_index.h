@@ -13,6 +13,8 @@ const Expr *index_substitute(Job *job, const Expr *expr, const Map *values);
 const Expr *index_replace(Job *job, const Expr *expr, const Var *var, const Expr *value);
 const Expr *index_minus(Job *job, const Expr *a, const Expr *b);
 const Expr *index_plus(Job *job, const Expr *a, int64_t b);
+// OP_MIN or OP_MAX of both, where a NULL `a` leaves `b`.
+const Expr *index_extreme(Job *job, Op op, const Expr *a, const Expr *b);
 
 // The value of `var` that makes `expr` zero. NULL unless its factor is 1 or -1.
 const Expr *index_solve(Job *job, const Expr *expr, const Var *var);

@@ -232,16 +232,6 @@ bool steps_depend(Job *job, const Steps *steps, const Tensor *tensor, const Tens
     return tensors_have(&reached, source);
 }
 
-static const Expr *either_bound(Job *job, Op op, const Expr *a, const Expr *b)
-{
-    int64_t gap;
-    if (!a)
-        return b;
-    if (!expr_match_difference(job, a, b, &gap))
-        return expr_binary(job, op, a, b);
-    return (gap < 0) == (op == OP_MIN) ? a : b;
-}
-
 bool steps_extent(Job *job, const Steps *steps, const Tensor *tensor, Range ranges[MAX_RANK])
 {
     Steps definitions = steps_defining(job, steps, tensor);
@@ -259,8 +249,8 @@ bool steps_extent(Job *job, const Steps *steps, const Tensor *tensor, Range rang
                 return false;
             if (target->is_view && target->view_dimension == d)
                 own.end = index_plus(job, own.end, target->type.lanes - 1);
-            ranges[d].begin = either_bound(job, OP_MIN, ranges[d].begin, own.begin);
-            ranges[d].end = either_bound(job, OP_MAX, ranges[d].end, own.end);
+            ranges[d].begin = index_extreme(job, OP_MIN, ranges[d].begin, own.begin);
+            ranges[d].end = index_extreme(job, OP_MAX, ranges[d].end, own.end);
         }
     }
     return tensor->role != TENSOR_RECURRENCE || definitions.count > 0;
