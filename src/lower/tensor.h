@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "lower/lowering.h"
+#include "lower/mapping.h"
 #include "schedule/plan.h"
 
 // With the cursor in host code.

@@ -2,9 +2,7 @@
 
 #pragma once
 
-#include "analysis/part.h"
-#include "lang/directive.h"
-#include "schedule/setting.h"
+#include "schedule/mapping.h"
 
 typedef struct TensorPlan TensorPlan; // a contraction on tensor cores
 typedef struct LoopPlan LoopPlan;     // any kernel, as loops
@@ -12,8 +10,9 @@ typedef struct LoopPlan LoopPlan;     // any kernel, as loops
 typedef struct {
     Part part;
     Directives directives;
-    const TensorPlan *tensor_plan; // NULL if the part runs as loops
-    const LoopPlan *loop_plan;     // set by plan_check, where there is no tensor plan
+    MappingId mapping;
+    const void *mapping_plan;  // NULL if the part runs as loops
+    const LoopPlan *loop_plan; // set by plan_check, where no mapping took the part
 } PartPlan;
 
 typedef struct {

@@ -390,3 +390,21 @@ const TensorPlan *tensor_plan_complete(Job *job, const Contraction *contraction,
     *directives = write_directives(job, plan);
     return plan;
 }
+
+const void *tensor_match(Job *job, const Part *part)
+{
+    (void)job;
+    const Contraction *contraction = part->contraction;
+    return contraction && contraction_is_sum_of_products(contraction) ? contraction : NULL;
+}
+
+const void *tensor_complete(Job *job, const void *match, const Setting *setting,
+                            Directives *directives, const char **why_not)
+{
+    if (!setting->target->has_tensor_pipeline)
+        return NULL;
+    if (setting->math != MATH_STRICT)
+        return tensor_plan_complete(job, match, setting, directives, why_not);
+    *why_not = "strict math keeps the written order";
+    return NULL;
+}

@@ -73,3 +73,8 @@ void lower_tensor_plan(Lowering *l, const TensorPlan *plan)
         exact_launch(&d);
     ir_end(l->b);
 }
+
+void tensor_lower(Lowering *l, const void *plan)
+{
+    lower_tensor_plan(l, plan);
+}

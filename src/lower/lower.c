@@ -1,0 +1,106 @@
+// Lowers a whole plan: the check of declared ranges, then each part.
+
+#include "lower/lower.h"
+
+#include "lang/expr.h"
+#include "lower/contraction.h"
+#include "lower/loops.h"
+#include "lower/mapping.h"
+
+enum { CHECK_THREADS = 256, CHECK_ELEMENTS = 4096 }; // in each block
+
+static LowerFunction *const lower_mapping[MAPPING_COUNT] = {
+#define X(name, phrase) name##_lower,
+    MAPPINGS(X)
+#undef X
+};
+
+static IrValue *lower_index(Lowering *l, const Expr *expr)
+{
+    return ir_convert(l->b, SCALAR_INDEX, lower_expr(l, expr));
+}
+
+static void check_element(Lowering *l, const Tensor *tensor, int parameter, IrValue *element,
+                          IrValue *const *extents)
+{
+    IrBuilder *b = l->b;
+    const Placement *placement = map_get(&l->placements, tensor);
+    IrValue *offset = element, *indices[MAX_RANK];
+    if (!setting_layout(l->setting, tensor).is_dense) {
+        lower_unflatten(l, element, extents, tensor->rank, indices);
+        offset = ir_index(b, 0);
+        for (int d = 0; d < tensor->rank; d++)
+            offset = ir_add(b, offset, ir_mul(b, indices[d], placement->strides[d]));
+    }
+    IrValue *value = ir_convert(b, SCALAR_INDEX, ir_load(b, placement->buffer, offset));
+    IrValue *begin = lower_index(l, tensor->range.begin);
+    if (tensor->type.scalar == SCALAR_U64) // The upper half of these reads as negative.
+        begin = ir_binary_int(b, OP_MAX, begin, 0);
+    IrValue *is_low = ir_binary(b, OP_LT, value, begin);
+    IrValue *is_high = ir_binary(b, OP_GE, value, lower_index(l, tensor->range.end));
+    ir_begin_if(b, ir_binary(b, OP_OR, is_low, is_high));
+    ir_fault(b, parameter, element);
+    ir_end(b);
+}
+
+// Blocks take turns at runs of elements, so the launch's size does not matter to the result.
+static void check_tensor(Lowering *l, const Tensor *tensor, int parameter, int threads)
+{
+    IrBuilder *b = l->b;
+    IrValue *extents[MAX_RANK], *count = ir_index(b, 1), *run = ir_index(b, CHECK_ELEMENTS);
+    for (int d = 0; d < tensor->rank; d++) {
+        extents[d] = lower_index(l, tensor->shape[d]);
+        count = ir_mul(b, count, extents[d]);
+    }
+    IrValue *first = ir_begin_for(b, "first", ir_mul(b, ir_block_id(b), run), count,
+                                  ir_mul(b, ir_block_count(b), run));
+    IrValue *end = ir_binary(b, OP_MIN, ir_add(b, first, run), count);
+    IrValue *begin = threads > 1 ? ir_add(b, first, ir_thread_id(b)) : first;
+    IrValue *element = ir_begin_for(b, "element", begin, end, ir_index(b, threads));
+    check_element(l, tensor, parameter, element, extents);
+    ir_end(b);
+    ir_end(b);
+}
+
+static bool has_range(const Parameter *parameter)
+{
+    return parameter->tensor && parameter->tensor->range.begin;
+}
+
+static void check_ranges(Lowering *l, const Kernel *kernel)
+{
+    IrBuilder *b = l->b;
+    IrValue *most = NULL;
+    list_each (parameter, &kernel->parameters) {
+        if (!has_range(parameter))
+            continue;
+        IrValue *count = ir_index(b, 1);
+        for (int d = 0; d < parameter->tensor->rank; d++)
+            count = ir_mul(b, count, lower_index(l, parameter->tensor->shape[d]));
+        most = most ? ir_binary(b, OP_MAX, most, count) : count;
+    }
+    if (!most)
+        return;
+    int threads = l->setting->target->max_block_threads > 1 ? CHECK_THREADS : 1;
+    IrValue *blocks = ir_binary(b, OP_MIN, ir_quotient_up(b, most, ir_index(b, CHECK_ELEMENTS)),
+                                ir_binary_int(b, OP_MUL, l->processors, 8));
+    lower_begin_launch(l, "check_ranges", blocks, (IrLaunch){.threads = threads});
+    for (int i = 0; i < kernel->parameters.count; i++)
+        if (has_range(&kernel->parameters.items[i]))
+            check_tensor(l, kernel->parameters.items[i].tensor, i, threads);
+    ir_end(b);
+    ir_check_faults(b);
+}
+
+IrFunc *lower_plan(Job *job, const Plan *plan, const Setting *setting)
+{
+    Lowering *l = lowering_new(job, plan->kernel, &plan->intermediates, setting);
+    check_ranges(l, plan->kernel);
+    list_each (part, &plan->parts) {
+        if (part->mapping_plan)
+            lower_mapping[part->mapping](l, part->mapping_plan);
+        else
+            lower_loop_plan(l, part->loop_plan);
+    }
+    return ir_builder_func(l->b);
+}

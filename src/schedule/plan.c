@@ -1,0 +1,126 @@
+// Gives each part to the first mapping that takes it, or else to the loop path, and prints the
+// schedule that results.
+
+#include "schedule/plan.h"
+
+#include "schedule/loop_plan.h"
+#include "schedule/route.h"
+
+static const struct {
+    const char *phrase;
+    MatchFunction *match;
+    CompleteFunction *complete;
+} mappings[MAPPING_COUNT] = {
+#define X(name, phrase) {phrase, name##_match, name##_complete},
+    MAPPINGS(X)
+#undef X
+};
+
+typedef struct {
+    Part part;
+    const char *name;
+    Directives directives; // the user's
+    const void *matches[MAPPING_COUNT];
+    const Survey *survey;
+} PartPlanner;
+
+struct Planner {
+    const Kernel *kernel;
+    Tensors intermediates;
+    LIST(PartPlanner) parts;
+};
+
+// A `time` clause speaks of the recurrences as they are written.
+static Parts find_parts(Job *job, const Kernel *kernel, const Directives *directives)
+{
+    list_each (directive, directives) {
+        if (directive->time.count) {
+            Parts whole = {0};
+            list_push(job, &whole.parts, (Part){.kernel = kernel});
+            return whole;
+        }
+    }
+    return parts_split(job, kernel);
+}
+
+const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_schedule)
+{
+    Directives directives = user_schedule ? user_schedule->directives : (Directives){0};
+    Parts parts = find_parts(job, kernel, &directives);
+    const Directives *routed = route_directives(job, &parts, &directives);
+    Planner *planner =
+        job_make(job, Planner, .kernel = kernel, .intermediates = parts.intermediates);
+    for (int p = 0; p < parts.parts.count; p++) {
+        const Part *part = &parts.parts.items[p];
+        PartPlanner next = {.part = *part,
+                            .name = route_name(job, &parts, p),
+                            .directives = routed[p],
+                            .survey = loop_plan_survey(job, part->kernel, &routed[p])};
+        for (int m = 0; m < MAPPING_COUNT; m++)
+            next.matches[m] = mappings[m].match(job, part);
+        list_push(job, &planner->parts, next);
+    }
+    return planner;
+}
+
+static Directives copy_directives(Job *job, const Directives *directives)
+{
+    Directives copy = {0};
+    list_each (directive, directives)
+        list_push(job, &copy, *directive);
+    return copy;
+}
+
+// Says in `comment` how the part runs, and what kept it from a mapping.
+static PartPlan complete_part(Job *job, const PartPlanner *planner, const Setting *setting,
+                              bool is_alone, Text *comment)
+{
+    PartPlan plan = {.part = planner->part,
+                     .directives = copy_directives(job, &planner->directives)};
+    Text declined = text_new(job);
+    for (int m = 0; m < MAPPING_COUNT; m++) {
+        const char *why_not = NULL;
+        if (!planner->matches[m])
+            continue;
+        plan.mapping = m;
+        plan.mapping_plan =
+            mappings[m].complete(job, planner->matches[m], setting, &plan.directives, &why_not);
+        if (plan.mapping_plan) {
+            list_each (directive, &plan.directives)
+                if (!is_alone && !directive->nest.text)
+                    directive->nest.text = planner->name;
+            text_printf(comment, "# %s runs %s.\n", planner->name, mappings[m].phrase);
+            return plan;
+        }
+        if (why_not)
+            text_printf(&declined, "# It does not run %s: %s.\n", mappings[m].phrase, why_not);
+    }
+    loop_plan_complete(job, planner->survey, setting, is_alone, &plan.directives);
+    text_printf(comment, "# %s runs as loops.\n%s", planner->name, text_string(&declined));
+    return plan;
+}
+
+Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting)
+{
+    Plan *plan =
+        job_make(job, Plan, .kernel = planner->kernel, .intermediates = planner->intermediates);
+    Schedule schedule = {.kernel.text = planner->kernel->name,
+                         .target.text = setting->target->name};
+    Text text = text_new(job);
+    list_each (part, &planner->parts) {
+        list_push(job, &plan->parts,
+                  complete_part(job, part, setting, planner->parts.count == 1, &text));
+        list_each (directive, &list_last(&plan->parts).directives)
+            list_push(job, &schedule.directives, *directive);
+    }
+    schedule_print(&text, &schedule);
+    plan->text = text_string(&text);
+    return plan;
+}
+
+void plan_check(Job *job, Plan *plan, const Setting *setting)
+{
+    list_each (part, &plan->parts)
+        if (!part->mapping_plan)
+            part->loop_plan = loop_plan_build(job, part->part.kernel, &part->directives, setting);
+}

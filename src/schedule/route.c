@@ -1,0 +1,169 @@
+// Hands each of the user's directives to the parts that it speaks of.
+
+#include "schedule/route.h"
+
+#include "lang/expr.h"
+
+// The names that mean something in one part.
+typedef struct {
+    Job *job;
+    Map loops, touched, defined;
+} Vocabulary;
+
+static void learn(Job *job, Map *words, const char *word)
+{
+    map_put_bytes(job, words, word, strlen(word), word);
+}
+
+static bool knows(const Map *words, const char *word)
+{
+    return map_get_bytes(words, word, strlen(word));
+}
+
+static bool learn_node(const Expr *node, void *data)
+{
+    Vocabulary *v = data;
+    if (node->kind == EXPR_ACCESS)
+        learn(v->job, &v->touched, node->tensor->name);
+    list_each (loop, &node->loops)
+        learn(v->job, &v->loops, loop->index->name);
+    return true;
+}
+
+static void learn_body(Vocabulary *v, const Stmts *body)
+{
+    list_each (it, body) {
+        const Stmt *stmt = *it;
+        if (stmt->kind == STMT_FOR) {
+            learn(v->job, &v->loops, stmt->loop.index->name);
+            learn_body(v, &stmt->body);
+        } else if (stmt->kind == STMT_LET) {
+            learn(v->job, &v->defined, stmt->var->name);
+        } else {
+            learn(v->job, &v->defined, stmt->target->tensor->name);
+            expr_walk(stmt->target, learn_node, v);
+            expr_walk(stmt->value, learn_node, v);
+            if (stmt->condition)
+                expr_walk(stmt->condition, learn_node, v);
+        }
+    }
+}
+
+static Vocabulary *vocabularies(Job *job, const Parts *parts)
+{
+    Vocabulary *all = job_array(job, Vocabulary, (size_t)parts->parts.count);
+    for (int p = 0; p < parts->parts.count; p++) {
+        const Part *part = &parts->parts.items[p];
+        all[p].job = job;
+        learn_body(&all[p], &part->kernel->body);
+        for (int i = 0; part->contraction && i < part->contraction->loops.count; i++)
+            learn(job, &all[p].loops, part->contraction->loops.items[i].index->name);
+    }
+    return all;
+}
+
+static bool is_in_nest(const Vocabulary *v, const Directive *directive)
+{
+    return !directive->nest.text || knows(&v->defined, directive->nest.text);
+}
+
+static bool knows_sums(const Vocabulary *v, const LoopSums *sums)
+{
+    list_each (sum, sums)
+        list_each (term, sum)
+            if (!knows(&v->loops, term->loop.text))
+                return false;
+    return true;
+}
+
+static bool knows_stream(const Vocabulary *v, const Directive *stream)
+{
+    list_each (stage, &stream->stages)
+        if (stage->scope.text && !knows(&v->loops, stage->scope.text))
+            return false;
+    return knows(stream->kind == DIRECTIVE_READ ? &v->touched : &v->defined, stream->subject.text);
+}
+
+// Cuts a directive down to what one part has. False if nothing is left.
+static bool narrow(Vocabulary *v, Directive *directive)
+{
+    if (!is_in_nest(v, directive))
+        return false;
+    switch (directive->kind) {
+    case DIRECTIVE_TILE:
+    case DIRECTIVE_CLUSTER:
+        if (!knows(&v->loops, directive->subject.text))
+            return false;
+        list_each (loop, &directive->loops)
+            learn(v->job, &v->loops, loop->text);
+        return true;
+    case DIRECTIVE_SPACE:
+        return knows_sums(v, &directive->space) && knows_sums(v, &directive->time);
+    case DIRECTIVE_READ:
+    case DIRECTIVE_WRITE: return knows_stream(v, directive);
+    default: {
+        Names known = {0};
+        list_each (loop, &directive->loops)
+            if (knows(&v->loops, loop->text))
+                list_push(v->job, &known, *loop);
+        directive->loops = known;
+        return known.count;
+    }
+    }
+}
+
+static bool names_unknown_loop(const Vocabulary *all, int count, const Directive *directive)
+{
+    list_each (loop, &directive->loops) {
+        bool is_known = directive->kind == DIRECTIVE_TILE;
+        for (int p = 0; p < count; p++)
+            is_known |= is_in_nest(&all[p], directive) && knows(&all[p].loops, loop->text);
+        if (!is_known)
+            return true;
+    }
+    return false;
+}
+
+Directives *route_directives(Job *job, const Parts *parts, const Directives *directives)
+{
+    int count = parts->parts.count;
+    Directives *routed = job_array(job, Directives, (size_t)count + 1);
+    if (count <= 1) {
+        routed[0] = *directives;
+        return routed;
+    }
+    Vocabulary *all = vocabularies(job, parts);
+    list_each (directive, directives) {
+        bool is_taken = false, is_faulty = names_unknown_loop(all, count, directive);
+        int refuser = 0;
+        for (int p = count - 1; p >= 0; p--) {
+            Directive narrowed = *directive;
+            refuser = is_in_nest(&all[p], directive) ? p : refuser;
+            if (!is_faulty && narrow(&all[p], &narrowed)) {
+                list_push(job, &routed[p], narrowed);
+                is_taken = true;
+            }
+        }
+        if (!is_taken)
+            list_push(job, &routed[refuser], *directive);
+    }
+    return routed;
+}
+
+const char *route_name(Job *job, const Parts *parts, int part)
+{
+    const Vocabulary *all = vocabularies(job, parts);
+    const Kernel *kernel = parts->parts.items[part].kernel;
+    const char *shared = kernel->name;
+    list_each (parameter, &kernel->parameters) {
+        if (!parameter->tensor || !knows(&all[part].defined, parameter->tensor->name))
+            continue;
+        shared = parameter->tensor->name;
+        int definers = 0;
+        for (int p = 0; p < parts->parts.count; p++)
+            definers += knows(&all[p].defined, shared);
+        if (definers == 1)
+            break;
+    }
+    return shared;
+}
