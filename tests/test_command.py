@@ -68,7 +68,7 @@ def test_usage(words, message):
     [
         (["check", "absent.ure"], ["absent.ure", "No such file"]),
         (["run", GEMM, "A=absent.npy", "B=absent.npy"], ["absent.npy", "No such file"]),
-        (["run", GEMM, *SMALL, "--device", "cuda:63"], ["cuda:63"]),
+        (["run", GEMM, *SMALL, "--device", "cuda:63"], ["[no-device]"]),
         (["run", EXAMPLES / "qr.ure", "B=1", "M=2", "N=3"], ["qr.ure:3:", "M = 2", "N = 3"]),
         (["run", GEMM, f"M={2**48}", "N=1", "K=1"], ["[size-too-large]"]),
         (["run", GEMM, f"M={2**22}", f"N={2**22}", "K=1"], ["[no-memory]"]),
@@ -229,6 +229,8 @@ def test_choosing_a_schedule(write_spec):
     assert "no schedule for kernel 'gemm' on cuda" in explain(
         "cuda", "--schedule", separate, status=1
     )
+    checked = systolix("check", spec, "--target", "cuda", "--schedule", separate, status=1)
+    assert "[no-schedule]" in checked.stderr
     write_spec(schedule("on cpu", 7) + schedule("on c", 9), "separate.ure")
     assert "[duplicate-schedule]" in explain("c", "--schedule", separate, status=1)
     write_spec(GEMM.read_text() + schedule("on cdua", 5))

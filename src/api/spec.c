@@ -3,7 +3,6 @@
 #include "api/spec.h"
 
 #include "analysis/prove.h"
-#include "device/device.h"
 #include "emit/emit.h"
 #include "lang/expr.h"
 #include "lower/lower.h"
@@ -109,14 +108,22 @@ static _Noreturn void fail_without_schedule(Job *job, const SpecTexts *texts, co
     job_abandon(job, STATUS_BAD_SPEC);
 }
 
+DeviceList spec_list_devices(Job *job)
+{
+    enum { MAX_DEVICES = 256 };
+    DeviceList list = {job_array(job, DeviceInfo, MAX_DEVICES), .capacity = MAX_DEVICES};
+    int count = device_list(job, list.items, list.capacity);
+    list.count = count < list.capacity ? count : list.capacity;
+    return list;
+}
+
 // The target of the fastest device that has this name or this kind, or NULL.
 static const Target *target_present(Job *job, const char *name)
 {
-    DeviceInfo infos[64];
-    int count = device_list(job, infos, COUNT_OF(infos));
-    for (int i = 0; i < count && i < (int)COUNT_OF(infos); i++)
-        if (!name || strcmp(infos[i].name, name) == 0 || strcmp(infos[i].target->name, name) == 0)
-            return infos[i].target;
+    DeviceList devices = spec_list_devices(job);
+    list_each (it, &devices)
+        if (!name || strcmp(it->name, name) == 0 || strcmp(it->target->name, name) == 0)
+            return it->target;
     return NULL;
 }
 

@@ -5,6 +5,7 @@
 
 #include "analysis/prove.h"
 #include "api/usage.h"
+#include "device/device.h"
 #include "ir/ir.h"
 #include "lang/module.h"
 #include "schedule/plan.h"
@@ -26,6 +27,10 @@ const Proof *spec_prove(Job *job, const SpecTexts *texts, const char *name);
 // The schedule for this target, else the one for every target, else NULL.
 const Schedule *spec_find_schedule(Job *job, const SpecTexts *texts, const Kernel *kernel,
                                    const Target *target);
+
+// The devices present, fastest first.
+typedef LIST(DeviceInfo) DeviceList;
+DeviceList spec_list_devices(Job *job);
 
 // The target that a target's or a device's name stands for, whether or not such a device is
 // present. A NULL `name` or `arch` follows the fastest device that fits.

@@ -2,17 +2,18 @@
 //
 // Each size starts so that its tensors hold about 2^24 elements. A local search then changes one
 // size at a time, first until the requirements hold, then until no output is a sliver: that is
-// what makes a convolution's filter small beside its image.
+// what makes a convolution's filter small beside its image. Where no single change helps, the
+// conditions that still fail gain weight, until it pays to break another.
 
 #include "api/sizes.h"
 #include "lang/expr.h"
 
 enum {
     ELEMENT_BITS = 24,
-    SLIVER = 8,         // an extent below this is not typical
-    NEAR = 256,         // how far above a value the search looks, for a multiple of something
-    UNMET_COST = 1024,  // of a condition that fails; a sliver costs 1
-    MAX_TRIALS = 20000, // which keeps a hopeless search short
+    SLIVER = 8,          // an extent below this is not typical
+    NEAR = 256,          // how far above a value the search looks, for a multiple of something
+    UNMET_COST = 1024,   // of a condition that fails, at first; a sliver costs 1
+    MAX_TRIALS = 100000, // which keeps a hopeless search short
 };
 
 typedef struct {
@@ -21,20 +22,29 @@ typedef struct {
 } Unknown;
 
 typedef struct {
+    const Expr *expr;
+    int64_t cost; // while it fails
+} Condition;
+
+typedef struct {
     Sizes *sizes;
     LIST(Unknown) unknowns;
-    Exprs conditions, extents;
+    LIST(Condition) conditions;
+    Exprs extents;
     LIST(int64_t) candidates;
     int trials;
 } Search;
 
 static int64_t first_guess(const Kernel *kernel, const Var *var)
 {
-    int rank = 2;
-    list_each (it, &kernel->parameters)
+    int rank = 1;
+    list_each (it, &kernel->parameters) {
+        if (it->tensor && it->tensor->rank > 1 && rank == 1)
+            rank = 2; // beside matrices, a vector is as long as their sides
         for (int d = 0; it->tensor && d < it->tensor->rank; d++)
             if (it->tensor->rank > rank && expr_uses_var(it->tensor->shape[d], var))
                 rank = it->tensor->rank;
+    }
     return INT64_C(1) << ELEMENT_BITS / rank;
 }
 
@@ -56,7 +66,7 @@ static void add_condition(Search *search, const Expr *condition)
         add_condition(search, args[0]);
         add_condition(search, args[1]);
     } else {
-        list_push(search->sizes->job, &search->conditions, condition);
+        list_push(search->sizes->job, &search->conditions, (Condition){condition, UNMET_COST});
     }
 }
 
@@ -86,7 +96,7 @@ static int64_t cost(const Search *search)
 {
     int64_t total = 0;
     list_each (it, &search->conditions)
-        total += reaches(search, *it, 1) ? 0 : UNMET_COST;
+        total += reaches(search, it->expr, 1) ? 0 : it->cost;
     list_each (it, &search->extents)
         total += (*it)->kind != EXPR_CONSTANT && !reaches(search, *it, SLIVER);
     return total;
@@ -126,20 +136,32 @@ static bool improve(Search *search)
     int64_t limit = cost(search);
     search->candidates.count = 0;
     list_each (it, &search->conditions)
-        if (!reaches(search, *it, 1))
-            expr_walk(*it, add_candidates, search);
+        if (!reaches(search, it->expr, 1))
+            expr_walk(it->expr, add_candidates, search);
     list_push(job, &search->candidates, 3);
     list_push(job, &search->candidates, 1);
 
-    list_each (number, &search->candidates)
-        for (int i = search->unknowns.count - 1; i >= 0; i--)
-            if (try_value(search, search->unknowns.items[i], *number, limit))
-                return true;
     for (int step = 1; step <= NEAR && limit >= UNMET_COST; step++)
         list_each (it, &search->unknowns)
             if (scalar_is_integer(it->scalar) && try_value(search, *it, it->value->i + step, limit))
                 return true;
+    list_each (number, &search->candidates)
+        for (int i = search->unknowns.count - 1; i >= 0; i--)
+            if (try_value(search, search->unknowns.items[i], *number, limit))
+                return true;
     return false;
+}
+
+static bool add_weight(Search *search)
+{
+    bool is_unmet = false;
+    list_each (it, &search->conditions) {
+        if (!reaches(search, it->expr, 1)) {
+            it->cost += UNMET_COST;
+            is_unmet = true;
+        }
+    }
+    return is_unmet && search->unknowns.count > 0 && search->trials < MAX_TRIALS;
 }
 
 void sizes_choose_rest(Sizes *sizes)
@@ -156,6 +178,6 @@ void sizes_choose_rest(Sizes *sizes)
     }
     list_each (it, &kernel->requirements)
         add_condition(&search, *it);
-    while (improve(&search))
+    while (improve(&search) || add_weight(&search))
         continue;
 }

@@ -37,22 +37,23 @@ static Planned make_plan(Command *command, const SpecTexts *texts, const Proof *
     return planned;
 }
 
-// Each schedule is checked on its own target, unless the command line names one.
-static void check_schedules(Command *command, const SpecTexts *texts, const Proof *proof,
+// Each schedule is checked on its own target, unless the command line names one. Returns whether
+// there was any.
+static bool check_schedules(Command *command, const SpecTexts *texts, const Kernel *kernel,
                             const Target *chosen)
 {
-    Job *job = command->job;
-    const Kernel *kernel = proof->kernel;
-    if (chosen) {
-        if (command->options.schedule || spec_find_schedule(job, texts, kernel, chosen))
-            make_plan(command, texts, proof, chosen);
-        return;
-    }
+    bool has_checked = false;
     list_each (it, &texts->schedules->schedules) {
-        const char *target = (*it)->target.text;
-        if (strcmp((*it)->kernel.text, kernel->name) == 0 && (!target || target_find(target, NULL)))
-            make_plan(command, texts, proof, spec_find_target(job, target, NULL));
+        const char *name = (*it)->target.text;
+        if (strcmp((*it)->kernel.text, kernel->name) != 0 || (name && !target_find(name, NULL)))
+            continue;
+        const Target *target = chosen ? chosen : spec_find_target(command->job, name, NULL);
+        if (spec_find_schedule(command->job, texts, kernel, target) == *it) {
+            make_plan(command, texts, kernel, target);
+            has_checked = true;
+        }
     }
+    return has_checked;
 }
 
 void command_check(Command *command)
@@ -61,6 +62,7 @@ void command_check(Command *command)
     const Target *target =
         options->device || options->target || options->arch ? chosen_target(command) : NULL;
     SpecTexts texts = command_parse(command);
+    bool has_schedule = false;
     int count = options->kernel ? 1 : texts.kernels->kernels.count;
     for (int i = 0; i < count; i++) {
         const Proof *proof = options->kernel ? command_prove(command, &texts)
@@ -113,13 +115,11 @@ static void add_device(Job *job, json_object *array, const DeviceInfo *info)
 void command_list_devices(Command *command)
 {
     Job *job = command->job;
-    int count = device_list(job, NULL, 0);
-    DeviceInfo *infos = job_array(job, DeviceInfo, count + 1);
-    device_list(job, infos, count);
-    infos[count++] = place_open(job, "interp")->info;
+    DeviceList infos = spec_list_devices(job);
+    list_push(job, &infos, place_open(job, "interp")->info);
 
     json_object *array = json_hold(job, json_object_new_array());
-    for (const DeviceInfo *info = infos; info < infos + count; info++) {
+    list_each (info, &infos) {
         if (command->options.json)
             add_device(job, array, info);
         else
