@@ -45,19 +45,18 @@ find_library(JSON_C_LIBRARY libjson-c.a REQUIRED)
 add_library(systolix SHARED $<TARGET_OBJECTS:systolix_core>)
 target_include_directories(systolix PUBLIC include)
 target_link_libraries(systolix PRIVATE ${CORE_LIBRARIES})
-target_link_options(systolix PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/api/exports.map")
-set_target_properties(systolix PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_link_options(systolix PRIVATE
+    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/api/exports.map")
+set_target_properties(systolix PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(systolix_cli ${CLI_SOURCES})
 target_link_libraries(systolix_cli PRIVATE systolix_core ${JSON_C_LIBRARY})
 set_target_properties(systolix_cli PROPERTIES OUTPUT_NAME systolix)
-# Until every phase exists, a verb that needs a missing one crashes.
-target_link_options(systolix_cli PRIVATE -no-pie "LINKER:--unresolved-symbols=ignore-all")
 
 add_executable(example_gemm examples/api/gemm.c)
 target_link_libraries(example_gemm PRIVATE systolix)
-target_link_options(example_gemm PRIVATE "LINKER:--allow-shlib-undefined")
 
 if(BUILD_TESTING)
     enable_testing()

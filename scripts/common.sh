@@ -22,8 +22,8 @@ install_packages() {
 
 # Configures with the given CMake options, installing what the build needs.
 configure() {
-    install_packages gcc libc6-dev cmake ninja-build pkg-config libisl-dev libxxhash-dev \
-        libjson-c-dev libdlpack-dev uthash-dev libcmocka-dev
+    install_packages gcc libc6-dev cmake ninja-build pkg-config libisl-dev libgmp-dev \
+        libxxhash-dev libjson-c-dev libdlpack-dev uthash-dev libcmocka-dev
     # A folder that is configured already keeps its generator.
     CMAKE_GENERATOR=Ninja cmake -B "$build" --log-level=WARNING "$@"
 }

@@ -16,6 +16,3 @@ set_tests_properties(test_emulator test_program_emulated PROPERTIES
     ENVIRONMENT "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator;SYSTOLIX_TEST_DEVICE=cuda")
 
 target_link_options(test_api_memory PRIVATE "LINKER:--wrap=malloc,--wrap=calloc")
-foreach(name test_api test_api_memory test_api_strides) # until every phase exists
-    target_link_options(${name} PRIVATE -no-pie "LINKER:--unresolved-symbols=ignore-all")
-endforeach()

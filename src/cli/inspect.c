@@ -39,9 +39,10 @@ static Planned make_plan(Command *command, const SpecTexts *texts, const Proof *
 
 // Each schedule is checked on its own target, unless the command line names one. Returns whether
 // there was any.
-static bool check_schedules(Command *command, const SpecTexts *texts, const Kernel *kernel,
+static bool check_schedules(Command *command, const SpecTexts *texts, const Proof *proof,
                             const Target *chosen)
 {
+    const Kernel *kernel = proof->kernel;
     bool has_checked = false;
     list_each (it, &texts->schedules->schedules) {
         const char *name = (*it)->target.text;
@@ -49,7 +50,7 @@ static bool check_schedules(Command *command, const SpecTexts *texts, const Kern
             continue;
         const Target *target = chosen ? chosen : spec_find_target(command->job, name, NULL);
         if (spec_find_schedule(command->job, texts, kernel, target) == *it) {
-            make_plan(command, texts, kernel, target);
+            make_plan(command, texts, proof, target);
             has_checked = true;
         }
     }
@@ -70,7 +71,11 @@ void command_check(Command *command)
                                                           texts.kernels->kernels.items[i]->name);
         if (options->operands.count > 0)
             operands_bind(command, spec_new(command->job, &texts, proof, NULL, options->math));
-        check_schedules(command, &texts, proof, target);
+        has_schedule |= check_schedules(command, &texts, proof, target);
+        if (options->schedule && !has_schedule && i == count - 1)
+            diag_abandon(command->job, STATUS_BAD_SPEC, "no-schedule",
+                         "%s holds no schedule that applies to %s", options->schedule,
+                         options->file);
         printf("%s: kernel %s is well formed\n", options->file, proof->kernel->name);
     }
 }
