@@ -10,7 +10,7 @@
     {                                                                                              \
         .name = "cuda", .arch = (sm), .dialect = DIALECT_CUDA, .processors = (sm_count),           \
         .max_block_threads = 1024, .warp_lanes = 32, .shared_bytes = (shared_kib) << 10,           \
-        .access_bytes = 16, __VA_ARGS__                                                            \
+        .access_bytes = 16, .has_relays = true, __VA_ARGS__                                        \
     }
 
 // The first of each name is its default. Shared memory is the CUDA programming guide's maximum
@@ -26,7 +26,7 @@ static const Target targets[] = {
      .access_bytes = 64,
      .has_simd = true},
     CUDA_TARGET("sm_90a", 132, 227, .has_packed_rounding = true, .has_launch_overlap = true,
-                .has_tensor_pipeline = true),
+                .has_tensor_pipeline = true, .has_paired_extremes = true),
     CUDA_TARGET("sm_75", 40, 64),
     CUDA_TARGET("sm_80", 108, 163, .has_packed_rounding = true),
     CUDA_TARGET("sm_86", 82, 99, .has_packed_rounding = true),

@@ -20,6 +20,8 @@ typedef struct {
     int access_bytes;         // the widest single load or store
     bool has_simd;            // arithmetic on vector values
     bool has_packed_rounding; // one instruction rounds two f32 to f16 or to bf16
+    bool has_paired_extremes; // one instruction takes the minima of two pairs of 16-bit integers
+    bool has_relays;          // a running block may wait for one that started before it
     bool has_launch_overlap;  // a launch can start before the one ahead of it ends
     bool has_tensor_pipeline; // TMA, mbarriers and warpgroup matrix instructions
 } Target;

@@ -7,6 +7,13 @@
 // One instruction that also orders the compiler's memory accesses.
 #define PTX(instruction, inputs) "asm volatile(\"" instruction "\" :: " inputs " : \"memory\");"
 
+// ptxas joins two of these into one DPX instruction.
+#define PAIRED(name)                                                                               \
+    {                                                                                              \
+        "u32", "u32 x, u32 y",                                                                     \
+            "asm(\"" name ".u16x2 %0, %1, %2;\" : \"=r\"(x) : \"r\"(x), \"r\"(y));\nreturn x;"     \
+    }
+
 typedef struct {
     const char *result, *parameters, *body;
 } Definition;
@@ -20,6 +27,16 @@ static const Definition plain_definitions[INTRINSIC_COUNT] = {
                          "selp.u32 %0, 1, 0, p;}\" : \"=r\"(chosen));\n"
                          "return chosen;"},
     [INTRINSIC_WARP_SYNC] = {"void", "void", "__syncwarp();"},
+    [INTRINSIC_AWAIT_COUNT] = {"void", "const u32 *counter, u32 count",
+                               "for (u32 seen = 0; seen < count;)\n"
+                               "    asm volatile(\"ld.acquire.gpu.u32 %0, [%1];\" : \"=r\"(seen) : "
+                               "\"l\"(counter) : \"memory\");"},
+    [INTRINSIC_PUBLISH_COUNT] = {"void", "u32 *counter, u32 count",
+                                 PTX("st.release.gpu.u32 [%0], %1;",
+                                     "\"l\"(counter), \"r\"(count)")},
+    [INTRINSIC_PAIR_ADD] = PAIRED("add"),
+    [INTRINSIC_PAIR_MIN] = PAIRED("min"),
+    [INTRINSIC_PAIR_MAX] = PAIRED("max"),
     [INTRINSIC_SHARED_ADDRESS] = {"u32", "const void *buffer",
                                   "return (u32)__cvta_generic_to_shared(buffer);"},
     [INTRINSIC_FENCE_ASYNC] = {"void", "void", PTX("fence.proxy.async.shared::cta;", "")},

@@ -18,6 +18,14 @@
     X(ELECT, "elect", 0)                                                                           \
     /* () A barrier for the warp. */                                                               \
     X(WARP_SYNC, "warp_sync", 0)                                                                   \
+    /* (counter, count) Waits until a global counter has reached a count, and sees what was stored \
+       before that was published. */                                                               \
+    X(AWAIT_COUNT, "await_count", 0)                                                               \
+    X(PUBLISH_COUNT, "publish_count", 0)                                                           \
+    /* (x, y) On each unsigned 16-bit half of a U32. */                                            \
+    X(PAIR_ADD, "pair_add", 0)                                                                     \
+    X(PAIR_MIN, "pair_min", 0)                                                                     \
+    X(PAIR_MAX, "pair_max", 0)                                                                     \
     /* (buffer) The address of a shared buffer. */                                                 \
     X(SHARED_ADDRESS, "shared_address", 0)                                                         \
     /* () Shows the thread's shared stores to the copy engine and the tensor cores. */             \

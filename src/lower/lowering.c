@@ -109,3 +109,31 @@ void lower_begin_launch(Lowering *l, const char *name, IrValue *blocks, IrLaunch
     ir_call(l->b, AWAIT_LAUNCH, VOID);
     ir_call(l->b, RELEASE_LAUNCH, VOID);
 }
+
+static IrValue *load_carefully(Lowering *l, const Expr *access, IrValue *const *indices, void *data)
+{
+    (void)data;
+    IrBuilder *b = l->b;
+    const Placement *placement = map_get(&l->placements, access->tensor);
+    IrValue *is_inside = ir_int(b, SCALAR_BOOL, 1), *offset = ir_index(b, 0);
+    for (int d = 0; d < access->args.count; d++) {
+        IrValue *extent = ir_convert(b, SCALAR_U64, lower_expr(l, access->tensor->shape[d]));
+        is_inside = ir_binary(b, OP_AND, is_inside,
+                              ir_binary(b, OP_LT, ir_convert(b, SCALAR_U64, indices[d]), extent));
+        offset = ir_add(b, offset, ir_mul(b, indices[d], placement->strides[d]));
+    }
+    IrValue *element = ir_variable(b, access->tensor->name, ir_int(b, access->type.scalar, 0));
+    ir_begin_if(b, is_inside);
+    ir_set(b, element, ir_load(b, placement->buffer, offset));
+    ir_end(b);
+    return ir_get(b, element);
+}
+
+IrValue *lower_carefully(Lowering *l, const Expr *expr)
+{
+    Storage outer = l->storage;
+    l->storage = (Storage){.load = load_carefully};
+    IrValue *value = lower_expr(l, expr);
+    l->storage = outer;
+    return value;
+}

@@ -41,6 +41,11 @@ void lower_bind(Lowering *l, const Var *var, IrValue *value);
 
 IrValue *lower_expr(Lowering *l, const Expr *expr);
 
+// The same, but a read outside its tensor gives 0. Work that is hoisted, or done for iterations
+// that do not exist, needs that: the proofs cover only what the kernel would evaluate. The
+// expression reads no view, and only tensors that have a placement.
+IrValue *lower_carefully(Lowering *l, const Expr *expr);
+
 // As written: a loop in order, a let's binding, or an equation under its condition.
 void lower_stmt(Lowering *l, const Stmt *stmt);
 

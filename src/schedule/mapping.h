@@ -10,13 +10,15 @@
 
 // X(name, phrase for `explain`). Each defines NAME_match and NAME_complete, as below, and
 // NAME_lower of lower/mapping.h.
-#define MAPPINGS(X) X(tensor, "on tensor cores")
+#define MAPPINGS(X)                                                                                \
+    X(tensor, "on tensor cores")                                                                   \
+    X(wavefront, "as a wavefront")
 
 typedef enum {
 #define X(name, phrase) MAPPING_##name,
     MAPPINGS(X)
 #undef X
-    MAPPING_COUNT
+        MAPPING_COUNT
 } MappingId;
 
 // Once for each part, whatever the target: what the mapping needs to know of it, or NULL if it

@@ -57,6 +57,20 @@ static inline double emulate_max(double x, double y)
     return -emulate_min(-x, -y);
 }
 
+// The sum, the lesser or the greater of each 16-bit half.
+static inline uint32_t emulate_pair(uint32_t a, uint32_t b, char operation)
+{
+    uint32_t result = 0;
+    for (int shift = 0; shift < 32; shift += 16) {
+        uint16_t x = (uint16_t)(a >> shift), y = (uint16_t)(b >> shift);
+        uint16_t half = operation == '+'                ? (uint16_t)(x + y)
+                        : (operation == '<') == (x < y) ? x
+                                                        : y;
+        result |= (uint32_t)half << shift;
+    }
+    return result;
+}
+
 static inline int64_t emulate_truncate(double x, double low, double high)
 {
     return x != x ? 0 : (int64_t)(x < low ? low : x > high ? high : x);

@@ -1,0 +1,157 @@
+// What the pieces of a wavefront share while it is lowered. schedule/wavefront_plan.h describes it.
+//
+// Row 0 and column 0 of a plane are its edges. The strips cover rows 1 and up, and a lane's rows
+// are numbered from 0 within it; those below 0 are the halo that it gets from the lane above.
+
+#pragma once
+
+#include "lower/lowering.h"
+#include "schedule/wavefront_plan.h"
+
+enum { HALO = MAX_PLANE_DISTANCE, WINDOW_ROWS = HALO + MAX_LANE_ROWS };
+
+// What the host sets up.
+typedef struct {
+    IrValue *inner_count; // iterations of the innermost batch loop
+    IrValue *outer_count; // and of those around it
+    IrValue *chunk_count; // blocks' worth of those iterations
+    IrValue *item_count;  // a chunk of planes each, or in a relay one strip of a plane
+    IrValue *strip_count, *column_count; // the most
+    IrValue *counters;           // the next item, and in a relay how many columns each has finished
+    IrValue *order, *is_ordered; // the innermost loop's iterations, longest planes first
+    // The last rows of each strip, by whether they are 16-bit pairs, variable and row.
+    IrValue *borders[2][MAX_PLANE_VARIABLES][HALO];
+    IrValue *relayed[MAX_PLANE_SINKS]; // each item's total so far
+} Batch;
+
+// One of the planes that an array is working on.
+typedef struct {
+    IrValue *index;                    // of the innermost batch loop, or NULL
+    IrValue *is_real;                  // else it repeats the last plane, and stores nothing
+    IrValue *rows, *columns;           // edges included; there are no columns without rows
+    IrValue *steps;                    // `columns`, or 0 in a strip that lies past its rows
+    IrValue **hoists[MAX_LANE_ROWS];   // by row and hoist; row 0 also has those that follow no row
+    IrValue *totals[MAX_PLANE_SINKS];  // variables: the lane's share of each sink
+    IrValue *running[MAX_PLANE_SINKS]; // variables: of a sink that takes one row, in this strip
+    IrValue *single_rows[MAX_PLANE_SINKS]; // which of a lane's rows that would be
+} Half;
+
+// A lane's values, by variable, HALO + row, and steps back.
+typedef struct {
+    IrValue *at[MAX_PLANE_VARIABLES][WINDOW_ROWS][MAX_PLANE_DISTANCE + 1];
+} Window;
+
+typedef struct {
+    Lowering *l;
+    IrBuilder *b;
+    const WavefrontPlan *plan;
+    const Plane *plane;
+    const CellWork *work;
+    const Batch *batch;
+
+    IrValue *lane, *array; // in the array; in the block
+    IrValue *item;
+    IrValue *border_start;   // of this array's columns in each border
+    IrValue **tables;        // by hoist, in shared memory; NULL for a hoist that has none
+    IrValue *has_overflowed; // in shared memory: some lane's 16 bits were not enough
+
+    bool is_narrow; // each value is two planes' as biased 16-bit halves
+    int half_count;
+    Half halves[2];
+    IrValue *excess; // a variable, with the top bit of a half set once a value was out of range
+
+    IrValue *strip, *first_row; // the latter in the plane, of the lane's row 0
+    Window *state;              // variables
+    IrValue *row_totals[MAX_PLANE_SINKS][1 + MAX_LANE_ROWS]; // variables, from the top edge on
+    int beat; // which of a pair of steady steps is being lowered
+    // A sink of one row, or -1; and while steps are lowered, the rows among which it is known to
+    // be.
+    int pinned_sink, pinned_begin, pinned_end;
+} Array;
+
+// array.c
+
+static inline IrValue *array_plus(const Array *a, IrValue *x, int64_t term)
+{
+    return ir_binary_int(a->b, OP_ADD, x, term);
+}
+
+static inline IrValue *array_and(const Array *a, IrValue *x, IrValue *y)
+{
+    return ir_binary(a->b, OP_AND, x, y);
+}
+
+// How many halo rows a variable has, and how many columns of it stay from one step to the next.
+int array_halo_rows(const Array *a, int variable);
+int array_kept_columns(const Array *a, int variable);
+
+// `is_careful` asks for lower_carefully.
+IrValue *array_evaluate(const Array *a, const Expr *expr, bool is_careful);
+
+// Binds the batch, and what is hoisted for one plane and row.
+void array_bind_half(const Array *a, int half, int row);
+// Also binds a cell's coordinates, and its neighbours in their own types. Row -1 is the top edge.
+void array_bind_cell(const Array *a, const Window *window, int half, int row, IrValue *column);
+
+// Whether a row is one of the plane's, and this lane's to account for.
+IrValue *array_has_row(const Array *a, int half, int row);
+
+// The value of the lane above, or of the lane whose number differs by those bits.
+IrValue *array_from_above(const Array *a, IrValue *value);
+IrValue *array_from_partner(const Array *a, IrValue *value, int bits);
+
+// pair.c
+
+enum { PAIR_BIAS = 0x8000 };
+#define PAIR_OF(half) (0x10001 * (int64_t)(half))
+
+// A value for each half as the array holds it; packing notes any that is out of range.
+IrValue *pair_pack(const Array *a, IrValue *const *values);
+IrValue *pair_unpack(const Array *a, IrValue *held, int half, Scalar scalar);
+// Takes each half from `fresh` where its condition holds, and else from `old`.
+IrValue *pair_choose(const Array *a, IrValue *const *conditions, IrValue *fresh, IrValue *old);
+IrValue *pair_extreme(const Array *a, Op op, IrValue *x, IrValue *y);
+void pair_check(const Array *a, IrValue *held);
+IrValue *pair_evaluate(const Array *a, const Window *window, int row, IrValue *column,
+                       const Expr *expr);
+
+// hoist.c
+
+IrValue **hoist_new_tables(const Array *a);
+void hoist_for_planes(Array *a);
+void hoist_for_strip(Array *a); // by all threads of the block
+void hoist_for_step(Array *a, IrValue *column, bool is_careful);
+
+// sink.c
+
+void sink_begin_planes(Array *a);
+void sink_begin_strip(Array *a);
+// `are_active` says for each half whether it has this column; NULL if all have, and it is not 0.
+void sink_take_column(const Array *a, const Window *window, IrValue *column,
+                      IrValue *const *are_active);
+void sink_end_strip(const Array *a);
+// Combines the lanes' totals, and runs the plane's ending where `is_final` holds.
+void sink_end_planes(const Array *a, IrValue *is_final);
+
+// step.c
+
+void step_new_state(Array *a);
+Window *step_read_state(const Array *a, int age); // as the columns `age` steps back and before
+void step_check_state(const Array *a);
+void step_left_edge(Array *a);
+// In a steady step every lane of the warp has an inner column of each of its planes.
+void step_once(Array *a, IrValue *step, bool is_steady);
+
+// sweep.c: all strips of the bound halves, or in a relay the one strip `a->strip`. Returns
+// whether their results are stored, which they are unless 16 bits were not enough.
+IrValue *sweep_planes(Array *a);
+
+// The counter through which a relay's item tells the next how many columns it has finished.
+IrValue *sweep_progress(const Array *a, int items_back);
+
+// batch.c: in host code. Takes the workspace for `block_count` blocks, and launches what prepares
+// it.
+Batch batch_count(Lowering *l, const WavefrontPlan *plan);
+void batch_prepare(Lowering *l, const WavefrontPlan *plan, Batch *batch, IrValue *block_count);
+// Binds the batch loops around the innermost to their `flat`th iteration.
+void batch_bind_outer(Lowering *l, const Plane *plane, IrValue *flat);

@@ -1,0 +1,227 @@
+// One step of the array: each lane gets its halo, and computes one column of its rows.
+
+#include "analysis/part_index.h"
+#include "lower/wavefront/array.h"
+
+// Of the variable `v`, with `at` running over the window's rows.
+#define each_held_row(a, v, at)                                                                    \
+    for (int v = 0; v < (a)->plane->variable_count; v++)                                           \
+        for (int at = HALO - array_halo_rows(a, v); at < HALO + (a)->plan->lane_rows; at++)
+
+void step_new_state(Array *a)
+{
+    a->state = job_array(a->l->job, Window, 1);
+    each_held_row (a, v, at) {
+        const Tensor *variable = a->plane->variables[v];
+        IrValue *zero = a->is_narrow ? ir_int(a->b, SCALAR_U32, PAIR_OF(PAIR_BIAS))
+                                     : ir_int(a->b, variable->type.scalar, 0);
+        for (int back = 0; back < array_kept_columns(a, v); back++)
+            a->state->at[v][at][back] = ir_variable(a->b, variable->name, zero);
+    }
+}
+
+Window *step_read_state(const Array *a, int age)
+{
+    Window *window = job_array(a->l->job, Window, 1);
+    each_held_row (a, v, at)
+        for (int back = 0; back < array_kept_columns(a, v); back++)
+            window->at[v][at][back + age] = ir_get(a->b, a->state->at[v][at][back]);
+    return window;
+}
+
+// A plane that has ended keeps its half of each register as it was.
+static void write_state(const Array *a, const Window *window, IrValue *const *are_active)
+{
+    each_held_row (a, v, at)
+        for (int back = 0; back < array_kept_columns(a, v); back++) {
+            IrValue *variable = a->state->at[v][at][back], *fresh = window->at[v][at][back];
+            if (fresh)
+                ir_set(a->b, variable,
+                       are_active ? pair_choose(a, are_active, fresh, ir_get(a->b, variable))
+                                  : fresh);
+        }
+}
+
+void step_check_state(const Array *a)
+{
+    each_held_row (a, v, at)
+        for (int back = 0; back < array_kept_columns(a, v); back++)
+            if (at >= HALO || a->work->rows_back[v])
+                pair_check(a, ir_get(a->b, a->state->at[v][at][back]));
+}
+
+// The lane above is one step ahead, so its latest column is this lane's next.
+static void receive_halo(const Array *a, Window *window)
+{
+    for (int v = 0; v < a->plane->variable_count; v++)
+        for (int up = 1; up <= a->work->rows_back[v]; up++)
+            window->at[v][HALO - up][0] = array_from_above(
+                a, ir_get(a->b, a->state->at[v][HALO + a->plan->lane_rows - up][0]));
+}
+
+static IrValue *evaluate_widely(const Array *a, const Window *window, int row, IrValue *column,
+                                const Expr *expr, bool is_careful)
+{
+    IrValue *values[2];
+    for (int half = 0; half < a->half_count; half++) {
+        array_bind_cell(a, window, half, row, column);
+        values[half] = array_evaluate(a, expr, is_careful);
+    }
+    return pair_pack(a, values);
+}
+
+static IrValue *border_of(const Array *a, int variable, int up)
+{
+    return a->batch->borders[a->is_narrow][variable][up - 1];
+}
+
+// The first lane has no lane above it. Its halo is the top edge, which every lane computes since
+// that costs no more, or else the last rows of the strip before.
+static void complete_halo(const Array *a, Window *window, IrValue *column, const Expr *const *top)
+{
+    IrBuilder *b = a->b;
+    IrValue *is_first = ir_binary_int(b, OP_EQ, a->lane, 0), *received[MAX_PLANE_VARIABLES];
+    for (int v = 0; v < a->plane->variable_count; v++) {
+        received[v] = window->at[v][HALO - 1][0];
+        window->at[v][HALO - 1][0] = evaluate_widely(a, window, -1, column, top[v], true);
+    }
+    for (int v = 0; v < a->plane->variable_count; v++)
+        if (received[v])
+            window->at[v][HALO - 1][0] =
+                ir_select(b, is_first, window->at[v][HALO - 1][0], received[v]);
+    if (!a->plan->has_strips)
+        return;
+
+    IrValue *halo[MAX_PLANE_VARIABLES][HALO];
+    for (int v = 0; v < a->plane->variable_count; v++)
+        for (int up = 1; up <= a->work->rows_back[v]; up++)
+            halo[v][up - 1] = ir_variable(b, "halo", window->at[v][HALO - up][0]);
+    ir_begin_if(b, array_and(a, is_first, ir_binary_int(b, OP_GT, a->strip, 0)));
+    for (int v = 0; v < a->plane->variable_count; v++)
+        for (int up = 1; up <= a->work->rows_back[v]; up++)
+            ir_set(b, halo[v][up - 1],
+                   ir_load(b, border_of(a, v, up), ir_add(b, a->border_start, column)));
+    ir_end(b);
+    for (int v = 0; v < a->plane->variable_count; v++)
+        for (int up = 1; up <= a->work->rows_back[v]; up++) {
+            window->at[v][HALO - up][0] = ir_get(b, halo[v][up - 1]);
+            if (a->is_narrow)
+                pair_check(a, window->at[v][HALO - up][0]);
+        }
+}
+
+// One row of memory serves every strip: its last lane writes a column after its first has read it.
+static void write_border(const Array *a, const Window *window, IrValue *column)
+{
+    if (!a->plan->has_strips)
+        return;
+    ir_begin_if(a->b, ir_binary_int(a->b, OP_EQ, a->lane, a->plan->lanes - 1));
+    for (int v = 0; v < a->plane->variable_count; v++)
+        for (int up = 1; up <= a->work->rows_back[v]; up++)
+            ir_store(a->b, border_of(a, v, up), ir_add(a->b, a->border_start, column),
+                     window->at[v][HALO + a->plan->lane_rows - up][0]);
+    ir_end(a->b);
+}
+
+// The terms of a store's condition that follow no row, which are tested once for the column.
+static const Expr *column_condition(const Array *a, const Stmt *store)
+{
+    Job *job = a->l->job;
+    const Expr *condition = condition_constant(job, true);
+    Exprs terms = condition_terms(job, store->condition);
+    list_each (term, &terms)
+        if (!expr_uses_var(*term, a->plane->coordinates[a->work->rows_axis]) &&
+            !cell_reads_neighbour(a->plane, *term))
+            condition = condition_and(job, condition, *term);
+    return condition;
+}
+
+static void run_stores(const Array *a, const Window *window, IrValue *column)
+{
+    list_each (store, &a->plane->stores) {
+        array_bind_cell(a, window, 0, 0, column);
+        ir_begin_if(a->b, array_and(a, a->halves[0].is_real,
+                                    array_evaluate(a, column_condition(a, *store), true)));
+        for (int row = -1; row < a->plan->lane_rows; row++) {
+            ir_begin_if(a->b, array_has_row(a, 0, row));
+            array_bind_cell(a, window, 0, row, column);
+            lower_stmt(a->l, *store);
+            ir_end(a->b);
+        }
+        ir_end(a->b);
+    }
+}
+
+static void finish_column(const Array *a, const Window *window, IrValue *column,
+                          IrValue *const *are_active)
+{
+    write_border(a, window, column);
+    sink_take_column(a, window, column, are_active);
+    run_stores(a, window, column);
+}
+
+// Opens a block for the lanes in which either plane has the column.
+static void begin_active(const Array *a, IrValue *column, int lowest, IrValue *are_active[2])
+{
+    IrBuilder *b = a->b;
+    for (int half = 0; half < a->half_count; half++)
+        are_active[half] = array_and(a, ir_binary_int(b, OP_GE, column, lowest),
+                                     ir_binary(b, OP_LT, column, a->halves[half].steps));
+    ir_begin_if(b, ir_binary(b, OP_OR, are_active[0], are_active[a->half_count - 1]));
+}
+
+// Where the left edge depends on the rows above, it settles one lane further down with each round.
+// Otherwise one round computes it, and a second hands the halos on.
+void step_left_edge(Array *a)
+{
+    IrBuilder *b = a->b;
+    int rows_axis = a->work->rows_axis;
+    const Expr *const *left = a->plane->values[!rows_axis][rows_axis];
+    bool is_chained = false;
+    for (int v = 0; v < a->plane->variable_count; v++)
+        is_chained |= cell_reads_neighbour(a->plane, left[v]);
+
+    IrValue *column = ir_index(b, 0), *are_active[2];
+    ir_begin_for(b, "round", ir_index(b, 0), ir_index(b, is_chained ? a->plan->lanes : 2),
+                 ir_index(b, 1))
+        ->count = 1;
+    Window *window = job_array(a->l->job, Window, 1);
+    receive_halo(a, window);
+    begin_active(a, column, 0, are_active);
+    complete_halo(a, window, column, a->plane->values[0][0]);
+    for (int row = 0; row < a->plan->lane_rows; row++)
+        for (int v = 0; v < a->plane->variable_count; v++)
+            window->at[v][HALO + row][0] = evaluate_widely(a, window, row, column, left[v], true);
+    write_state(a, window, NULL);
+    ir_end(b);
+    ir_end(b);
+
+    ir_call(b, WARP_SYNC, VOID);
+    begin_active(a, column, 0, are_active);
+    finish_column(a, step_read_state(a, 0), column, are_active);
+    ir_end(b);
+}
+
+void step_once(Array *a, IrValue *step, bool is_steady)
+{
+    IrBuilder *b = a->b;
+    IrValue *column = ir_named(ir_sub(b, array_plus(a, step, 1), a->lane), "column"),
+            *are_active[2];
+    Window *window = step_read_state(a, 1);
+    receive_halo(a, window);
+    if (!is_steady)
+        begin_active(a, column, 1, are_active);
+
+    hoist_for_step(a, column, !is_steady);
+    complete_halo(a, window, column, a->work->top);
+    for (int row = 0; row < a->plan->lane_rows; row++)
+        for (int v = 0; v < a->plane->variable_count; v++)
+            window->at[v][HALO + row][0] =
+                a->is_narrow
+                    ? pair_evaluate(a, window, row, column, a->work->inner[v])
+                    : evaluate_widely(a, window, row, column, a->work->inner[v], !is_steady);
+    write_state(a, window, a->is_narrow && !is_steady ? are_active : NULL);
+    finish_column(a, window, column, is_steady ? NULL : are_active);
+    if (!is_steady)
+        ir_end(b);
+}

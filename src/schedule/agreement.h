@@ -1,0 +1,18 @@
+// For mappings: writing a design as directives, and seeing whether the user's ask for no other.
+
+#pragma once
+
+#include "lang/directive.h"
+
+Directive directive_tile(Job *job, const char *loop, int levels, const int64_t *factors,
+                         const char *const *names);
+
+// TENSOR >> stage.scope(loop)
+Directive directive_read(Job *job, const char *tensor, StageKind stage, const char *loop);
+
+// Adds a directive that lists loops. NULL names are passed over, and it is left out if all are.
+void directives_add(Job *job, Directives *directives, DirectiveKind kind, const char *const *loops,
+                    int count);
+
+// Whether each of `some` says the same as one of `all`.
+bool directives_include(Job *job, const Directives *all, const Directives *some);

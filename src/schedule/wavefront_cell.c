@@ -1,0 +1,318 @@
+// Sorts an inner cell's work by how often it has to be done.
+
+#include "schedule/wavefront_cell.h"
+
+#include "analysis/part_index.h"
+
+// What an expression follows.
+enum { ROW = PER_ROW, STEP = PER_STEP, NEIGHBOUR = 4, PLANE = 8 };
+
+typedef struct {
+    Job *job;
+    const Plane *plane;
+    const Setting *setting;
+    CellWork *work;
+    bool per_plane_only;
+    Map follows;
+    Map hoisted[2]; // by whether the node is guarded
+} Sorter;
+
+static unsigned follows_var(const Sorter *s, const Expr *expr)
+{
+    const Plane *plane = s->plane;
+    if (plane_neighbour(plane, expr))
+        return NEIGHBOUR;
+    if (expr->var == plane->coordinates[0] || expr->var == plane->coordinates[1])
+        return expr->var == plane->coordinates[s->work->rows_axis] ? ROW : STEP;
+    return plane->batch.count && expr->var == list_last(&plane->batch).index ? PLANE : 0;
+}
+
+static unsigned follows(Sorter *s, const Expr *expr)
+{
+    const unsigned *known = map_get(&s->follows, expr);
+    if (known)
+        return *known;
+    unsigned all = expr->kind == EXPR_VAR ? follows_var(s, expr) : 0;
+    list_each (arg, &expr->args)
+        all |= follows(s, *arg);
+    list_each (loop, &expr->loops)
+        all |= follows(s, loop->begin) | follows(s, loop->end);
+    map_put(s->job, &s->follows, expr, job_copy(s->job, &all, sizeof all));
+    return all;
+}
+
+static bool follows_rows_alone(Sorter *s, const Expr *expr)
+{
+    return !(follows(s, expr) & (STEP | NEIGHBOUR));
+}
+
+// Returns its number.
+static int add_hoist(Sorter *s, Hoist hoist)
+{
+    for (int i = 0; i < s->work->hoists.count; i++) {
+        Hoist *known = &s->work->hoists.items[i];
+        if (expr_equal(known->value, hoist.value)) {
+            known->is_guarded &= hoist.is_guarded;
+            return i;
+        }
+    }
+    static const char *const names[] = {"of_plane", "of_row", "of_step", "of_symbol"};
+    hoist.placeholder = job_make(s->job, Var, .kind = VAR_INDEX, .name = names[hoist.frequency],
+                                 .type = hoist.value->type);
+    hoist.is_common =
+        !((follows(s, hoist.value) | follows(s, s->plane->extents[s->work->rows_axis])) & PLANE);
+    list_push(s->job, &s->work->hoists, hoist);
+    return s->work->hoists.count - 1;
+}
+
+static const Expr *stand_in(Sorter *s, Hoist hoist)
+{
+    int number = add_hoist(s, hoist);
+    return expr_var(s->job, s->work->hoists.items[number].placeholder);
+}
+
+// Tables
+
+typedef struct {
+    Sorter *sorter;
+    const Expr *read; // of the symbol
+    const Var *symbol;
+    const Tensor *tensor;
+} TableSearch;
+
+static bool is_small_symbol(Sorter *s, const Expr *node)
+{
+    Value begin, end;
+    return node->kind == EXPR_ACCESS && (follows(s, node) & (ROW | STEP)) == STEP &&
+           node->tensor->range.begin &&
+           expr_evaluate(expr_cast(s->job, SCALAR_INDEX, node->tensor->range.begin),
+                         &s->setting->sizes, &begin) &&
+           expr_evaluate(expr_cast(s->job, SCALAR_INDEX, node->tensor->range.end),
+                         &s->setting->sizes, &end) &&
+           begin.i >= 0 && end.i <= MAX_SYMBOLS;
+}
+
+static const Expr *replace_symbol(const Expr *node, void *data)
+{
+    TableSearch *search = data;
+    if (!search->read && is_small_symbol(search->sorter, node)) {
+        search->read = node;
+        search->symbol = job_make(search->sorter->job, Var, .kind = VAR_INDEX, .name = "symbol",
+                                  .type = node->type);
+    }
+    if (search->read && expr_equal(node, search->read))
+        return expr_var(search->sorter->job, search->symbol);
+    if (!search->tensor && node->kind == EXPR_ACCESS)
+        search->tensor = node->tensor;
+    return NULL;
+}
+
+// The planes of a block share the table, so it must not differ between them. One wide load then
+// serves several rows, and meets no bank conflict.
+static const Expr *try_table(Sorter *s, const Expr *node, bool is_guarded)
+{
+    TableSearch search = {.sorter = s};
+    if (type_bytes(node->type) != 4 || node->type.lanes > 1 ||
+        (follows(s, s->plane->extents[s->work->rows_axis]) & PLANE))
+        return NULL;
+    list_each (hoist, &s->work->hoists)
+        if (hoist->frequency == PER_SYMBOL)
+            return NULL;
+    const Expr *value = expr_rewrite(s->job, node, replace_symbol, &search);
+    if (!search.read || !search.tensor || follows(s, value) & (STEP | PLANE))
+        return NULL;
+    int symbol_hoist = add_hoist(
+        s, (Hoist){.value = search.read, .frequency = PER_STEP, .is_guarded = is_guarded});
+    return stand_in(s, (Hoist){.value = value,
+                               .frequency = PER_SYMBOL,
+                               .symbol = search.symbol,
+                               .symbol_hoist = symbol_hoist,
+                               .tensor = search.tensor,
+                               .symbol_count = expr_cast(s->job, SCALAR_INDEX,
+                                                         search.read->tensor->range.end)});
+}
+
+// Rewrites that leave less in the cell
+
+static bool is_constant_truth(const Expr *expr, bool truth)
+{
+    return expr->kind == EXPR_CONSTANT && expr->type.scalar == SCALAR_BOOL &&
+           expr->constant.i == truth;
+}
+
+// Moves the terms of a chain of || (or of &&) that follow rows alone into `*taken`, and returns the
+// rest; NULL if nothing is left.
+static const Expr *take_row_terms(Sorter *s, const Expr *condition, bool is_or, const Expr **taken,
+                                  int depth)
+{
+    const Expr *(*join)(Job *, const Expr *, const Expr *) = is_or ? condition_or : condition_and;
+    if (follows_rows_alone(s, condition)) {
+        *taken = *taken ? join(s->job, *taken, condition) : condition;
+        return NULL;
+    }
+    if (!depth || condition->kind != EXPR_SELECT ||
+        !is_constant_truth(condition->args.items[is_or ? 1 : 2], is_or))
+        return condition;
+    const Expr *first = take_row_terms(s, condition->args.items[0], is_or, taken, depth - 1);
+    const Expr *second =
+        take_row_terms(s, condition->args.items[is_or ? 2 : 1], is_or, taken, depth - 1);
+    return first && second ? join(s->job, first, second) : first ? first : second;
+}
+
+// (c || r) ? x : y  becomes  c ? x : (r ? x : y),  where r, x and y follow rows alone.
+static const Expr *fold_row_terms(Sorter *s, const Expr *choice)
+{
+    const Expr *const *args = choice->args.items;
+    if (!follows_rows_alone(s, args[1]) || !follows_rows_alone(s, args[2]) ||
+        args[0]->type.lanes > 1 || choice->type.scalar == SCALAR_BOOL)
+        return choice;
+    for (int is_or = 0; is_or <= 1; is_or++) {
+        const Expr *taken = NULL, *rest = take_row_terms(s, args[0], is_or, &taken, 4);
+        if (!taken || !rest)
+            continue;
+        const Expr *by_row = expr_select(s->job, taken, args[1], args[2]);
+        return expr_select(s->job, rest, is_or ? args[1] : by_row, is_or ? by_row : args[2]);
+    }
+    return choice;
+}
+
+// Narrow integers are compared as whole registers, so that they are widened once and not in each
+// cell.
+static const Expr *widen_comparison(Sorter *s, const Expr *node)
+{
+    if (node->op < OP_EQ || node->op > OP_GE)
+        return node;
+    const Expr *a = node->args.items[0], *b = node->args.items[1];
+    if (!scalar_is_integer(a->type.scalar) || type_bytes(a->type) >= 4)
+        return node;
+    return expr_binary(s->job, node->op, expr_cast(s->job, SCALAR_I32, a),
+                       expr_cast(s->job, SCALAR_I32, b));
+}
+
+static const Expr *hoist_from(Sorter *s, const Expr *node, bool is_guarded);
+
+static const Expr *hoist_inside(Sorter *s, const Expr *node, bool is_guarded)
+{
+    if (!s->per_plane_only)
+        node = node->kind == EXPR_SELECT ? fold_row_terms(s, node)
+               : node->kind == EXPR_OP   ? widen_comparison(s, node)
+                                         : node;
+    if (node->kind == EXPR_REDUCE)
+        return node;
+
+    Expr rebuilt = *node;
+    rebuilt.args = (Exprs){0};
+    for (int i = 0; i < node->args.count; i++)
+        list_push(
+            s->job, &rebuilt.args,
+            hoist_from(s, node->args.items[i], is_guarded || (node->kind == EXPR_SELECT && i > 0)));
+    return expr_build(s->job, &rebuilt);
+}
+
+static const Expr *hoist_from(Sorter *s, const Expr *node, bool is_guarded)
+{
+    const Expr *hoisted = map_get(&s->hoisted[is_guarded], node);
+    if (hoisted || node->kind == EXPR_CONSTANT)
+        return hoisted ? hoisted : node;
+
+    unsigned axes = follows(s, node) & (ROW | STEP | NEIGHBOUR);
+    bool may_hoist = node->type.lanes == 1 && !(axes && s->per_plane_only);
+    if (may_hoist && axes <= STEP)
+        hoisted = stand_in(
+            s, (Hoist){.value = node, .frequency = (Frequency)axes, .is_guarded = is_guarded});
+    else if (may_hoist && axes == (ROW | STEP))
+        hoisted = try_table(s, node, is_guarded);
+    hoisted = hoisted ? hoisted : hoist_inside(s, node, is_guarded);
+    map_put(s->job, &s->hoisted[is_guarded], node, hoisted);
+    return hoisted;
+}
+
+// Costs
+
+static bool count_operation(const Expr *node, void *data)
+{
+    double *operations = data;
+    if (node->kind == EXPR_ACCESS)
+        *operations += 6;
+    else if (node->kind == EXPR_REDUCE)
+        *operations += 50;
+    else if (node->kind == EXPR_OP &&
+             (node->op >= OP_RSQRT || node->op == OP_DIV || node->op == OP_MOD))
+        *operations += 30;
+    else if (node->kind == EXPR_OP || node->kind == EXPR_SELECT)
+        *operations += node->type.scalar != SCALAR_BOOL || node->kind == EXPR_OP;
+    return true;
+}
+
+static int registers_of(Type type)
+{
+    return (type_bytes(type) + 3) / 4;
+}
+
+static bool count_addresses(const Expr *node, void *registers)
+{
+    *(int *)registers += node->kind == EXPR_ACCESS ? 2 : 0;
+    return true;
+}
+
+static void count_costs(CellWork *work, const Plane *plane)
+{
+    list_each (neighbour, &plane->neighbours) {
+        int *rows = &work->rows_back[neighbour->variable],
+            *steps = &work->steps_back[neighbour->variable];
+        *rows = neighbour->back[work->rows_axis] > *rows ? neighbour->back[work->rows_axis] : *rows;
+        *steps =
+            neighbour->back[!work->rows_axis] > *steps ? neighbour->back[!work->rows_axis] : *steps;
+    }
+    for (int v = 0; v < plane->variable_count; v++) {
+        expr_walk(work->inner[v], count_operation, &work->operations);
+        expr_walk(work->inner[v], count_addresses, &work->row_registers);
+        work->row_registers += registers_of(plane->variables[v]->type) *
+                               (work->steps_back[v] ? work->steps_back[v] : 1);
+    }
+    list_each (hoist, &work->hoists) {
+        // A table's rows are loaded well ahead of their use, for two planes or two steps.
+        if (hoist->frequency == PER_ROW || hoist->frequency == PER_SYMBOL)
+            work->row_registers += registers_of(hoist->value->type) * (hoist->symbol ? 2 : 1);
+        if (hoist->frequency == PER_ROW && !hoist->is_common)
+            expr_walk(hoist->value, count_operation, &work->row_operations);
+        if (hoist->frequency == PER_STEP)
+            expr_walk(hoist->value, count_operation, &work->step_operations);
+    }
+    list_each (sink, &plane->sinks)
+        if (!sink->is_single[work->rows_axis] && !sink->is_last[!work->rows_axis]) {
+            work->row_registers += registers_of(sink->result->type);
+            work->operations++;
+        }
+    work->row_registers += 2 * plane->stores.count;
+}
+
+CellWork cell_work_sort(Job *job, const Plane *plane, int rows_axis, const Setting *setting)
+{
+    CellWork work = {.rows_axis = rows_axis};
+    Sorter inner = {.job = job, .plane = plane, .setting = setting, .work = &work}, top = inner;
+    top.per_plane_only = true;
+    for (int v = 0; v < plane->variable_count; v++) {
+        work.inner[v] = hoist_from(&inner, plane->values[1][1][v], false);
+        work.top[v] = hoist_from(&top, plane->values[rows_axis][!rows_axis][v], true);
+    }
+    count_costs(&work, plane);
+    cell_work_measure_drift(&work, plane);
+    return work;
+}
+
+const Hoist *cell_work_hoist(const CellWork *work, const Expr *expr)
+{
+    list_each (hoist, &work->hoists)
+        if (expr->kind == EXPR_VAR && expr->var == hoist->placeholder)
+            return hoist;
+    return NULL;
+}
+
+bool cell_reads_neighbour(const Plane *plane, const Expr *expr)
+{
+    list_each (neighbour, &plane->neighbours)
+        if (expr_uses_var(expr, neighbour->placeholder))
+            return true;
+    return false;
+}

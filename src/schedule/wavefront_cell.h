@@ -1,0 +1,60 @@
+// An inner cell's work, sorted by how often it has to be done.
+//
+// One axis of the plane gives the `rows`, which a lane holds in registers, and the other the
+// `steps` that it takes. Whatever in a cell follows only one of them, or neither, is hoisted.
+
+#pragma once
+
+#include "analysis/plane.h"
+#include "schedule/setting.h"
+
+enum { MAX_SYMBOLS = 32 }; // that a table has room for
+
+typedef enum {
+    PER_PLANE,
+    PER_ROW,
+    PER_STEP,
+    PER_SYMBOL, // follows the row, and the step only through one small input: a table
+} Frequency;
+
+typedef struct {
+    const Var *placeholder;
+    const Expr *value;
+    Frequency frequency;
+    bool is_guarded; // a cell may skip it, so its reads may be out of bounds
+    bool is_common;  // it and the rows are the same all along the innermost batch loop
+    // PER_SYMBOL: `value` is of the row and of `symbol`, for which the PER_STEP hoist numbered
+    // `symbol_hoist` stands, and which is below `symbol_count`.
+    const Var *symbol;
+    int symbol_hoist;
+    const Expr *symbol_count;
+    const Tensor *tensor; // gives the table's stream its name
+} Hoist;
+
+typedef struct {
+    int rows_axis;
+    LIST(Hoist) hoists;
+    const Expr *inner[MAX_PLANE_VARIABLES];
+    const Expr *top[MAX_PLANE_VARIABLES]; // the edge above the rows, with what is PER_PLANE hoisted
+    int rows_back[MAX_PLANE_VARIABLES], steps_back[MAX_PLANE_VARIABLES]; // the furthest reads
+    double operations;     // in an inner cell, weighted by their cost
+    double row_operations; // for each row, where planes cannot share them
+    double step_operations;
+    int row_registers;
+    // Every inner value is a minimum or maximum of neighbours plus small integers. Then none
+    // differs from the neighbours that it comes from by more than the drift of the way there.
+    bool is_narrowable;
+    int64_t row_drift, step_drift;
+} CellWork;
+
+// A table is made where the sizes in `setting` allow one.
+CellWork cell_work_sort(Job *job, const Plane *plane, int rows_axis, const Setting *setting);
+
+// NULL for any other expression.
+const Hoist *cell_work_hoist(const CellWork *work, const Expr *expr);
+
+// Whether an expression of a cell reads any neighbour.
+bool cell_reads_neighbour(const Plane *plane, const Expr *expr);
+
+// Sets the last three fields.
+void cell_work_measure_drift(CellWork *work, const Plane *plane);

@@ -1,0 +1,361 @@
+// Chooses the array for a plane, and writes it as directives:
+//
+//     tile p by 16, 2 as p_array, p_half      arrays in a block; planes in an array
+//     tile i by 8, 32 as i_lane, i_row        lanes; rows in a lane
+//     order p, i, j, p_array, i_lane, i_row, p_half
+//     blocks p                                with `i` too, a relay
+//     threads p_array
+//     space i_lane time j + i_lane
+//     unroll i_row
+//     vector p_half
+//     score >> sram.scope(i)                  the table, if there is one
+//     H >> dram.scope(i)                      what passes between strips, if there are several
+
+#include "schedule/wavefront_plan.h"
+
+#include <math.h>
+
+#include "lang/expr.h"
+#include "schedule/agreement.h"
+
+enum {
+    MIN_EXTENT = 8, // below this, a thread for each plane does better
+    MIN_LANES = 8,  // a quarter of a warp is what one wide shared load serves at once
+    BLOCK_THREADS = 128,
+    MAX_BLOCK_THREADS = 256,
+    MAX_REGISTERS = 255,
+    SPARE_REGISTERS = 64, // beside the rows'
+    PROCESSOR_REGISTERS = 65536,
+    MAX_SEGMENT_STEPS = 128,
+    MIN_SEGMENT_STEPS = 16,
+    RELAY_SEGMENT_STEPS = 32,
+};
+
+// The model counts instructions of one lane. A warp issues at most one in LONE_WARP_CYCLES, so a
+// processor needs twice as many warps as it has schedulers to be busy.
+static const double STEP_OPERATIONS = 12, STRIP_OPERATIONS = 400, NARROW_SHARE = 0.6;
+static const double SCHEDULERS = 4, LONE_WARP_CYCLES = 2.5;
+
+typedef struct {
+    double extents[2];   // the most
+    double inner, outer; // iterations of the innermost batch loop, and of the others
+} Sizes;
+
+// What the user has settled; 0 where it is open.
+typedef struct {
+    int rows_axis; // -1 if it is open
+    const Directive *row_tile, *batch_tile;
+    bool has_blocks, is_relay;
+} Wishes;
+
+const void *wavefront_match(Job *job, const Part *part)
+{
+    const Plane *plane = part->contraction ? NULL : plane_find(job, part->kernel);
+    bool moves[2] = {0};
+    for (int i = 0; plane && i < plane->neighbours.count; i++)
+        for (int axis = 0; axis < 2; axis++)
+            moves[axis] |= plane->neighbours.items[i].back[axis] > 0;
+    return moves[0] && moves[1] ? plane : NULL;
+}
+
+static double size_of(const Expr *expr, const Setting *setting)
+{
+    Value value;
+    return expr_evaluate(expr, &setting->sizes, &value) ? (double)value.i : INFINITY;
+}
+
+static Sizes measure(const Plane *plane, const Setting *setting)
+{
+    Sizes sizes = {{size_of(plane->most[0], setting), size_of(plane->most[1], setting)}, 1, 1};
+    list_each (loop, &plane->batch) {
+        sizes.outer *= sizes.inner;
+        sizes.inner = fmax(size_of(loop->end, setting) - size_of(loop->begin, setting), 1);
+    }
+    return sizes;
+}
+
+// Totals of several rows are combined out of the written order.
+static bool keeps_contract(const Plane *plane, int rows_axis, MathMode math)
+{
+    list_each (sink, &plane->sinks) {
+        Scalar scalar = sink->result->type.scalar;
+        bool rounds = !sink->is_pick && !scalar_is_integer(scalar) &&
+                      (sink->op == OP_ADD || sink->op == OP_MUL);
+        if (scalar_is_complex(scalar) || (rounds && scalars[scalar].bytes < 4) ||
+            (rounds && math == MATH_STRICT &&
+             (!sink->is_single[rows_axis] || sink->is_single[!rows_axis])))
+            return false;
+    }
+    return true;
+}
+
+// The most steps after which values that were within NARROW_LIMIT must still fit 16 bits, or 0.
+// Each step, or each crossing to the next lane, lets a value come down a lane's rows.
+static int narrow_segment_steps(const WavefrontPlan *plan, const Target *target)
+{
+    const Plane *plane = plan->plane;
+    const CellWork *work = &plan->work;
+    if (!target->has_paired_extremes || !work->is_narrowable || plane->stores.count ||
+        plan->is_relay || !plane->batch.count ||
+        expr_uses_var(plane->extents[work->rows_axis], list_last(&plane->batch).index))
+        return 0;
+    list_each (sink, &plane->sinks)
+        if (wavefront_sums_each_row(work, sink) && !wavefront_is_plain_extreme(plane, work, sink))
+            return 0;
+
+    int64_t down_the_rows = (wavefront_strip_rows(plan) + 1) * work->row_drift;
+    for (int steps = MAX_SEGMENT_STEPS; steps >= MIN_SEGMENT_STEPS; steps /= 2)
+        if (down_the_rows + (steps + 1) * work->step_drift < NARROW_LIMIT)
+            return steps;
+    return 0;
+}
+
+static double count_strips(const WavefrontPlan *plan, const Sizes *sizes)
+{
+    return fmax(ceil((sizes->extents[plan->work.rows_axis] - 1) / wavefront_strip_rows(plan)), 1);
+}
+
+static double model_cycles(const WavefrontPlan *plan, const Sizes *sizes, const Target *target)
+{
+    const CellWork *work = &plan->work;
+    double strips = count_strips(plan, sizes),
+           steps = sizes->extents[!work->rows_axis] + plan->lanes;
+    double cell = work->operations * (plan->array_planes == 2 ? 2 * NARROW_SHARE : 1);
+    double step = plan->lane_rows * cell + work->step_operations * plan->array_planes +
+                  STEP_OPERATIONS * (plan->has_strips ? 2 : 1);
+    double strip = steps * step + plan->lane_rows * work->row_operations + STRIP_OPERATIONS;
+
+    double blocks = sizes->outer * ceil(sizes->inner / (plan->arrays * plan->array_planes));
+    double warps = blocks * plan->arrays * plan->lanes / target->warp_lanes;
+    double busy = warps * strips * strip / (target->processors * SCHEDULERS);
+    double chain = plan->is_relay ? strip + strips * (plan->lanes + 2 * RELAY_SEGMENT_STEPS) * step
+                                  : strips * strip;
+    return fmax(busy * (plan->is_relay ? 1.3 : 1), chain * LONE_WARP_CYCLES);
+}
+
+static int table_bytes(const WavefrontPlan *plan)
+{
+    int row_bytes = 0;
+    list_each (hoist, &plan->work.hoists)
+        if (hoist->frequency == PER_SYMBOL || (hoist->frequency == PER_ROW && hoist->is_common))
+            row_bytes +=
+                type_bytes(hoist->value->type) * (hoist->frequency == PER_SYMBOL ? MAX_SYMBOLS : 1);
+    return row_bytes * plan->lanes * (plan->lane_rows + 3);
+}
+
+// Fills in what follows from the tiles. False if the machine cannot run such an array.
+static bool settle(WavefrontPlan *plan, const Sizes *sizes, const Target *target)
+{
+    int threads = plan->arrays * plan->lanes;
+    int registers = plan->lane_rows * plan->work.row_registers + SPARE_REGISTERS;
+    for (int v = 0; v < plan->plane->variable_count; v++)
+        if (plan->work.rows_back[v] > plan->lane_rows)
+            return false;
+    if (target->warp_lanes % plan->lanes || threads % target->warp_lanes ||
+        threads > MAX_BLOCK_THREADS || plan->lane_rows > MAX_LANE_ROWS ||
+        registers > MAX_REGISTERS || table_bytes(plan) > target->shared_bytes / 2 ||
+        (plan->is_relay && (plan->arrays > 1 || !target->has_relays)))
+        return false;
+
+    plan->has_strips = plan->is_relay || count_strips(plan, sizes) > 1;
+    plan->resident_blocks = PROCESSOR_REGISTERS / (threads * ((registers + 7) / 8 * 8));
+    plan->resident_blocks = plan->resident_blocks > 16 ? 16 : plan->resident_blocks;
+    plan->segment_steps = plan->array_planes == 2 ? narrow_segment_steps(plan, target)
+                          : plan->is_relay        ? RELAY_SEGMENT_STEPS
+                                                  : 0;
+    return plan->array_planes == 1 || plan->segment_steps;
+}
+
+typedef struct {
+    const Wishes *wishes;
+    const Sizes *sizes;
+    const Target *target;
+    WavefrontPlan best;
+    double least_cycles;
+} Search;
+
+static bool allows(const Directive *tile, int level, int factor)
+{
+    return !tile || (level < tile->factors.count ? tile->factors.items[level] : 1) == factor;
+}
+
+// A block is as many arrays as the batch loop can fill.
+static int choose_arrays(const Search *s, const WavefrontPlan *plan)
+{
+    if (s->wishes->batch_tile)
+        return (int)fmin((double)s->wishes->batch_tile->factors.items[0], MAX_BLOCK_THREADS + 1);
+    int arrays = s->target->warp_lanes / plan->lanes;
+    while (!plan->is_relay && arrays * plan->lanes < BLOCK_THREADS &&
+           2.0 * arrays * plan->array_planes <= s->sizes->inner)
+        arrays *= 2;
+    return arrays;
+}
+
+static void consider_arrays(Search *s, WavefrontPlan plan)
+{
+    const Wishes *wishes = s->wishes;
+    for (int kind = 0; kind < 3; kind++) {
+        plan.array_planes = kind == 1 ? 2 : 1;
+        plan.is_relay = kind == 2;
+        plan.arrays = choose_arrays(s, &plan);
+        if (!allows(wishes->batch_tile, 1, plan.array_planes) ||
+            (wishes->has_blocks && wishes->is_relay != plan.is_relay) || plan.arrays < 1 ||
+            (!plan.plane->batch.count && plan.arrays > 1) || !settle(&plan, s->sizes, s->target))
+            continue;
+        double cycles = model_cycles(&plan, s->sizes, s->target);
+        if (cycles < s->least_cycles) {
+            s->least_cycles = cycles;
+            s->best = plan;
+        }
+    }
+}
+
+static void consider_tiles(Search *s, WavefrontPlan plan)
+{
+    const Directive *tile = s->wishes->row_tile;
+    for (plan.lanes = tile ? 2 : MIN_LANES; plan.lanes <= s->target->warp_lanes; plan.lanes *= 2)
+        for (plan.lane_rows = 1; plan.lane_rows <= MAX_LANE_ROWS; plan.lane_rows++)
+            if (allows(tile, 0, plan.lanes) && allows(tile, 1, plan.lane_rows))
+                consider_arrays(s, plan);
+}
+
+static bool names(Name name, const Var *var)
+{
+    return strcmp(name.text, var->name) == 0;
+}
+
+static Wishes read_wishes(const Plane *plane, const Directives *directives)
+{
+    Wishes wishes = {.rows_axis = -1};
+    list_each (d, directives)
+        for (int axis = 0; axis < 2; axis++) {
+            if (d->kind == DIRECTIVE_TILE && names(d->subject, plane->coordinates[axis])) {
+                wishes.rows_axis = axis;
+                wishes.row_tile = d;
+            }
+            if (d->kind == DIRECTIVE_TILE && plane->batch.count &&
+                names(d->subject, list_last(&plane->batch).index))
+                wishes.batch_tile = d;
+            wishes.has_blocks |= d->kind == DIRECTIVE_BLOCKS;
+            list_each (loop, &d->loops)
+                wishes.is_relay |=
+                    d->kind == DIRECTIVE_BLOCKS && names(*loop, plane->coordinates[axis]);
+        }
+    return wishes;
+}
+
+static const char *level_name(Job *job, const Directive *tile, int level, const char *loop,
+                              const char *suffix)
+{
+    return tile && level < tile->loops.count ? tile->loops.items[level].text
+                                             : job_format(job, "%s_%s", loop, suffix);
+}
+
+static void write_streams(Job *job, const WavefrontPlan *plan, const char *strip, Directives *out)
+{
+    list_each (hoist, &plan->work.hoists)
+        if (hoist->frequency == PER_SYMBOL)
+            list_push(job, out, directive_read(job, hoist->tensor->name, STAGE_SRAM, strip));
+    for (int v = 0; v < plan->plane->variable_count && plan->has_strips; v++)
+        if (plan->work.rows_back[v])
+            list_push(job, out,
+                      directive_read(job, plan->plane->variables[v]->name, STAGE_DRAM, strip));
+}
+
+static Directives write_directives(Job *job, const WavefrontPlan *plan, const Wishes *wishes)
+{
+    const Plane *plane = plan->plane;
+    const char *strip = plane->coordinates[plan->work.rows_axis]->name;
+    const char *step = plane->coordinates[!plan->work.rows_axis]->name;
+    const char *batch = plane->batch.count ? list_last(&plane->batch).index->name : NULL;
+    const char *lane = level_name(job, wishes->row_tile, 0, strip, "lane");
+    const char *row = level_name(job, wishes->row_tile, 1, strip, "row");
+    const char *array = batch ? level_name(job, wishes->batch_tile, 0, batch, "array") : NULL;
+    const char *half =
+        plan->array_planes == 2 ? level_name(job, wishes->batch_tile, 1, batch, "half") : NULL;
+
+    Directives out = {0};
+    if (batch)
+        list_push(job, &out,
+                  directive_tile(job, batch, half ? 2 : 1, (int64_t[]){plan->arrays, 2},
+                                 (const char *[]){array, half}));
+    list_push(job, &out,
+              directive_tile(job, strip, 2, (int64_t[]){plan->lanes, plan->lane_rows},
+                             (const char *[]){lane, row}));
+
+    LIST(const char *) loops = {0};
+    list_each (loop, &plane->batch)
+        list_push(job, &loops, loop->index->name);
+    const char *const inside[] = {strip, step, array, lane, row, half};
+    for (size_t i = 0; i < COUNT_OF(inside); i++)
+        list_push(job, &loops, inside[i]);
+    directives_add(job, &out, DIRECTIVE_ORDER, loops.items, loops.count);
+    directives_add(job, &out, DIRECTIVE_BLOCKS, loops.items, plane->batch.count + plan->is_relay);
+    directives_add(job, &out, DIRECTIVE_THREADS, &array, 1);
+
+    Directive space = {.kind = DIRECTIVE_SPACE};
+    LoopSum place = {0}, time = {0};
+    list_push(job, &place, (LoopTerm){1, {.text = lane}});
+    list_push(job, &time, (LoopTerm){1, {.text = step}});
+    list_push(job, &time, (LoopTerm){1, {.text = lane}});
+    list_push(job, &space.space, place);
+    list_push(job, &space.time, time);
+    list_push(job, &out, space);
+    directives_add(job, &out, DIRECTIVE_UNROLL, &row, 1);
+    directives_add(job, &out, DIRECTIVE_VECTOR, &half, 1);
+    write_streams(job, plan, strip, &out);
+    return out;
+}
+
+// Streams follow from the sizes: the user may name them, but they come and go by need.
+static Directives without_streams(Job *job, const Directives *directives, const Plane *plane,
+                                  int rows_axis)
+{
+    Directives rest = {0};
+    list_each (d, directives) {
+        const Stage *stage =
+            d->kind == DIRECTIVE_READ && d->stages.count == 1 ? d->stages.items : NULL;
+        if (!stage || stage->kind > STAGE_SRAM || stage->out.count || !stage->scope.text ||
+            !names(stage->scope, plane->coordinates[rows_axis]))
+            list_push(job, &rest, *d);
+    }
+    return rest;
+}
+
+const void *wavefront_complete(Job *job, const void *match, const Setting *setting,
+                               Directives *directives, const char **why_not)
+{
+    const Plane *plane = match;
+    if (setting->target->warp_lanes < MIN_LANES)
+        return NULL;
+    Sizes sizes = measure(plane, setting);
+    Wishes wishes = read_wishes(plane, directives);
+    double shorter = fmin(sizes.extents[0], sizes.extents[1]),
+           longer = fmax(sizes.extents[0], sizes.extents[1]);
+    if ((!wishes.row_tile && shorter < MIN_EXTENT) ||
+        fmax(longer, sizes.inner * sizes.outer) >= 1 << 30) {
+        *why_not = "its planes are too thin to gain, or too many to count";
+        return NULL;
+    }
+
+    Search search = {&wishes, &sizes, setting->target, .least_cycles = INFINITY};
+    for (int axis = 0; axis < 2; axis++)
+        if ((wishes.rows_axis < 0 || wishes.rows_axis == axis) &&
+            keeps_contract(plane, axis, setting->math))
+            consider_tiles(
+                &search,
+                (WavefrontPlan){plane, cell_work_sort(job, plane, axis, setting), .lanes = 0});
+    if (search.least_cycles == INFINITY) {
+        *why_not = "no such array fits the registers and keeps the order of its sums";
+        return NULL;
+    }
+
+    Directives written = write_directives(job, &search.best, &wishes);
+    Directives asked = without_streams(job, directives, plane, search.best.work.rows_axis);
+    if (!directives_include(job, &written, &asked)) {
+        *why_not = "the schedule asks for another design";
+        return NULL;
+    }
+    *directives = written;
+    return job_copy(job, &search.best, sizeof search.best);
+}

@@ -1,0 +1,49 @@
+// A plane as a systolic array on a warp, or on part of one.
+//
+// Each lane holds a few rows in registers and takes one step along the other axis at a time, a
+// step behind the lane above it, whose last rows reach it by shuffles. The lanes together hold a
+// strip of rows. A plane with more rows is swept strip by strip, and only each strip's last rows
+// go through memory.
+
+#pragma once
+
+#include "schedule/mapping.h"
+#include "schedule/wavefront_cell.h"
+
+enum {
+    MAX_LANE_ROWS = 32,
+    // Two planes share a register as 16-bit halves while their values stay within this of 0.
+    NARROW_LIMIT = 1 << 14,
+};
+
+typedef struct {
+    const Plane *plane;
+    CellWork work;
+    int lanes;           // of one array
+    int lane_rows;       // in each lane's registers
+    int arrays;          // in a block, for neighbouring iterations of the innermost batch loop
+    int array_planes;    // 2 if they are tried in 16 bits first, else 1
+    bool has_strips;     // one may not be enough
+    bool is_relay;       // a plane's strips run in different blocks, each just behind the last
+    int segment_steps;   // between two checks of the 16-bit range, or two signals of a relay
+    int resident_blocks; // that a processor's registers have room for
+} WavefrontPlan;
+
+static inline int wavefront_strip_rows(const WavefrontPlan *plan)
+{
+    return plan->lanes * plan->lane_rows;
+}
+
+// A sink that takes cells of several rows as the steps go by keeps a total for each row.
+static inline bool wavefront_sums_each_row(const CellWork *work, const Sink *sink)
+{
+    return !sink->is_single[work->rows_axis] && !sink->is_last[!work->rows_axis];
+}
+
+// The minimum or the maximum of a variable, over all inner columns.
+static inline bool wavefront_is_plain_extreme(const Plane *plane, const CellWork *work,
+                                              const Sink *sink)
+{
+    return !sink->is_pick && (sink->op == OP_MIN || sink->op == OP_MAX) &&
+           plane_neighbour(plane, sink->term) && sink->covers[!work->rows_axis];
+}

@@ -1,0 +1,196 @@
+"""Recurrences over a plane: random ones against the interpreter, and alignments by their values."""
+
+import os
+import random
+import re
+
+import numpy as np
+import pytest
+from conftest import EXAMPLES, ROOT, open_device, systolix
+
+SEEDS = int(os.environ.get("SYSTOLIX_RANDOM_KERNELS", "10"))
+SMITH_WATERMAN = EXAMPLES / "smith_waterman.ure"
+
+
+@pytest.fixture(params=["cuda", "emulated cuda"])
+def gpu(request):
+    return open_device(request.param)
+
+
+def explain(spec, *words):
+    return systolix("explain", spec, "--target", "cuda", *words).stdout
+
+
+class RandomPlane:
+    """A recurrence of one or two variables, with its edges and its results written in any way."""
+
+    def __init__(self, seed):
+        self.r = r = random.Random(seed)
+        self.type = r.choice(["i32", "i32", "i32", "i16", "i64", "f32", "f64"])
+        self.is_extreme = self.type[0] == "i" and r.random() < 0.7
+        self.variables = ["X", "Y"][: r.randint(1, 2)]
+        self.rows = r.choice(["N", "N", "n[p]"])
+        self.columns = r.choice(["M", "m[p]"])
+        self.is_backward = r.random() < 0.2
+
+    def cell(self, name, i, j):
+        return f"{name}[p, {f'{self.rows} - ({i})' if self.is_backward else i}, {j}]"
+
+    def term(self):
+        return self.r.choice(
+            [
+                f"{self.type}(w[a[i - 1], b[p, j - 1]])",
+                "(a[i - 1] == b[p, j - 1] || a[i - 1] == 2 ? 2 : -1)",
+                f"{self.type}(c[p, i - 1])",
+                f"{self.type}(b[p, j - 1])",
+                f"(j > 1 && b[p, j - 2] == a[i - 1] ? 3 : 0)",
+                "-2",
+            ]
+        )
+
+    def inner(self, index):
+        r = self.r
+        reads = [self.cell(self.variables[-1], "i - 1", "j"), self.cell("X", "i", "j - 1")]
+        reads.append(self.cell(r.choice(self.variables), "i - 1", "j - 1"))
+        reads += [self.cell("X", "i", "j")] * index
+        if r.random() < 0.3:
+            reads.append(f"(i > 1 && j > 1 ? {self.cell('X', 'i - 2', 'j - 2')} : 1)")
+        terms = [f"{read} + {self.term()}" for read in reads]
+        if self.is_extreme:
+            return f"{r.choice(['min', 'max'])}({', '.join(terms)})"
+        return f"({' + '.join(terms)}) / {len(terms)}"
+
+    def edge(self, name, along):
+        before = self.cell(name, "i - 1", 0) if along == "i" else self.cell(name, 0, "j - 1")
+        return self.r.choice(["0", f"{self.type}({along})", f"{before} - 1"])
+
+    def plane(self):
+        rows, columns, typed = self.rows, self.columns, f": {self.type} ="
+        lefts, tops = ([self.edge(name, along) for name in self.variables] for along in "ij")
+        inners = [self.inner(index) for index in range(len(self.variables))]
+        parts = list(zip(self.variables, lefts, tops, inners, strict=True))
+        store = f"whole[p, i, j] = {self.cell('X', 'i', 'j')}"
+        if self.r.random() < 0.5:
+            lines = [
+                f"{self.cell(name, 'i', 'j')}{typed} i == 0 ? (j == 0 ? 1 : {top}) "
+                f": j == 0 ? {left} : {inner}"
+                for name, left, top, inner in parts
+            ]
+            self.is_stored = (rows, columns) == ("N", "M") and self.r.random() < 0.5
+            lines += [store] * self.is_stored
+            return f"for i in 0..={rows}, j in 0..={columns} {{ {' '.join(lines)} }}"
+        self.is_stored = False
+        before = [f"{self.cell(name, 0, 0)}{typed} 1" for name in self.variables]
+        before += [
+            f"for j in 1..={columns} {{ {self.cell(v, 0, 'j')} = {t} }}" for v, _, t, _ in parts
+        ]
+        left = " ".join(f"{self.cell(v, 'i', 0)} = {edge}" for v, edge, _, _ in parts)
+        inner = " ".join(f"{self.cell(v, 'i', 'j')} = {value}" for v, _, _, value in parts)
+        return f"{' '.join(before)} for i in 1..={rows} {{ {left} for j in 1..={columns} {{ {inner} }} }}"
+
+    def result(self):
+        r, name = self.r, self.r.choice(self.variables)
+        op = r.choice(["min", "max", "max" if self.is_extreme else "sum"])
+        rows, columns = (
+            f"i in {r.randint(0, 1)}..={self.rows}",
+            f"j in {r.randint(0, 1)}..={self.columns}",
+        )
+        return r.choice(
+            [
+                self.cell(name, self.rows, self.columns),
+                self.cell(name, f"{self.rows} / 2", f"{self.columns} / 3"),
+                f"{op}({self.cell(name, 'i', 'j')} for {rows}, {columns})",
+                f"{op}({self.cell(name, self.rows, 'j')} for {columns})",
+                f"{op}({self.cell(name, 'i', self.columns)} for {rows})",
+            ]
+        )
+
+    def text(self):
+        plane = self.plane()
+        whole = f", whole: {self.type}[P, N + 1, M + 1]" if self.is_stored else ""
+        return f"""kernel plane(w: i8[S, S], a: u8[N] in 0..S, b: u8[P, M] in 0..S, c: i8[P, N],
+                n: i32[P] in 0..=N, m: i32[P] in 0..=M) -> (out: {self.type}[P, 2]{whole}) {{
+            for p in 0..P {{
+                {plane}
+                out[p, 0] = {self.result()}
+                out[p, 1] = {self.result()}
+            }}
+        }}"""
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_random_planes_agree_with_the_interpreter(gpu, write_spec, seed):
+    plane = RandomPlane(seed)
+    spec, r = write_spec(plane.text()), plane.r
+    sizes = ["S=4", f"P={r.choice([1, 3, 21])}", f"N={r.randint(0, 90)}", f"M={r.randint(0, 70)}"]
+    lanes, rows, axis = r.choice([4, 8, 32]), r.randint(2, 5), r.choice("iij")
+    tile = f"tile {axis} by {lanes}, {rows} as lane, row"
+    wishes = [f"tile p by {32 // lanes}, 2 as arrays, halves", "blocks p", f"blocks p, {axis}"]
+    for wish in [r.choice(wishes), "blocks p"]:
+        schedule = write_spec(f"schedule plane {{ {tile} {wish} }}", "schedule.ure")
+        words = [*sizes, "--schedule", schedule]
+        if (
+            "runs as a wavefront"
+            in systolix("explain", spec, "--target", "cuda", *words, status=None).stdout
+        ):
+            gpu("run", spec, *words, "--check")
+            return
+    pytest.fail(f"no wavefront for\n{plane.text()}")
+
+
+def align(score, query, subject):
+    """Gotoh's algorithm, a row at a time, with the example's gap penalties."""
+    best, above, gaps = 0, np.zeros(len(subject) + 1, np.int64), np.zeros(len(subject), np.int64)
+    ramp = np.arange(len(subject) + 1)
+    for symbol in query:
+        gaps = np.maximum(gaps - 1, above[1:] - 11)
+        row = np.append(0, np.maximum(0, np.maximum(gaps, above[:-1] + score[symbol, subject])))
+        row[1:] = np.maximum(row[1:], np.maximum.accumulate(row + ramp)[:-1] - ramp[:-1] - 11)
+        best, above = max(best, row.max()), row
+    return best
+
+
+@pytest.mark.parametrize(
+    ("subjects", "rows", "columns", "match", "tiles"),
+    [
+        (300, 70, 40, 9, "tile p by 8, 2 as a, h  tile i by 8, 4 as lane, row"),
+        (20, 400, 400, 127, "tile p by 4, 2 as a, h  tile i by 8, 8 as lane, row"),
+        (2, 500, 300, 9, "tile i by 32, 2 as lane, row  blocks p, i"),
+    ],
+    ids=["ordered by length", "past 16 bits", "relay"],
+)
+def test_alignment_scores(gpu, tmp_path, write_spec, subjects, rows, columns, match, tiles):
+    rng = np.random.default_rng(rows)
+    score = rng.integers(-4, 2, (20, 20)).astype(np.int8)
+    np.fill_diagonal(score, match)
+    query = rng.integers(0, 20, rows, np.uint8)
+    subject = rng.integers(0, 20, (subjects, columns), np.uint8)
+    length = rng.integers(0, columns + 1, subjects, np.int32)
+    subject[-1], length[-1] = query[:columns], columns
+    schedule = write_spec(f"schedule smith_waterman {{ {tiles} }}")
+    inputs = {"score": score, "query": query, "subject": subject, "length": length}
+    (best,) = gpu.run(tmp_path, SMITH_WATERMAN, inputs, ["best"], "--schedule", schedule)
+    assert best.tolist() == [
+        align(score, query, s[:n]) for s, n in zip(subject, length, strict=True)
+    ]
+    assert best[-1] == match * columns
+
+
+@pytest.mark.parametrize(
+    ("spec", "sizes"),
+    [
+        (EXAMPLES / "pairhmm.ure", "G=64 R=32 H=32 L=150 W=200"),
+        (SMITH_WATERMAN, "S=25 Q=2000 P=100000 L=700"),
+        (SMITH_WATERMAN, "S=100 Q=100000 P=1 L=100000"),
+        (ROOT / "bench/kernels/dtw.ure", "N=300 P=50000 M=400"),
+        (ROOT / "bench/kernels/damerau.ure", "N=300 P=50000 M=400"),
+        (ROOT / "bench/kernels/signature.ure", "P=300 N=200 Q=300 M=200"),
+    ],
+    ids=lambda value: getattr(value, "stem", ""),
+)
+def test_schedule_round_trips_and_does_not_spill(write_spec, spec, sizes):
+    text = explain(spec, *sizes.split())
+    assert "runs as a wavefront" in text
+    assert explain(spec, *sizes.split(), "--schedule", write_spec(text)) == text
+    report = systolix("emit", spec, *sizes.split(), "--target", "cuda", "--report").stdout
+    assert set(re.findall(r"(\d+) bytes spill stores", report)) == {"0"}
