@@ -48,19 +48,22 @@ typedef struct {
     uint64_t memory_bytes;
 } SxDeviceInfo;
 
-// `name` is "cpu", "cuda", "cuda:N" or "interp", the reference. NULL picks the fastest present.
+// `name` is "cpu", "cuda", "cuda:N", "opencl", "opencl:N", "opencl:" and part of a description, or
+// "interp", the reference. NULL picks the first cuda device if there is one, and else the cpu.
 SxStatus sx_device_open(const char *name, SxDevice **device, SxError *error);
 // Kernels compiled for the device keep it open until they are freed. Accepts NULL.
 void sx_device_close(SxDevice *device);
 SxDeviceInfo sx_device_info(const SxDevice *device);
 
 // Device memory, for programs that have no allocator of their own. It is 256-byte aligned, and
-// must be freed before the device is closed.
+// must be freed before the device is closed. On opencl it is a cl_mem, which a tensor holds in
+// `data`, with any offset in `byte_offset`.
 SxStatus sx_alloc(SxDevice *device, size_t bytes, void **memory, SxError *error);
 void sx_free(SxDevice *device, void *memory);
 
-// A `stream` is a CUstream or cudaStream_t, where NULL is the default stream. Devices other than
-// cuda ignore it. These three follow the work in the stream, and return when all is complete.
+// A `stream` is a CUstream or cudaStream_t, or on opencl an in-order cl_command_queue. NULL is the
+// default one, and the cpu ignores it. These three follow the work in the stream, and return when
+// all is complete.
 SxStatus sx_upload(SxDevice *device, void *to, const void *from, size_t bytes, void *stream,
                    SxError *error);
 SxStatus sx_download(SxDevice *device, void *to, const void *from, size_t bytes, void *stream,
@@ -86,7 +89,7 @@ typedef struct {
     const char *schedule; // text whose schedules replace those beside the kernel
     const char *schedule_file_name;
     SxMath math;
-    const char *target; // "cpu" or "cuda"; by default the device's
+    const char *target; // "cpu", "cuda" or "opencl"; by default the device's
     const char *arch;   // such as "sm_90a"; by default the device's
 } SxOptions;
 
@@ -166,8 +169,8 @@ static inline SxArgument sx_complex(double re, double im)
 }
 
 // Runs the kernel with one argument for each parameter. Tensors may have any strides, but an output
-// may share no memory with another tensor or with itself. On cuda the work is queued in `stream`;
-// other devices finish it before they return.
+// may share no memory with another tensor or with itself. On cuda and opencl the work is queued in
+// `stream`; other devices finish it before they return.
 SxStatus sx_run(SxKernel *kernel, const SxArgument *arguments, int count, void *stream,
                 SxError *error);
 

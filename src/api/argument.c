@@ -52,7 +52,7 @@ const DLTensor *argument_tensor(Job *job, const Tensor *tensor, const SxArgument
 static bool can_reach(DLDevice device, DLDevice memory)
 {
     if (memory.device_type == kDLCUDAHost || memory.device_type == kDLCUDAManaged)
-        return true;
+        return device.device_type != kDLOpenCL;
     return memory.device_type == device.device_type &&
            (device.device_type == kDLCPU || memory.device_id == device.device_id);
 }
@@ -63,6 +63,8 @@ static const char *device_text(Job *job, DLDevice device)
         return "the host";
     if (device.device_type == kDLCUDA)
         return job_format(job, "cuda:%d", device.device_id);
+    if (device.device_type == kDLOpenCL)
+        return job_format(job, "opencl:%d", device.device_id);
     return job_format(job, "a device of DLPack type %d", (int)device.device_type);
 }
 
@@ -83,12 +85,13 @@ void *argument_data(Job *job, const Tensor *tensor, const DLTensor *given, DLDev
         return NULL;
     if (!given->data)
         refuse(job, "null-pointer", "the data of '%s' is NULL", tensor->name);
-    char *data = (char *)given->data + given->byte_offset;
+    uintptr_t start = argument_address(given);
     int element_bytes = type_bytes(tensor->type);
-    if ((uintptr_t)data & (uintptr_t)(element_bytes - 1))
-        refuse(job, "misaligned", "'%s' starts at %p, which is not aligned to its %d-byte elements",
-               tensor->name, (void *)data, element_bytes);
-    return data;
+    if (start & (uintptr_t)(element_bytes - 1))
+        refuse(job, "misaligned",
+               "'%s' starts at %#zx, which is not aligned to its %d-byte elements", tensor->name,
+               (size_t)start, element_bytes);
+    return given->data;
 }
 
 static Value integer_argument(Job *job, const Var *scalar, Value given, Scalar from)

@@ -11,12 +11,15 @@ DLDataType dtype_of(Scalar scalar);
 // Checks the type and the rank.
 const DLTensor *argument_tensor(Job *job, const Tensor *tensor, const SxArgument *argument);
 
-// Checks that the data can be reached from `device`, and returns the first element.
+// Checks that the data can be reached from `device`, and returns it without its byte offset. NULL
+// for an empty tensor.
 void *argument_data(Job *job, const Tensor *tensor, const DLTensor *given, DLDevice device);
 
+// Of the first element. An OpenCL buffer is a handle, and counts as starting at 0.
 static inline uintptr_t argument_address(const DLTensor *given)
 {
-    return (uintptr_t)given->data + given->byte_offset;
+    return (given->device.device_type == kDLOpenCL ? 0 : (uintptr_t)given->data) +
+           given->byte_offset;
 }
 
 // Converts to the parameter's type.

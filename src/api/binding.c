@@ -117,8 +117,9 @@ Arguments binding_host_arguments(Job *job, const Binding *binding, const SxArgum
             continue;
         }
         HostTensor *tensor = job_array(job, HostTensor, 1);
-        tensor->data =
-            argument_data(job, parameter.tensor, arguments[i].tensor, (DLDevice){kDLCPU, 0});
+        const DLTensor *given = arguments[i].tensor;
+        char *data = argument_data(job, parameter.tensor, given, (DLDevice){kDLCPU, 0});
+        tensor->data = data ? data + given->byte_offset : NULL;
         memcpy(tensor->shape, binding->views[i].shape, sizeof tensor->shape);
         memcpy(tensor->strides, binding->views[i].strides, sizeof tensor->strides);
         map_put(job, &host.tensors, parameter.tensor, tensor);

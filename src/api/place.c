@@ -13,8 +13,10 @@ const Place *place_open(Job *job, const char *name)
     place->device = device_open(job, place->is_interpreter ? "cpu" : name);
     job_defer(job, close_device, place->device);
     place->info = *device_info(place->device);
-    place->dlpack =
-        place->info.is_host ? (DLDevice){kDLCPU, 0} : (DLDevice){kDLCUDA, place->info.ordinal};
+    DLDeviceType type = place->info.is_host                           ? kDLCPU
+                        : place->info.target->dialect == DIALECT_CUDA ? kDLCUDA
+                                                                      : kDLOpenCL;
+    place->dlpack = (DLDevice){type, place->info.ordinal};
     if (place->is_interpreter) {
         place->info.name = "interp";
         place->info.description = "the reference interpreter";

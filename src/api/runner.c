@@ -51,8 +51,10 @@ static void read_tensor(Caller *caller, int index, const Tensor *tensor)
 {
     const DLTensor *given = argument_tensor(caller->job, tensor, &caller->call->arguments[index]);
     void *data = argument_data(caller->job, tensor, given, caller->runner->place->dlpack);
-    caller->arguments[index].data = data;
-    push_key(caller, (int64_t)((uintptr_t)data % MAX_ALIGN_BYTES * 2) + (given->strides != NULL));
+    caller->arguments[index].data =
+        device_locate(caller->job, caller->runner->place->device, data, given->byte_offset);
+    push_key(caller,
+             (int64_t)(argument_address(given) % MAX_ALIGN_BYTES * 2) + (given->strides != NULL));
     for (int d = 0; d < given->ndim; d++) {
         push_key(caller, given->shape[d]);
         if (given->strides)
@@ -105,9 +107,9 @@ static void check_overlaps(const Caller *caller, const Binding *binding)
     const Parameter *parameters = kernel->parameters.items;
     for (int i = kernel->parameters.count - 1; i >= 0 && parameter_is_output(parameters[i]); i--) {
         for (int j = 0; j < i; j++) {
-            if (parameters[j].tensor &&
-                views_overlap(&binding->views[i], (uintptr_t)caller->arguments[i].data,
-                              &binding->views[j], (uintptr_t)caller->arguments[j].data))
+            Address a = caller->arguments[i].data, b = caller->arguments[j].data;
+            if (parameters[j].tensor && a.object == b.object &&
+                views_overlap(&binding->views[i], a.at, &binding->views[j], b.at))
                 diag_abandon(caller->job, STATUS_BAD_ARGUMENT, "overlap",
                              "output '%s' may share memory with '%s': give it memory of its own",
                              parameters[i].tensor->name, parameters[j].tensor->name);
@@ -122,12 +124,12 @@ static _Noreturn void report_fault(const Caller *caller, const Binding *binding,
     const Tensor *tensor =
         caller->runner->spec->kernel->parameters.items[result.fault_parameter].tensor;
     const View *view = &binding->views[result.fault_parameter];
-    const char *element = caller->arguments[result.fault_parameter].data;
+    Address element = caller->arguments[result.fault_parameter].data;
     int64_t index[MAX_RANK], rest = result.fault_element;
     for (int d = view->rank - 1; d >= 0; d--) {
         index[d] = rest % view->shape[d];
         rest /= view->shape[d];
-        element += index[d] * view->strides[d] * view->element_bytes;
+        element.at += (uintptr_t)(index[d] * view->strides[d] * view->element_bytes);
     }
     char bytes[sizeof(Value)];
     device_download(job, caller->runner->place->device, caller->call->queue, bytes, element,

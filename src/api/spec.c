@@ -117,34 +117,25 @@ DeviceList spec_list_devices(Job *job)
     return list;
 }
 
-// The target of the fastest device that has this name or this kind, or NULL.
-static const Target *target_present(Job *job, const char *name)
-{
-    DeviceList devices = spec_list_devices(job);
-    list_each (it, &devices)
-        if (!name || strcmp(it->name, name) == 0 || strcmp(it->target->name, name) == 0)
-            return it->target;
-    return NULL;
-}
-
 const Target *spec_find_target(Job *job, const char *name, const char *arch)
 {
     if (!name && !arch)
-        return target_present(job, NULL);
+        return device_find(job, NULL)->target;
     if (!name)
-        name = target_find("cpu", arch) ? "cpu" : "cuda";
+        name = target_find(NULL, arch) ? target_find(NULL, arch)->name : "cuda";
     const char *kind = job_format(job, "%.*s", (int)strcspn(name, ":"), name);
     const Target *target = target_find(kind, arch);
     if (!target_find(kind, NULL))
         diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-target",
-                     "there is no target '%s': the targets are c (or cpu) and cuda", name);
+                     "there is no target '%s': the targets are c (or cpu), cuda and opencl", name);
     if (!target)
         diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-arch",
                      "target %s has no architecture '%s': its usual one is %s", kind, arch,
                      target_find(kind, NULL)->arch);
     // The cpu has one target, which is not worth starting a GPU's driver for.
-    const Target *present = arch || target->dialect == DIALECT_C ? NULL : target_present(job, name);
-    return present ? present : target;
+    const DeviceInfo *present =
+        arch || target->dialect == DIALECT_C ? NULL : device_find(job, name);
+    return present ? present->target : target;
 }
 
 const Spec *spec_new(Job *job, const SpecTexts *texts, const Proof *proof, const Target *target,

@@ -61,8 +61,11 @@ static void serve(Job *job, void *data)
     } else {
         boundary_require(job, r->to, "to");
         boundary_require(job, r->from, "from");
-        (r->action == UPLOAD ? device_upload : device_download)(job, device, r->queue, r->to,
-                                                                r->from, r->bytes);
+        if (r->action == UPLOAD)
+            device_upload(job, device, r->queue, r->to, r->from, r->bytes);
+        else
+            device_download(job, device, r->queue, r->to,
+                            device_locate(job, device, (void *)r->from, 0), r->bytes);
     }
 }
 

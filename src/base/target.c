@@ -13,6 +13,14 @@
         .access_bytes = 16, .has_relays = true, __VA_ARGS__                                        \
     }
 
+// A device's own row is one of these with the limits that it reports.
+#define OPENCL_TARGET(vendor, units, threads, lanes, shared_kib)                                   \
+    {                                                                                              \
+        .name = "opencl", .arch = (vendor), .dialect = DIALECT_OPENCL, .processors = (units),      \
+        .max_block_threads = (threads), .warp_lanes = (lanes), .shared_bytes = (shared_kib) << 10, \
+        .access_bytes = 16                                                                         \
+    }
+
 // The first of each name is its default. Shared memory is the CUDA programming guide's maximum
 // for one block.
 static const Target targets[] = {
@@ -34,14 +42,18 @@ static const Target targets[] = {
     CUDA_TARGET("sm_89", 128, 99, .has_packed_rounding = true),
     CUDA_TARGET("sm_100", 148, 227, .has_packed_rounding = true, .has_launch_overlap = true),
     CUDA_TARGET("sm_120", 170, 99, .has_packed_rounding = true, .has_launch_overlap = true),
+    OPENCL_TARGET("generic", 32, 256, 1, 32),
+    OPENCL_TARGET("nvidia", 132, 1024, 32, 48),
+    OPENCL_TARGET("intel", 96, 256, 32, 64),
 };
 
 const Target *target_find(const char *name, const char *arch)
 {
-    if (strcmp(name, "c") == 0)
+    if (name && strcmp(name, "c") == 0)
         name = "cpu";
     for (const Target *target = targets; target < targets + COUNT_OF(targets); target++)
-        if (strcmp(target->name, name) == 0 && (!arch || strcmp(target->arch, arch) == 0))
+        if ((!name || strcmp(target->name, name) == 0) &&
+            (!arch || strcmp(target->arch, arch) == 0))
             return target;
     return NULL;
 }

@@ -7,17 +7,18 @@
 
 typedef enum { MATH_DEFAULT, MATH_STRICT, MATH_FAST } MathMode;
 
-typedef enum { DIALECT_C, DIALECT_CUDA, DIALECT_COUNT } DialectId;
+typedef enum { DIALECT_C, DIALECT_CUDA, DIALECT_OPENCL, DIALECT_COUNT } DialectId;
 
 typedef struct {
     const char *name; // as in `schedule NAME on cuda`
     const char *arch; // as the target's compiler spells it: "native", "sm_90a"
     DialectId dialect;
-    int processors;           // of a typical part. Guides schedules only: code asks at run time
-    int max_block_threads;    // 1 where a block is one thread of a core
-    int warp_lanes;           // threads that run in step and can shuffle
-    int shared_bytes;         // per block
-    int access_bytes;         // the widest single load or store
+    int processors;        // of a typical part. Guides schedules only: code asks at run time
+    int max_block_threads; // 1 where a block is one thread of a core
+    int warp_lanes;        // threads that run in step and can shuffle; 1 if none can
+    int shared_bytes;      // per block
+    int access_bytes;      // the widest single load or store
+    bool lacks_f64;
     bool has_simd;            // arithmetic on vector values
     bool has_packed_rounding; // one instruction rounds two f32 to f16 or to bf16
     bool has_paired_extremes; // one instruction takes the minima of two pairs of 16-bit integers
@@ -26,5 +27,6 @@ typedef struct {
     bool has_tensor_pipeline; // TMA, mbarriers and warpgroup matrix instructions
 } Target;
 
-// `name` is "cpu" (or "c") or "cuda"; a NULL `arch` picks the usual one. NULL if there is none.
+// The cpu is also named "c". A NULL `name` matches any, and a NULL `arch` picks the usual one. NULL
+// if there is none.
 const Target *target_find(const char *name, const char *arch);

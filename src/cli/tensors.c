@@ -167,7 +167,9 @@ void tensors_download_outputs(const CallTensors *tensors)
     for (int i = 0; i < tensors->count; i++)
         if (parameter_is_output(parameter_at(tensors, i)) && needs_copy(tensors, i))
             device_download(tensors->job, tensors->place->device, NULL,
-                            tensors->on_host[i].tensor->data, tensors->on_device[i].tensor->data,
+                            tensors->on_host[i].tensor->data,
+                            device_locate(tensors->job, tensors->place->device,
+                                          tensors->on_device[i].tensor->data, 0),
                             tensors->bytes[i]);
 }
 

@@ -140,6 +140,12 @@ static void cpu_copy(Job *job, Device *device, Queue queue, void *to, const void
     memmove(to, from, bytes);
 }
 
+static void cpu_download(Job *job, Device *device, Queue queue, void *to, Address from,
+                         size_t bytes)
+{
+    cpu_copy(job, device, queue, to, (const void *)from.at, bytes);
+}
+
 static void cpu_finish(Job *job, Device *device, Queue queue)
 {
     (void)job, (void)device, (void)queue;
@@ -169,9 +175,9 @@ static Compiler cpu_compiler(Job *job, const Device *device, const Target *targe
     return cc_compiler(job, math, processor.chars);
 }
 
-static void *cpu_load(Job *job, Device *device, Bytes image)
+static void *cpu_load(Job *job, Device *device, const Compiler *compiler, Bytes image)
 {
-    (void)device;
+    (void)device, (void)compiler;
     const char *error;
     void *library = library_open_image(image.data, image.count, &error);
     if (!library)
@@ -212,6 +218,7 @@ static void cpu_launch(Job *job, Device *device, Queue queue, const DeviceEntry 
 
 const DeviceKind cpu_kind = {
     .name = "cpu",
+    .max_blocks = INT64_MAX,
     .list = cpu_list,
     .open = cpu_open,
     .close = cpu_close,
@@ -221,7 +228,7 @@ const DeviceKind cpu_kind = {
     .give_workspace = cpu_give_workspace,
     .fill = cpu_fill,
     .upload = cpu_copy,
-    .download = cpu_copy,
+    .download = cpu_download,
     .finish = cpu_finish,
     .time = cpu_time,
     .compiler = cpu_compiler,

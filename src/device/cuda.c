@@ -280,10 +280,10 @@ static void cuda_upload(Job *job, Device *device, Queue queue, void *to, const v
     cuda_finish(job, device, queue);
 }
 
-static void cuda_download(Job *job, Device *device, Queue queue, void *to, const void *from,
+static void cuda_download(Job *job, Device *device, Queue queue, void *to, Address from,
                           size_t bytes)
 {
-    CHECK(job, (Gpu *)device, cuMemcpyDtoHAsync, to, from, bytes, queue);
+    CHECK(job, (Gpu *)device, cuMemcpyDtoHAsync, to, (const void *)from.at, bytes, queue);
     cuda_finish(job, device, queue);
 }
 
@@ -349,8 +349,9 @@ static Compiler cuda_compiler(Job *job, const Device *device, const Target *targ
     return nvrtc_compiler(job, nvrtc, target, 0, math);
 }
 
-static void *cuda_load(Job *job, Device *device, Bytes image)
+static void *cuda_load(Job *job, Device *device, const Compiler *compiler, Bytes image)
 {
+    (void)compiler;
     void *module = NULL;
     CHECK(job, (Gpu *)device, cuModuleLoadData, &module, image.data);
     return module;
@@ -400,11 +401,6 @@ static void cuda_encode_tile_map(Job *job, Device *device, const TileLayout *lay
 static void cuda_launch(Job *job, Device *device, Queue queue, const DeviceEntry *entry,
                         int64_t blocks, void **arguments)
 {
-    if (blocks > INT32_MAX)
-        diag_abandon(job, STATUS_BAD_ARGUMENT, "size-overflow",
-                     "these sizes need %lld blocks in one launch, and a GPU allows %d; use larger "
-                     "tiles",
-                     (long long)blocks, INT32_MAX);
     alignas(8) CuLaunchAttribute attributes[1];
     CuLaunchConfig config = {.grid = {(unsigned)blocks, 1, 1},
                              .block = {(unsigned)entry->launch.threads, 1, 1},
@@ -419,6 +415,7 @@ static void cuda_launch(Job *job, Device *device, Queue queue, const DeviceEntry
 
 const DeviceKind cuda_kind = {
     .name = "cuda",
+    .max_blocks = INT32_MAX,
     .list = cuda_list,
     .open = cuda_open,
     .close = cuda_close,

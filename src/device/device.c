@@ -9,8 +9,8 @@
 #include "base/diag.h"
 #include "device/kind.h"
 
-// Fastest first.
-static const DeviceKind *const kinds[] = {&cuda_kind, &cpu_kind};
+// Fastest first, except that an OpenCL device is used only if it is asked for.
+static const DeviceKind *const kinds[] = {&cuda_kind, &cpu_kind, &opencl_kind};
 
 enum { MAX_ORDINAL_DIGITS = 6 };
 
@@ -24,35 +24,69 @@ int device_list(Job *job, DeviceInfo *infos, int capacity)
     return found.count;
 }
 
-// name = kind [":" digits]
-static bool match_name(const char *name, const char *kind, int *ordinal)
+// name = kind [":" (digits | text)]
+static const DeviceKind *kind_of(Job *job, const char *name, const char **choice)
 {
-    if (strncmp(name, kind, strlen(kind)) != 0)
-        return false;
-    const char *rest = name + strlen(kind);
-    *ordinal = 0;
-    if (rest[0] != ':')
-        return rest[0] == '\0';
-    size_t digits = strspn(++rest, "0123456789");
-    if (digits == 0 || digits > MAX_ORDINAL_DIGITS || rest[digits] != '\0')
-        return false;
-    *ordinal = (int)strtol(rest, NULL, 10);
-    return true;
+    size_t length = strcspn(name, ":");
+    *choice = name[length] ? name + length + 1 : "0";
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (**choice && strlen(kinds[i]->name) == length &&
+            strncmp(name, kinds[i]->name, length) == 0)
+            return kinds[i];
+    diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-device",
+                 "'%s' is not a device; use cpu, cuda[:N], opencl[:N] or opencl:NAME", name);
+}
+
+static int ordinal_of(const char *choice)
+{
+    size_t digits = strspn(choice, "0123456789");
+    return digits > MAX_ORDINAL_DIGITS || choice[digits] ? -1 : (int)strtol(choice, NULL, 10);
+}
+
+static const char *in_lower_case(Job *job, const char *text)
+{
+    char *lower = job_format(job, "%s", text ? text : "");
+    for (char *c = lower; *c; c++)
+        *c = (char)(*c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c);
+    return lower;
+}
+
+static bool is_chosen(Job *job, const DeviceInfo *info, const char *choice)
+{
+    if (ordinal_of(choice) >= 0)
+        return info->ordinal == ordinal_of(choice);
+    choice = in_lower_case(job, choice);
+    return strstr(in_lower_case(job, info->description), choice) ||
+           strstr(in_lower_case(job, info->alias), choice);
+}
+
+// Only the drivers that are needed are started.
+const DeviceInfo *device_find(Job *job, const char *name)
+{
+    DeviceInfos found = {0};
+    const char *choice = "0";
+    if (name)
+        kind_of(job, name, &choice)->list(job, &found);
+    for (size_t i = 0; !name && found.count == 0; i++)
+        kinds[i]->list(job, &found);
+    list_each (info, &found)
+        if (is_chosen(job, info, choice))
+            return info;
+    return NULL;
 }
 
 Device *device_open(Job *job, const char *name)
 {
-    if (!name) {
-        DeviceInfo fastest = {.name = "cpu"};
-        device_list(job, &fastest, 1);
-        name = fastest.name;
-    }
-    int ordinal;
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (match_name(name, kinds[i]->name, &ordinal))
-            return kinds[i]->open(job, ordinal);
-    diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-device",
-                 "'%s' is not a device; use cpu, cuda or cuda:N", name);
+    const char *choice;
+    const DeviceKind *kind = kind_of(job, name ? name : device_find(job, NULL)->name, &choice);
+    if (ordinal_of(choice) >= 0)
+        return kind->open(job, ordinal_of(choice));
+    const DeviceInfo *info = device_find(job, name);
+    if (!info)
+        diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-device",
+                     "no %s device has '%s' in its name; `systolix devices` lists them", kind->name,
+                     choice);
+    return kind->open(job, info->ordinal);
 }
 
 Device *device_new(Job *job, const DeviceKind *kind, size_t bytes, const DeviceInfo *info)
@@ -64,6 +98,7 @@ Device *device_new(Job *job, const DeviceKind *kind, size_t bytes, const DeviceI
     device->info = *info;
     snprintf(device->name, sizeof device->name, "%s", info->name);
     snprintf(device->description, sizeof device->description, "%s", info->description);
+    device->info.alias = NULL;
     device->info.name = device->name;
     device->info.description = device->description;
     return device;
@@ -104,14 +139,22 @@ void device_free(Device *device, void *memory)
         device->kind->free(device, memory);
 }
 
+Address device_locate(Job *job, Device *device, void *memory, size_t byte_offset)
+{
+    if (!memory)
+        return (Address){0};
+    if (device->kind->locate)
+        return device->kind->locate(job, device, memory, byte_offset);
+    return (Address){.at = (uintptr_t)memory + byte_offset};
+}
+
 void device_upload(Job *job, Device *device, Queue queue, void *to, const void *from, size_t bytes)
 {
     if (bytes)
         device->kind->upload(job, device, queue, to, from, bytes);
 }
 
-void device_download(Job *job, Device *device, Queue queue, void *to, const void *from,
-                     size_t bytes)
+void device_download(Job *job, Device *device, Queue queue, void *to, Address from, size_t bytes)
 {
     if (bytes)
         device->kind->download(job, device, queue, to, from, bytes);
@@ -167,7 +210,8 @@ DeviceModule *device_load(Job *job, Device *device, const Target *target, MathMo
         diag_bug(job, "code for %s cannot run on %s", target->name, device->name);
     Compiler compiler = device->kind->compiler(job, device, target, math);
     DeviceModule *module = job_make(job, DeviceModule, .device = device);
-    module->handle = device->kind->load(job, device, compile_cached(job, &compiler, source));
+    module->handle =
+        device->kind->load(job, device, &compiler, compile_cached(job, &compiler, source));
     job_defer(job, unload, module);
     return module;
 }

@@ -11,12 +11,21 @@
 typedef struct Device Device;
 typedef struct DeviceModule DeviceModule;
 
-// A CUstream on cuda, where NULL is the default stream. The cpu runs work before it returns.
+// A CUstream on cuda and a cl_command_queue on opencl, where NULL is the default one. The cpu runs
+// work before it returns.
 typedef void *Queue;
+
+// A byte of a device's memory. Where that comes as opaque objects, `at` counts from the start of
+// `object`. Elsewhere it is a pointer, and `object` is NULL.
+typedef struct {
+    uintptr_t at;
+    void *object;
+} Address;
 
 typedef struct {
     const char *name;        // "cpu", "cuda:0"
     const char *description; // the processor's or the card's model
+    const char *alias;       // more text that a listed device may be chosen by, or NULL
     const Target *target;
     int ordinal;
     int processors;
@@ -28,18 +37,20 @@ typedef struct {
 // that cannot be used is left out, with a warning that says why.
 int device_list(Job *job, DeviceInfo *infos, int capacity);
 
-// "cpu", "cuda" or "cuda:N"; NULL picks the fastest present.
+// A name is a kind ("cpu", "cuda", "opencl"), which may be followed by ":N" or by a colon and part
+// of a description. NULL picks the fastest present that is not an OpenCL device.
+const DeviceInfo *device_find(Job *job, const char *name); // NULL if it is not present
 Device *device_open(Job *job, const char *name);
 void device_close(Device *device);
 const DeviceInfo *device_info(const Device *device);
 
-// 256-byte aligned.
+// A pointer that is 256-byte aligned, or an object.
 void *device_alloc(Job *job, Device *device, size_t bytes);
 void device_free(Device *device, void *memory);
+Address device_locate(Job *job, Device *device, void *memory, size_t byte_offset);
 // Both follow the work in the queue, and return when the copy is complete.
 void device_upload(Job *job, Device *device, Queue queue, void *to, const void *from, size_t bytes);
-void device_download(Job *job, Device *device, Queue queue, void *to, const void *from,
-                     size_t bytes);
+void device_download(Job *job, Device *device, Queue queue, void *to, Address from, size_t bytes);
 void device_finish(Job *job, Device *device, Queue queue);
 
 // Seconds that the device takes for what `work` puts in the queue, starting with cold caches on

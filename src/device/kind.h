@@ -31,6 +31,7 @@ typedef struct {
     IrLaunch launch;
     int shared_bytes;
     size_t local_bytes; // all the arrays that one thread of a block declares
+    IrValues arguments; // NULL stands for the fault word's address
     void *handle;
 } DeviceEntry;
 
@@ -56,6 +57,7 @@ typedef struct Compiler {
 
 typedef struct DeviceKind {
     const char *name;
+    int64_t max_blocks; // in one launch
     // Adds the devices that can be used, by ordinal, and warns of others.
     void (*list)(Job *job, DeviceInfos *infos);
     Device *(*open)(Job *job, int ordinal);
@@ -65,13 +67,14 @@ typedef struct DeviceKind {
     // put in the queue before it is given back.
     void *(*alloc)(Job *job, Device *device, size_t bytes);
     void (*free)(Device *device, void *memory);
+    // NULL where memory is a pointer.
+    Address (*locate)(Job *job, Device *device, void *memory, size_t byte_offset);
     void *(*take_workspace)(Job *job, Device *device, Queue queue, size_t bytes);
     void (*give_workspace)(Device *device, Queue queue, void *memory);
 
     void (*fill)(Job *job, Device *device, Queue queue, void *to, uint8_t byte, size_t bytes);
     void (*upload)(Job *job, Device *device, Queue queue, void *to, const void *from, size_t bytes);
-    void (*download)(Job *job, Device *device, Queue queue, void *to, const void *from,
-                     size_t bytes);
+    void (*download)(Job *job, Device *device, Queue queue, void *to, Address from, size_t bytes);
     void (*finish)(Job *job, Device *device, Queue queue);
     double (*time)(Job *job, Device *device, Queue queue, void (*work)(Job *job, void *data),
                    void *data);
@@ -79,17 +82,17 @@ typedef struct DeviceKind {
     // With a NULL device, the compiler is for the target as it stands, and logs its use of
     // registers.
     Compiler (*compiler)(Job *job, const Device *device, const Target *target, MathMode math);
-    void *(*load)(Job *job, Device *device, Bytes image);
+    void *(*load)(Job *job, Device *device, const Compiler *compiler, Bytes image);
     void (*unload)(Device *device, void *module);
     void *(*find_entry)(Job *job, const DeviceModule *module, const DeviceEntry *entry);
 
     void (*encode_tile_map)(Job *job, Device *device, const TileLayout *layout, TileMap *map);
-    // Each of `arguments` points to a value, and is read before the call returns.
+    // Each of `arguments` points to a value or to an Address, and is read before the call returns.
     void (*launch)(Job *job, Device *device, Queue queue, const DeviceEntry *entry, int64_t blocks,
                    void **arguments);
 } DeviceKind;
 
-extern const DeviceKind cpu_kind, cuda_kind;
+extern const DeviceKind cpu_kind, cuda_kind, opencl_kind;
 
 // A zeroed device of `bytes` bytes, for free() to release, with its own copy of `info`.
 Device *device_new(Job *job, const DeviceKind *kind, size_t bytes, const DeviceInfo *info);

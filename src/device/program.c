@@ -43,7 +43,7 @@ typedef struct {
     Slots slots;
     bool is_measured; // the shape's values and `workspace_bytes` are up to date
     size_t workspace_bytes;
-    void *faults; // the first word of the workspace
+    Address workspace; // whose first word is for faults
     void *arguments[];
 } Frame;
 
@@ -96,11 +96,8 @@ static const Launch *load_launch(Loader *loader, const IrValue *value)
                                         .launch = value->launch,
                                         .shared_bytes = ir_launch_shared_bytes(value),
                                         .local_bytes = local_bytes_of(value)});
-    launch->entry.handle = program->device->kind->find_entry(job, loader->module, &launch->entry);
-
     IrValues arguments = ir_launch_arguments(loader->func, value);
     list_each (argument, &arguments) {
-        list_push(job, &program->arguments, *argument);
         if ((*argument)->op != IR_TILE_MAP)
             continue;
         if (!program->device->kind->encode_tile_map ||
@@ -109,9 +106,13 @@ static const Launch *load_launch(Loader *loader, const IrValue *value)
         list_push(job, &launch->tile_maps, *argument);
     }
     if (ir_block_holds(value->blocks[0], IR_FAULT)) {
-        list_push(job, &program->arguments, NULL);
+        list_push(job, &arguments, NULL);
         program->has_faults = true;
     }
+    list_each (argument, &arguments)
+        list_push(job, &program->arguments, *argument);
+    launch->entry.arguments = arguments;
+    launch->entry.handle = program->device->kind->find_entry(job, loader->module, &launch->entry);
     return launch;
 }
 
@@ -197,7 +198,8 @@ static Frame *new_frame(Job *job, const Program *program)
                            .has_overflowed = (bool *)(memory + flags_at)};
     for (int i = 0; i < program->arguments.count; i++) {
         const IrValue *argument = program->arguments.items[i];
-        frame->arguments[i] = argument ? slot_of(&frame->slots, argument) : (void *)&frame->faults;
+        frame->arguments[i] =
+            argument ? slot_of(&frame->slots, argument) : (void *)&frame->workspace;
     }
     return frame;
 }
@@ -227,7 +229,7 @@ typedef struct {
     const ProgramCall *call;
     Frame *frame;
     bool is_rehearsal;
-    char *workspace;
+    void *workspace;
     size_t used_bytes;
     ProgramResult result;
 } Run;
@@ -264,7 +266,7 @@ static void set_parameters(Run *run)
         const IrValue *value = *it;
         void *slot = slot_of(&frame->slots, value);
         if (value->parameter.kind == PARAMETER_TENSOR) {
-            *(void **)slot = run->call->arguments[value->parameter.index].data;
+            *(Address *)slot = run->call->arguments[value->parameter.index].data;
             continue;
         }
         char before[sizeof(Value)];
@@ -282,8 +284,9 @@ static void carve_workspace(Run *run, const IrValue *value)
         __builtin_add_overflow(run->used_bytes, bytes, &end) ||
         end > INT64_MAX - DEVICE_ALIGN_BYTES)
         refuse_sizes(run, what);
-    *(void **)slot_of(&run->frame->slots, value) =
-        run->workspace ? run->workspace + run->used_bytes : NULL;
+    Address *address = slot_address(&run->frame->slots, value);
+    *address = run->frame->workspace;
+    address->at += run->used_bytes;
     run->used_bytes = round_up((size_t)end, DEVICE_ALIGN_BYTES);
 }
 
@@ -291,7 +294,7 @@ static void refresh_tile_map(Run *run, const IrValue *value)
 {
     const Slots *slots = &run->frame->slots;
     IrValue *const *args = value->args.items;
-    TileLayout layout = {.base = slot_address(slots, args[0]),
+    TileLayout layout = {.base = (void *)slot_address(slots, args[0])->at,
                          .rank = value->args.count / 3,
                          .element_bytes = type_bytes(value->type)};
     for (int d = 0; d < layout.rank; d++) {
@@ -311,12 +314,17 @@ static void refresh_tile_map(Run *run, const IrValue *value)
 static void run_launch(Run *run, const Step *step)
 {
     int64_t blocks = count_of(run, step->value->args.items[0], "blocks");
+    Device *device = run->program->device;
+    if (blocks > device->kind->max_blocks)
+        diag_abandon(run->job, STATUS_BAD_ARGUMENT, "size-overflow",
+                     "these sizes need %lld blocks in one launch, and %s allows %lld; use larger "
+                     "tiles",
+                     (long long)blocks, device->name, (long long)device->kind->max_blocks);
     if (blocks <= 0 || run->is_rehearsal)
         return;
     const Launch *launch = step->launch;
     list_each (map, &launch->tile_maps)
         refresh_tile_map(run, *map);
-    Device *device = run->program->device;
     device->kind->launch(run->job, device, run->call->queue, &launch->entry, blocks,
                          run->frame->arguments + launch->first_argument);
 }
@@ -325,8 +333,8 @@ static void check_faults(Run *run)
 {
     uint64_t word = UINT64_MAX;
     if (run->program->has_faults && !run->is_rehearsal)
-        device_download(run->job, run->program->device, run->call->queue, &word, run->frame->faults,
-                        sizeof word);
+        device_download(run->job, run->program->device, run->call->queue, &word,
+                        run->frame->workspace, sizeof word);
     if (word == UINT64_MAX)
         return;
     run->result.has_fault = true;
@@ -396,9 +404,9 @@ static void run_call(Job *job, void *data)
         if (!run->workspace)
             device_lacks_memory(job, device, "the kernel's workspace", bytes);
     }
-    frame->faults = run->workspace;
+    frame->workspace = device_locate(job, device, run->workspace, 0);
     if (program->has_faults)
-        device->kind->fill(job, device, run->call->queue, frame->faults, 0xFF, sizeof(uint64_t));
+        device->kind->fill(job, device, run->call->queue, run->workspace, 0xFF, sizeof(uint64_t));
     run_body(run, false);
 }
 

@@ -12,7 +12,7 @@ const Program *program_load(Job *job, Device *device, const IrFunc *func, const 
 
 // One of the kernel's parameters.
 typedef struct {
-    void *data;             // a tensor's first element, on the device
+    Address data;           // of a tensor's first element
     const int64_t *strides; // in elements
     Value scalar;
 } ProgramArgument;

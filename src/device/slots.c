@@ -4,7 +4,7 @@
 
 size_t slot_bytes(const IrValue *value)
 {
-    return value->space == SPACE_NONE ? (size_t)type_bytes(value->type) : sizeof(void *);
+    return value->space == SPACE_NONE ? (size_t)type_bytes(value->type) : sizeof(Address);
 }
 
 // A scalar stands for any lane.
@@ -26,9 +26,9 @@ int64_t slot_int(const Slots *slots, const IrValue *value)
     return load_lane(slots, value, 0).i;
 }
 
-char *slot_address(const Slots *slots, const IrValue *buffer)
+Address *slot_address(const Slots *slots, const IrValue *buffer)
 {
-    return *(char **)slot_of(slots, buffer);
+    return slot_of(slots, buffer);
 }
 
 static bool index_overflows(Op op, int64_t x, int64_t y)
@@ -89,10 +89,8 @@ void slot_compute(const Slots *slots, const IrValue *value)
     list_each (arg, &value->args)
         has_overflowed[value->id] |= has_overflowed[(*arg)->id];
     if (value->op == IR_VIEW) {
-        // As integers, since workspace has no address yet while it is being measured.
-        uintptr_t view =
-            (uintptr_t)slot_address(slots, args[0]) + (uintptr_t)slot_int(slots, args[1]);
-        memcpy(slot_of(slots, value), &view, sizeof view);
+        *slot_address(slots, value) = *slot_address(slots, args[0]);
+        slot_address(slots, value)->at += (uintptr_t)slot_int(slots, args[1]);
     } else if (value->op == IR_BITCAST) {
         memcpy(slot_of(slots, value), slot_of(slots, args[0]), slot_bytes(value));
     } else {

@@ -1,10 +1,11 @@
 // The values of a function's host code during a call, and the arithmetic on them.
 //
-// Each value has a slot that holds it as it would lie in memory, a buffer as its address, so a
+// Each value has a slot that holds it as it would lie in memory, a buffer as its Address, so a
 // launch takes pointers to slots as its arguments.
 
 #pragma once
 
+#include "device/device.h"
 #include "ir/ir.h"
 
 typedef struct {
@@ -22,7 +23,7 @@ static inline void *slot_of(const Slots *slots, const IrValue *value)
 
 // An integer or a bool.
 int64_t slot_int(const Slots *slots, const IrValue *value);
-char *slot_address(const Slots *slots, const IrValue *buffer);
+Address *slot_address(const Slots *slots, const IrValue *buffer);
 
 // Fills the slot of a pure value from those of its arguments. No arguments make it fail, so it may
 // be computed outside the conditions that it stands under.

@@ -6,7 +6,7 @@
 
 // A small function for the prelude. In its text, $T is the type that it is made for, $U the
 // unsigned type to compute that in, $BITS its width, $MIN and $MAX its ends, and $F the suffix of
-// its functions in math.h.
+// its functions in math.h. One without a result is the built-in function that its body names.
 typedef struct {
     const char *name;
     unsigned scalars; // a FOR() of each type that it serves; FOR(VOID) if it has no type
@@ -19,16 +19,30 @@ typedef struct {
 #define FOR_INTEGERS (FOR_SIGNED | FOR_UNSIGNED)
 #define FOR_FLOATS (FOR(F32) | FOR(F64))
 
+typedef enum { VECTORS_AS_STRUCTS, VECTORS_GNU, VECTORS_OPENCL } VectorStyle;
+
+typedef struct Printer Printer;
+typedef struct Entry Entry;
+
 typedef struct {
-    const char *heading;         // what every source starts with
-    const char *inline_function; // the qualifiers of a prelude's function
-    const char *unroll;          // a pragma that a count follows
-    bool unroll_needs_count;     // rather than meaning "fully" without one
-    bool has_grid;               // the device runs the blocks; otherwise an entry point loops
-    bool has_vector_extension;   // GNU vectors; otherwise vectors are structs
-    bool prefers_32_bits;        // a 64-bit integer takes two registers
-    const Routine *routines;     // each list ends with a NULL name
+    const char *heading;                 // what every source starts with
+    const char *strict_heading;          // follows it where nothing may be fused, or is NULL
+    const char *inline_function;         // the qualifiers of a prelude's function
+    const char *unroll;                  // a pragma that a count follows
+    const char *long_type, *long_suffix; // of 64-bit integers and their literals
+    const char *single_suffix;           // of math.h's functions on f32
+    const char *spaces[SPACE_COUNT];     // what qualifies memory in each, or NULL
+    VectorStyle vectors;
+    bool unroll_needs_count; // rather than meaning "fully" without one
+    bool has_grid;           // the device runs the blocks; otherwise an entry point loops
+    bool prefers_32_bits;    // a 64-bit integer takes two registers
+    const Routine *routines; // each list ends with a NULL name
+    void (*print_entry)(Printer *p, const Entry *entry);
 } Dialect;
 
-extern const Dialect dialect_c, dialect_cuda;
+extern const Dialect dialect_c, dialect_cuda, dialect_opencl;
 extern const Routine common_routines[];
+
+void print_block_loop(Printer *p, const Entry *entry);
+void print_cuda_kernel(Printer *p, const Entry *entry);
+void print_opencl_kernel(Printer *p, const Entry *entry);

@@ -20,6 +20,11 @@ static const Routine routines[] = {
     ATOMIC("or", "return __atomic_fetch_or(at, x, __ATOMIC_RELAXED);"),
     ATOMIC("min", REPLACE_WHILE("x < old")),
     ATOMIC("max", REPLACE_WHILE("x > old")),
+    {"fault", FOR(VOID), "void", "u64 *at, u64 x",
+     "u64 old = __atomic_load_n(at, __ATOMIC_RELAXED);\n"
+     "while (x < old)\n"
+     "    if (__atomic_compare_exchange_n(at, &old, x, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED))\n"
+     "        return;"},
     // The usual lgamma writes to a global variable, which two threads would race on.
     {"lgamma", FOR_FLOATS, "$T", "$T x",
      "extern $T lgamma$F_r($T, int *);\n"
@@ -32,7 +37,11 @@ const Dialect dialect_c = {
     .heading = "#include <math.h>\n",
     .inline_function = "static inline __attribute__((always_inline))",
     .unroll = "#pragma GCC unroll",
+    .long_type = "long long",
+    .long_suffix = "ll",
+    .single_suffix = "f",
+    .vectors = VECTORS_GNU,
     .unroll_needs_count = true,
-    .has_vector_extension = true,
     .routines = routines,
+    .print_entry = print_block_loop,
 };

@@ -2,14 +2,8 @@
 
 #include "emit/emit.h"
 
+#include "base/diag.h"
 #include "emit/printer.h"
-
-typedef struct {
-    const IrValue *launch;
-    const char *symbol;
-    IrValues arguments;
-    bool has_faults;
-} Entry;
 
 static bool shares_memory(const Entry *entry, const IrValue *buffer)
 {
@@ -38,25 +32,37 @@ static const char *argument_type(Printer *p, const IrValue *argument)
                           prelude_tile_map_type(&p->prelude));
     if (argument->space == SPACE_NONE)
         return job_format(p->job, "%s ", prelude_type(&p->prelude, argument->type));
-    return job_format(p->job, "%s%s *", argument->is_read_only ? "const " : "",
-                      print_type(p, argument));
+    return job_format(p->job, "%s%s *", print_qualifiers(p, argument), print_type(p, argument));
 }
 
-// `last` is the text of the parameters that follow the launch's own, or NULL.
-static void print_parameters(Printer *p, const Entry *entry, const char *last)
+// Where pointers name their address space, the host has only handles to buffers and cannot move
+// one.
+static bool takes_offset(const Printer *p, const IrValue *argument)
+{
+    return argument->space == SPACE_GLOBAL && p->dialect->spaces[SPACE_GLOBAL];
+}
+
+void print_parameters(Printer *p, const Entry *entry, const char *last)
 {
     const char *separator = "\n    ";
     list_each (it, &entry->arguments) {
         bool restricts = (*it)->space == SPACE_GLOBAL && is_restricted(p, entry, *it);
         text_printf(&p->out, "%s%s%s%s", separator, argument_type(p, *it),
                     restricts ? "__restrict__ " : "", print_new_name(p, *it));
+        if (takes_offset(p, *it))
+            text_printf(&p->out, ", u64 %soffset", p->notes[(*it)->id].name);
         separator = ",\n    ";
     }
     if (entry->has_faults) {
-        text_printf(&p->out, "%su64 *faults", separator);
+        text_printf(&p->out, "%s%su64 *faults", separator, p->dialect->spaces[SPACE_GLOBAL] ?: "");
         separator = ",\n    ";
     }
     text_printf(&p->out, "%s%s)\n{\n", last ? separator : "", last ? last : "");
+    list_each (it, &entry->arguments) {
+        const char *name = p->notes[(*it)->id].name;
+        if (takes_offset(p, *it))
+            text_printf(&p->out, "    %s += %soffset / sizeof *%s;\n", name, name, name);
+    }
 }
 
 static void print_body(Printer *p, const Entry *entry, int indent)
@@ -65,7 +71,7 @@ static void print_body(Printer *p, const Entry *entry, int indent)
     print_block(p, entry->launch->blocks[0]);
 }
 
-static void print_kernel(Printer *p, const Entry *entry)
+void print_cuda_kernel(Printer *p, const Entry *entry)
 {
     IrLaunch launch = entry->launch->launch;
     text_printf(&p->out, "\nSX_KERNEL void __launch_bounds__(%d", launch.threads);
@@ -77,8 +83,25 @@ static void print_kernel(Printer *p, const Entry *entry)
     text_printf(&p->out, "}\n");
 }
 
+void print_opencl_kernel(Printer *p, const Entry *entry)
+{
+    const IrBlock *body = entry->launch->blocks[0];
+    int lanes = p->func->target->warp_lanes;
+    if (lanes > 1 && (ir_block_holds(body, IR_SHUFFLE) || ir_block_holds(body, IR_INTRINSIC) ||
+                      ir_block_holds(body, IR_CONCURRENT)))
+        text_printf(&p->out,
+                    "\n#ifdef cl_intel_subgroups\n"
+                    "__attribute__((intel_reqd_sub_group_size(%d)))\n#endif",
+                    lanes);
+    text_printf(&p->out, "\nkernel __attribute__((reqd_work_group_size(%d, 1, 1))) void %s(",
+                entry->launch->launch.threads, entry->symbol);
+    print_parameters(p, entry, NULL);
+    print_body(p, entry, 1);
+    text_printf(&p->out, "}\n");
+}
+
 // The blocks are a function of their own, since compilers heed `restrict` only on parameters.
-static void print_block_loop(Printer *p, const Entry *entry)
+void print_block_loop(Printer *p, const Entry *entry)
 {
     const char *range = "i64 first, i64 end, i64 block_count";
     text_printf(&p->out, "\nstatic void %s_blocks(", entry->symbol);
@@ -94,12 +117,23 @@ static void print_block_loop(Printer *p, const Entry *entry)
     text_printf(&p->out, "        first, end, block_count);\n}\n");
 }
 
+static void check_type(const Printer *p, const IrValue *value)
+{
+    const Target *target = p->func->target;
+    if (target->lacks_f64 && scalar_real(value->type.scalar) == SCALAR_F64)
+        diag_abandon(p->job, STATUS_BAD_SPEC, "no-f64",
+                     "kernel '%s' needs f64, which this %s device lacks; use f32 or another device",
+                     p->func->name, target->name);
+}
+
 static void print_launch(Printer *p, const IrValue *launch)
 {
     p->names = (Map){0};
     p->shared_bytes = 0;
     ir_each_within (value, launch->blocks[0]) {
+        check_type(p, value);
         list_each (arg, &value->args) {
+            check_type(p, *arg);
             p->notes[(*arg)->id].use_count++;
             p->notes[(*arg)->id].user = value;
         }
@@ -110,10 +144,7 @@ static void print_launch(Printer *p, const IrValue *launch)
         .arguments = ir_launch_arguments(p->func, launch),
         .has_faults = ir_block_holds(launch->blocks[0], IR_FAULT),
     };
-    if (p->dialect->has_grid)
-        print_kernel(p, &entry);
-    else
-        print_block_loop(p, &entry);
+    p->dialect->print_entry(p, &entry);
 }
 
 const char *emit_source(const IrFunc *func)
@@ -122,7 +153,7 @@ const char *emit_source(const IrFunc *func)
     Printer p = {
         .job = job,
         .func = func,
-        .prelude = prelude_new(job, func->target),
+        .prelude = prelude_new(job, func->target, func->math),
         .out = text_new(job),
         .notes = job_array(job, Notes, func->value_count),
     };

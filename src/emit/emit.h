@@ -10,6 +10,9 @@
 // CUDA: a kernel with one parameter for each argument, a tile map being a CUtensorMap by value.
 // It expects ir_launch_shared_bytes of dynamic shared memory, and a one-dimensional grid.
 //
+// OpenCL: the same, with shared memory declared in the kernel. A buffer is two parameters: the
+// cl_mem, and a 64-bit offset in bytes.
+//
 // C: void symbol(void *const *arguments, int64_t first, int64_t end, int64_t count), which runs
 // blocks first..end of count. Each of `arguments` points to a value, as cuLaunchKernel's do.
 //

@@ -46,6 +46,12 @@ const char *print_type(Printer *p, const IrValue *value)
     return prelude_type(&p->prelude, type_of(element, 1));
 }
 
+const char *print_qualifiers(Printer *p, const IrValue *buffer)
+{
+    return job_format(p->job, "%s%s", p->dialect->spaces[buffer->space] ?: "",
+                      buffer->is_read_only ? "const " : "");
+}
+
 const char *print_routine(Printer *p, const char *name, Scalar scalar)
 {
     const char *function = prelude_routine(&p->prelude, name, scalar);
@@ -136,12 +142,13 @@ static Code print_constant(Printer *p, const IrValue *value)
     Scalar scalar = value->type.scalar;
     if (scalar_is_float(scalar))
         return print_float(p, value);
+    const char *suffix = p->dialect->long_suffix;
     if (scalar == SCALAR_U32 || scalar == SCALAR_U64)
-        return CODE(p, TIGHTLY, "%" PRIu64 "%s", number.u, scalar == SCALAR_U32 ? "u" : "ull");
+        return CODE(p, TIGHTLY, "%" PRIu64 "u%s", number.u, scalar == SCALAR_U32 ? "" : suffix);
     if (number.i == INT64_MIN)
-        return CODE(p, AS_SUM, "%" PRId64 "ll - 1", number.i + 1);
+        return CODE(p, AS_SUM, "%" PRId64 "%s - 1", number.i + 1, suffix);
     return signed_literal(
-        job_format(p->job, "%" PRId64 "%s", number.i, scalar == SCALAR_I64 ? "ll" : ""));
+        job_format(p->job, "%" PRId64 "%s", number.i, scalar == SCALAR_I64 ? suffix : ""));
 }
 
 static const char *unsigned_type(Printer *p, Type type)
@@ -232,7 +239,7 @@ static Code print_function(Printer *p, const IrValue *value)
         return call(p, routine, value);
     return call(p,
                 job_format(p->job, "%s%s", value->math == OP_ABS ? "fabs" : name,
-                           x->type.scalar == SCALAR_F32 ? "f" : ""),
+                           x->type.scalar == SCALAR_F32 ? p->dialect->single_suffix : ""),
                 value);
 }
 
@@ -300,7 +307,9 @@ static const char *print_word(Printer *p, IrValue *const *lanes, int count)
 // An initialiser, so a vector always has a name.
 static Code print_vector(Printer *p, const IrValue *value)
 {
-    if (p->dialect->has_vector_extension)
+    if (p->dialect->vectors == VECTORS_OPENCL)
+        return CODE(p, TIGHTLY, "(%s)(%s)", print_type(p, value), print_arguments(p, value));
+    if (p->dialect->vectors == VECTORS_GNU)
         return CODE(p, TIGHTLY, "{%s}", print_arguments(p, value));
     const ScalarInfo *word = &scalars[prelude_vector_word(value->type)];
     int per_word = word->bytes / scalars[value->type.scalar].bytes;
@@ -325,7 +334,9 @@ static Code print_lane(Printer *p, const IrValue *value)
     const IrValue *vector = value->args.items[0];
     const char *name = print_use(p, vector).text;
     int lane = (int)value->args.items[1]->constant.i, bytes = type_bytes(value->type);
-    if (p->dialect->has_vector_extension)
+    if (p->dialect->vectors == VECTORS_OPENCL)
+        return CODE(p, TIGHTLY, "%s.s%x", name, lane);
+    if (p->dialect->vectors == VECTORS_GNU)
         return CODE(p, TIGHTLY, "%s[%d]", name, lane);
     int per_word = scalars[prelude_vector_word(vector->type)].bytes / bytes;
     if (per_word == 1)
@@ -345,7 +356,7 @@ const char *print_element(Printer *p, const IrValue *access)
         job_format(p->job, "%s[%s]", name, print_use(p, access->args.items[1]).text);
     if (type.lanes == 1)
         return element;
-    return job_format(p->job, "*(%s%s *)&%s", access->op == IR_LOAD ? "const " : "",
+    return job_format(p->job, "*(%s%s *)&%s", print_qualifiers(p, buffer),
                       prelude_type(&p->prelude, type), element);
 }
 
@@ -380,7 +391,8 @@ static Code print_intrinsic(Printer *p, const IrValue *value)
     IrValue passed = *value;
     passed.args.items += intrinsics[value->intrinsic].attribute_count;
     passed.args.count -= intrinsics[value->intrinsic].attribute_count;
-    return call(p, hopper_intrinsic(&p->prelude, value), &passed);
+    const char *own = prelude_routine(&p->prelude, intrinsics[value->intrinsic].name, SCALAR_VOID);
+    return call(p, own ? own : hopper_intrinsic(&p->prelude, value), &passed);
 }
 
 Code print_definition(Printer *p, const IrValue *value)

@@ -7,6 +7,7 @@
 static const Dialect *const dialects[DIALECT_COUNT] = {
     [DIALECT_C] = &dialect_c,
     [DIALECT_CUDA] = &dialect_cuda,
+    [DIALECT_OPENCL] = &dialect_opencl,
 };
 
 static const char SCALAR_TYPES[] = "typedef signed char i8;\n"
@@ -15,15 +16,17 @@ static const char SCALAR_TYPES[] = "typedef signed char i8;\n"
                                    "typedef unsigned short u16, f16, bf16;\n"
                                    "typedef int i32;\n"
                                    "typedef unsigned u32;\n"
-                                   "typedef long long i64;\n"
-                                   "typedef unsigned long long u64;\n"
-                                   "typedef float f32;\n"
-                                   "typedef double f64;\n";
+                                   "typedef float f32;\n";
 
-Prelude prelude_new(Job *job, const Target *target)
+Prelude prelude_new(Job *job, const Target *target, MathMode math)
 {
     Prelude prelude = {.job = job, .dialect = dialects[target->dialect], .text = text_new(job)};
-    text_printf(&prelude.text, "%s\n%s", prelude.dialect->heading, SCALAR_TYPES);
+    const Dialect *dialect = prelude.dialect;
+    text_printf(&prelude.text, "%s%s\n%s", dialect->heading,
+                math == MATH_STRICT && dialect->strict_heading ? dialect->strict_heading : "",
+                SCALAR_TYPES);
+    text_printf(&prelude.text, "typedef %s i64;\ntypedef unsigned %s u64;\n%s", dialect->long_type,
+                dialect->long_type, target->lacks_f64 ? "" : "typedef double f64;\n");
     return prelude;
 }
 
@@ -72,10 +75,19 @@ Scalar prelude_vector_word(Type type)
 
 static const char *define_vector(const Prelude *prelude, Type type, const char *name)
 {
+    static const char *const opencl_names[SCALAR_COUNT] = {
+        [SCALAR_I8] = "char",     [SCALAR_I16] = "short", [SCALAR_I32] = "int",
+        [SCALAR_I64] = "long",    [SCALAR_U8] = "uchar",  [SCALAR_U16] = "ushort",
+        [SCALAR_U32] = "uint",    [SCALAR_U64] = "ulong", [SCALAR_F16] = "ushort",
+        [SCALAR_BF16] = "ushort", [SCALAR_F32] = "float", [SCALAR_F64] = "double",
+    };
     enum { WIDEST_ACCESS_BYTES = 16 };
     int bytes = type_bytes(type);
     const ScalarInfo *lane = &scalars[type.scalar], *word = &scalars[prelude_vector_word(type)];
-    if (prelude->dialect->has_vector_extension)
+    if (prelude->dialect->vectors == VECTORS_OPENCL)
+        return job_format(prelude->job, "typedef %s%d %s;\n", opencl_names[type.scalar], type.lanes,
+                          name);
+    if (prelude->dialect->vectors == VECTORS_GNU)
         return job_format(
             prelude->job,
             "typedef %s %s __attribute__((vector_size(%d), aligned(%d), may_alias));\n", lane->name,
@@ -119,15 +131,16 @@ const char *prelude_aliasing_type(Prelude *prelude, Scalar scalar)
         job_format(prelude->job, "typedef %s __attribute__((may_alias)) %s;\n", plain, name));
 }
 
-static const char *fill_in(Job *job, const char *pattern, Scalar scalar)
+static const char *fill_in(const Prelude *prelude, const char *pattern, Scalar scalar)
 {
+    Job *job = prelude->job;
     int bits = 8 * scalars[scalar].bytes;
     bool is_signed = scalars[scalar].class == CLASS_SIGNED;
     uint64_t max = bits ? UINT64_MAX >> (64 - bits + is_signed) : 0;
     const char *const blanks[][2] = {
         {"$T", scalars[scalar].name},
         {"$U", bits > 32 ? "u64" : "u32"},
-        {"$F", scalar == SCALAR_F32 ? "f" : ""},
+        {"$F", scalar == SCALAR_F32 ? prelude->dialect->single_suffix : ""},
         {"$BITS", job_format(job, "%d", bits)},
         {"$MIN", is_signed ? job_format(job, "(-%" PRIu64 " - 1)", max) : "0"},
         {"$MAX", job_format(job, "%" PRIu64 "%s", max, is_signed ? "" : "u")},
@@ -159,13 +172,15 @@ const char *prelude_routine(Prelude *prelude, const char *name, Scalar scalar)
     const Routine *routine = find_routine(prelude->dialect->routines, name, scalar);
     if (!routine && !(routine = find_routine(common_routines, name, scalar)))
         return NULL;
+    if (!routine->result)
+        return routine->body;
     name = scalar == SCALAR_VOID ? job_format(job, "sx_%s", name)
                                  : job_format(job, "sx_%s_%s", name, scalars[scalar].name);
     if (find(prelude, name))
         return name;
-    return prelude_function(prelude, name, fill_in(job, routine->result, scalar),
-                            fill_in(job, routine->parameters, scalar),
-                            fill_in(job, routine->body, scalar));
+    return prelude_function(prelude, name, fill_in(prelude, routine->result, scalar),
+                            fill_in(prelude, routine->parameters, scalar),
+                            fill_in(prelude, routine->body, scalar));
 }
 
 const char *prelude_bitcast(Prelude *prelude, Type from, Type to)

@@ -15,7 +15,7 @@ typedef struct {
     Map defined; // names
 } Prelude;
 
-Prelude prelude_new(Job *job, const Target *target);
+Prelude prelude_new(Job *job, const Target *target, MathMode math);
 
 // Adds `text` as it stands, unless `name` is already defined. Returns `name`.
 const char *prelude_add(Prelude *prelude, const char *name, const char *text);

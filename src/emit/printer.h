@@ -14,7 +14,7 @@ typedef struct {
     bool reads_memory;  // it, or something written out inside it
 } Notes;
 
-typedef struct {
+struct Printer {
     Job *job;
     const IrFunc *func;
     const Dialect *dialect;
@@ -24,7 +24,15 @@ typedef struct {
     int64_t shared_bytes; // laid out so far in this launch
     Notes *notes;         // by id
     Map names;            // those taken in this launch, to how many have asked for each
-} Printer;
+};
+
+// A launch, as a function.
+struct Entry {
+    const IrValue *launch;
+    const char *symbol;
+    IrValues arguments;
+    bool has_faults;
+};
 
 typedef enum { BINDS_LOOSELY, BINDS_AS_SUM, BINDS_AS_PRODUCT, BINDS_TIGHTLY } Binding;
 
@@ -35,6 +43,9 @@ typedef struct {
 
 // The type that a value is declared with; for a buffer, that of its elements.
 const char *print_type(Printer *p, const IrValue *value);
+
+// What goes before the type of a buffer's elements: its address space, and `const` if it has that.
+const char *print_qualifiers(Printer *p, const IrValue *buffer);
 
 // An index whose bounds allow it may be computed in 32 bits. Any other has 64 wherever it appears.
 bool print_is_narrow(const Printer *p, IrBounds bounds);
@@ -58,3 +69,7 @@ bool print_is_rounding(const IrValue *value);
 void print_line(Printer *p, const char *format, ...) PRINTF_LIKE(2);
 const char *print_new_name(Printer *p, const IrValue *value);
 void print_block(Printer *p, const IrBlock *block);
+
+// An entry's parameters from the opening bracket on, and the brace that opens its body. `last` is
+// the text of those that follow the launch's own, or NULL.
+void print_parameters(Printer *p, const Entry *entry, const char *last);

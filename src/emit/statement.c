@@ -161,13 +161,15 @@ static void print_alloc(Printer *p, const IrValue *alloc)
     if (alloc->space == SPACE_CHANNEL)
         diag_bug(p->job, "%s has no channels", p->func->target->name);
     const char *type = print_type(p, alloc), *name = print_new_name(p, alloc);
-    if (alloc->space == SPACE_SHARED && p->dialect->has_grid) {
+    bool has_qualifier = p->dialect->spaces[alloc->space];
+    if (alloc->space == SPACE_SHARED && p->dialect->has_grid && !has_qualifier) {
         int64_t offset = ir_shared_offset(alloc, p->shared_bytes);
         p->shared_bytes = offset + alloc->count * type_bytes(alloc->type);
         print_line(p, "%s *const %s = (%s *)(%s() + %" PRId64 ");", type, name, type,
                    print_routine(p, "shared_memory", SCALAR_VOID), offset);
         return;
     }
+    type = job_format(p->job, "%s%s", print_qualifiers(p, alloc), type);
     const char *extent = print_is_variable(alloc)
                              ? ""
                              : job_format(p->job, "[%" PRId64 "]", alloc->count ? alloc->count : 1);
@@ -180,9 +182,9 @@ static void print_alloc(Printer *p, const IrValue *alloc)
 
 static void print_view(Printer *p, const IrValue *view)
 {
-    const char *constness = view->is_read_only ? "const " : "", *type = print_type(p, view);
-    print_line(p, "%s%s *const %s = (%s%s *)((%su8 *)%s + %s);", constness, type,
-               print_new_name(p, view), constness, type, constness,
+    const char *qualifiers = print_qualifiers(p, view), *type = print_type(p, view);
+    print_line(p, "%s%s *const %s = (%s%s *)((%su8 *)%s + %s);", qualifiers, type,
+               print_new_name(p, view), qualifiers, type, qualifiers,
                print_use(p, view->args.items[0]).text,
                print_operand(p, view->args.items[1], BINDS_AS_PRODUCT));
 }
@@ -205,8 +207,8 @@ static void print_statement(Printer *p, const IrValue *value)
         return;
     }
     case IR_FAULT:
-        print_line(p, "%s(faults, %" PRId64 "ull << 56 | (u64)%s);",
-                   print_routine(p, "atomic_min", SCALAR_U64), value->count,
+        print_line(p, "%s(faults, (u64)%" PRId64 " << 56 | (u64)%s);",
+                   print_routine(p, "fault", SCALAR_VOID), value->count,
                    print_operand(p, args[0], BINDS_TIGHTLY));
         return;
     default: break;

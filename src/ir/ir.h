@@ -23,6 +23,7 @@ typedef enum {
     SPACE_PRIVATE, // one for each thread: registers, if every index is constant once unrolled
     SPACE_CHANNEL, // a queue between the stages of IR_CONCURRENT
     SPACE_TILE_MAP,
+    SPACE_COUNT
 } Space;
 
 typedef enum {

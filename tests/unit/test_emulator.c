@@ -57,7 +57,7 @@ static void run_trial(Job *job, void *data)
     gpu->kind->encode_tile_map(job, gpu, &layout, &map);
     void *out = counting_words(job, gpu);
     gpu->kind->launch(job, gpu, NULL, &entry, 1, (void *[]){(void *)&out, &trial->flaw, &map});
-    device_download(job, gpu, NULL, trial->out, out, sizeof trial->out);
+    device_download(job, gpu, NULL, trial->out, device_locate(job, gpu, out, 0), sizeof trial->out);
 }
 
 static bool gives(const char *kernel, uint32_t flaw, uint32_t (*expected)(uint32_t thread))

@@ -42,12 +42,13 @@ static Bench *bench_load(Job *job, Bench *bench)
 static ProgramResult bench_run(Job *job, const Bench *bench, float *data, int64_t count)
 {
     size_t bytes = (size_t)count * sizeof(float);
-    ProgramArgument argument = {.data = device_alloc(job, bench->device, bytes)};
-    device_upload(job, bench->device, NULL, argument.data, data, bytes);
+    void *memory = device_alloc(job, bench->device, bytes);
+    ProgramArgument argument = {.data = device_locate(job, bench->device, memory, 0)};
+    device_upload(job, bench->device, NULL, memory, data, bytes);
     ProgramResult result =
         program_run(job, bench->program, &(ProgramCall){.arguments = &argument, .sizes = &count});
     device_download(job, bench->device, NULL, data, argument.data, bytes);
-    device_free(bench->device, argument.data);
+    device_free(bench->device, memory);
     return result;
 }
 
@@ -166,7 +167,7 @@ static void run_size(Job *job, void *data)
 {
     Bench *bench = data;
     program_run(job, bench->program,
-                &(ProgramCall){.arguments = &(ProgramArgument){0}, .sizes = &bench->size});
+                &(ProgramCall){.arguments = &(ProgramArgument){.strides = NULL}, .sizes = &bench->size});
 }
 
 static void allocate_size(Job *job, void *data)
