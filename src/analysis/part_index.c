@@ -109,15 +109,35 @@ bool index_is_invariant(const Expr *expr)
     return !varies;
 }
 
+enum { RISES = 1, FALLS = 2 };
+
+// Which ways an expression may move as `var` grows.
+static int trend_of(Job *job, const Expr *expr, const Var *var)
+{
+    int trend = 0;
+    const ExprSum *sum = expr_linearize(job, expr);
+    list_each (term, &sum->terms) {
+        const Expr *atom = term->atom;
+        if (!term->factor || !expr_uses_var(atom, var))
+            continue;
+        int own = atom->kind == EXPR_VAR && atom->var == var ? RISES : RISES | FALLS;
+        if (atom->kind == EXPR_OP && (atom->op == OP_MIN || atom->op == OP_MAX))
+            own = trend_of(job, atom->args.items[0], var) | trend_of(job, atom->args.items[1], var);
+        trend |= term->factor > 0 ? own : (own & RISES ? FALLS : 0) | (own & FALLS ? RISES : 0);
+    }
+    return trend;
+}
+
 // Moves each loop in turn, from the innermost, to the end of its range that is more extreme.
 static const Expr *extreme_of(Job *job, const Expr *expr, const Loops *nest, bool is_highest)
 {
     for (int n = nest->count - 1; n >= 0; n--) {
         const Loop *loop = &nest->items[n];
-        int64_t factor;
-        if (!find_factor(job, expr, loop->index, &factor))
+        int trend = trend_of(job, expr, loop->index);
+        if (trend == (RISES | FALLS))
             return NULL;
-        const Expr *at = (factor > 0) == is_highest ? index_plus(job, loop->end, -1) : loop->begin;
+        const Expr *at =
+            (trend == RISES) == is_highest ? index_plus(job, loop->end, -1) : loop->begin;
         expr = index_replace(job, expr, loop->index, at);
     }
     return index_is_invariant(expr) ? expr : NULL;

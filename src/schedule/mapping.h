@@ -12,7 +12,8 @@
 // NAME_lower of lower/mapping.h.
 #define MAPPINGS(X)                                                                                \
     X(tensor, "on tensor cores")                                                                   \
-    X(wavefront, "as a wavefront")
+    X(wavefront, "as a wavefront")                                                                 \
+    X(stationary, "with its state on chip")
 
 typedef enum {
 #define X(name, phrase) MAPPING_##name,

@@ -1,0 +1,275 @@
+// What a design for a stationary recurrence takes of a processor, and which design is fastest.
+
+#include <math.h>
+
+#include "schedule/contraction.h"
+#include "schedule/stationary_plan.h"
+
+// Of every NVIDIA GPU that we serve.
+enum {
+    PROCESSOR_REGISTERS = 1 << 16,
+    PROCESSOR_THREADS = 1024,
+    SCHEDULERS = 4,
+    MAX_THREAD_REGISTERS = 255,
+    REGISTER_GRANULE = 8,
+    BLOCK_RESERVED_BYTES = 1024,
+    SECTOR_BYTES = 32,
+};
+
+enum { SHARED_BLOCK_THREADS = 64, MAX_TILE = 2048, BASE_REGISTERS = 24 };
+
+static int divide_up(int a, int b)
+{
+    return (a + b - 1) / b;
+}
+
+static int words_of(Type type)
+{
+    return divide_up(type_bytes(type), 4);
+}
+
+int stationary_elements(const StationaryPlan *plan, Shape shape)
+{
+    if (shape_is_line(shape))
+        return divide_up(stationary_tile(plan, line_axis(shape)), stationary_group_threads(plan));
+    return shape == SHAPE_PLANE ? plan->cells[0] * plan->cells[1] : 1;
+}
+
+StationaryBuffer stationary_buffer(const StationaryPlan *plan, const Target *target, StepKind kind,
+                                   const Field *field)
+{
+    StationaryBuffer buffer = {.width = 1, .rows = 1, .stride = 1, .copies = 1};
+    bool is_line = shape_is_line(field->shape);
+    if (field->kind == FIELD_STREAM)
+        buffer.rows = plan->chunk_steps;
+    else if (field->kind == FIELD_REDUCTION)
+        buffer.rows = is_line ? plan->lanes[field->axis]
+                              : divide_up(stationary_group_threads(plan), target->warp_lanes);
+    if (is_line) {
+        int axis = line_axis(field->shape), cells = plan->cells[axis];
+        while (buffer.width < cells &&
+               2 * buffer.width * type_bytes(field->type) <= target->access_bytes)
+            buffer.width *= 2;
+        // One more run puts neighbouring rows in different banks.
+        int runs = divide_up(cells, buffer.width) * plan->lanes[axis] + (buffer.rows > 1);
+        buffer.stride = runs * buffer.width;
+    }
+    // No barrier lies between the last level of a step and the first of the next.
+    if (kind == STEP_STEADY && field_is_fresh(field) && field->level == 0 &&
+        field->last_read == plan->s->programs[kind].last_level)
+        buffer.copies = 2;
+    return buffer;
+}
+
+StationaryBuffer stationary_outbox(const StationaryPlan *plan, const Field *field)
+{
+    int stride = stationary_tile(plan, line_axis(field->shape)) | 1;
+    return (StationaryBuffer){.width = 1, .rows = plan->chunk_steps, stride, .copies = 1};
+}
+
+bool stationary_is_strided(const Stationary *s, const Expr *access, const Setting *setting)
+{
+    int along_steps = operand_closeness(access, s->step, setting);
+    return along_steps > operand_closeness(access, s->axes[0].position, setting) &&
+           along_steps > operand_closeness(access, s->axes[1].position, setting);
+}
+
+bool stationary_has_outbox(const Stationary *s, const Field *field, const Setting *setting)
+{
+    return field->target && shape_is_line(field->shape) &&
+           stationary_is_strided(s, field->target, setting);
+}
+
+static int bytes_of(StationaryBuffer buffer, Type type)
+{
+    return buffer.copies * buffer.rows * buffer.stride * type_bytes(type);
+}
+
+static int count_shared_bytes(const StationaryPlan *plan, const Setting *setting)
+{
+    int64_t bytes = 0;
+    for (StepKind kind = 0; kind < STEP_KINDS; kind++)
+        list_each (it, &plan->s->programs[kind].fields) {
+            const Field *field = *it;
+            if (field->is_shared)
+                bytes +=
+                    bytes_of(stationary_buffer(plan, setting->target, kind, field), field->type);
+            if (kind == STEP_STEADY && stationary_has_outbox(plan->s, field, setting))
+                bytes += bytes_of(stationary_outbox(plan, field), field->type);
+            bytes += setting->target->access_bytes; // of alignment
+        }
+    return (int)fmin((double)bytes * plan->groups, INT32_MAX);
+}
+
+// A thread's words of a value. Cells that lie wholly on the wrong side of a diagonal take none.
+static double count_words(const StationaryPlan *plan, Shape shape, Type type, bool is_triangle)
+{
+    double elements = stationary_elements(plan, shape);
+    double diagonal = fmax(plan->cells[0], plan->cells[1]);
+    bool is_square = stationary_tile(plan, 0) == stationary_tile(plan, 1);
+    return words_of(type) * (is_triangle && is_square ? (elements + diagonal) / 2 : elements);
+}
+
+// What lasts from step to step, and the lines of the plane that reads most of them.
+static int count_registers(const StationaryPlan *plan)
+{
+    double lasting = 0, passing = 0;
+    list_each (state, &plan->s->states)
+        lasting += count_words(plan, (*state)->shape, (*state)->type, (*state)->is_triangle);
+    list_each (it, &plan->s->programs[STEP_STEADY].fields) {
+        const Field *field = *it;
+        if (field->kind == FIELD_CONSTANT)
+            lasting += count_words(plan, field->shape, field->type, false);
+        double lines = 0;
+        list_each (read, &field->reads)
+            if (field->shape == SHAPE_PLANE && shape_is_line(read->source->shape))
+                lines += words_of(read->source->type) * plan->cells[line_axis(read->source->shape)];
+        passing = fmax(passing, lines);
+    }
+    return (int)fmin(BASE_REGISTERS + lasting + passing / 2, INT16_MAX);
+}
+
+StationaryFootprint stationary_footprint(const StationaryPlan *plan, const Setting *setting)
+{
+    const Target *target = setting->target;
+    StationaryFootprint f = {count_registers(plan), count_shared_bytes(plan, setting), 0};
+    int threads = plan->groups * stationary_group_threads(plan);
+    if (f.registers > MAX_THREAD_REGISTERS || f.shared_bytes > target->shared_bytes ||
+        threads > target->max_block_threads)
+        return f;
+    int registers = divide_up(f.registers, REGISTER_GRANULE) * REGISTER_GRANULE;
+    int warps = SCHEDULERS * (PROCESSOR_REGISTERS / SCHEDULERS / (registers * target->warp_lanes));
+    int by_threads = (int)fmin(warps * target->warp_lanes, PROCESSOR_THREADS) / threads;
+    f.blocks = (int)fmin(by_threads, (double)(target->shared_bytes + BLOCK_RESERVED_BYTES) /
+                                         (f.shared_bytes + BLOCK_RESERVED_BYTES));
+    return f;
+}
+
+// The instructions of a thread in an average step.
+static double count_instructions(const StationaryPlan *plan, const Target *target)
+{
+    const Stationary *s = plan->s;
+    double live = s->axes[0].is_swept || s->axes[1].is_swept ? 0.5 : 1, total = 0;
+    list_each (it, &s->programs[STEP_STEADY].fields) {
+        const Field *field = *it;
+        Shape shape = field->shape;
+        if (field->kind == FIELD_REDUCTION) {
+            shape |= shape_along(field->axis);
+            total += 2 * stationary_buffer(plan, target, STEP_STEADY, field).rows *
+                     stationary_elements(plan, field->shape);
+        }
+        double words = words_of(field->type), elements = stationary_elements(plan, shape);
+        if (field->kind == FIELD_SLICE)
+            total += 4 + live * words * plan->cells[line_axis(shape)];
+        else if (shape != SHAPE_PLANE)
+            total += 10 * words * elements;
+        else if (field->kind == FIELD_VALUE || field->kind == FIELD_REDUCTION)
+            total += live * words * (elements + plan->cells[0] + plan->cells[1]);
+    }
+    return total;
+}
+
+// A processor's cycles for each step of each problem: those in which it issues the instructions,
+// and its share of those in which a lone group would wait.
+static double estimate_cycles(const StationaryPlan *plan, const Setting *setting, double tasks)
+{
+    enum { LEVEL_CYCLES = 120, INSTRUCTION_CYCLES = 2 };
+    const Target *target = setting->target;
+    int blocks = stationary_footprint(plan, setting).blocks;
+    if (!blocks)
+        return INFINITY;
+    double instructions = count_instructions(plan, target);
+    double warps = (double)stationary_group_threads(plan) / target->warp_lanes;
+    double resident = fmin(blocks * plan->groups, tasks / target->processors);
+    double latency = LEVEL_CYCLES * (plan->s->programs[STEP_STEADY].last_level + 1) +
+                     INSTRUCTION_CYCLES * instructions;
+    // Narrow rows of lanes use part of each sector that they touch.
+    double sectors = fmax(1, SECTOR_BYTES / 4.0 / plan->lanes[plan->fast_axis]);
+    return instructions * warps / SCHEDULERS + latency / resident +
+           sectors * stationary_tile(plan, plan->fast_axis) / 8;
+}
+
+// Four sizes to each doubling, so that few sizes need code of their own.
+static int size_class(int64_t extent)
+{
+    int granule = extent <= 4 ? 4 : 8;
+    while (8 * granule < extent)
+        granule *= 2;
+    return divide_up((int)extent, granule) * granule;
+}
+
+// Completes a design whose lanes and tile are set, and keeps it if it is the best so far.
+typedef struct {
+    const Setting *setting;
+    const int64_t *extents;
+    double problems;
+    StationaryPlan best;
+    double best_cycles;
+} Chooser;
+
+static void consider(Chooser *c, StationaryPlan plan)
+{
+    int threads = stationary_group_threads(&plan), warp_lanes = c->setting->target->warp_lanes;
+    if (!plan.groups)
+        plan.groups = threads <= warp_lanes ? SHARED_BLOCK_THREADS / threads : 1;
+    if (plan.groups > 1 ? threads > warp_lanes || plan.groups * threads % warp_lanes
+                        : threads < warp_lanes)
+        return;
+    double tiles = 1;
+    int longest = 0;
+    for (int axis = 0; axis < AXES; axis++) {
+        int tile = stationary_tile(&plan, axis);
+        tiles *= ceil((double)c->extents[axis] / tile);
+        if (plan.s->axes[axis].is_coupled && tile < c->extents[axis])
+            return;
+        longest = plan.s->axes[axis].is_swept && tile > longest ? tile : longest;
+    }
+    if (!plan.chunk_steps)
+        plan.chunk_steps = longest > 256              ? 64
+                           : longest > 128            ? 32
+                           : longest > 48 || !longest ? 16
+                                                      : 8;
+    double cycles = tiles * estimate_cycles(&plan, c->setting, c->problems * tiles);
+    if (cycles < c->best_cycles) {
+        c->best = plan;
+        c->best_cycles = cycles;
+    }
+}
+
+// An axis along which nothing passes may be cut into tiles, each with a group of its own.
+static void try_axis(Chooser *c, StationaryPlan plan, int axis)
+{
+    if (axis == AXES) {
+        consider(c, plan);
+        return;
+    }
+    if (plan.lanes[axis]) {
+        try_axis(c, plan, axis + 1);
+        return;
+    }
+    bool is_coupled = plan.s->axes[axis].is_coupled;
+    if (is_coupled && c->extents[axis] > MAX_TILE)
+        return;
+    int whole = size_class(c->extents[axis] < MAX_TILE ? c->extents[axis] : MAX_TILE);
+    for (int tile = whole; tile == whole || (!is_coupled && tile >= 8); tile = tile / 8 * 4)
+        for (int lanes = 1; lanes <= tile; lanes *= 2) {
+            plan.lanes[axis] = lanes;
+            plan.cells[axis] = divide_up(tile, lanes);
+            try_axis(c, plan, axis + 1);
+        }
+}
+
+bool stationary_choose(StationaryPlan *plan, const Setting *setting, const int64_t extents[AXES],
+                       double problems)
+{
+    for (int axis = 0; axis < AXES; axis++)
+        if (!plan->s->axes[axis].range.end)
+            plan->lanes[axis] = plan->cells[axis] = 1;
+    // In powers of eight, so that the size of the batch seldom changes the design.
+    problems = pow(8, ceil(log2(fmax(problems, 1)) / 3));
+    Chooser c = {setting, extents, problems, .best_cycles = INFINITY};
+    try_axis(&c, *plan, 0);
+    if (c.best_cycles < INFINITY)
+        *plan = c.best;
+    return c.best_cycles < INFINITY;
+}

@@ -1,0 +1,294 @@
+// Reads directives as the design of a stationary recurrence, and writes a complete one back:
+//
+//     tile b by 4 as bb                  groups in a block, if there are several
+//     tile k by 16 as kk                 the steps of a chunk
+//     tile i by 16, 8 as ii, iii         cells and lanes
+//     tile j by 8, 16 as jj, jjj
+//     order b, i, j, bb, k, kk, ii, jj, iii, jjj
+//     blocks b, i, j
+//     threads bb
+//     space iii, jjj                     the last has neighbouring threads
+//     unroll ii, jj
+//     L >> sram.scope(k)                 what is fetched or written a chunk at a time
+//     sram.scope(k) >> X
+
+#include "schedule/stationary_plan.h"
+
+#include "schedule/contraction.h"
+#include "schedule/mapping.h"
+
+enum { MAX_FACTOR = 1024, MAX_CHUNKS = 64 };
+
+// A loop, and the names of its tiles from the outermost.
+typedef struct {
+    const char *name; // NULL if the design has no such loop
+    const char *inner[2];
+} Naming;
+
+enum { NAMING_STEP = AXES, NAMING_GROUPS, NAMINGS };
+
+typedef struct {
+    Job *job;
+    const Setting *setting;
+    StationaryPlan *plan;
+    Naming namings[NAMINGS];
+    Names taken;
+} Design;
+
+const void *stationary_match(Job *job, const Part *part)
+{
+    return part->contraction ? NULL : stationary_find(job, part->kernel);
+}
+
+static const char *take_name(Design *d, const char *name)
+{
+    for (int n = 0; n < d->taken.count; n++)
+        if (strcmp(d->taken.items[n].text, name) == 0) {
+            name = job_format(d->job, "%s_", name);
+            n = -1;
+        }
+    list_push(d->job, &d->taken, (Name){.text = name});
+    return name;
+}
+
+static void name_loops(Design *d)
+{
+    const Stationary *s = d->plan->s;
+    list_each (loop, &s->batch)
+        d->namings[NAMING_GROUPS].name = take_name(d, loop->index->name);
+    d->namings[NAMING_STEP].name = take_name(d, s->step->name);
+    for (int axis = 0; axis < AXES; axis++)
+        if (s->axes[axis].range.end)
+            d->namings[axis].name = take_name(d, s->axes[axis].position->name);
+}
+
+// `i` gives `ii` and `iii`, and `row` gives `row_in` and `row_in_in`.
+static Name inner_name(Design *d, int loop, int level)
+{
+    Naming *naming = &d->namings[loop];
+    const char *outer = level ? inner_name(d, loop, 0).text : naming->name;
+    if (!naming->inner[level])
+        naming->inner[level] =
+            take_name(d, job_format(d->job, "%s%s", outer, naming->name[1] ? "_in" : naming->name));
+    return (Name){.text = naming->inner[level]};
+}
+
+// The numbers of the plan that a loop's tile gives. Returns how many.
+static int factors_of(StationaryPlan *plan, int loop, int *factors[2])
+{
+    factors[0] = loop < AXES           ? &plan->cells[loop]
+                 : loop == NAMING_STEP ? &plan->chunk_steps
+                                       : &plan->groups;
+    factors[1] = loop < AXES ? &plan->lanes[loop] : NULL;
+    return loop < AXES ? 2 : 1;
+}
+
+static bool read_tile(Design *d, const Directive *tile)
+{
+    int loop = 0, *factors[2];
+    while (!d->namings[loop].name || strcmp(d->namings[loop].name, tile->subject.text) != 0)
+        if (++loop == NAMINGS)
+            return false;
+    int count = factors_of(d->plan, loop, factors);
+    if (tile->factors.count != count || tile->loops.count != count || *factors[0])
+        return false;
+    for (int n = 0; n < count; n++) {
+        int64_t factor = tile->factors.items[n];
+        if (factor < 1 || factor > MAX_FACTOR || (n == 1 && (factor & (factor - 1))))
+            return false;
+        *factors[n] = (int)factor;
+        d->namings[loop].inner[n] = take_name(d, tile->loops.items[n].text);
+    }
+    return true;
+}
+
+// Neighbouring threads go along the memory of the planes that are read or written whole, or else
+// of the lines.
+static int choose_fast_axis(const Design *d, const Directives *directives)
+{
+    const Stationary *s = d->plan->s;
+    list_each (space, directives) {
+        const char *lanes = d->namings[0].inner[1];
+        if (space->kind == DIRECTIVE_SPACE && space->space.count == AXES && lanes)
+            return strcmp(list_last(&space->space).items[0].loop.text, lanes) != 0;
+    }
+    int votes[AXES] = {0};
+    for (StepKind kind = 0; kind < STEP_KINDS; kind++)
+        list_each (it, &s->programs[kind].fields) {
+            const Field *field = *it;
+            bool is_input = field->kind == FIELD_INPUT || field->kind == FIELD_CONSTANT;
+            const Expr *access = is_input ? field->value : field->target;
+            for (int axis = 0; access && axis < AXES; axis++)
+                if (operand_closeness(access, s->axes[axis].position, d->setting) == MAX_RANK)
+                    votes[axis] += field->shape == SHAPE_PLANE ? 100 : 1;
+        }
+    return s->axes[1].range.end && (!s->axes[0].range.end || votes[1] >= votes[0]);
+}
+
+static bool is_same(Job *job, const Directive *a, const Directive *b)
+{
+    Text texts[] = {text_new(job), text_new(job)};
+    for (int n = 0; n < 2; n++)
+        schedule_print(
+            &texts[n],
+            &(Schedule){.kernel.text = "it", .directives = {(Directive *)(n ? b : a), .count = 1}});
+    return strcmp(texts[0].chars, texts[1].chars) == 0;
+}
+
+static bool is_among(Job *job, const Directive *directive, const Directives *directives)
+{
+    list_each (other, directives)
+        if (is_same(job, directive, other))
+            return true;
+    return false;
+}
+
+static void write_streams(Design *d, Directives *out)
+{
+    const Stationary *s = d->plan->s;
+    list_each (it, &s->programs[STEP_STEADY].fields) {
+        const Field *field = *it;
+        bool is_read = field->kind == FIELD_STREAM;
+        if (!is_read && !stationary_has_outbox(s, field, d->setting))
+            continue;
+        Directive stream = {.kind = is_read ? DIRECTIVE_READ : DIRECTIVE_WRITE,
+                            .subject.text = field->name};
+        list_push(d->job, &stream.stages,
+                  (Stage){.kind = STAGE_SRAM, .scope.text = d->namings[NAMING_STEP].name});
+        if (!is_among(d->job, &stream, out))
+            list_push(d->job, out, stream);
+    }
+}
+
+static void write_tile(Design *d, int loop, Directives *out)
+{
+    int *factors[2], count = factors_of(d->plan, loop, factors);
+    Directive tile = {.kind = DIRECTIVE_TILE, .subject.text = d->namings[loop].name};
+    for (int n = 0; n < count; n++) {
+        list_push(d->job, &tile.factors, *factors[n]);
+        list_push(d->job, &tile.loops, inner_name(d, loop, n));
+    }
+    list_push(d->job, out, tile);
+}
+
+static void append_names(Job *job, Names *names, const Names *more)
+{
+    list_each (name, more)
+        list_push(job, names, *name);
+}
+
+static Directives write_directives(Design *d)
+{
+    Job *job = d->job;
+    const StationaryPlan *plan = d->plan;
+    Directives out = {0};
+    Directive order = {.kind = DIRECTIVE_ORDER}, blocks = {.kind = DIRECTIVE_BLOCKS};
+    Directive threads = {.kind = DIRECTIVE_THREADS}, space = {.kind = DIRECTIVE_SPACE};
+    Directive unroll = {.kind = DIRECTIVE_UNROLL};
+    Names lanes = {0};
+    for (int n = 0; n < plan->s->batch.count; n++)
+        list_push(job, &blocks.loops, d->taken.items[n]);
+    if (plan->groups > 1 && plan->s->batch.count) {
+        write_tile(d, NAMING_GROUPS, &out);
+        list_push(job, &threads.loops, inner_name(d, NAMING_GROUPS, 0));
+    }
+    write_tile(d, NAMING_STEP, &out);
+    for (int n = 0; n < AXES; n++) {
+        int axis = n ? plan->fast_axis : !plan->fast_axis;
+        if (!d->namings[axis].name)
+            continue;
+        write_tile(d, axis, &out);
+        list_push(job, &blocks.loops, (Name){.text = d->namings[axis].name});
+        list_push(job, &unroll.loops, inner_name(d, axis, 0));
+        list_push(job, &lanes, inner_name(d, axis, 1));
+        LoopSum sum = {0};
+        list_push(job, &sum, (LoopTerm){1, list_last(&lanes)});
+        list_push(job, &space.space, sum);
+    }
+    append_names(job, &order.loops, &blocks.loops);
+    append_names(job, &order.loops, &threads.loops);
+    list_push(job, &order.loops, (Name){.text = d->namings[NAMING_STEP].name});
+    list_push(job, &order.loops, inner_name(d, NAMING_STEP, 0));
+    append_names(job, &order.loops, &unroll.loops);
+    append_names(job, &order.loops, &lanes);
+    const Directive rest[] = {order, blocks, threads, space, unroll};
+    for (size_t n = 0; n < COUNT_OF(rest); n++)
+        if (rest[n].loops.count || rest[n].space.count)
+            list_push(job, &out, rest[n]);
+    write_streams(d, &out);
+    return out;
+}
+
+// Returns why the sizes do not suit, or NULL.
+static const char *measure(const Design *d, int64_t extents[AXES], double *problems)
+{
+    const Stationary *s = d->plan->s;
+    const Map *sizes = &d->setting->sizes;
+    Value value, begin;
+    if (!expr_evaluate(s->assumption, sizes, &value) || !value.i)
+        return "it has no steps, or its indices start below 0";
+    if (!expr_evaluate(s->step_count, sizes, &value) || value.i >= MAX_STATIONARY_STEPS)
+        return "it has too many steps";
+    *problems = 1;
+    list_each (loop, &s->batch) {
+        if (!expr_evaluate(loop->begin, sizes, &begin) || !expr_evaluate(loop->end, sizes, &value))
+            return "a loop's extent is not known before it runs";
+        *problems *= value.i > begin.i ? (double)value.i - (double)begin.i : 0;
+    }
+    double tasks = *problems;
+    for (int axis = 0; axis < AXES; axis++) {
+        const Expr *end = s->axes[axis].range.end;
+        if (end && !expr_evaluate(end, sizes, &value))
+            return "a loop's extent is not known before it runs";
+        extents[axis] = end && value.i > 1 ? value.i : 1;
+        tasks *= s->axes[axis].is_coupled ? 1 : (double)extents[axis];
+    }
+    return tasks > INT32_MAX ? "it has too many problems" : NULL;
+}
+
+// Each chunk of a swept axis has code of its own.
+static bool has_few_chunks(const StationaryPlan *plan)
+{
+    for (int axis = 0; axis < AXES; axis++)
+        if (plan->s->axes[axis].is_swept &&
+            stationary_tile(plan, axis) > MAX_CHUNKS * plan->chunk_steps)
+            return false;
+    return true;
+}
+
+const void *stationary_complete(Job *job, const void *match, const Setting *setting,
+                                Directives *directives, const char **why_not)
+{
+    static const char other_design[] = "the schedule asks for another design";
+    StationaryPlan *plan = job_make(job, StationaryPlan, .s = match);
+    Design d = {.job = job, .setting = setting, .plan = plan};
+    int64_t extents[AXES];
+    double problems;
+    if (setting->target->warp_lanes == 1)
+        return NULL;
+    *why_not = setting->math == MATH_STRICT && plan->s->reorders
+                   ? "strict math keeps its sums in order"
+                   : measure(&d, extents, &problems);
+    name_loops(&d);
+    list_each (tile, directives)
+        if (!*why_not && tile->kind == DIRECTIVE_TILE && !read_tile(&d, tile))
+            *why_not = other_design;
+    if (*why_not)
+        return NULL;
+
+    plan->fast_axis = choose_fast_axis(&d, directives);
+    if (!stationary_choose(plan, setting, extents, problems) || !has_few_chunks(plan)) {
+        *why_not = directives->count
+                       ? "the schedule's tiles do not fit the problem or the processor"
+                       : "one problem does not fit on a processor";
+        return NULL;
+    }
+    Directives complete = write_directives(&d);
+    list_each (directive, directives)
+        if (!is_among(job, directive, &complete)) {
+            *why_not = other_design;
+            return NULL;
+        }
+    *directives = complete;
+    return plan;
+}
