@@ -22,7 +22,7 @@ typedef struct {
 #define TF32 GEMM("f32", "sum(tf32(A[i, k]) * tf32(B[k, j]) for k in 0..K)")
 #define MAP(from, to, value)                                                                       \
     "kernel f(X: " from "[N]) -> (Y: " to "[N]) { for i in 0..N { let x = X[i] Y[i] = " value " }" \
-                                                                                              " }"
+    " }"
 #define REAL(value) MAP("f32", "f32", value)
 
 // These take the update of each step, and a factor that puts one late step slightly off.
