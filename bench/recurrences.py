@@ -167,9 +167,10 @@ def main() -> int:
         ratio = rate / workload.peer_cells_per_second
         missed += ratio < workload.floor
         print(
-            f"{workload.name:26} {report['seconds'] * 1e3:8.2f} ms {rate / 1e12:6.2f} TCUPS | "
-            f"{workload.peer_name:8} {workload.peer_cells_per_second / 1e12:5.2f} | {ratio:4.2f}x | "
-            f"{report['workspace_bytes'] / 1e6:6.1f} MB, {report['check']['checked']} results checked",
+            f"{workload.name:26} {report['seconds'] * 1e3:8.2f} ms {rate / 1e12:6.2f} TCUPS |",
+            f"{workload.peer_name:8} {workload.peer_cells_per_second / 1e12:5.2f} | {ratio:4.2f}x",
+            f"| {report['workspace_bytes'] / 1e6:6.1f} MB,",
+            f"{report['check']['checked']} results checked",
             flush=True,
         )
     return 1 if missed else 0

@@ -43,7 +43,7 @@ class RandomPlane:
                 "(a[i - 1] == b[p, j - 1] || a[i - 1] == 2 ? 2 : -1)",
                 f"{self.type}(c[p, i - 1])",
                 f"{self.type}(b[p, j - 1])",
-                f"(j > 1 && b[p, j - 2] == a[i - 1] ? 3 : 0)",
+                "(j > 1 && b[p, j - 2] == a[i - 1] ? 3 : 0)",
                 "-2",
             ]
         )

@@ -5,7 +5,7 @@
 #include "analysis/part_index.h"
 
 // What an expression follows.
-enum { ROW = PER_ROW, STEP = PER_STEP, NEIGHBOUR = 4, PLANE = 8 };
+enum { ROW = PER_ROW, STEP = PER_STEP, NEIGHBOUR = 4, PLANE = 8, ABOVE = 16 };
 
 typedef struct {
     Job *job;
@@ -13,6 +13,7 @@ typedef struct {
     const Setting *setting;
     CellWork *work;
     bool per_plane_only;
+    unsigned lateness[MAX_PLANE_VARIABLES]; // ABOVE for a variable that waits for the row above
     Map follows;
     Map hoisted[2]; // by whether the node is guarded
 } Sorter;
@@ -20,8 +21,11 @@ typedef struct {
 static unsigned follows_var(const Sorter *s, const Expr *expr)
 {
     const Plane *plane = s->plane;
-    if (plane_neighbour(plane, expr))
+    const Neighbour *neighbour = plane_neighbour(plane, expr);
+    if (neighbour && neighbour->back[!s->work->rows_axis])
         return NEIGHBOUR;
+    if (neighbour)
+        return NEIGHBOUR | (neighbour->back[s->work->rows_axis] ? ABOVE : s->lateness[neighbour->variable]);
     if (expr->var == plane->coordinates[0] || expr->var == plane->coordinates[1])
         return expr->var == plane->coordinates[s->work->rows_axis] ? ROW : STEP;
     return plane->batch.count && expr->var == list_last(&plane->batch).index ? PLANE : 0;
@@ -189,14 +193,39 @@ static const Expr *widen_comparison(Sorter *s, const Expr *node)
                        expr_cast(s->job, SCALAR_I32, b));
 }
 
+// Whether an expression waits for the row above in the same step.
+static bool is_late(Sorter *s, const Expr *expr)
+{
+    return follows(s, expr) & ABOVE;
+}
+
+static void gather_extremes(Sorter *s, const Expr *expr, Op op, const Expr *groups[2], int depth)
+{
+    if (depth && expr->kind == EXPR_OP && expr->op == op) {
+        list_each (arg, &expr->args)
+            gather_extremes(s, *arg, op, groups, depth - 1);
+        return;
+    }
+    const Expr **group = &groups[is_late(s, expr)];
+    *group = *group ? expr_binary(s->job, op, *group, expr) : expr;
+}
+
+// A lane's rows wait for one another, so a chain of minima or maxima takes the row above last.
+static const Expr *put_late_last(Sorter *s, const Expr *node)
+{
+    const Expr *groups[2] = {0};
+    gather_extremes(s, node, node->op, groups, 4);
+    return groups[0] && groups[1] ? expr_binary(s->job, node->op, groups[0], groups[1]) : node;
+}
+
 static const Expr *hoist_from(Sorter *s, const Expr *node, bool is_guarded);
 
 static const Expr *hoist_inside(Sorter *s, const Expr *node, bool is_guarded)
 {
-    if (!s->per_plane_only)
-        node = node->kind == EXPR_SELECT ? fold_row_terms(s, node)
-               : node->kind == EXPR_OP   ? widen_comparison(s, node)
-                                         : node;
+    if (!s->per_plane_only && node->kind == EXPR_SELECT)
+        node = fold_row_terms(s, node);
+    else if (!s->per_plane_only && node->kind == EXPR_OP)
+        node = node->op == OP_MIN || node->op == OP_MAX ? put_late_last(s, node) : widen_comparison(s, node);
     if (node->kind == EXPR_REDUCE)
         return node;
 
@@ -294,6 +323,7 @@ CellWork cell_work_sort(Job *job, const Plane *plane, int rows_axis, const Setti
     top.per_plane_only = true;
     for (int v = 0; v < plane->variable_count; v++) {
         work.inner[v] = hoist_from(&inner, plane->values[1][1][v], false);
+        inner.lateness[v] = follows(&inner, plane->values[1][1][v]) & ABOVE;
         work.top[v] = hoist_from(&top, plane->values[rows_axis][!rows_axis][v], true);
     }
     count_costs(&work, plane);
