@@ -44,6 +44,7 @@ class RandomPlane:
                 f"{self.type}(c[p, i - 1])",
                 f"{self.type}(b[p, j - 1])",
                 "(j > 1 && b[p, j - 2] == a[i - 1] ? 3 : 0)",
+                "(c[0, i - 1] < z[p, j - 1] ? 1 : -1)",
                 "-2",
             ]
         )
@@ -109,7 +110,8 @@ class RandomPlane:
         plane = self.plane()
         whole = f", whole: {self.type}[P, N + 1, M + 1]" if self.is_stored else ""
         return f"""kernel plane(w: i8[S, S], a: u8[N] in 0..S, b: u8[P, M] in 0..S, c: i8[P, N],
-                n: i32[P] in 0..=N, m: i32[P] in 0..=M) -> (out: {self.type}[P, 2]{whole}) {{
+                z: i8[P, M],                n: i32[P] in 0..=N, m: i32[P] in 0..=M) -> (out: {self.type}[P, 2]{whole}) {{
+            require P >= 1
             for p in 0..P {{
                 {plane}
                 out[p, 0] = {self.result()}

@@ -5,14 +5,14 @@
 #include "analysis/part_index.h"
 
 // What an expression follows.
-enum { ROW = PER_ROW, STEP = PER_STEP, NEIGHBOUR = 4, PLANE = 8, ABOVE = 16 };
+enum { ROW = PER_ROW, STEP = PER_STEP, NEIGHBOUR = 4, PLANE = 8, ABOVE = 16, SYMBOL = 32 };
 
 typedef struct {
     Job *job;
     const Plane *plane;
     const Setting *setting;
     CellWork *work;
-    bool per_plane_only;
+    bool per_plane_only, is_in_table;
     unsigned lateness[MAX_PLANE_VARIABLES]; // ABOVE for a variable that waits for the row above
     Map follows;
     Map hoisted[2]; // by whether the node is guarded
@@ -25,7 +25,10 @@ static unsigned follows_var(const Sorter *s, const Expr *expr)
     if (neighbour && neighbour->back[!s->work->rows_axis])
         return NEIGHBOUR;
     if (neighbour)
-        return NEIGHBOUR | (neighbour->back[s->work->rows_axis] ? ABOVE : s->lateness[neighbour->variable]);
+        return NEIGHBOUR |
+               (neighbour->back[s->work->rows_axis] ? ABOVE : s->lateness[neighbour->variable]);
+    if (expr->var == s->work->table.symbol)
+        return SYMBOL;
     if (expr->var == plane->coordinates[0] || expr->var == plane->coordinates[1])
         return expr->var == plane->coordinates[s->work->rows_axis] ? ROW : STEP;
     return plane->batch.count && expr->var == list_last(&plane->batch).index ? PLANE : 0;
@@ -47,7 +50,7 @@ static unsigned follows(Sorter *s, const Expr *expr)
 
 static bool follows_rows_alone(Sorter *s, const Expr *expr)
 {
-    return !(follows(s, expr) & (STEP | NEIGHBOUR));
+    return !(follows(s, expr) & (STEP | NEIGHBOUR | SYMBOL));
 }
 
 // Returns its number.
@@ -57,12 +60,14 @@ static int add_hoist(Sorter *s, Hoist hoist)
         Hoist *known = &s->work->hoists.items[i];
         if (expr_equal(known->value, hoist.value)) {
             known->is_guarded &= hoist.is_guarded;
+            known->is_in_cell |= !s->is_in_table;
             return i;
         }
     }
     static const char *const names[] = {"of_plane", "of_row", "of_step", "of_symbol"};
     hoist.placeholder = job_make(s->job, Var, .kind = VAR_INDEX, .name = names[hoist.frequency],
                                  .type = hoist.value->type);
+    hoist.is_in_cell = !s->is_in_table;
     hoist.is_common =
         !((follows(s, hoist.value) | follows(s, s->plane->extents[s->work->rows_axis])) & PLANE);
     list_push(s->job, &s->work->hoists, hoist);
@@ -84,22 +89,28 @@ typedef struct {
     const Tensor *tensor;
 } TableSearch;
 
-static bool is_small_symbol(Sorter *s, const Expr *node)
+static bool has_small_range(const Sorter *s, const Tensor *tensor)
 {
     Value begin, end;
-    return node->kind == EXPR_ACCESS && (follows(s, node) & (ROW | STEP)) == STEP &&
-           node->tensor->range.begin &&
-           expr_evaluate(expr_cast(s->job, SCALAR_INDEX, node->tensor->range.begin),
-                         &s->setting->sizes, &begin) &&
-           expr_evaluate(expr_cast(s->job, SCALAR_INDEX, node->tensor->range.end),
-                         &s->setting->sizes, &end) &&
+    return tensor->range.begin &&
+           expr_evaluate(expr_cast(s->job, SCALAR_INDEX, tensor->range.begin), &s->setting->sizes,
+                         &begin) &&
+           expr_evaluate(expr_cast(s->job, SCALAR_INDEX, tensor->range.end), &s->setting->sizes,
+                         &end) &&
            begin.i >= 0 && end.i <= MAX_SYMBOLS;
+}
+
+static bool is_symbol(Sorter *s, const Expr *node)
+{
+    return node->kind == EXPR_ACCESS && (follows(s, node) & (ROW | STEP)) == STEP &&
+           scalar_is_integer(node->type.scalar) &&
+           (type_bytes(node->type) == 1 || has_small_range(s, node->tensor));
 }
 
 static const Expr *replace_symbol(const Expr *node, void *data)
 {
     TableSearch *search = data;
-    if (!search->read && is_small_symbol(search->sorter, node)) {
+    if (!search->read && is_symbol(search->sorter, node)) {
         search->read = node;
         search->symbol = job_make(search->sorter->job, Var, .kind = VAR_INDEX, .name = "symbol",
                                   .type = node->type);
@@ -111,29 +122,37 @@ static const Expr *replace_symbol(const Expr *node, void *data)
     return NULL;
 }
 
-// The planes of a block share the table, so it must not differ between them. One wide load then
-// serves several rows, and meets no bank conflict.
+static const Expr *hoist_from(Sorter *s, const Expr *node, bool is_guarded);
+
+// The planes of a block share the table, so it must not differ between them.
 static const Expr *try_table(Sorter *s, const Expr *node, bool is_guarded)
 {
+    SymbolTable *table = &s->work->table;
     TableSearch search = {.sorter = s};
-    if (type_bytes(node->type) != 4 || node->type.lanes > 1 ||
+    if (table->symbol || type_bytes(node->type) != 4 ||
         (follows(s, s->plane->extents[s->work->rows_axis]) & PLANE))
         return NULL;
-    list_each (hoist, &s->work->hoists)
-        if (hoist->frequency == PER_SYMBOL)
-            return NULL;
     const Expr *value = expr_rewrite(s->job, node, replace_symbol, &search);
     if (!search.read || !search.tensor || follows(s, value) & (STEP | PLANE))
         return NULL;
-    int symbol_hoist = add_hoist(
+
+    // An open alphabet is found at run time, where the declared one would be too large.
+    const Tensor *symbols = search.read->tensor;
+    bool is_open = !has_small_range(s, symbols);
+    *table = (SymbolTable){
+        .symbol = search.symbol,
+        .tensor = is_open ? symbols : search.tensor,
+        .symbol_count = is_open ? NULL : expr_cast(s->job, SCALAR_INDEX, symbols->range.end)};
+    table->symbol_number = add_hoist(
         s, (Hoist){.value = search.read, .frequency = PER_STEP, .is_guarded = is_guarded});
-    return stand_in(s, (Hoist){.value = value,
-                               .frequency = PER_SYMBOL,
-                               .symbol = search.symbol,
-                               .symbol_hoist = symbol_hoist,
-                               .tensor = search.tensor,
-                               .symbol_count = expr_cast(s->job, SCALAR_INDEX,
-                                                         search.read->tensor->range.end)});
+    Sorter inside = {.job = s->job,
+                     .plane = s->plane,
+                     .setting = s->setting,
+                     .work = s->work,
+                     .is_in_table = true};
+    table->number =
+        add_hoist(s, (Hoist){.value = hoist_from(&inside, value, true), .frequency = PER_SYMBOL});
+    return expr_var(s->job, s->work->hoists.items[table->number].placeholder);
 }
 
 // Rewrites that leave less in the cell
@@ -193,39 +212,38 @@ static const Expr *widen_comparison(Sorter *s, const Expr *node)
                        expr_cast(s->job, SCALAR_I32, b));
 }
 
-// Whether an expression waits for the row above in the same step.
-static bool is_late(Sorter *s, const Expr *expr)
-{
-    return follows(s, expr) & ABOVE;
-}
+enum { EARLY, CONSTANT, LATE, TURNS };
 
-static void gather_extremes(Sorter *s, const Expr *expr, Op op, const Expr *groups[2], int depth)
+static void gather_extremes(Sorter *s, const Expr *expr, Op op, const Expr *groups[TURNS], int depth)
 {
     if (depth && expr->kind == EXPR_OP && expr->op == op) {
         list_each (arg, &expr->args)
             gather_extremes(s, *arg, op, groups, depth - 1);
         return;
     }
-    const Expr **group = &groups[is_late(s, expr)];
+    const Expr **group = &groups[follows(s, expr) & ABOVE ? LATE : expr->kind == EXPR_CONSTANT ? CONSTANT : EARLY];
     *group = *group ? expr_binary(s->job, op, *group, expr) : expr;
 }
 
 // A lane's rows wait for one another, so a chain of minima or maxima takes the row above last.
+// A constant goes just before, where it can join the instruction ahead of it.
 static const Expr *put_late_last(Sorter *s, const Expr *node)
 {
-    const Expr *groups[2] = {0};
+    const Expr *groups[TURNS] = {0}, *chain = NULL;
     gather_extremes(s, node, node->op, groups, 4);
-    return groups[0] && groups[1] ? expr_binary(s->job, node->op, groups[0], groups[1]) : node;
+    for (int turn = 0; turn < TURNS; turn++)
+        if (groups[turn])
+            chain = chain ? expr_binary(s->job, node->op, chain, groups[turn]) : groups[turn];
+    return chain;
 }
-
-static const Expr *hoist_from(Sorter *s, const Expr *node, bool is_guarded);
 
 static const Expr *hoist_inside(Sorter *s, const Expr *node, bool is_guarded)
 {
     if (!s->per_plane_only && node->kind == EXPR_SELECT)
         node = fold_row_terms(s, node);
     else if (!s->per_plane_only && node->kind == EXPR_OP)
-        node = node->op == OP_MIN || node->op == OP_MAX ? put_late_last(s, node) : widen_comparison(s, node);
+        node = node->op == OP_MIN || node->op == OP_MAX ? put_late_last(s, node)
+                                                        : widen_comparison(s, node);
     if (node->kind == EXPR_REDUCE)
         return node;
 
@@ -244,7 +262,7 @@ static const Expr *hoist_from(Sorter *s, const Expr *node, bool is_guarded)
     if (hoisted || node->kind == EXPR_CONSTANT)
         return hoisted ? hoisted : node;
 
-    unsigned axes = follows(s, node) & (ROW | STEP | NEIGHBOUR);
+    unsigned axes = follows(s, node) & (ROW | STEP | NEIGHBOUR | SYMBOL);
     bool may_hoist = node->type.lanes == 1 && !(axes && s->per_plane_only);
     if (may_hoist && axes <= STEP)
         hoisted = stand_in(
@@ -300,9 +318,8 @@ static void count_costs(CellWork *work, const Plane *plane)
                                (work->steps_back[v] ? work->steps_back[v] : 1);
     }
     list_each (hoist, &work->hoists) {
-        // A table's rows are loaded well ahead of their use, for two planes or two steps.
-        if (hoist->frequency == PER_ROW || hoist->frequency == PER_SYMBOL)
-            work->row_registers += registers_of(hoist->value->type) * (hoist->symbol ? 2 : 1);
+        if (hoist->is_in_cell && (hoist->frequency == PER_ROW || hoist->frequency == PER_SYMBOL))
+            work->row_registers += registers_of(hoist->value->type);
         if (hoist->frequency == PER_ROW && !hoist->is_common)
             expr_walk(hoist->value, count_operation, &work->row_operations);
         if (hoist->frequency == PER_STEP)
@@ -328,6 +345,7 @@ CellWork cell_work_sort(Job *job, const Plane *plane, int rows_axis, const Setti
     }
     count_costs(&work, plane);
     cell_work_measure_drift(&work, plane);
+    work.row_registers += work.is_narrowable && work.table.symbol; // for the second plane's entry
     return work;
 }
 

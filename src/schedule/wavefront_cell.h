@@ -8,7 +8,7 @@
 #include "analysis/plane.h"
 #include "schedule/setting.h"
 
-enum { MAX_SYMBOLS = 32 }; // that a table has room for
+enum { MAX_SYMBOLS = 32 }; // of a declared alphabet that is small enough for a table
 
 typedef enum {
     PER_PLANE,
@@ -23,17 +23,21 @@ typedef struct {
     Frequency frequency;
     bool is_guarded; // a cell may skip it, so its reads may be out of bounds
     bool is_common;  // it and the rows are the same all along the innermost batch loop
-    // PER_SYMBOL: `value` is of the row and of `symbol`, for which the PER_STEP hoist numbered
-    // `symbol_hoist` stands, and which is below `symbol_count`.
-    const Var *symbol;
-    int symbol_hoist;
-    const Expr *symbol_count;
-    const Tensor *tensor; // gives the table's stream its name
+    bool is_in_cell; // else only the table needs it
 } Hoist;
+
+// The one PER_SYMBOL hoist. Its value is of other hoists and of `symbol`.
+typedef struct {
+    const Var *symbol;         // NULL if there is no table
+    int number, symbol_number; // of the hoist, and of the PER_STEP one that reads the symbol
+    const Expr *symbol_count;  // NULL for a byte that may have any value
+    const Tensor *tensor;      // gives the table's stream its name
+} SymbolTable;
 
 typedef struct {
     int rows_axis;
     LIST(Hoist) hoists;
+    SymbolTable table;
     const Expr *inner[MAX_PLANE_VARIABLES];
     const Expr *top[MAX_PLANE_VARIABLES]; // the edge above the rows, with what is PER_PLANE hoisted
     int rows_back[MAX_PLANE_VARIABLES], steps_back[MAX_PLANE_VARIABLES]; // the furthest reads
@@ -45,6 +49,8 @@ typedef struct {
     // differs from the neighbours that it comes from by more than the drift of the way there.
     bool is_narrowable;
     int64_t row_drift, step_drift;
+    // In 16 bits a variable is held with the constant that several readers add to it.
+    int64_t offsets[MAX_PLANE_VARIABLES];
 } CellWork;
 
 // A table is made where the sizes in `setting` allow one.
@@ -56,5 +62,5 @@ const Hoist *cell_work_hoist(const CellWork *work, const Expr *expr);
 // Whether an expression of a cell reads any neighbour.
 bool cell_reads_neighbour(const Plane *plane, const Expr *expr);
 
-// Sets the last three fields.
+// Sets the fields from `is_narrowable` on.
 void cell_work_measure_drift(CellWork *work, const Plane *plane);

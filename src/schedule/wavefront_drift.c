@@ -19,6 +19,11 @@ typedef struct {
     const Plane *plane;
     Drift variables[MAX_PLANE_VARIABLES];
     int nodes;
+    struct {
+        int variable;
+        int64_t constant;
+    } additions[MAX_NODES]; // of a constant to a neighbour
+    int addition_count;
     bool has_failed;
 } Meter;
 
@@ -107,6 +112,12 @@ static Drift measure(Meter *m, const Expr *expr)
     if (m->has_failed)
         return (Drift){0};
     int carrier = expr->op == OP_ADD && !cell_reads_neighbour(m->plane, args[0]);
+    neighbour = plane_neighbour(m->plane, args[carrier]);
+    int64_t constant;
+    if (neighbour && expr_match_int(args[!carrier], &constant) && constant > -UNBOUNDED) {
+        m->additions[m->addition_count].variable = neighbour->variable;
+        m->additions[m->addition_count++].constant = expr->op == OP_ADD ? constant : -constant;
+    }
     Drift drift = measure(m, args[carrier]);
     int64_t most = term_magnitude(m, args[!carrier]);
     return (Drift){drift.from_step + most, drift.from_row + most};
@@ -123,4 +134,9 @@ void cell_work_measure_drift(CellWork *work, const Plane *plane)
         work->row_drift = larger(work->row_drift, m.variables[v].from_row);
     }
     work->is_narrowable = !m.has_failed;
+    for (int i = 0; i < m.addition_count; i++)
+        for (int j = 0; j < i; j++)
+            if (m.additions[i].variable == m.additions[j].variable &&
+                m.additions[i].constant == m.additions[j].constant)
+                work->offsets[m.additions[i].variable] = m.additions[i].constant;
 }

@@ -26,6 +26,7 @@ enum {
     MAX_REGISTERS = 255,
     SPARE_REGISTERS = 64, // beside the rows'
     PROCESSOR_REGISTERS = 65536,
+    SPARE_SHARED_BYTES = 2048, // for an alphabet and a few words
     MAX_SEGMENT_STEPS = 128,
     MIN_SEGMENT_STEPS = 16,
     RELAY_SEGMENT_STEPS = 32,
@@ -90,7 +91,8 @@ static bool keeps_contract(const Plane *plane, int rows_axis, MathMode math)
 }
 
 // The most steps after which values that were within NARROW_LIMIT must still fit 16 bits, or 0.
-// Each step, or each crossing to the next lane, lets a value come down a lane's rows.
+// Each step, or each crossing to the next lane, lets a value come down a lane's rows. The offsets
+// with which values are held count as two moves more.
 static int narrow_segment_steps(const WavefrontPlan *plan, const Target *target)
 {
     const Plane *plane = plan->plane;
@@ -103,9 +105,9 @@ static int narrow_segment_steps(const WavefrontPlan *plan, const Target *target)
         if (wavefront_sums_each_row(work, sink) && !wavefront_is_plain_extreme(plane, work, sink))
             return 0;
 
-    int64_t down_the_rows = (wavefront_strip_rows(plan) + 1) * work->row_drift;
+    int64_t down_the_rows = (wavefront_strip_rows(plan) + 3) * work->row_drift;
     for (int steps = MAX_SEGMENT_STEPS; steps >= MIN_SEGMENT_STEPS; steps /= 2)
-        if (down_the_rows + (steps + 1) * work->step_drift < NARROW_LIMIT)
+        if (down_the_rows + (steps + 3) * work->step_drift < NARROW_LIMIT)
             return steps;
     return 0;
 }
@@ -133,14 +135,21 @@ static double model_cycles(const WavefrontPlan *plan, const Sizes *sizes, const 
     return fmax(busy * (plan->is_relay ? 1.3 : 1), chain * LONE_WARP_CYCLES);
 }
 
-static int table_bytes(const WavefrontPlan *plan)
+// An open alphabet gets as many slots as leave room for the processor's other blocks.
+static bool fit_shared_memory(WavefrontPlan *plan, const Target *target)
 {
-    int row_bytes = 0;
+    int taken = SPARE_SHARED_BYTES,
+        slot_bytes = wavefront_row_groups(plan) * WIDE_LOAD_ROWS * 4 * plan->lanes;
     list_each (hoist, &plan->work.hoists)
-        if (hoist->frequency == PER_SYMBOL || (hoist->frequency == PER_ROW && hoist->is_common))
-            row_bytes +=
-                type_bytes(hoist->value->type) * (hoist->frequency == PER_SYMBOL ? MAX_SYMBOLS : 1);
-    return row_bytes * plan->lanes * (plan->lane_rows + 3);
+        if (hoist->frequency == PER_ROW && hoist->is_common)
+            taken += type_bytes(hoist->value->type) * wavefront_strip_rows(plan);
+    plan->table_slots = plan->work.table.symbol ? MAX_SYMBOLS : 0;
+    if (plan->work.table.symbol && !plan->work.table.symbol_count) {
+        int room = (target->shared_bytes / 2 / plan->resident_blocks - taken) / slot_bytes;
+        plan->table_slots =
+            (int)fmax(fmax(fmin(room, 256), MAX_SYMBOLS), plan->arrays * plan->array_planes);
+    }
+    return taken + plan->table_slots * slot_bytes <= target->shared_bytes / 2;
 }
 
 // Fills in what follows from the tiles. False if the machine cannot run such an array.
@@ -153,8 +162,7 @@ static bool settle(WavefrontPlan *plan, const Sizes *sizes, const Target *target
             return false;
     if (target->warp_lanes % plan->lanes || threads % target->warp_lanes ||
         threads > MAX_BLOCK_THREADS || plan->lane_rows > MAX_LANE_ROWS ||
-        registers > MAX_REGISTERS || table_bytes(plan) > target->shared_bytes / 2 ||
-        (plan->is_relay && (plan->arrays > 1 || !target->has_relays)))
+        registers > MAX_REGISTERS || (plan->is_relay && (plan->arrays > 1 || !target->has_relays)))
         return false;
 
     plan->has_strips = plan->is_relay || count_strips(plan, sizes) > 1;
@@ -163,7 +171,7 @@ static bool settle(WavefrontPlan *plan, const Sizes *sizes, const Target *target
     plan->segment_steps = plan->array_planes == 2 ? narrow_segment_steps(plan, target)
                           : plan->is_relay        ? RELAY_SEGMENT_STEPS
                                                   : 0;
-    return plan->array_planes == 1 || plan->segment_steps;
+    return (plan->array_planes == 1 || plan->segment_steps) && fit_shared_memory(plan, target);
 }
 
 typedef struct {
@@ -253,9 +261,8 @@ static const char *level_name(Job *job, const Directive *tile, int level, const 
 
 static void write_streams(Job *job, const WavefrontPlan *plan, const char *strip, Directives *out)
 {
-    list_each (hoist, &plan->work.hoists)
-        if (hoist->frequency == PER_SYMBOL)
-            list_push(job, out, directive_read(job, hoist->tensor->name, STAGE_SRAM, strip));
+    if (plan->work.table.symbol)
+        list_push(job, out, directive_read(job, plan->work.table.tensor->name, STAGE_SRAM, strip));
     for (int v = 0; v < plan->plane->variable_count && plan->has_strips; v++)
         if (plan->work.rows_back[v])
             list_push(job, out,

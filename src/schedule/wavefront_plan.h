@@ -12,6 +12,7 @@
 
 enum {
     MAX_LANE_ROWS = 32,
+    WIDE_LOAD_ROWS = 4, // of a table
     // Two planes share a register as 16-bit halves while their values stay within this of 0.
     NARROW_LIMIT = 1 << 14,
 };
@@ -27,11 +28,17 @@ typedef struct {
     bool is_relay;       // a plane's strips run in different blocks, each just behind the last
     int segment_steps;   // between two checks of the 16-bit range, or two signals of a relay
     int resident_blocks; // that a processor's registers have room for
+    int table_slots;     // symbols that the table has room for
 } WavefrontPlan;
 
 static inline int wavefront_strip_rows(const WavefrontPlan *plan)
 {
     return plan->lanes * plan->lane_rows;
+}
+
+static inline int wavefront_row_groups(const WavefrontPlan *plan)
+{
+    return (plan->lane_rows + WIDE_LOAD_ROWS - 1) / WIDE_LOAD_ROWS;
 }
 
 // A sink that takes cells of several rows as the steps go by keeps a total for each row.

@@ -12,6 +12,17 @@ int array_kept_columns(const Array *a, int variable)
     return a->work->steps_back[variable] ? a->work->steps_back[variable] : 1;
 }
 
+IrValue *array_held_zero(const Array *a, int variable)
+{
+    return a->is_narrow ? ir_int(a->b, SCALAR_U32, PAIR_OF(PAIR_BIAS))
+                        : ir_int(a->b, a->plane->variables[variable]->type.scalar, 0);
+}
+
+IrValue *array_border(const Array *a, int variable, int up)
+{
+    return a->batch->borders[a->is_narrow][variable][up - 1];
+}
+
 IrValue *array_evaluate(const Array *a, const Expr *expr, bool is_careful)
 {
     return is_careful ? lower_carefully(a->l, expr) : lower_expr(a->l, expr);
@@ -49,7 +60,7 @@ void array_bind_cell(const Array *a, const Window *window, int half, int row, Ir
             at < 0 ? NULL : window->at[neighbour->variable][at][neighbour->back[!rows_axis]];
         // What the window lacks lies outside the plane, or is not yet due: no cell goes by it.
         lower_bind(a->l, neighbour->placeholder,
-                   held ? pair_unpack(a, held, half, scalar) : ir_int(b, scalar, 0));
+                   held ? pair_unpack(a, neighbour->variable, held, half) : ir_int(b, scalar, 0));
     }
 }
 

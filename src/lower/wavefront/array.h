@@ -41,6 +41,13 @@ typedef struct {
     IrValue *at[MAX_PLANE_VARIABLES][WINDOW_ROWS][MAX_PLANE_DISTANCE + 1];
 } Window;
 
+// The buffers are in shared memory; see table.c.
+typedef struct {
+    IrValue *entries, *slot_count;
+    IrValue *slots, *symbols, *tally; // of an open alphabet: by symbol, by slot, and how many
+    IrValue *is_crowded;
+} Table;
+
 typedef struct {
     Lowering *l;
     IrBuilder *b;
@@ -51,8 +58,10 @@ typedef struct {
 
     IrValue *lane, *array; // in the array; in the block
     IrValue *item;
-    IrValue *border_start;   // of this array's columns in each border
-    IrValue **tables;        // by hoist, in shared memory; NULL for a hoist that has none
+    IrValue *border_start; // of this array's columns in each border
+    IrValue **shared_rows; // by hoist; NULL for one that is not in shared memory
+    bool shares_rows;
+    Table table;
     IrValue *has_overflowed; // in shared memory: some lane's 16 bits were not enough
 
     bool is_narrow; // each value is two planes' as biased 16-bit halves
@@ -69,6 +78,11 @@ typedef struct {
     int pinned_sink, pinned_begin, pinned_end;
 } Array;
 
+// Each halo row that some cell reads: of the variable `v`, and `up` rows above the lane's first.
+#define each_halo_row(a, v, up)                                                                    \
+    for (int v = 0; v < (a)->plane->variable_count; v++)                                           \
+        for (int up = 1; up <= (a)->work->rows_back[v]; up++)
+
 // array.c
 
 static inline IrValue *array_plus(const Array *a, IrValue *x, int64_t term)
@@ -84,6 +98,9 @@ static inline IrValue *array_and(const Array *a, IrValue *x, IrValue *y)
 // How many halo rows a variable has, and how many columns of it stay from one step to the next.
 int array_halo_rows(const Array *a, int variable);
 int array_kept_columns(const Array *a, int variable);
+
+IrValue *array_held_zero(const Array *a, int variable);
+IrValue *array_border(const Array *a, int variable, int up);
 
 // `is_careful` asks for lower_carefully.
 IrValue *array_evaluate(const Array *a, const Expr *expr, bool is_careful);
@@ -105,22 +122,51 @@ IrValue *array_from_partner(const Array *a, IrValue *value, int bits);
 enum { PAIR_BIAS = 0x8000 };
 #define PAIR_OF(half) (0x10001 * (int64_t)(half))
 
-// A value for each half as the array holds it; packing notes any that is out of range.
-IrValue *pair_pack(const Array *a, IrValue *const *values);
-IrValue *pair_unpack(const Array *a, IrValue *held, int half, Scalar scalar);
+// low + high * 2^16, which adds each value to its own half.
+IrValue *pair_addend(const Array *a, IrValue *const *values);
+// A variable's value for each half as the array holds it; packing notes any that is out of range.
+IrValue *pair_pack(const Array *a, int variable, IrValue *const *values);
+IrValue *pair_unpack(const Array *a, int variable, IrValue *held, int half);
 // Takes each half from `fresh` where its condition holds, and else from `old`.
 IrValue *pair_choose(const Array *a, IrValue *const *conditions, IrValue *fresh, IrValue *old);
 IrValue *pair_extreme(const Array *a, Op op, IrValue *x, IrValue *y);
 void pair_check(const Array *a, IrValue *held);
+
+// pair_cell.c
 IrValue *pair_evaluate(const Array *a, const Window *window, int row, IrValue *column,
-                       const Expr *expr);
+                       int variable);
 
 // hoist.c
 
-IrValue **hoist_new_tables(const Array *a);
+void hoist_new_memory(Array *a);
 void hoist_for_planes(Array *a);
 void hoist_for_strip(Array *a); // by all threads of the block
-void hoist_for_step(Array *a, IrValue *column, bool is_careful);
+// Binds what the block shares of one of the lane's rows.
+void hoist_bind_shared_row(const Array *a, IrValue *row);
+
+// table.c
+
+void table_new(Array *a);
+void table_find_alphabet(Array *a);                               // by all threads of the block
+void table_fill_row(const Array *a, IrValue *lane, IrValue *row); // which is bound
+void table_look_up(const Array *a, int half, bool is_steady);
+
+// intake.c
+
+typedef struct {
+    IrValue **values; // some are NULL
+    int count;
+} Intake;
+
+// Where the column is known to lie.
+typedef enum { IN_ALL_PLANES, ANYWHERE, AT_LEFT_EDGE } Care;
+
+Intake intake_fetch(const Array *a, IrValue *column, Care care);
+IrValue **intake_hoist(const Array *a, const Intake *intake, int half, int number);
+IrValue **intake_border(const Array *a, const Intake *intake, int variable, int up);
+// The first puts an intake into variables. The second takes it out, and puts the next one in.
+Intake intake_hold(const Array *a, const Intake *fetched);
+Intake intake_exchange(const Array *a, const Intake *held, const Intake *fetched);
 
 // sink.c
 
@@ -140,7 +186,8 @@ Window *step_read_state(const Array *a, int age); // as the columns `age` steps 
 void step_check_state(const Array *a);
 void step_left_edge(Array *a);
 // In a steady step every lane of the warp has an inner column of each of its planes.
-void step_once(Array *a, IrValue *step, bool is_steady);
+// Its intake is fetched ahead; that of any other step is NULL.
+void step_once(Array *a, IrValue *column, const Intake *ahead);
 
 // sweep.c: all strips of the bound halves, or in a relay the one strip `a->strip`. Returns
 // whether their results are stored, which they are unless 16 bits were not enough.

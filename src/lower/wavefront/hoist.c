@@ -1,48 +1,41 @@
 // Works out what is hoisted from the cells. What follows the rows and is common to a block's planes
-// is worked out once by the block, into a table in shared memory.
+// is worked out once by the block, into shared memory.
 
 #include "lower/wavefront/array.h"
 
-enum { WIDE_LOAD_ROWS = 4 };
-
-static int symbol_row_groups(const Array *a)
+static bool has_table(const Array *a)
 {
-    return (a->plan->lane_rows + WIDE_LOAD_ROWS - 1) / WIDE_LOAD_ROWS;
+    return a->work->table.symbol != NULL;
 }
 
-static bool has_table(const Array *a, const Hoist *hoist)
+static IrValue *shared_index(const Array *a, IrValue *lane, IrValue *row)
 {
-    return hoist->frequency == PER_SYMBOL ||
-           (hoist->frequency == PER_ROW && hoist->is_common && a->plan->arrays > 1);
+    return ir_add(a->b, ir_binary_int(a->b, OP_MUL, row, a->plan->lanes), lane);
 }
 
-// A table is [row][lane], or for symbols [symbol][row / 4][lane][row % 4]: whatever their symbols,
-// the lanes of a wide load then fall in different banks.
-static IrValue *table_index(const Array *a, IrValue *symbol, IrValue *lane, IrValue *row)
+// A row past the plane's end stands for its last.
+static void bind_row(const Array *a, int half, IrValue *row)
 {
-    IrBuilder *b = a->b;
-    if (!symbol)
-        return ir_add(b, ir_binary_int(b, OP_MUL, row, a->plan->lanes), lane);
-    IrValue *width = ir_index(b, WIDE_LOAD_ROWS);
-    IrValue *group = ir_add(b, ir_binary_int(b, OP_MUL, symbol, symbol_row_groups(a)),
-                            ir_quotient(b, row, width));
-    IrValue *load = ir_add(b, ir_binary_int(b, OP_MUL, group, a->plan->lanes), lane);
-    return ir_add(b, ir_mul(b, load, width), ir_residue(b, row, width));
+    lower_bind(a->l, a->plane->coordinates[a->work->rows_axis],
+               ir_binary(a->b, OP_MIN, row, array_plus(a, a->halves[half].rows, -1)));
 }
 
-IrValue **hoist_new_tables(const Array *a)
+void hoist_new_memory(Array *a)
 {
-    IrValue **tables = job_array(a->l->job, IrValue *, a->work->hoists.count);
+    a->shared_rows = job_array(a->l->job, IrValue *, a->work->hoists.count);
+    a->shares_rows = has_table(a);
     for (int i = 0; i < a->work->hoists.count; i++) {
         const Hoist *hoist = &a->work->hoists.items[i];
-        int rows = hoist->symbol ? MAX_SYMBOLS * symbol_row_groups(a) * WIDE_LOAD_ROWS
-                                 : a->plan->lane_rows;
-        if (has_table(a, hoist))
-            tables[i] = ir_named(ir_alloc(a->b, SPACE_SHARED, hoist->value->type,
-                                          (int64_t)rows * a->plan->lanes, 16),
-                                 "table");
+        if (hoist->frequency != PER_ROW || !hoist->is_common ||
+            (a->plan->arrays == 1 && !has_table(a)))
+            continue;
+        a->shared_rows[i] = ir_named(
+            ir_alloc(a->b, SPACE_SHARED, hoist->value->type, wavefront_strip_rows(a->plan), 0),
+            "rows");
+        a->shares_rows = true;
     }
-    return tables;
+    if (has_table(a))
+        table_new(a);
 }
 
 void hoist_for_planes(Array *a)
@@ -54,25 +47,15 @@ void hoist_for_planes(Array *a)
         array_bind_half(a, half, 0);
         for (int i = 0; i < a->work->hoists.count; i++)
             if (a->work->hoists.items[i].frequency == PER_PLANE)
-                h->hoists[0][i] = array_evaluate(a, a->work->hoists.items[i].value, true);
+                h->hoists[0][i] = lower_carefully(a->l, a->work->hoists.items[i].value);
     }
 }
 
-static void fill_symbols(const Array *a, const Hoist *hoist, IrValue *table, IrValue *lane,
-                         IrValue *row)
-{
-    IrBuilder *b = a->b;
-    IrValue *count = ir_binary_int(b, OP_MIN, lower_expr(a->l, hoist->symbol_count), MAX_SYMBOLS);
-    IrValue *symbol = ir_begin_for(b, "symbol", ir_index(b, 0), count, ir_index(b, 1));
-    lower_bind(a->l, hoist->symbol, ir_convert(b, hoist->symbol->type.scalar, symbol));
-    ir_store(b, table, table_index(a, symbol, lane, row), array_evaluate(a, hoist->value, true));
-    ir_end(b);
-}
-
-static void fill_tables(const Array *a)
+static void fill_shared_rows(const Array *a)
 {
     IrBuilder *b = a->b;
     const WavefrontPlan *plan = a->plan;
+    array_bind_half(a, 0, 0);
     ir_barrier(b);
     IrValue *strip_row =
         ir_begin_for(b, "strip_row", ir_thread_id(b), ir_index(b, wavefront_strip_rows(plan)),
@@ -81,79 +64,49 @@ static void fill_tables(const Array *a)
     IrValue *lane = ir_quotient(b, strip_row, ir_index(b, plan->lane_rows));
     IrValue *row = ir_residue(b, strip_row, ir_index(b, plan->lane_rows));
     IrValue *top = array_plus(a, ir_binary_int(b, OP_MUL, a->strip, wavefront_strip_rows(plan)), 1);
-    IrValue *last = array_plus(a, a->halves[0].rows, -1);
-    lower_bind(a->l, a->plane->coordinates[a->work->rows_axis],
-               ir_binary(b, OP_MIN, ir_add(b, top, strip_row), last));
+    bind_row(a, 0, ir_add(b, top, strip_row));
     for (int i = 0; i < a->work->hoists.count; i++) {
-        const Hoist *hoist = &a->work->hoists.items[i];
-        if (hoist->symbol)
-            fill_symbols(a, hoist, a->tables[i], lane, row);
-        else if (a->tables[i])
-            ir_store(b, a->tables[i], table_index(a, NULL, lane, row),
-                     array_evaluate(a, hoist->value, true));
+        if (!a->shared_rows[i])
+            continue;
+        IrValue *value = lower_carefully(a->l, a->work->hoists.items[i].value);
+        lower_bind(a->l, a->work->hoists.items[i].placeholder, value);
+        ir_store(b, a->shared_rows[i], shared_index(a, lane, row), value);
     }
+    if (has_table(a))
+        table_fill_row(a, lane, row);
     ir_end(b);
     ir_barrier(b);
 }
 
-static bool has_tables(const Array *a)
+void hoist_bind_shared_row(const Array *a, IrValue *row)
 {
+    bind_row(a, 0, ir_add(a->b, a->first_row, row));
     for (int i = 0; i < a->work->hoists.count; i++)
-        if (a->tables[i])
-            return true;
-    return false;
+        if (a->shared_rows[i])
+            lower_bind(a->l, a->work->hoists.items[i].placeholder,
+                       ir_load(a->b, a->shared_rows[i], shared_index(a, a->lane, row)));
+}
+
+static IrValue *work_out_for_row(const Array *a, int half, int row, int number)
+{
+    const Hoist *hoist = &a->work->hoists.items[number];
+    if (half && hoist->is_common)
+        return a->halves[0].hoists[row][number];
+    if (a->shared_rows[number])
+        return ir_load(a->b, a->shared_rows[number], shared_index(a, a->lane, ir_index(a->b, row)));
+    return lower_carefully(a->l, hoist->value);
 }
 
 void hoist_for_strip(Array *a)
 {
-    IrBuilder *b = a->b;
-    if (has_tables(a))
-        fill_tables(a);
+    if (a->shares_rows)
+        fill_shared_rows(a);
     for (int half = 0; half < a->half_count; half++)
         for (int row = 0; row < a->plan->lane_rows; row++) {
             array_bind_half(a, half, 0);
-            IrValue *last = array_plus(a, a->halves[half].rows, -1);
-            lower_bind(a->l, a->plane->coordinates[a->work->rows_axis],
-                       ir_binary(b, OP_MIN, array_plus(a, a->first_row, row), last));
-            for (int i = 0; i < a->work->hoists.count; i++) {
-                const Hoist *hoist = &a->work->hoists.items[i];
-                if (hoist->frequency != PER_ROW)
-                    continue;
-                a->halves[half].hoists[row][i] =
-                    half && hoist->is_common ? a->halves[0].hoists[row][i]
-                    : a->tables[i]
-                        ? ir_load(b, a->tables[i], table_index(a, NULL, a->lane, ir_index(b, row)))
-                        : array_evaluate(a, hoist->value, true);
-            }
+            bind_row(a, half, array_plus(a, a->first_row, row));
+            for (int i = 0; i < a->work->hoists.count; i++)
+                if (a->work->hoists.items[i].frequency == PER_ROW)
+                    a->halves[half].hoists[row][i] = work_out_for_row(a, half, row, i);
         }
-}
-
-static void look_up(const Array *a, const Half *h, int number)
-{
-    IrBuilder *b = a->b;
-    IrValue *symbol =
-        ir_convert(b, SCALAR_INDEX, h->hoists[0][a->work->hoists.items[number].symbol_hoist]);
-    for (int first = 0; first < a->plan->lane_rows; first += WIDE_LOAD_ROWS) {
-        IrValue *loaded =
-            ir_load_lanes(b, a->tables[number], table_index(a, symbol, a->lane, ir_index(b, first)),
-                          WIDE_LOAD_ROWS, 16);
-        for (int row = first; row < first + WIDE_LOAD_ROWS && row < a->plan->lane_rows; row++)
-            h->hoists[row][number] = ir_lane_at(b, loaded, row - first);
-    }
-}
-
-void hoist_for_step(Array *a, IrValue *column, bool is_careful)
-{
-    for (int half = 0; half < a->half_count; half++) {
-        const Half *h = &a->halves[half];
-        array_bind_half(a, half, 0);
-        lower_bind(a->l, a->plane->coordinates[!a->work->rows_axis], column);
-        for (int i = 0; i < a->work->hoists.count; i++) {
-            const Hoist *hoist = &a->work->hoists.items[i];
-            if (hoist->frequency == PER_STEP)
-                h->hoists[0][i] = array_evaluate(a, hoist->value, is_careful || hoist->is_guarded);
-            else if (hoist->frequency == PER_SYMBOL)
-                look_up(a, h, i);
-        }
-    }
 }

@@ -133,7 +133,7 @@ static void take_pinned_row(const Array *a, int s, const Window *window, IrValue
     const Sink *sink = &a->plane->sinks.items[s];
     IrValue *term = term_at(a, sink, window, 0, a->pinned_begin, column);
     for (int row = a->pinned_begin + 1; row < a->pinned_end; row++)
-        term = ir_select(a->b, ir_binary_int(a->b, OP_EQ, h->single_rows[s], row),
+        term = ir_select(a->b, ir_binary_int(a->b, OP_GE, h->single_rows[s], row),
                          term_at(a, sink, window, 0, row, column), term);
     add_to(a, sink, h->running[s], NULL, term);
 }
@@ -165,8 +165,9 @@ static void take_each_row(const Array *a, int s, const Window *window, IrValue *
             continue;
         }
         IrValue *old = ir_get(a->b, total);
-        IrValue *fresh =
-            pair_extreme(a, sink->op, old, pair_evaluate(a, window, row, column, sink->term));
+        IrValue *fresh = pair_extreme(
+            a, sink->op, old,
+            window->at[plane_neighbour(a->plane, sink->term)->variable][HALO + row][0]);
         ir_set(a->b, total, counts[0] ? pair_choose(a, counts, fresh, old) : fresh);
     }
 }
@@ -214,7 +215,10 @@ static IrValue *row_share(const Array *a, int s, const Window *window, int half,
         return term_at(a, sink, window, half, row, array_plus(a, h->columns, -1));
     if (!wavefront_sums_each_row(a->work, sink))
         return ir_get(a->b, h->running[s]);
-    return pair_unpack(a, ir_get(a->b, a->row_totals[s][1 + row]), half, scalar_of(sink));
+    IrValue *total = ir_get(a->b, a->row_totals[s][1 + row]);
+    return a->is_narrow
+               ? pair_unpack(a, plane_neighbour(a->plane, sink->term)->variable, total, half)
+               : total;
 }
 
 void sink_end_strip(const Array *a)

@@ -11,13 +11,10 @@
 void step_new_state(Array *a)
 {
     a->state = job_array(a->l->job, Window, 1);
-    each_held_row (a, v, at) {
-        const Tensor *variable = a->plane->variables[v];
-        IrValue *zero = a->is_narrow ? ir_int(a->b, SCALAR_U32, PAIR_OF(PAIR_BIAS))
-                                     : ir_int(a->b, variable->type.scalar, 0);
+    each_held_row (a, v, at)
         for (int back = 0; back < array_kept_columns(a, v); back++)
-            a->state->at[v][at][back] = ir_variable(a->b, variable->name, zero);
-    }
+            a->state->at[v][at][back] =
+                ir_variable(a->b, a->plane->variables[v]->name, array_held_zero(a, v));
 }
 
 Window *step_read_state(const Array *a, int age)
@@ -53,37 +50,32 @@ void step_check_state(const Array *a)
 // The lane above is one step ahead, so its latest column is this lane's next.
 static void receive_halo(const Array *a, Window *window)
 {
-    for (int v = 0; v < a->plane->variable_count; v++)
-        for (int up = 1; up <= a->work->rows_back[v]; up++)
-            window->at[v][HALO - up][0] = array_from_above(
-                a, ir_get(a->b, a->state->at[v][HALO + a->plan->lane_rows - up][0]));
+    each_halo_row (a, v, up)
+        window->at[v][HALO - up][0] =
+            array_from_above(a, ir_get(a->b, a->state->at[v][HALO + a->plan->lane_rows - up][0]));
 }
 
-static IrValue *evaluate_widely(const Array *a, const Window *window, int row, IrValue *column,
-                                const Expr *expr, bool is_careful)
+static void evaluate_widely(const Array *a, Window *window, int row, IrValue *column, int variable,
+                            const Expr *expr, bool is_careful)
 {
     IrValue *values[2];
     for (int half = 0; half < a->half_count; half++) {
         array_bind_cell(a, window, half, row, column);
         values[half] = array_evaluate(a, expr, is_careful);
     }
-    return pair_pack(a, values);
-}
-
-static IrValue *border_of(const Array *a, int variable, int up)
-{
-    return a->batch->borders[a->is_narrow][variable][up - 1];
+    window->at[variable][HALO + row][0] = pair_pack(a, variable, values);
 }
 
 // The first lane has no lane above it. Its halo is the top edge, which every lane computes since
 // that costs no more, or else the last rows of the strip before.
-static void complete_halo(const Array *a, Window *window, IrValue *column, const Expr *const *top)
+static void complete_halo(const Array *a, Window *window, IrValue *column, const Expr *const *top,
+                          const Intake *intake)
 {
     IrBuilder *b = a->b;
     IrValue *is_first = ir_binary_int(b, OP_EQ, a->lane, 0), *received[MAX_PLANE_VARIABLES];
     for (int v = 0; v < a->plane->variable_count; v++) {
         received[v] = window->at[v][HALO - 1][0];
-        window->at[v][HALO - 1][0] = evaluate_widely(a, window, -1, column, top[v], true);
+        evaluate_widely(a, window, -1, column, v, top[v], true);
     }
     for (int v = 0; v < a->plane->variable_count; v++)
         if (received[v])
@@ -92,22 +84,13 @@ static void complete_halo(const Array *a, Window *window, IrValue *column, const
     if (!a->plan->has_strips)
         return;
 
-    IrValue *halo[MAX_PLANE_VARIABLES][HALO];
-    for (int v = 0; v < a->plane->variable_count; v++)
-        for (int up = 1; up <= a->work->rows_back[v]; up++)
-            halo[v][up - 1] = ir_variable(b, "halo", window->at[v][HALO - up][0]);
-    ir_begin_if(b, array_and(a, is_first, ir_binary_int(b, OP_GT, a->strip, 0)));
-    for (int v = 0; v < a->plane->variable_count; v++)
-        for (int up = 1; up <= a->work->rows_back[v]; up++)
-            ir_set(b, halo[v][up - 1],
-                   ir_load(b, border_of(a, v, up), ir_add(b, a->border_start, column)));
-    ir_end(b);
-    for (int v = 0; v < a->plane->variable_count; v++)
-        for (int up = 1; up <= a->work->rows_back[v]; up++) {
-            window->at[v][HALO - up][0] = ir_get(b, halo[v][up - 1]);
-            if (a->is_narrow)
-                pair_check(a, window->at[v][HALO - up][0]);
-        }
+    IrValue *is_below = array_and(a, is_first, ir_binary_int(b, OP_GT, a->strip, 0));
+    each_halo_row (a, v, up) {
+        IrValue *border = *intake_border(a, intake, v, up);
+        window->at[v][HALO - up][0] = ir_select(b, is_below, border, window->at[v][HALO - up][0]);
+        if (a->is_narrow)
+            pair_check(a, border);
+    }
 }
 
 // One row of memory serves every strip: its last lane writes a column after its first has read it.
@@ -116,10 +99,9 @@ static void write_border(const Array *a, const Window *window, IrValue *column)
     if (!a->plan->has_strips)
         return;
     ir_begin_if(a->b, ir_binary_int(a->b, OP_EQ, a->lane, a->plan->lanes - 1));
-    for (int v = 0; v < a->plane->variable_count; v++)
-        for (int up = 1; up <= a->work->rows_back[v]; up++)
-            ir_store(a->b, border_of(a, v, up), ir_add(a->b, a->border_start, column),
-                     window->at[v][HALO + a->plan->lane_rows - up][0]);
+    each_halo_row (a, v, up)
+        ir_store(a->b, array_border(a, v, up), ir_add(a->b, a->border_start, column),
+                 window->at[v][HALO + a->plan->lane_rows - up][0]);
     ir_end(a->b);
 }
 
@@ -188,10 +170,11 @@ void step_left_edge(Array *a)
     Window *window = job_array(a->l->job, Window, 1);
     receive_halo(a, window);
     begin_active(a, column, 0, are_active);
-    complete_halo(a, window, column, a->plane->values[0][0]);
+    Intake intake = intake_fetch(a, column, AT_LEFT_EDGE);
+    complete_halo(a, window, column, a->plane->values[0][0], &intake);
     for (int row = 0; row < a->plan->lane_rows; row++)
         for (int v = 0; v < a->plane->variable_count; v++)
-            window->at[v][HALO + row][0] = evaluate_widely(a, window, row, column, left[v], true);
+            evaluate_widely(a, window, row, column, v, left[v], true);
     write_state(a, window, NULL);
     ir_end(b);
     ir_end(b);
@@ -202,26 +185,38 @@ void step_left_edge(Array *a)
     ir_end(b);
 }
 
-void step_once(Array *a, IrValue *step, bool is_steady)
+static void take_in(const Array *a, const Intake *intake, bool is_steady)
 {
-    IrBuilder *b = a->b;
-    IrValue *column = ir_named(ir_sub(b, array_plus(a, step, 1), a->lane), "column"),
-            *are_active[2];
+    for (int half = 0; half < a->half_count; half++) {
+        for (int i = 0; i < a->work->hoists.count; i++)
+            if (a->work->hoists.items[i].frequency == PER_STEP)
+                a->halves[half].hoists[0][i] = *intake_hoist(a, intake, half, i);
+        array_bind_half(a, half, 0);
+        if (a->work->table.symbol)
+            table_look_up(a, half, is_steady);
+    }
+}
+
+void step_once(Array *a, IrValue *column, const Intake *ahead)
+{
+    bool is_steady = ahead != NULL;
+    IrValue *are_active[2];
     Window *window = step_read_state(a, 1);
     receive_halo(a, window);
     if (!is_steady)
         begin_active(a, column, 1, are_active);
 
-    hoist_for_step(a, column, !is_steady);
-    complete_halo(a, window, column, a->work->top);
+    Intake intake = is_steady ? *ahead : intake_fetch(a, column, ANYWHERE);
+    take_in(a, &intake, is_steady);
+    complete_halo(a, window, column, a->work->top, &intake);
     for (int row = 0; row < a->plan->lane_rows; row++)
         for (int v = 0; v < a->plane->variable_count; v++)
-            window->at[v][HALO + row][0] =
-                a->is_narrow
-                    ? pair_evaluate(a, window, row, column, a->work->inner[v])
-                    : evaluate_widely(a, window, row, column, a->work->inner[v], !is_steady);
+            if (a->is_narrow)
+                window->at[v][HALO + row][0] = pair_evaluate(a, window, row, column, v);
+            else
+                evaluate_widely(a, window, row, column, v, a->work->inner[v], !is_steady);
     write_state(a, window, a->is_narrow && !is_steady ? are_active : NULL);
     finish_column(a, window, column, is_steady ? NULL : are_active);
     if (!is_steady)
-        ir_end(b);
+        ir_end(a->b);
 }

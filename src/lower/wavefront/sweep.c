@@ -76,6 +76,9 @@ static Steps count_steps(const Array *a)
     IrValue *longest = ir_add(b, ir_binary(b, OP_MAX, first, second),
                               ir_binary_int(b, OP_MIN, lanes, plan->lanes));
 
+    if (a->table.is_crowded) // Steady steps do not fill the table.
+        shortest = ir_select(b, a->table.is_crowded, ir_index(b, 0), shortest);
+
     Steps steps = {.end = across_warp(a, OP_MAX, array_plus(a, longest, -2))};
     steps.steady_begin = ir_binary_int(b, OP_MIN, steps.end, plan->lanes - 1);
     IrValue *room =
@@ -85,14 +88,38 @@ static Steps count_steps(const Array *a)
     return steps;
 }
 
-static void run_steps(Array *a, IrValue *begin, IrValue *end, bool is_steady)
+static IrValue *column_at(const Array *a, IrValue *step, int later)
 {
-    int beats = is_steady ? BEATS : 1;
-    IrValue *step = ir_begin_for(a->b, "step", begin, end, ir_index(a->b, beats));
+    return ir_named(ir_sub(a->b, array_plus(a, step, 1 + later), a->lane), "column");
+}
+
+static void run_unsteady_steps(Array *a, IrValue *begin, IrValue *end)
+{
+    IrValue *step = ir_begin_for(a->b, "step", begin, end, ir_index(a->b, 1));
     step->count = 1;
-    for (a->beat = 0; a->beat < beats; a->beat++)
-        step_once(a, array_plus(a, step, a->beat), is_steady);
+    step_once(a, column_at(a, step, 0), NULL);
     ir_end(a->b);
+}
+
+// The last pair of steps fetches its own intake again, since the next may not exist.
+static void run_steady_steps(Array *a, IrValue *begin, IrValue *end)
+{
+    IrBuilder *b = a->b;
+    Intake held[BEATS], due[BEATS];
+    for (int beat = 0; beat < BEATS; beat++) {
+        Intake first = intake_fetch(a, column_at(a, begin, beat), IN_ALL_PLANES);
+        held[beat] = intake_hold(a, &first);
+    }
+    IrValue *step = ir_begin_for(b, "step", begin, end, ir_index(b, BEATS));
+    step->count = 1;
+    IrValue *next = ir_binary(b, OP_MIN, array_plus(a, step, BEATS), array_plus(a, end, -BEATS));
+    for (int beat = 0; beat < BEATS; beat++) {
+        Intake fetched = intake_fetch(a, column_at(a, next, beat), IN_ALL_PLANES);
+        due[beat] = intake_exchange(a, &held[beat], &fetched);
+    }
+    for (a->beat = 0; a->beat < BEATS; a->beat++)
+        step_once(a, column_at(a, step, a->beat), &due[a->beat]);
+    ir_end(b);
 }
 
 // The steps fall into segments, each steady or not throughout: while the array fills, while all
@@ -118,9 +145,9 @@ static void run_segments(Array *a)
     ir_begin_if(b, ir_binary(b, OP_LT, begin, end));
     await_columns(a, array_plus(a, end, 1));
     ir_begin_if(b, is_steady);
-    run_steps(a, begin, end, true);
+    run_steady_steps(a, begin, end);
     ir_else(b);
-    run_steps(a, begin, end, false);
+    run_unsteady_steps(a, begin, end);
     ir_end(b);
     publish_columns(a, array_plus(a, end, 2 - a->plan->lanes));
     if (a->is_narrow)
@@ -215,6 +242,8 @@ IrValue *sweep_planes(Array *a)
     hoist_for_planes(a);
     IrValue *strips = measure_planes(a),
             *is_exact = ir_variable(b, "is_exact", ir_int(b, SCALAR_BOOL, 1));
+    if (a->work->table.symbol)
+        table_find_alphabet(a);
     sink_begin_planes(a);
     if (a->plan->is_relay) {
         ir_begin_if(b, ir_binary(b, OP_LT, a->strip, strips));

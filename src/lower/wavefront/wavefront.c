@@ -132,7 +132,7 @@ void wavefront_lower(Lowering *l, const void *settled)
         .l = l, .b = b, .plan = plan, .plane = plan->plane, .work = &plan->work, .batch = &batch};
     a.lane = ir_named(ir_residue(b, ir_thread_id(b), ir_index(b, plan->lanes)), "lane");
     a.array = ir_quotient(b, ir_thread_id(b), ir_index(b, plan->lanes));
-    a.tables = hoist_new_tables(&a);
+    hoist_new_memory(&a);
     if (plan->array_planes == 2)
         a.has_overflowed = ir_named(ir_alloc(b, SPACE_SHARED, TYPE(U32), 1, 4), "has_overflowed");
     IrValue *setbacks = ir_variable(b, "setbacks", ir_int(b, SCALAR_I32, 0));

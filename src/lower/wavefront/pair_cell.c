@@ -1,0 +1,123 @@
+// An inner cell's minima, maxima and sums, on pairs.
+//
+// An ordinary 32-bit addition adds both halves, on whichever unit has time, as long as neither
+// leaves its range. Hopper's DPX instructions take the extreme of three pairs, or of two with a
+// constant added to one for nothing. So constants are carried along until an extreme takes them.
+
+#include "lang/expr.h"
+#include "lower/wavefront/array.h"
+
+enum { MAX_CHAIN = 8 };
+
+typedef struct {
+    const Array *a;
+    const Window *window;
+    int row;
+    IrValue *column;
+} Cell;
+
+// held + offset, in each half
+typedef struct {
+    IrValue *held;
+    int64_t offset;
+} Pair;
+
+static IrValue *settled(const Array *a, Pair pair)
+{
+    return array_plus(a, pair.held, PAIR_OF(pair.offset));
+}
+
+static IrValue *evaluate_term(const Cell *cell, const Expr *term)
+{
+    IrValue *values[2];
+    for (int half = 0; half < 2; half++) {
+        array_bind_cell(cell->a, cell->window, half, cell->row, cell->column);
+        values[half] = lower_expr(cell->a->l, term);
+    }
+    return pair_addend(cell->a, values);
+}
+
+static Pair evaluate(const Cell *cell, const Expr *expr);
+
+typedef struct {
+    Op op;
+    Pair links[MAX_CHAIN];
+    int count;
+} Chain;
+
+// `room` is how many links the expression may become.
+static void gather(const Cell *cell, Chain *chain, const Expr *expr, int room)
+{
+    if (room < 2 || expr->kind != EXPR_OP || expr->op != chain->op ||
+        !cell_reads_neighbour(cell->a->plane, expr)) {
+        chain->links[chain->count++] = evaluate(cell, expr);
+        return;
+    }
+    int before = chain->count;
+    gather(cell, chain, expr->args.items[0], room - 1);
+    gather(cell, chain, expr->args.items[1], room - (chain->count - before));
+}
+
+static IrValue *join(const Array *a, Op op, IrValue *so_far, Pair link)
+{
+    if (!so_far)
+        return settled(a, link);
+    if (link.offset)
+        link.held = ir_call(a->b, PAIR_ADD, U32, link.held,
+                            ir_int(a->b, SCALAR_U32, PAIR_OF((uint16_t)link.offset)));
+    return pair_extreme(a, op, link.held, so_far);
+}
+
+// One plain link starts the chain, those with offsets follow, and the other plain ones go two to
+// an instruction. The last link, which is the one that may come late, stays last.
+static Pair evaluate_chain(const Cell *cell, const Expr *expr)
+{
+    Chain chain = {.op = expr->op};
+    gather(cell, &chain, expr, MAX_CHAIN);
+    Pair *last = &chain.links[chain.count - 1], *start = last;
+    for (Pair *link = last; link >= chain.links; link--)
+        if (!link->offset && link->held->op != IR_CONSTANT)
+            start = link;
+    if (start == last && (last->offset || chain.count > 2))
+        start = chain.links;
+
+    IrValue *extreme = join(cell->a, chain.op, NULL, *start);
+    for (int is_plain = 0; is_plain <= 1; is_plain++)
+        for (const Pair *link = chain.links; link <= last; link++)
+            if (link != start && (!link->offset || link == last) == is_plain)
+                extreme = join(cell->a, chain.op, extreme, *link);
+    return (Pair){extreme, 0};
+}
+
+static Pair evaluate(const Cell *cell, const Expr *expr)
+{
+    const Array *a = cell->a;
+    int rows_axis = a->work->rows_axis;
+    const Neighbour *neighbour = plane_neighbour(a->plane, expr);
+    if (neighbour) {
+        int at = HALO + cell->row - neighbour->back[rows_axis];
+        return (Pair){cell->window->at[neighbour->variable][at][neighbour->back[!rows_axis]],
+                      -a->work->offsets[neighbour->variable]};
+    }
+    if (!cell_reads_neighbour(a->plane, expr))
+        return (Pair){array_plus(a, evaluate_term(cell, expr), PAIR_OF(PAIR_BIAS)), 0};
+    if (expr->op == OP_MIN || expr->op == OP_MAX)
+        return evaluate_chain(cell, expr);
+
+    int carrier = !cell_reads_neighbour(a->plane, expr->args.items[0]);
+    const Expr *term = expr->args.items[!carrier];
+    Pair pair = evaluate(cell, expr->args.items[carrier]);
+    int64_t constant;
+    if (expr_match_int(term, &constant))
+        pair.offset += expr->op == OP_ADD ? constant : -constant;
+    else
+        pair.held = ir_binary(a->b, expr->op, pair.held, evaluate_term(cell, term));
+    return pair;
+}
+
+IrValue *pair_evaluate(const Array *a, const Window *window, int row, IrValue *column, int variable)
+{
+    Pair pair = evaluate(&(Cell){a, window, row, column}, a->work->inner[variable]);
+    pair.offset += a->work->offsets[variable];
+    return settled(a, pair);
+}
