@@ -21,7 +21,7 @@ class Problem:
     tensors: list[torch.Tensor]  # the inputs, then the output
     operations: float
     peer: Callable[[], object]
-    reference: Callable[[], torch.Tensor]  # in float64
+    reference: Callable[[], torch.Tensor]  # in float64 or complex128
     tolerance: float  # of the largest error, relative to the largest result
     defines: Sequence[str] = ()
 
@@ -61,7 +61,7 @@ def checked(library: Library, problem: Problem, schedule: str | None = None) -> 
     output.fill_(float("nan") if output.is_floating_point() else -77)
     run()
     expected = problem.reference()
-    error = ((output.double() - expected).abs().max() / expected.abs().max()).item()
+    error = ((output.to(expected.dtype) - expected).abs().max() / expected.abs().max()).item()
     if not error <= problem.tolerance:
         raise RuntimeError(f"wrong result: error {error:.2e}, allowed {problem.tolerance:.2e}")
     return run

@@ -10,7 +10,7 @@ import torch
 ROOT = Path(__file__).resolve().parent.parent
 
 # DLPack's type codes and device types.
-TYPE_CODES = {torch.int8: 0, torch.int32: 0, torch.uint8: 1, torch.bfloat16: 4}
+TYPE_CODES = {torch.int8: 0, torch.int32: 0, torch.uint8: 1, torch.bfloat16: 4, torch.complex64: 5}
 FLOAT_CODE = 2
 DEVICE_TYPES = {"cpu": 1, "cuda": 2}
 
