@@ -271,6 +271,7 @@ static bool define_quantity(Restatement *r, const Rule *rule)
     if (q->tensor.role == TENSOR_OUTPUT)
         field->target = index_substitute(job, rule->step.target, &indices);
     q->state.is_triangle = field->shape == SHAPE_PLANE && lies_beside_diagonal(r, field->domain);
+    q->state.shrinks = expr_uses_var(field->domain, r->s->step);
     r->s->reorders |= rule->is_reduction && !keeps_order(job, rule);
 
     // Sums of these are kept in f32, which the fields' types do not allow for.

@@ -54,6 +54,7 @@ typedef struct {
     Shape shape;
     Value initial;
     bool is_triangle; // it lies on one side of the diagonal
+    bool shrinks;     // its domain changes from step to step
 } State;
 
 typedef struct {
@@ -123,3 +124,6 @@ Shape shape_of(const Stationary *s, const Expr *expr);
 
 // The terms of a domain that vary along no other axes than those of `shape`.
 const Expr *domain_within(Job *job, const Stationary *s, const Expr *domain, Shape shape);
+
+// Whether it divides, or calls a function of math.h.
+bool is_costly(const Expr *expr);

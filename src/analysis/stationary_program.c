@@ -305,13 +305,18 @@ static bool note_costly(const Expr *node, void *found)
     return !*(bool *)found;
 }
 
+bool is_costly(const Expr *expr)
+{
+    bool found = false;
+    expr_walk(expr, note_costly, &found);
+    return found;
+}
+
 // In `i == k ? X[i, j] / p : ...` the first side is a line, and its divisions can be spread out.
 static const Expr *narrow_choice(Reader *r, const Expr *node)
 {
     Builder *b = r->b;
-    bool is_costly = false;
-    expr_walk(node->args.items[1], note_costly, &is_costly);
-    for (int axis = 0; axis < AXES && is_costly; axis++) {
+    for (int axis = 0; axis < AXES && is_costly(node->args.items[1]); axis++) {
         const Var *position = b->s->axes[axis].position;
         const Expr *at = equality_solve(b->job, node->args.items[0], position);
         if (at && shape_of(b->s, at) == SHAPE_SCALAR &&

@@ -8,7 +8,7 @@
 // Of every NVIDIA GPU that we serve.
 enum {
     PROCESSOR_REGISTERS = 1 << 16,
-    PROCESSOR_THREADS = 1024,
+
     SCHEDULERS = 4,
     MAX_THREAD_REGISTERS = 255,
     REGISTER_GRANULE = 8,
@@ -16,7 +16,13 @@ enum {
     SECTOR_BYTES = 32,
 };
 
-enum { SHARED_BLOCK_THREADS = 64, MAX_TILE = 2048, BASE_REGISTERS = 24 };
+enum {
+    SHARED_BLOCK_THREADS = 64, // of a block with several groups
+    MAX_TILE = 2048,
+    MIN_REGISTERS = 64,
+    BASE_REGISTERS = 12, // for addresses and positions
+    WORD_REGISTERS = 12, // for a division, by the words of its type
+};
 
 static int divide_up(int a, int b)
 {
@@ -110,10 +116,19 @@ static double count_words(const StationaryPlan *plan, Shape shape, Type type, bo
     return words_of(type) * (is_triangle && is_square ? (elements + diagonal) / 2 : elements);
 }
 
+// Of the planes' cells, in an average step.
+static double live_share(const Stationary *s)
+{
+    list_each (state, &s->states)
+        if ((*state)->shape == SHAPE_PLANE && (*state)->shrinks)
+            return 0.5;
+    return 1;
+}
+
 // What lasts from step to step, and the lines of the plane that reads most of them.
 static int count_registers(const StationaryPlan *plan)
 {
-    double lasting = 0, passing = 0;
+    double lasting = 0, passing = 0, words = 1;
     list_each (state, &plan->s->states)
         lasting += count_words(plan, (*state)->shape, (*state)->type, (*state)->is_triangle);
     list_each (it, &plan->s->programs[STEP_STEADY].fields) {
@@ -125,8 +140,12 @@ static int count_registers(const StationaryPlan *plan)
             if (field->shape == SHAPE_PLANE && shape_is_line(read->source->shape))
                 lines += words_of(read->source->type) * plan->cells[line_axis(read->source->shape)];
         passing = fmax(passing, lines);
+        words = fmax(words, words_of(field->type));
     }
-    return (int)fmin(BASE_REGISTERS + lasting + passing / 2, INT16_MAX);
+    // A plane that shrinks is short of registers only in its first steps.
+    double total =
+        BASE_REGISTERS + WORD_REGISTERS * words + lasting + passing * live_share(plan->s);
+    return (int)fmin(fmax(total, MIN_REGISTERS), INT16_MAX);
 }
 
 StationaryFootprint stationary_footprint(const StationaryPlan *plan, const Setting *setting)
@@ -139,7 +158,7 @@ StationaryFootprint stationary_footprint(const StationaryPlan *plan, const Setti
         return f;
     int registers = divide_up(f.registers, REGISTER_GRANULE) * REGISTER_GRANULE;
     int warps = SCHEDULERS * (PROCESSOR_REGISTERS / SCHEDULERS / (registers * target->warp_lanes));
-    int by_threads = (int)fmin(warps * target->warp_lanes, PROCESSOR_THREADS) / threads;
+    int by_threads = warps * target->warp_lanes / threads;
     f.blocks = (int)fmin(by_threads, (double)(target->shared_bytes + BLOCK_RESERVED_BYTES) /
                                          (f.shared_bytes + BLOCK_RESERVED_BYTES));
     return f;
@@ -149,7 +168,7 @@ StationaryFootprint stationary_footprint(const StationaryPlan *plan, const Setti
 static double count_instructions(const StationaryPlan *plan, const Target *target)
 {
     const Stationary *s = plan->s;
-    double live = s->axes[0].is_swept || s->axes[1].is_swept ? 0.5 : 1, total = 0;
+    double live = live_share(s), total = 0;
     list_each (it, &s->programs[STEP_STEADY].fields) {
         const Field *field = *it;
         Shape shape = field->shape;
@@ -174,6 +193,7 @@ static double count_instructions(const StationaryPlan *plan, const Target *targe
 static double estimate_cycles(const StationaryPlan *plan, const Setting *setting, double tasks)
 {
     enum { LEVEL_CYCLES = 120, INSTRUCTION_CYCLES = 2 };
+    static const double SECTOR_CYCLES = 0.3;
     const Target *target = setting->target;
     int blocks = stationary_footprint(plan, setting).blocks;
     if (!blocks)
@@ -184,16 +204,17 @@ static double estimate_cycles(const StationaryPlan *plan, const Setting *setting
     double latency = LEVEL_CYCLES * (plan->s->programs[STEP_STEADY].last_level + 1) +
                      INSTRUCTION_CYCLES * instructions;
     // Narrow rows of lanes use part of each sector that they touch.
-    double sectors = fmax(1, SECTOR_BYTES / 4.0 / plan->lanes[plan->fast_axis]);
+    double sectors = fmax(1, SECTOR_BYTES / 4.0 / plan->lanes[plan->fast_axis]) +
+                     fmax(1, SECTOR_BYTES / 4.0 / stationary_group_threads(plan));
     return instructions * warps / SCHEDULERS + latency / resident +
-           sectors * stationary_tile(plan, plan->fast_axis) / 8;
+           SECTOR_CYCLES * sectors * stationary_tile(plan, plan->fast_axis);
 }
 
-// Four sizes to each doubling, so that few sizes need code of their own.
+// A few sizes to each doubling, so that few sizes need code of their own.
 static int size_class(int64_t extent)
 {
-    int granule = extent <= 4 ? 4 : 8;
-    while (8 * granule < extent)
+    int granule = extent <= 4 ? 4 : extent <= 64 ? 8 : 16;
+    while (16 * granule < extent)
         granule *= 2;
     return divide_up((int)extent, granule) * granule;
 }
@@ -225,9 +246,9 @@ static void consider(Chooser *c, StationaryPlan plan)
         longest = plan.s->axes[axis].is_swept && tile > longest ? tile : longest;
     }
     if (!plan.chunk_steps)
-        plan.chunk_steps = longest > 256              ? 64
-                           : longest > 128            ? 32
-                           : longest > 48 || !longest ? 16
+        plan.chunk_steps = longest > 512              ? 64
+                           : longest > 256            ? 32
+                           : longest > 64 || !longest ? 16
                                                       : 8;
     double cycles = tiles * estimate_cycles(&plan, c->setting, c->problems * tiles);
     if (cycles < c->best_cycles) {

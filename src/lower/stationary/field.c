@@ -90,59 +90,57 @@ static void shelve(const Work *w, const Shelf *shelf, IrValue *row, IrValue *off
     ir_store(w->b, shelf->buffer, shelf_index(w->g, shelf, w->field, row, offset), value);
 }
 
-// For an element that is within the tile and the domain.
-static void hand_on(const Work *w, int element, IrValue *value)
+// `is_defined` says that the element is within the tile and the domain.
+static void hand_on(const Work *w, int element, IrValue *is_defined, IrValue *value)
 {
     Group *g = w->g;
     const Field *field = w->field;
     const Shelf *outbox = field->target ? map_get(&g->outboxes, field->target) : NULL;
     IrValue *offset = shape_is_line(field->shape) ? group_line_offset(g, element) : NULL;
-    if (field->is_shared)
-        shelve(w, map_get(&g->shelves, field), ir_index(w->b, 0), offset, value);
-    if (outbox) {
-        shelve(w, outbox, ir_sub(w->b, g->step, g->chunk_start), offset, value);
-    } else if (field->target) {
-        IrValue *stores = field->shape == SHAPE_SCALAR ? ir_binary_int(w->b, OP_EQ, g->thread, 0)
-                                                       : ir_int(w->b, SCALAR_BOOL, true);
-        group_begin_if(g, stores);
-        group_store(g, field, value);
-        group_end_if(g, stores);
+    if (field->is_shared || outbox) {
+        IrValue *is_in_tile = group_bind_element(g, field->shape, element);
+        group_begin_if(g, is_in_tile);
+        if (field->is_shared)
+            shelve(w, map_get(&g->shelves, field), ir_index(w->b, 0), offset, value);
+        if (outbox)
+            shelve(w, outbox, ir_sub(w->b, g->step, g->chunk_start), offset, value);
+        group_end_if(g, is_in_tile);
     }
+    if (field->shape == SHAPE_SCALAR)
+        is_defined = ir_binary(w->b, OP_AND, is_defined, ir_binary_int(w->b, OP_EQ, g->thread, 0));
+    if (field->target && !outbox)
+        group_store(g, field, is_defined, value);
 }
 
-// Outside its domain a plane computes on, since a test would cost as much as the arithmetic. A line
-// does not: what it would divide there is slow to divide.
+// Outside its domain a field computes on, since a test would cost as much as the arithmetic. But
+// what a line would divide there is slow to divide.
+static IrValue *compute(Work *w, int element, IrValue *is_defined)
+{
+    const Field *field = w->field;
+    bind_reads(w, element);
+    if (field->shape == SHAPE_PLANE || !is_costly(field->value))
+        return lower_expr(w->g->l, field->value);
+    IrValue *result = ir_variable(w->b, field->name, zero_of(w, field));
+    group_begin_if(w->g, is_defined);
+    ir_set(w->b, result, lower_expr(w->g->l, field->value));
+    group_end_if(w->g, is_defined);
+    return ir_get(w->b, result);
+}
+
 static IrValue *lower_element(Work *w, int element)
 {
     Group *g = w->g;
     const Field *field = w->field;
-    IrValue *is_in_tile = group_bind_element(g, field->shape, element);
-    IrValue *test = group_test(g, is_in_tile, field->domain), *value = NULL, *result = NULL;
+    IrValue *test = group_test(g, group_bind_element(g, field->shape, element), field->domain);
     if (test_is_false(test))
         return NULL;
-    if (field->kind == FIELD_EARLIER) {
-        value = ir_load(w->b, map_get(&g->registers, field->state), ir_index(w->b, element));
-        test = is_in_tile;
-    } else if (field->kind != FIELD_VALUE) {
-        value = group_load(g, field, test);
-        test = is_in_tile;
-    } else if (field->shape == SHAPE_PLANE) {
-        bind_reads(w, element);
-        value = lower_expr(g->l, field->value);
-    }
-    if (value && !field->is_shared && !field->target)
-        return value;
-    if (!value)
-        result = ir_variable(w->b, field->name, zero_of(w, field));
-    group_begin_if(g, test);
-    if (result) {
-        bind_reads(w, element);
-        value = lower_expr(g->l, field->value);
-        ir_set(w->b, result, value);
-    }
-    hand_on(w, element, value);
-    group_end_if(g, test);
-    return result ? ir_get(w->b, result) : value;
+    IrValue *value =
+        field->kind == FIELD_VALUE ? compute(w, element, test)
+        : field->kind == FIELD_EARLIER
+            ? ir_load(w->b, map_get(&g->registers, field->state), ir_index(w->b, element))
+            : group_load(g, field, test);
+    hand_on(w, element, test, value);
+    return value;
 }
 
 static int element_at(const Group *g, int axis, int cell, int other_cell)

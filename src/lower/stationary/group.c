@@ -106,21 +106,3 @@ IrValue *shelf_index(const Group *g, const Shelf *shelf, const Field *field, IrV
         ir_binary_int(b, OP_MOD, ir_binary_int(b, OP_DIV, offset, lanes), layout->width);
     return ir_add(b, ir_add(b, index, run), ir_add(b, lane, cell));
 }
-
-IrValue *group_load(const Group *g, const Field *field, IrValue *test)
-{
-    IrValue *zero = ir_constant(g->b, field->type.scalar, (Value){0});
-    IrValue *loaded = ir_variable(g->b, field->name, zero);
-    group_begin_if(g, test);
-    ir_set(g->b, loaded, lower_expr(g->l, field->value));
-    group_end_if(g, test);
-    return ir_get(g->b, loaded);
-}
-
-void group_store(const Group *g, const Field *field, IrValue *value)
-{
-    Job *job = g->l->job;
-    const Var *held = job_make(job, Var, .kind = VAR_INDEX, .type = field->type);
-    lower_bind(g->l, held, value);
-    lower_stmt(g->l, &(Stmt){STMT_EQUATION, .target = field->target, .value = expr_var(job, held)});
-}

@@ -69,8 +69,11 @@ IrValue *shelf_index(const Group *g, const Shelf *shelf, const Field *field, IrV
 // A FIELD_INPUT, FIELD_CONSTANT or FIELD_STREAM at the bound position, or 0 unless `test` holds.
 IrValue *group_load(const Group *g, const Field *field, IrValue *test);
 
-// To the field's target, at the bound position.
-void group_store(const Group *g, const Field *field, IrValue *value);
+// To the field's target at the bound position, if `test` holds.
+void group_store(const Group *g, const Field *field, IrValue *test, IrValue *value);
+
+// Moves the current chunk of a stream to its shelf, or of an output from its outbox.
+void group_copy_chunk(Group *g, const Field *field, const Shelf *shelf);
 
 // Computes a field in the current step, and writes it wherever it is needed.
 void group_lower_field(Group *g, const Field *field);

@@ -12,9 +12,6 @@
 #include "lower/mapping.h"
 #include "lower/stationary/group.h"
 
-// Enough loads in flight to hide most of their latency, from few registers.
-enum { COPY_UNROLL = 8 };
-
 static IrValue *count_tiles(const Group *g, int axis)
 {
     const StationaryAxis *a = &g->s->axes[axis];
@@ -128,48 +125,6 @@ static void lower_step(Group *g, StepKind kind, IrValue *step)
     }
 }
 
-// Moves a chunk of a stream to its shelf, or of an output from its outbox, with neighbouring
-// threads along global memory.
-static void copy_chunk(Group *g, const Field *field, const Shelf *shelf)
-{
-    IrBuilder *b = g->b;
-    bool is_fetch = field->kind == FIELD_STREAM, is_line = shape_is_line(field->shape);
-    int axis = line_axis(field->shape), threads = stationary_group_threads(g->plan);
-    // The extents and the threads along them: first the steps, then the line.
-    int extents[] = {g->plan->chunk_steps, is_line ? stationary_tile(g->plan, axis) : 1};
-    int fast = !stationary_is_strided(g->s, is_fetch ? field->value : field->target, g->l->setting);
-    int spans[2] = {1, 1};
-    while (spans[fast] < threads && spans[fast] < extents[fast])
-        spans[fast] *= 2;
-    spans[!fast] = threads / spans[fast];
-
-    IrValue *at[2], *test = NULL;
-    for (int n = 0; n < 2; n++) {
-        int d = n ? fast : !fast;
-        IrValue *round = ir_begin_for(b, "round", ir_index(b, 0), ir_index(b, extents[d]),
-                                      ir_index(b, spans[d]));
-        round->count = n ? IR_UNROLL_FULLY : COPY_UNROLL;
-        at[d] = ir_add(b, round, ir_binary_int(b, n ? OP_MOD : OP_DIV, g->thread, spans[fast]));
-        IrValue *is_inside = ir_binary_int(b, OP_LT, at[d], extents[d]);
-        test = test ? ir_binary(b, OP_AND, test, is_inside) : is_inside;
-    }
-    group_set_step(g, ir_add(b, g->chunk_start, at[0]));
-    if (is_line)
-        group_bind_offset(g, axis, at[1]);
-    IrValue *is_step = ir_binary(b, OP_LT, g->step, g->step_count);
-    IrValue *is_needed = group_test(g, ir_binary(b, OP_AND, test, is_step), field->domain);
-    IrValue *index = shelf_index(g, shelf, field, at[0], at[1]);
-    IrValue *loaded = is_fetch ? group_load(g, field, is_needed) : NULL;
-    group_begin_if(g, is_fetch ? test : is_needed);
-    if (is_fetch)
-        ir_store(b, shelf->buffer, index, loaded);
-    else
-        group_store(g, field, ir_load(b, shelf->buffer, index));
-    group_end_if(g, is_fetch ? test : is_needed);
-    ir_end(b);
-    ir_end(b);
-}
-
 static void lower_chunk(Group *g, IrValue *start, bool is_first)
 {
     IrBuilder *b = g->b;
@@ -177,7 +132,7 @@ static void lower_chunk(Group *g, IrValue *start, bool is_first)
     g->chunk_start = start;
     list_each (field, fields)
         if ((*field)->kind == FIELD_STREAM)
-            copy_chunk(g, *field, map_get(&g->shelves, *field));
+            group_copy_chunk(g, *field, map_get(&g->shelves, *field));
     if (is_first)
         lower_step(g, STEP_FIRST, start);
     group_barrier(g);
@@ -193,7 +148,7 @@ static void lower_chunk(Group *g, IrValue *start, bool is_first)
     list_each (field, fields) {
         const Shelf *outbox = (*field)->target ? map_get(&g->outboxes, (*field)->target) : NULL;
         if (outbox)
-            copy_chunk(g, *field, outbox);
+            group_copy_chunk(g, *field, outbox);
     }
 }
 
