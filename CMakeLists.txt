@@ -55,8 +55,10 @@ add_executable(systolix_cli ${CLI_SOURCES})
 target_link_libraries(systolix_cli PRIVATE systolix_core ${JSON_C_LIBRARY})
 set_target_properties(systolix_cli PROPERTIES OUTPUT_NAME systolix)
 
-add_executable(example_gemm examples/api/gemm.c)
-target_link_libraries(example_gemm PRIVATE systolix)
+foreach(example gemm pairhmm)
+    add_executable(example_${example} examples/api/${example}.c)
+    target_link_libraries(example_${example} PRIVATE systolix)
+endforeach()
 
 if(BUILD_TESTING)
     enable_testing()
