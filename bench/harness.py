@@ -58,7 +58,7 @@ def median_seconds(*contenders: Callable[[], object]) -> list[float]:
 def checked(library: Library, problem: Problem, schedule: str | None = None) -> Callable[[], None]:
     run = library.bind(problem.spec, problem.tensors, problem.defines, schedule)
     output = problem.tensors[-1]
-    output.fill_(float("nan") if output.is_floating_point() else -77)
+    output.fill_(float("nan") if output.is_floating_point() else 77)
     run()
     expected = problem.reference()
     error = ((output.to(expected.dtype) - expected).abs().max() / expected.abs().max()).item()

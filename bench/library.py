@@ -10,9 +10,20 @@ import torch
 ROOT = Path(__file__).resolve().parent.parent
 
 # DLPack's type codes and device types.
-TYPE_CODES = {torch.int8: 0, torch.int32: 0, torch.uint8: 1, torch.bfloat16: 4, torch.complex64: 5}
+TYPE_CODES = {
+    torch.int8: 0,
+    torch.int32: 0,
+    torch.uint8: 1,
+    torch.uint32: 1,
+    torch.bfloat16: 4,
+    torch.complex64: 5,
+    torch.complex128: 5,
+}
 FLOAT_CODE = 2
 DEVICE_TYPES = {"cpu": 1, "cuda": 2}
+
+INT_ARGUMENT = 1
+FLOAT_ARGUMENT = 3
 
 
 class DLTensor(ctypes.Structure):
@@ -69,6 +80,14 @@ def describe(tensor: torch.Tensor) -> DLTensor:
     )
 
 
+def argument_of(operand: torch.Tensor | float) -> Argument:
+    if isinstance(operand, torch.Tensor):
+        return Argument(tensor=ctypes.pointer(describe(operand)))
+    if isinstance(operand, int):
+        return Argument(kind=INT_ARGUMENT, bits=operand)
+    return Argument(kind=FLOAT_ARGUMENT, re=operand)
+
+
 class Library:
     def __init__(self, device: str) -> None:
         self.functions = ctypes.CDLL(str(ROOT / "build/lib/libsystolix.so"))
@@ -83,7 +102,7 @@ class Library:
     def bind(
         self,
         spec: str,
-        tensors: Sequence[torch.Tensor],
+        tensors: Sequence[torch.Tensor | float],
         defines: Sequence[str] = (),
         schedule: str | None = None,
     ) -> Callable[[], None]:
@@ -97,7 +116,5 @@ class Library:
         kernel = ctypes.c_void_p()
         text = (ROOT / spec).read_bytes()
         self.call("sx_compile", self.device, text, ctypes.byref(options), ctypes.byref(kernel))
-        arguments = (Argument * len(tensors))(
-            *(Argument(tensor=ctypes.pointer(describe(tensor))) for tensor in tensors)
-        )
+        arguments = (Argument * len(tensors))(*map(argument_of, tensors))
         return lambda: self.call("sx_run", kernel, arguments, len(tensors), None)

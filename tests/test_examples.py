@@ -179,5 +179,15 @@ def test_pairhmm(run, rng):
         assert result[g, r, h] == pytest.approx(expected, abs=5e-5)
 
 
+def test_heat(run, gaussian):
+    start = gaussian(37, 141)
+    u = start.astype(np.float64)
+    for _ in range(21):
+        around = u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]
+        u[1:-1, 1:-1] += 0.125 * (around - 4 * u[1:-1, 1:-1])
+    end = run("heat", {"start": start, "rate": 0.125, "steps": 21}, ["end"])
+    assert_allclose(end, u, atol=2e-6)
+
+
 def test_every_example_is_tested():
     assert all(f"test_{path.stem}" in globals() for path in EXAMPLES.glob("*.ure"))

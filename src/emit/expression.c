@@ -7,6 +7,7 @@
 #include "emit/hopper.h"
 #include "emit/printer.h"
 #include "ir/bounds.h"
+#include "ir/sum.h"
 
 #define CODE(p, binding, ...) ((Code){job_format((p)->job, __VA_ARGS__), BINDS_##binding})
 
@@ -345,8 +346,31 @@ static Code print_lane(Printer *p, const IrValue *value)
                 lane % per_word * 8 * bytes);
 }
 
+// NVRTC 13 takes a struct's store apart, and fails to join it again where it has regrouped the
+// terms of the address meanwhile. An index that counts whole vectors cannot be regrouped.
+static const char *print_whole_vector(Printer *p, const IrValue *store)
+{
+    Type type = ir_accessed_type(store);
+    const IrValue *buffer = store->args.items[0], *index = store->args.items[1];
+    if (p->dialect->vectors != VECTORS_AS_STRUCTS || store->op != IR_STORE || type.lanes == 1 ||
+        buffer->space != SPACE_GLOBAL || buffer->align_bytes < type_bytes(type) ||
+        index->type.scalar != SCALAR_INDEX || may_be_narrow(p, index) ||
+        ir_multiple_of(index) % type.lanes != 0)
+        return NULL;
+    int64_t offset = index->sum ? index->sum->constant / type.lanes : 0;
+    const char *start = print_operand(p, index, BINDS_AS_SUM);
+    if (offset)
+        start = job_format(p->job, "%s - %" PRId64, start, offset * type.lanes);
+    return job_format(p->job, "((%s *)%s)[((%s) >> %d) + %" PRId64 "]",
+                      prelude_type(&p->prelude, type), p->notes[buffer->id].name, start,
+                      __builtin_ctz(type.lanes), offset);
+}
+
 const char *print_element(Printer *p, const IrValue *access)
 {
+    const char *whole = print_whole_vector(p, access);
+    if (whole)
+        return whole;
     Type type = ir_accessed_type(access);
     const IrValue *buffer = access->args.items[0];
     const char *name = p->notes[buffer->id].name;

@@ -1,6 +1,7 @@
 // Turns complex arithmetic and memory into real, step for step as value_apply computes. Each result
 // is an OP_COMPLEX of its parts, which its users take apart, so that none of them is left in use.
 
+#include "ir/bounds.h"
 #include "ir/pass.h"
 
 typedef struct {
@@ -135,6 +136,24 @@ static IrValue *lower_access(IrBuilder *b, const IrValue *old, IrValue **args)
     return NULL;
 }
 
+// z + x y  =>  (z.re + x.re y.re - x.im y.im, ...), which is four fused multiply-adds.
+static IrValue *add_product(IrRewriter *r, const IrValue *old, IrValue **args)
+{
+    IrBuilder *b = r->b;
+    if (b->func->math == MATH_STRICT || !(ir_is_math(old, OP_ADD) || ir_is_math(old, OP_SUB)))
+        return NULL;
+    bool is_first = old->math == OP_ADD && !ir_is_math(old->args.items[1], OP_MUL);
+    const IrValue *product = old->args.items[!is_first];
+    if (!ir_is_math(product, OP_MUL))
+        return NULL;
+    Parts x = parts_of(b, r->copies[product->args.items[0]->id]);
+    Parts y = parts_of(b, r->copies[product->args.items[1]->id]);
+    Parts z = each_part(b, old->math, parts_of(b, args[is_first]), scale(b, OP_MUL, y, x.re));
+    Parts turned = scale(b, OP_MUL, y, x.im);
+    IrValue *re = ir_binary(b, old->math == OP_ADD ? OP_SUB : OP_ADD, z.re, turned.im);
+    return join(b, (Parts){re, ir_binary(b, old->math, z.im, turned.re)});
+}
+
 static IrValue *replace(IrRewriter *r, const IrValue *old, IrValue **args)
 {
     IrBuilder *b = r->b;
@@ -144,6 +163,9 @@ static IrValue *replace(IrRewriter *r, const IrValue *old, IrValue **args)
         return lower_access(b, old, args);
     if (old->op == IR_CONVERT)
         return lower_conversion(b, old->type.scalar, args[0]);
+    IrValue *fused = add_product(r, old, args);
+    if (fused)
+        return fused;
     Parts x = parts_of(b, args[old->op == IR_SELECT]);
     if (old->op == IR_SHUFFLE) {
         IrValue *re = ir_shuffle(b, x.re, args[1]);

@@ -13,6 +13,8 @@
 #define MAPPINGS(X)                                                                                \
     X(tensor, "on tensor cores")                                                                   \
     X(wavefront, "as a wavefront")                                                                 \
+    X(stencil, "as a stencil, several steps at a time")                                            \
+    X(network, "as butterflies in registers")                                                      \
     X(stationary, "with its state on chip")
 
 typedef enum {

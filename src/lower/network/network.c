@@ -1,0 +1,403 @@
+// Lowers a network: a launch that fills its tables, and then one for each sweep.
+
+#include "ir/bounds.h"
+#include "lower/mapping.h"
+#include "lower/nest_index.h"
+#include "schedule/network_plan.h"
+
+enum { TABLE_THREADS = 128, THREAD_REGISTERS = 128, PROCESSOR_REGISTERS = 65536 };
+
+// A table in global memory, in the order in which its pass's threads read it.
+typedef struct {
+    const Table *table;
+    const Layer *layer;
+    Weights weights;
+    IrValue *buffer;
+} StoredTable;
+
+typedef struct {
+    Lowering *l;
+    IrBuilder *b;
+    const NetworkPlan *plan;
+    const Network *network;
+    int radix, slot_count;
+    IrValue *row_count, *group_count;
+    Map tables; // each one's Var to its StoredTable
+
+    const NetworkSweep *sweep;
+    IrValue *group, *block; // the rows, and the part of them, that this block has
+    IrValue *shared;
+
+    const NetworkPass *pass;
+    IrValue *thread;
+    const Layer *layer;
+    IrValue **values; // of the latest layer, by plane and then by slot
+    Map loaded;       // the elements of tables that this pass has loaded
+    DigitScope scope; // the position of the slot at hand
+    int slot;
+} Weaver;
+
+// Addresses
+
+// The weighted sum of a number's digits. Those that keep their distances move together.
+static IrValue *spread_digits(const Weaver *w, const Weights *weights, const WireOrder *order,
+                              IrValue *number)
+{
+    IrBuilder *b = w->b;
+    IrValue *total = ir_index(b, 0);
+    for (int first = 0, end; first < order->count; first = end) {
+        int64_t weight = weights->of[order->wires[first]], span = w->radix;
+        for (end = first + 1; end < order->count; end++, span *= w->radix)
+            if (weights->of[order->wires[end]] != weight * span)
+                break;
+        IrValue *run = ir_quotient(b, number, ir_index(b, digit_weight(w->radix, first)));
+        run = ir_residue(b, run, ir_index(b, span));
+        total = ir_add(b, total, ir_binary_int(b, OP_MUL, run, weight));
+    }
+    return total;
+}
+
+static int64_t slot_offset(const Weaver *w, const Weights *weights, int slot)
+{
+    return weights_apply(weights, w->radix, &w->pass->slots, slot);
+}
+
+static IrValue *address_of(const Weaver *w, const Weights *weights, int slot)
+{
+    IrValue *base = spread_digits(w, weights, &w->sweep->blocks, w->block);
+    base = ir_add(w->b, base, spread_digits(w, weights, &w->pass->threads, w->thread));
+    return ir_binary_int(w->b, OP_ADD, base, slot_offset(w, weights, slot));
+}
+
+// Tables
+
+static bool is_in_registers(const NetworkPass *pass, Wires wires)
+{
+    for (int i = 0; i < pass->slots.count; i++)
+        wires &= ~wire_bit(pass->slots.wires[i]);
+    return !wires;
+}
+
+static void fill_table(Weaver *w, const StoredTable *stored, IrValue *element)
+{
+    IrBuilder *b = w->b;
+    WireOrder order = {.count = digit_place(w->radix, stored->weights.extent)};
+    for (int wire = 0; wire < w->network->digits; wire++)
+        if (stored->weights.of[wire])
+            order.wires[digit_place(w->radix, stored->weights.of[wire])] = wire;
+    Weights position = weights_of_position(w->network, stored->layer);
+    ir_begin_if(b, ir_binary_int(b, OP_LT, element, stored->weights.extent));
+    lower_bind(w->l, w->network->position, spread_digits(w, &position, &order, element));
+    ir_store(b, stored->buffer, element, lower_expr(w->l, stored->table->value));
+    ir_end(b);
+}
+
+typedef LIST(const StoredTable *) StoredTables;
+
+// A table whose wires are all in registers is a constant in each of them, and is not stored.
+static void place_tables(Weaver *w, const NetworkSweep *sweep, const NetworkPass *pass,
+                         StoredTables *all)
+{
+    Job *job = w->l->job;
+    for (int n = pass->first; n < pass->end; n++) {
+        const Layer *layer = &w->network->layers.items[n];
+        list_each (table, &layer->tables) {
+            StoredTable *stored = job_make(job, StoredTable, .table = table, .layer = layer);
+            map_put(job, &w->tables, table->var, stored);
+            if (is_in_registers(pass, table->wires))
+                continue;
+            weights_extend(&stored->weights, w->radix, &pass->threads, table->wires);
+            weights_extend(&stored->weights, w->radix, &pass->slots, table->wires);
+            weights_extend(&stored->weights, w->radix, &sweep->blocks, table->wires);
+            stored->buffer = ir_workspace(w->b, "table", table->value->type,
+                                          ir_index(w->b, stored->weights.extent));
+            list_push(job, all, stored);
+        }
+    }
+}
+
+static void lower_tables(Weaver *w)
+{
+    IrBuilder *b = w->b;
+    StoredTables all = {0};
+    list_each (sweep, &w->plan->sweeps)
+        list_each (pass, &sweep->passes)
+            place_tables(w, sweep, pass, &all);
+    int64_t blocks = 0;
+    list_each (stored, &all)
+        blocks += ((*stored)->weights.extent - 1) / TABLE_THREADS + 1;
+    if (blocks == 0)
+        return;
+
+    int threads = w->l->setting->target->warp_lanes > 1 ? TABLE_THREADS : 1;
+    IrValue *is_needed = ir_binary_int(b, OP_MIN, w->row_count, 1);
+    lower_begin_launch(w->l, "tables", ir_binary_int(b, OP_MUL, is_needed, blocks),
+                       (IrLaunch){.threads = threads});
+    IrValue *thread = lower_begin_threads(w->l, TABLE_THREADS);
+    IrValue *element = ir_add(b, ir_binary_int(b, OP_MUL, ir_block_id(b), TABLE_THREADS), thread);
+    list_each (stored, &all) {
+        ir_begin_if(b, ir_binary_int(b, OP_GE, element, 0));
+        fill_table(w, *stored, element);
+        ir_end(b);
+        int64_t own_blocks = ((*stored)->weights.extent - 1) / TABLE_THREADS + 1;
+        element = ir_binary_int(b, OP_SUB, element, own_blocks * TABLE_THREADS);
+    }
+    lower_end_threads(w->l);
+    ir_end(b);
+}
+
+static const Expr *read_table(Weaver *w, const StoredTable *stored)
+{
+    Job *job = w->l->job;
+    if (!stored->buffer)
+        return digits_fold(job, &w->scope, stored->table->value);
+    struct {
+        const StoredTable *stored;
+        int64_t offset;
+    } key = {stored, slot_offset(w, &stored->weights, w->slot)};
+    const Expr *element = map_get_bytes(&w->loaded, &key, sizeof key);
+    if (!element) {
+        IrValue *value = ir_load(w->b, stored->buffer, address_of(w, &stored->weights, w->slot));
+        element = lower_stand_in(w->l, ir_named(value, "factor"));
+        map_put_bytes(job, &w->loaded, &key, sizeof key, element);
+    }
+    return element;
+}
+
+// Layers
+
+// The slot that holds a position of the layer before, which is in this thread's butterfly.
+static int find_slot(const Weaver *w, int64_t position)
+{
+    int slot = 0;
+    for (int i = w->pass->slots.count - 1; i >= 0; i--) {
+        int wire = w->pass->slots.wires[i];
+        int64_t source = wire < w->network->digits
+                             ? position / digit_weight(w->radix, w->layer[-1].places[wire])
+                             : w->slot / digit_weight(w->radix, i);
+        slot = slot * w->radix + (int)(source % w->radix);
+    }
+    return slot;
+}
+
+static const Expr *resolve_read(const Expr *node, void *data)
+{
+    Weaver *w = data;
+    const StoredTable *stored = node->kind == EXPR_VAR ? map_get(&w->tables, node->var) : NULL;
+    if (stored)
+        return read_table(w, stored);
+    if (!w->layer->is_regular || node->kind != EXPR_ACCESS ||
+        node->tensor->role != TENSOR_RECURRENCE)
+        return NULL;
+    DigitSum position;
+    if (!digits_evaluate(&w->scope, node->args.items[0], &position))
+        diag_bug(w->l->job, "a regular layer reads '%s' at an unknown place", node->tensor->name);
+    int plane = layer_find_plane(w->layer - 1, node);
+    return lower_stand_in(w->l, w->values[plane * w->slot_count + find_slot(w, position.constant)]);
+}
+
+static const Expr *specialize(Weaver *w, const Expr *expr)
+{
+    return expr_rewrite(w->l->job, digits_fold(w->l->job, &w->scope, expr), resolve_read, w);
+}
+
+static IrValue *row_of(const Weaver *w, int slot)
+{
+    Weights weights = weights_of_row(w->plan);
+    IrValue *first = ir_binary_int(w->b, OP_MUL, w->group, weights.extent);
+    return ir_add(w->b, first, address_of(w, &weights, slot));
+}
+
+// A row past the end of the batch repeats the last one.
+static void enter_slot(Weaver *w, int slot)
+{
+    IrBuilder *b = w->b;
+    Weights position = weights_of_position(w->network, w->layer);
+    uint32_t known = 0;
+    for (int i = 0; i < w->pass->slots.count; i++)
+        known |= (uint32_t)position.of[w->pass->slots.wires[i]]
+                     ? 1u << w->layer->places[w->pass->slots.wires[i]]
+                     : 0;
+    w->slot = slot;
+    w->scope = network_scope(w->network, known, slot_offset(w, &position, slot));
+    lower_bind(w->l, w->network->position, address_of(w, &position, slot));
+    IrValue *row = row_of(w, slot);
+    if (w->plan->row_digits > 0)
+        row = ir_binary(b, OP_MIN, row, ir_binary_int(b, OP_SUB, w->row_count, 1));
+    lower_bind_nest(w->l, &w->network->batch, row);
+}
+
+// Each row's stores share one test, so that neighbouring ones can be joined.
+static void lower_outputs(Weaver *w)
+{
+    IrBuilder *b = w->b;
+    Job *job = w->l->job;
+    Weights rows = weights_of_row(w->plan);
+    bool *is_done = job_array(job, bool, w->slot_count);
+    for (int first = 0; first < w->slot_count; first++) {
+        if (is_done[first])
+            continue;
+        Map loaded_outside = w->loaded;
+        w->loaded = (Map){0};
+        ir_begin_if(b, ir_binary(b, OP_LT, row_of(w, first), w->row_count));
+        for (int slot = first; slot < w->slot_count; slot++) {
+            if (slot_offset(w, &rows, slot) != slot_offset(w, &rows, first))
+                continue;
+            is_done[slot] = true;
+            enter_slot(w, slot);
+            list_each (output, &w->layer->outputs) {
+                Stmt equation = {.kind = STMT_EQUATION, .loc = output->target->loc};
+                equation.condition = specialize(w, output->condition);
+                equation.target = specialize(w, output->target);
+                equation.value = specialize(w, output->value);
+                lower_stmt(w->l, &equation);
+            }
+        }
+        ir_end(b);
+        w->loaded = loaded_outside;
+    }
+}
+
+static void lower_layer(Weaver *w, const Layer *layer)
+{
+    w->layer = layer;
+    if (layer->outputs.count > 0)
+        lower_outputs(w);
+    IrValue **values = job_array(w->l->job, IrValue *, layer->planes.count * w->slot_count);
+    for (int slot = 0; slot < w->slot_count && layer->planes.count > 0; slot++) {
+        enter_slot(w, slot);
+        for (int n = 0; n < layer->planes.count; n++)
+            values[n * w->slot_count + slot] =
+                lower_expr(w->l, specialize(w, layer->planes.items[n].value));
+    }
+    w->values = values;
+}
+
+// Passes
+
+// The planes of a layer in shared or global memory.
+typedef struct {
+    const Layer *layer;
+    const Weights *weights;
+    IrValue **buffers; // NULL before the first layer and after the last
+    bool is_global;
+} Handover;
+
+static IrValue *handover_address(const Weaver *w, const Handover *h, int slot)
+{
+    IrValue *address = address_of(w, h->weights, slot);
+    if (!h->is_global)
+        return address;
+    return ir_add(w->b, address, ir_binary_int(w->b, OP_MUL, w->group, h->weights->extent));
+}
+
+typedef struct {
+    const Weaver *weaver;
+    const Handover *entry;
+} IrregularReader;
+
+static IrValue *load_anywhere(Lowering *l, const Expr *access, IrValue *const *indices, void *data)
+{
+    const IrregularReader *reader = data;
+    const Weaver *w = reader->weaver;
+    int plane = layer_find_plane(reader->entry->layer, access);
+    if (plane < 0)
+        return NULL;
+    Weights rows = *reader->entry->weights;
+    memset(rows.of, 0, (size_t)w->network->digits * sizeof *rows.of);
+    return ir_load(l->b, reader->entry->buffers[plane],
+                   ir_add(l->b, address_of(w, &rows, w->slot), indices[0]));
+}
+
+static void lower_pass(Weaver *w, const Handover *entry, const Handover *exit)
+{
+    const NetworkPass *pass = w->pass;
+    const Layer *layers = w->network->layers.items;
+    w->thread = lower_begin_threads(w->l, digit_weight(w->radix, w->plan->thread_digits));
+    w->loaded = (Map){0};
+    if (entry->buffers) {
+        w->values = job_array(w->l->job, IrValue *, entry->layer->planes.count * w->slot_count);
+        for (int n = 0; n < entry->layer->planes.count * w->slot_count; n++)
+            w->values[n] = ir_load(w->b, entry->buffers[n / w->slot_count],
+                                   handover_address(w, entry, n % w->slot_count));
+    }
+    IrregularReader reader = {w, entry};
+    for (int n = pass->first; n < pass->end; n++) {
+        if (!layers[n].is_regular)
+            w->l->storage = (Storage){.load = load_anywhere, .data = &reader};
+        lower_layer(w, &layers[n]);
+        w->l->storage = (Storage){0};
+    }
+    if (exit->buffers) {
+        if (entry->buffers && !entry->is_global && !exit->is_global)
+            ir_barrier(w->b);
+        for (int n = 0; n < exit->layer->planes.count * w->slot_count; n++)
+            ir_store(w->b, exit->buffers[n / w->slot_count],
+                     handover_address(w, exit, n % w->slot_count), w->values[n]);
+        if (!exit->is_global)
+            ir_barrier(w->b);
+    }
+    lower_end_threads(w->l);
+}
+
+static Handover hand_over(Weaver *w, const NetworkPass *pass, bool is_global)
+{
+    IrBuilder *b = w->b;
+    const Layer *layer = &w->network->layers.items[pass->end - 1];
+    Handover h = {layer, &pass->exit, job_array(w->l->job, IrValue *, layer->planes.count),
+                  is_global};
+    for (int n = 0; n < layer->planes.count; n++) {
+        const Tensor *tensor = layer->planes.items[n].tensor;
+        int64_t extent = pass->exit.extent;
+        h.buffers[n] =
+            is_global ? ir_workspace(b, tensor->name, tensor->type,
+                                     ir_binary_int(b, OP_MUL, w->group_count, extent))
+                      : ir_view(b, w->shared, ir_index(b, plane_offset_bytes(layer, n, extent)),
+                                tensor->type);
+    }
+    return h;
+}
+
+// Returns what it leaves for the next sweep.
+static Handover lower_sweep(Weaver *w, Handover entry)
+{
+    IrBuilder *b = w->b;
+    const NetworkSweep *sweep = w->sweep;
+    Handover link = {0};
+    if (sweep != &list_last(&w->plan->sweeps))
+        link = hand_over(w, &list_last(&sweep->passes), true);
+
+    IrValue *blocks_per_group = ir_index(b, digit_weight(w->radix, sweep->blocks.count));
+    IrLaunch launch = {.threads = (int)digit_weight(w->radix, w->plan->thread_digits)};
+    int warp_threads = (launch.threads + 31) / 32 * 32;
+    launch.min_resident = PROCESSOR_REGISTERS / THREAD_REGISTERS / warp_threads;
+    launch.is_tuned = true;
+    lower_begin_launch(w->l, "sweep", ir_mul(b, w->group_count, blocks_per_group), launch);
+    w->group = ir_named(ir_quotient(b, ir_block_id(b), blocks_per_group), "group");
+    w->block = ir_residue(b, ir_block_id(b), blocks_per_group);
+    w->shared = ir_named(ir_alloc(b, SPACE_SHARED, TYPE(U8), sweep->shared_bytes, 16), "exchange");
+    list_each (pass, &sweep->passes) {
+        Handover exit = pass == &list_last(&sweep->passes) ? link : hand_over(w, pass, false);
+        w->pass = pass;
+        lower_pass(w, &entry, &exit);
+        entry = exit;
+    }
+    ir_end(b);
+    return link;
+}
+
+void network_lower(Lowering *l, const void *plan)
+{
+    Weaver w = {.l = l, .b = l->b, .plan = plan};
+    w.network = w.plan->network;
+    w.radix = w.network->radix;
+    w.slot_count = (int)digit_weight(w.radix, w.plan->slot_digits);
+    w.row_count = ir_named(lower_count_nest(l, &w.network->batch), "rows");
+    w.group_count = ir_quotient_up(w.b, w.row_count, ir_index(w.b, weights_of_row(w.plan).extent));
+    lower_tables(&w);
+    Handover link = {0};
+    list_each (sweep, &w.plan->sweeps) {
+        w.sweep = sweep;
+        link = lower_sweep(&w, link);
+    }
+}

@@ -1,0 +1,378 @@
+// Cuts a network into sweeps and passes, and lays out what passes between them, so that global
+// accesses are coalesced and shared ones meet no bank conflict.
+
+#include <stdlib.h>
+
+#include "schedule/network_plan.h"
+
+enum {
+    BURST_BYTES = 64, // what neighbouring threads should cover together in global memory
+    FAR_BYTES = 1 << 20,
+    BANK_COUNT = 32,
+    BANK_BYTES = 4,
+    MAX_PASSES = 48,
+};
+
+// What some layers ask of the wires.
+typedef struct {
+    Wires mixed;
+    int64_t stride_bytes[MAX_WIRES]; // the shortest in a global access
+} Demand;
+
+typedef struct {
+    Job *job;
+    NetworkPlan *plan;
+    const Network *network;
+    const Setting *setting;
+    int radix, wire_count;
+    int vector_bytes; // that one thread can access at once
+    Demand *demands;  // by layer
+} Arranger;
+
+static int count_wires(Wires wires)
+{
+    return __builtin_popcountll(wires);
+}
+
+void weights_extend(Weights *weights, int radix, const WireOrder *order, Wires chosen)
+{
+    weights->extent += !weights->extent;
+    for (const int *wire = order->wires; wire < order->wires + order->count; wire++) {
+        if (chosen & wire_bit(*wire) && !weights->of[*wire]) {
+            weights->of[*wire] = weights->extent;
+            weights->extent *= radix;
+        }
+    }
+}
+
+int64_t weights_apply(const Weights *weights, int radix, const WireOrder *order, int64_t number)
+{
+    int64_t total = 0;
+    for (int i = 0; i < order->count; i++, number /= radix)
+        total += number % radix * weights->of[order->wires[i]];
+    return total;
+}
+
+Weights weights_of_position(const Network *network, const Layer *layer)
+{
+    Weights weights = {.extent = digit_weight(network->radix, network->digits)};
+    for (int wire = 0; wire < network->digits; wire++)
+        weights.of[wire] = digit_weight(network->radix, layer->places[wire]);
+    return weights;
+}
+
+Weights weights_of_row(const NetworkPlan *plan)
+{
+    Weights weights = {.extent = digit_weight(plan->network->radix, plan->row_digits)};
+    for (int i = 0; i < plan->row_digits; i++)
+        weights.of[plan->network->digits + i] = digit_weight(plan->network->radix, i);
+    return weights;
+}
+
+int64_t plane_offset_bytes(const Layer *layer, int plane, int64_t extent)
+{
+    int64_t bytes = 0;
+    for (int n = 0; n < plane; n++)
+        bytes += (extent * type_bytes(layer->planes.items[n].tensor->type) + 15) / 16 * 16;
+    return bytes;
+}
+
+// Demands
+
+static Demand no_demand(void)
+{
+    Demand demand = {0};
+    for (int wire = 0; wire < MAX_WIRES; wire++)
+        demand.stride_bytes[wire] = FAR_BYTES;
+    return demand;
+}
+
+static void note_stride(Demand *demand, int wire, int64_t bytes)
+{
+    if (bytes > 0 && bytes < demand->stride_bytes[wire])
+        demand->stride_bytes[wire] = bytes;
+}
+
+static Demand join_demands(Demand total, const Demand *more)
+{
+    total.mixed |= more->mixed;
+    for (int wire = 0; wire < MAX_WIRES; wire++)
+        note_stride(&total, wire, more->stride_bytes[wire]);
+    return total;
+}
+
+// The wires whose stride is at least `least_bytes` and within a burst.
+static Wires near_wires(const Demand *demand, int least_bytes)
+{
+    Wires near = 0;
+    for (int wire = 0; wire < MAX_WIRES; wire++)
+        if (demand->stride_bytes[wire] >= least_bytes && demand->stride_bytes[wire] < BURST_BYTES)
+            near |= wire_bit(wire);
+    return near;
+}
+
+static void note_access(Arranger *a, const Layer *layer, const Expr *access, Demand *demand)
+{
+    const Network *network = a->network;
+    Layout layout = setting_layout(a->setting, access->tensor);
+    if (layout.unit_dimension < 0)
+        return;
+    if (layout.align_bytes < a->vector_bytes)
+        a->vector_bytes = layout.align_bytes;
+    const Expr *subscript = access->args.items[layout.unit_dimension];
+    int64_t bytes = type_bytes(access->type);
+    if (expr_uses_var(subscript, network->position)) {
+        DigitScope scope = network_scope(network, 0, 0);
+        DigitSum sum;
+        if (!digits_evaluate(&scope, subscript, &sum))
+            sum = scope.sums[0];
+        for (int wire = 0; wire < network->digits; wire++)
+            note_stride(demand, wire, llabs(sum.factors[layer->places[wire]]) * bytes);
+        bytes *= layout.is_dense ? digit_weight(a->radix, network->digits) : FAR_BYTES;
+    } else if (!network->batch.count ||
+               !expr_uses_var(subscript, list_last(&network->batch).index)) {
+        return;
+    }
+    for (int i = 0; i < a->plan->row_digits; i++)
+        note_stride(demand, network->digits + i, digit_weight(a->radix, i) * bytes);
+}
+
+static void find_demands(Arranger *a)
+{
+    a->demands = job_array(a->job, Demand, a->network->layers.count);
+    for (int n = 0; n < a->network->layers.count; n++) {
+        const Layer *layer = &a->network->layers.items[n];
+        a->demands[n] = no_demand();
+        a->demands[n].mixed = layer->is_regular ? layer->mixed : 0;
+        list_each (access, &layer->traffic)
+            note_access(a, layer, *access, &a->demands[n]);
+    }
+}
+
+// Orders
+
+static WireOrder sort_wires(Wires wires, const int64_t *keys)
+{
+    WireOrder order = {0};
+    for (; wires; wires &= wires - 1) {
+        int wire = __builtin_ctzll(wires), at = order.count++;
+        for (; at > 0 && keys[order.wires[at - 1]] > keys[wire]; at--)
+            order.wires[at] = order.wires[at - 1];
+        order.wires[at] = wire;
+    }
+    return order;
+}
+
+// By their strides, and then as they stand in a layer's positions.
+static WireOrder order_by_stride(const Arranger *a, Wires wires, const Demand *demand, int layer)
+{
+    int64_t keys[MAX_WIRES] = {0};
+    for (int wire = 0; wire < a->wire_count; wire++)
+        keys[wire] =
+            demand->stride_bytes[wire] * MAX_WIRES +
+            (wire < a->network->digits ? a->network->layers.items[layer].places[wire] : wire);
+    return sort_wires(wires, keys);
+}
+
+// By how soon a layer from `first` on needs them inside the block. Rows always are.
+static WireOrder order_by_need(const Arranger *a, Wires wires, int first)
+{
+    int64_t keys[MAX_WIRES] = {0};
+    for (int wire = 0; wire < a->network->digits; wire++) {
+        int n = first;
+        while (n < a->network->layers.count && !(a->demands[n].mixed & wire_bit(wire)) &&
+               a->demands[n].stride_bytes[wire] >= BURST_BYTES)
+            n++;
+        keys[wire] = n;
+    }
+    return sort_wires(wires, keys);
+}
+
+// Passes
+
+// Registers that no butterfly needs first widen the global accesses, then take the farthest wires.
+static void assign_wires(const Arranger *a, NetworkPass *pass, Wires local, const Demand *demand)
+{
+    Wires slots = demand->mixed;
+    WireOrder rest = order_by_stride(a, local & ~slots, demand, pass->end - 1);
+    int low = 0, high = rest.count;
+    while (count_wires(slots) < a->plan->slot_digits) {
+        bool widens = a->radix == 2 && demand->stride_bytes[rest.wires[low]] < a->vector_bytes;
+        slots |= wire_bit(rest.wires[widens ? low++ : --high]);
+    }
+    pass->slots = order_by_stride(a, slots, demand, pass->end - 1);
+    pass->threads = order_by_stride(a, local & ~slots, demand, pass->end - 1);
+}
+
+static bool fits_pass(const Arranger *a, const Demand *demand)
+{
+    return count_wires(demand->mixed) <= a->plan->slot_digits &&
+           !(demand->mixed & near_wires(demand, a->radix == 2 ? a->vector_bytes : 1));
+}
+
+typedef struct {
+    int first, end;
+    Wires local;
+    Demand entry, exit; // of the accesses to the sweeps before and after
+} Span;
+
+static bool cut_passes(const Arranger *a, NetworkSweep *sweep, const Span *span)
+{
+    NetworkPass pass = {.first = span->first};
+    Demand demand = span->entry;
+    for (int n = span->first; n <= span->end; n++) {
+        const Demand *next = n < span->end ? &a->demands[n] : &span->exit;
+        bool is_irregular = n < span->end && !a->network->layers.items[n].is_regular;
+        Demand joined = join_demands(demand, next);
+        if (count_wires(next->mixed) > a->plan->slot_digits)
+            return false;
+        if (n > 0 && (is_irregular || (!fits_pass(a, &joined) && (next->mixed || demand.mixed) &&
+                                       (next->mixed || near_wires(next, 1))))) {
+            pass.end = n;
+            assign_wires(a, &pass, span->local, &demand);
+            list_push(a->job, &sweep->passes, pass);
+            pass = (NetworkPass){.first = n};
+            joined = *next;
+        }
+        demand = joined;
+    }
+    pass.end = span->end;
+    assign_wires(a, &pass, span->local, &demand);
+    list_push(a->job, &sweep->passes, pass);
+    return sweep->passes.count <= MAX_PASSES;
+}
+
+// Shared memory
+
+static int count_conflicts(const Arranger *a, const Weights *weights, const WireOrder *threads,
+                           int banks)
+{
+    int64_t addresses[BANK_COUNT];
+    int conflicts = 0;
+    for (int lane = 0; lane < banks; lane++) {
+        addresses[lane] = weights_apply(weights, a->radix, threads, lane);
+        for (int other = 0; other < lane; other++)
+            conflicts += addresses[other] != addresses[lane] &&
+                         (addresses[other] - addresses[lane]) % banks == 0;
+    }
+    return conflicts;
+}
+
+// Gives a wire the least weight at which these threads meet the fewest conflicts.
+static void pad_wire(const Arranger *a, Weights *weights, int wire, const WireOrder *threads,
+                     int banks)
+{
+    int64_t best = weights->extent;
+    int least = INT32_MAX;
+    for (int64_t weight = weights->extent; least > 0 && weight < weights->extent + banks;
+         weight++) {
+        weights->of[wire] = weight;
+        int conflicts = count_conflicts(a, weights, threads, banks);
+        best = conflicts < least ? weight : best;
+        least = conflicts < least ? conflicts : least;
+    }
+    weights->of[wire] = best;
+    weights->extent += (a->radix - 1) * best;
+}
+
+static Wires lane_wires(const Arranger *a, const WireOrder *threads, int banks)
+{
+    Wires wires = 0;
+    for (int i = 0; i < threads->count && digit_weight(a->radix, i) < banks; i++)
+        wires |= wire_bit(threads->wires[i]);
+    return wires;
+}
+
+// The reader's lanes are neighbours, and the writer's are padded into different banks. An irregular
+// reader computes its own addresses, so each row is in its natural order.
+static void lay_out_exchange(const Arranger *a, NetworkPass *writer, const NetworkPass *reader)
+{
+    const Layer *layer = &a->network->layers.items[writer->end - 1];
+    int bytes = layer->planes.count ? type_bytes(layer->planes.items[0].tensor->type) : BANK_BYTES;
+    int banks = BANK_COUNT * BANK_BYTES / (bytes > BANK_BYTES ? bytes : BANK_BYTES);
+    Wires written = lane_wires(a, &writer->threads, banks);
+    Weights *weights = &writer->exit;
+    if (reader->first < reader->end && !layer[1].is_regular)
+        *weights = weights_of_position(a->network, layer);
+    weights_extend(weights, a->radix, &reader->threads, lane_wires(a, &reader->threads, banks));
+    weights_extend(weights, a->radix, &reader->threads, ~written);
+    weights_extend(weights, a->radix, &reader->slots, ~written);
+    for (int i = 0; i < writer->threads.count; i++)
+        if (!weights->of[writer->threads.wires[i]])
+            pad_wire(a, weights, writer->threads.wires[i], &writer->threads, banks);
+}
+
+static bool lay_out_sweep(const Arranger *a, NetworkSweep *sweep)
+{
+    for (NetworkPass *pass = sweep->passes.items; pass < &list_last(&sweep->passes); pass++) {
+        lay_out_exchange(a, pass, pass + 1);
+        const Layer *layer = &a->network->layers.items[pass->end - 1];
+        int64_t bytes = plane_offset_bytes(layer, layer->planes.count, pass->exit.extent);
+        sweep->shared_bytes = bytes > sweep->shared_bytes ? bytes : sweep->shared_bytes;
+    }
+    return sweep->shared_bytes <= a->setting->target->shared_bytes;
+}
+
+// Sweeps
+
+// Takes as many layers as mix only wires that fit in a block.
+static void extend_span(const Arranger *a, Span *span)
+{
+    int room = a->plan->thread_digits + a->plan->slot_digits;
+    Wires all = wire_bit(a->wire_count) - 1;
+    span->local = (all & ~(wire_bit(a->network->digits) - 1)) | near_wires(&span->entry, 1);
+    for (span->end = span->first; span->end < a->network->layers.count; span->end++) {
+        Wires more =
+            a->network->layers.items[span->end].mixed | near_wires(&a->demands[span->end], 1);
+        if (room < a->wire_count && count_wires(span->local | more) > room)
+            break;
+        span->local |= more;
+    }
+    WireOrder spare = order_by_need(a, all & ~span->local, span->end);
+    for (int i = 0; count_wires(span->local) < room; i++)
+        span->local |= wire_bit(spare.wires[i]);
+}
+
+// Between two sweeps, the lowest digits of an address are wires that both have inside the block.
+static Weights link_sweeps(const Arranger *a, Span *span, const WireOrder *blocks)
+{
+    Weights weights = {0};
+    WireOrder local = order_by_need(a, span->local, span->end);
+    weights_extend(&weights, a->radix, &local, span->local);
+    weights_extend(&weights, a->radix, blocks, ~span->local);
+    list_each (plane, &a->network->layers.items[span->end - 1].planes)
+        for (int wire = 0; wire < a->wire_count; wire++)
+            note_stride(&span->exit, wire, weights.of[wire] * type_bytes(plane->tensor->type));
+    return weights;
+}
+
+bool network_arrange(Job *job, NetworkPlan *plan, const Setting *setting)
+{
+    const Network *network = plan->network;
+    Arranger a = {job,
+                  plan,
+                  network,
+                  setting,
+                  network->radix,
+                  network->digits + plan->row_digits,
+                  .vector_bytes = setting->target->access_bytes};
+    find_demands(&a);
+    for (Span span = {.exit = no_demand()}; span.end < network->layers.count;) {
+        span = (Span){.first = span.end, .entry = span.exit, .exit = no_demand()};
+        extend_span(&a, &span);
+        if (span.end == span.first ||
+            count_wires(span.local) > plan->thread_digits + plan->slot_digits)
+            return false;
+        Demand edge = join_demands(span.entry, &a.demands[span.first ? span.end - 1 : 0]);
+        Wires outer = (wire_bit(a.wire_count) - 1) & ~span.local;
+        NetworkSweep sweep = {.blocks = order_by_stride(&a, outer, &edge, span.end - 1)};
+        Weights link = {0};
+        if (span.end < network->layers.count)
+            link = link_sweeps(&a, &span, &sweep.blocks);
+        if (!cut_passes(&a, &sweep, &span) || !lay_out_sweep(&a, &sweep))
+            return false;
+        list_last(&sweep.passes).exit = link;
+        list_push(job, &plan->sweeps, sweep);
+    }
+    return true;
+}
