@@ -38,6 +38,28 @@ def lu(batch: int, n: int, dtype: torch.dtype = torch.float32) -> Problem:
     )
 
 
+def pivoted_lu(batch: int, n: int) -> Problem:
+    """Rounding may break a near tie either way, so the reference takes our pivots as given."""
+    a = torch.randn(batch, n, n, device="cuda")
+    pivots = torch.empty(batch, n, dtype=torch.int32, device="cuda")
+    factors = torch.empty_like(a)
+
+    def reference() -> torch.Tensor:
+        if not factors.tril(-1).abs().max() <= 1:
+            raise RuntimeError("wrong result: a pivot is not the largest")
+        swaps = torch.lu_unpack(factors, pivots + 1, unpack_data=False).P
+        return torch.linalg.lu_factor_ex(wide(swaps).mT @ wide(a), pivot=False).LU
+
+    return Problem(
+        "bench/kernels/pivoted_lu.ure",
+        [a, pivots, factors],
+        2 / 3 * batch * n**3,
+        peer=lambda: torch.linalg.lu_factor_ex(a),
+        reference=reference,
+        tolerance=n * tolerance(a.dtype),
+    )
+
+
 def qr(batch: int, m: int, n: int) -> Problem:
     """The peer does not form Q."""
     a = conditioned(batch, m, n)
@@ -131,6 +153,8 @@ WORKLOADS = [
     Workload("lu 64 x 128", "getrf", partial(lu, 64, 128)),
     Workload("f64 lu 4096 x 128", "getrf", partial(lu, 4096, 128, torch.float64)),
     Workload("c64 lu 4096 x 96", "getrf", partial(lu, 4096, 96, torch.complex64)),
+    Workload("pivoted lu 4096 x 128", "getrf", partial(pivoted_lu, 4096, 128)),
+    Workload("pivoted lu 32768 x 32", "getrf", partial(pivoted_lu, 32768, 32)),
     Workload("qr 65536 x 16x16", "geqrf", partial(qr, 65536, 16, 16)),
     Workload("qr 8192 x 67x53", "geqrf", partial(qr, 8192, 67, 53)),
     Workload("qr 8192 x 256x32", "geqrf", partial(qr, 8192, 256, 32)),

@@ -1,11 +1,13 @@
 """Stationary recurrences on the GPU: factorisations, solves and their like, kept on chip."""
 
+import os
 import random
 import re
 
 import numpy as np
 import pytest
 from conftest import EXAMPLES, ROOT, open_device
+from random_stationary import random_case
 
 KERNELS = ROOT / "bench" / "kernels"
 VARIED = ROOT / "tests" / "stationary.ure"
@@ -103,3 +105,57 @@ def test_other_ways_to_write_it(gpu, tmp_path, kernel):
     sizes = {"B": 3, "C": 2, "N": n, "M": n + rng.randint(0, 9), "R": 5, "S": 37}
     used = {size for shape in signature(VARIED, kernel)[0].values() for size in shape}
     run(gpu, tmp_path, VARIED, kernel, {size: sizes[size] for size in sorted(used)})
+
+
+def test_pivoting(gpu, tmp_path):
+    spec, n = KERNELS / "pivoted_lu.ure", 21
+    assert ON_CHIP in gpu("explain", spec, "B=5", f"N={n}").stdout
+    a = np.random.default_rng(0).standard_normal((5, n, n), np.float32)
+    pivots, lu = gpu.run(tmp_path, spec, {"A": a}, ["Pivots", "LU"])
+    for matrix, rows in zip(a, pivots, strict=True):
+        for k, row in enumerate(rows):
+            matrix[[k, row]] = matrix[[row, k]]
+    assert np.abs(np.tril(lu, -1)).max() <= 1
+    assert_close((np.tril(lu, -1) + np.eye(n)) @ np.triu(lu), a)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SYSTOLIX_TEST_SEEDS", 8))))
+def test_random_kernels(gpu, write_spec, seed):
+    text, sizes = random_case(seed)
+    spec = write_spec(text)
+    assert ON_CHIP in gpu("explain", spec, *sizes).stdout, text
+    gpu("bench", spec, *sizes, "--check", "--runs", "1")
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes", "is_on_chip"),
+    [("lu", {"N": 19}, True), ("trsm", {"N": 19, "R": 3}, True), ("qr", {"M": 6, "N": 5}, False)],
+)
+def test_strict_math_keeps_the_bits(gpu, tmp_path, name, sizes, is_on_chip):
+    spec, sizes = EXAMPLES / f"{name}.ure", {"B": 2, **sizes}
+    run(gpu, tmp_path, spec, name, sizes, "--math", "strict", is_on_chip=is_on_chip)
+
+
+@pytest.mark.parametrize(
+    "tiles",
+    [
+        "tile i by 3, 8 as ii, iii  tile j by 2, 8 as jj, jjj  tile k by 5 as kk",
+        "tile i by 23, 1 as p, q  tile j by 7, 2 as r, s  tile b by 16 as t  space s, q",
+        "tile i by 1, 32 as ii, iii  tile j by 9, 4 as jj, jjj  tile k by 64 as kk",
+    ],
+)
+def test_a_schedule_is_followed_and_round_trips(gpu, tmp_path, write_spec, tiles):
+    spec, sizes = EXAMPLES / "qr.ure", {"B": 3, "M": 23, "N": 13}
+    known = [f"{name}={size}" for name, size in sizes.items()]
+    schedule = write_spec(f"schedule qr on cuda {{ {tiles} }}")
+    run(gpu, tmp_path, spec, "qr", sizes, "--schedule", schedule)
+    text = gpu("explain", spec, *known, "--schedule", schedule).stdout
+    assert all(directive in text for directive in tiles.split("  "))
+    assert gpu("explain", spec, *known, "--schedule", write_spec(text)).stdout == text
+
+
+def test_what_does_not_fit_runs_as_loops(gpu, tmp_path, write_spec):
+    spec = EXAMPLES / "lu.ure"
+    assert "does not fit on a processor" in gpu("explain", spec, "B=64", "N=300").stdout
+    run(gpu, tmp_path, spec, "lu", {"B": 2, "N": 0}, is_on_chip=False)
+    run(gpu, tmp_path, spec, "lu", {"B": 0, "N": 4})

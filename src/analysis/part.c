@@ -267,10 +267,11 @@ static Part build_part(Splitter *s, const Group *group)
 
 static bool split(Splitter *s)
 {
-    if (sums_extract(s->x) == 0)
+    int sums = sums_extract(s->x);
+    if (sums == 0 && !s->x->takes_vectors)
         return false;
     Groups groups = groups_form(s->x);
-    if (s->x->takes_vectors && groups.count > 1)
+    if (sums ? s->x->takes_vectors && groups.count > 1 : groups.count <= 1)
         return false;
     list_each (group, &groups)
         list_each (input, &group->inputs)

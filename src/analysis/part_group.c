@@ -1,7 +1,10 @@
 // Each sum takes the point-wise work that follows it as its epilogue. Other work waits until a sum
-// needs it, so that as little as possible is handed from part to part.
+// needs it, so that as little as possible is handed from part to part. It is cut only
+// where a stationary recurrence ends, as between a factorisation and a back substitution.
 
 #include "analysis/part_group.h"
+
+#include "analysis/stationary.h"
 
 typedef struct {
     Extraction *x;
@@ -183,15 +186,75 @@ static void try_absorb(Grouping *g, Group *group, Work *work)
     list_push(job, &group->works, work);
 }
 
-static void add_other_work(Grouping *g, const Tensors *needed)
+static void add_group(Grouping *g, const Works *works)
 {
     Group group = {0};
-    Works works = waiting_for(g, needed);
-    list_each (work, &works)
+    list_each (work, works)
         place(g, &group, *work);
     find_inputs(g, &group);
-    if (works.count > 0)
+    if (works->count > 0)
         list_push(g->x->job, &g->groups, group);
+}
+
+static bool has_work(const Works *works, const Work *work)
+{
+    list_each (it, works)
+        if (*it == work)
+            return true;
+    return false;
+}
+
+static bool is_stationary(const Grouping *g, const Works *works)
+{
+    Steps steps = {0};
+    list_each (work, &g->x->works)
+        if (has_work(works, *work))
+            list_push(g->x->job, &steps, &(*work)->step);
+    return stationary_find(g->x->forms.facts, &steps);
+}
+
+// A variable with more dimensions than any argument is a whole history, which is not to be stored.
+static bool hands_on_history(const Grouping *g, const Works *head, const Works *all)
+{
+    int rank = 0;
+    list_each (parameter, &g->x->forms.facts->kernel->parameters)
+        if (parameter->tensor && parameter->tensor->rank > rank)
+            rank = parameter->tensor->rank;
+    list_each (reader, all)
+        list_each (writer, head)
+            if (tensor_of(*writer)->rank > rank && !has_work(head, *reader) &&
+                expr_reads_tensor((*reader)->step.value, tensor_of(*writer)))
+                return true;
+    return false;
+}
+
+// The most of the works, from the first on, that are a stationary recurrence. None if all are.
+static Works stationary_head(const Grouping *g, const Works *all)
+{
+    enum { MAX_WORKS = 32 };
+    Works best = {0};
+    Tensors first = {0};
+    int count = 0;
+    list_each (work, &g->x->works) {
+        if (all->count > MAX_WORKS || !has_work(all, *work))
+            continue;
+        tensors_add(g->x->job, &first, tensor_of(*work));
+        Works head = waiting_for(g, &first);
+        bool is_all = head.count == all->count;
+        if (head.count > count && (is_all ? best.count > 0 : !hands_on_history(g, &head, all)) &&
+            is_stationary(g, &head))
+            best = is_all ? (Works){0} : head;
+        count = head.count;
+    }
+    return best;
+}
+
+static void add_other_work(Grouping *g, const Tensors *needed)
+{
+    Works works = waiting_for(g, needed);
+    for (Works head; (head = stationary_head(g, &works)).count > 0; works = waiting_for(g, needed))
+        add_group(g, &head);
+    add_group(g, &works);
 }
 
 static void add_sums(Grouping *g, const Tensors *needed);

@@ -42,7 +42,7 @@ static bool can_wait(const Restatement *r, const Expr *end)
     }
     list_each (it, &r->rules->rules)
         if (is_late(*it) &&
-            !facts_imply(r->rules->facts,
+            !facts_imply(facts_and(r->rules->facts, r->s->assumption),
                          expr_binary(job, OP_EQ, index_plus(job, (*it)->time, 1), end)))
             return false;
     return true;
@@ -65,11 +65,11 @@ static bool count_steps(Restatement *r)
     }
     if (!ends[0] || r->first_time == INT32_MAX || r->first_time < -INT32_MAX)
         return false;
+    assume(r, OP_GE, begin, r->first_time);
     bool has_final = can_wait(r, ends[0]);
     list_each (rule, &r->rules->rules)
         (*rule)->is_final = has_final && is_late(*rule);
     r->s->step_count = index_plus(job, ends[!has_final], -r->first_time);
-    assume(r, OP_GE, begin, r->first_time);
     assume(r, OP_GE, r->s->step_count, 1);
     return true;
 }
@@ -164,14 +164,15 @@ static const Expr *read_quantity(Job *job, const Quantity *source, int lag,
 static const Expr *restate_link(const Expr *node, void *data)
 {
     const Restatement *r = data;
-    if (node->kind != EXPR_ACCESS || node->tensor->role == TENSOR_INPUT)
+    if (!is_computed(node))
         return NULL;
     const Link *link = (const Link *)node->tensor;
     const Quantity *source = map_get(&r->by_rule, link->writer);
     const Expr *positions[AXES] = {0};
     for (int axis = 0; axis < AXES; axis++)
         if (shape_has(source->field.shape, axis))
-            positions[axis] = link->image.items[link->writer->axis_loops[axis]];
+            positions[axis] = expr_rewrite(
+                r->job, link->image.items[link->writer->axis_loops[axis]], restate_link, data);
     return read_quantity(r->job, source, lag_of(link), positions);
 }
 
@@ -268,8 +269,9 @@ static bool define_quantity(Restatement *r, const Rule *rule)
     if (rule_accumulates(rule))
         accumulate(r, rule, q, &indices);
     field->domain = facts_prune(rule->is_final ? r->rules->facts : r->facts, field->domain);
-    if (q->tensor.role == TENSOR_OUTPUT)
-        field->target = index_substitute(job, rule->step.target, &indices);
+    if (rule->output)
+        field->target =
+            index_substitute(job, access_new(job, rule->output, rule->step.target->args), &indices);
     q->state.is_triangle = field->shape == SHAPE_PLANE && lies_beside_diagonal(r, field->domain);
     q->state.shrinks = expr_uses_var(field->domain, r->s->step);
     r->s->reorders |= rule->is_reduction && !keeps_order(job, rule);
@@ -300,7 +302,7 @@ typedef struct {
 static bool find_direction(const Expr *node, void *data)
 {
     Sweep *sweep = data;
-    if (node->kind != EXPR_ACCESS || !quantity_of(node))
+    if (!is_computed(node))
         return true;
     const Expr *at = node->args.items[1 + sweep->axis],
                *step = expr_var(sweep->job, sweep->s->step);
@@ -321,10 +323,12 @@ static const Expr *mirrored(const Sweep *sweep, const Expr *position)
 static const Expr *mirror_read(const Expr *node, void *data)
 {
     const Sweep *sweep = data;
-    const Quantity *source = node->kind == EXPR_ACCESS ? quantity_of(node) : NULL;
+    const Quantity *source = quantity_of(node);
     if (!source)
         return NULL;
-    const Expr *positions[] = {node->args.items[1], node->args.items[2]};
+    const Expr *positions[AXES];
+    for (int axis = 0; axis < AXES; axis++)
+        positions[axis] = expr_rewrite(sweep->job, node->args.items[1 + axis], mirror_read, data);
     positions[sweep->axis] = mirrored(sweep, positions[sweep->axis]);
     return read_quantity(sweep->job, source, (int)node->args.items[0]->constant.i, positions);
 }
@@ -390,9 +394,32 @@ static bool restate(Rules *rules, void *result)
     return programs_build(rules->facts, &r.quantities, s);
 }
 
-const Stationary *stationary_find(Job *job, const Kernel *kernel)
+// Whether an axis is spare, while the problems along the last batch loop share an input.
+static bool wastes_reuse(const Stationary *s)
+{
+    if (!s->batch.count || (s->axes[0].range.end && s->axes[1].range.end))
+        return false;
+    list_each (field, &s->programs[STEP_STEADY].fields)
+        if (!field_is_fresh(*field) && (*field)->shape != SHAPE_SCALAR &&
+            !expr_uses_var((*field)->value, list_last(&s->batch).index))
+            return true;
+    return false;
+}
+
+static const Stationary *find_as_written(const Facts *facts, const Steps *steps)
 {
     Rules rules;
-    Stationary *s = job_array(job, Stationary, 1);
-    return rules_of_kernel(job, kernel, &rules) && rules_find_times(&rules, restate, s) ? s : NULL;
+    Stationary *s = job_array(facts->job, Stationary, 2);
+    if (!rules_of_steps(facts, steps, &rules) || !rules_find_times(&rules, restate, s))
+        return NULL;
+    // The right-hand sides of a solve are such a loop, if they come first.
+    rules.batch_depth--;
+    return wastes_reuse(s) && rules_find_times(&rules, restate, s + 1) ? s + 1 : s;
+}
+
+const Stationary *stationary_find(const Facts *facts, const Steps *steps)
+{
+    Steps halves;
+    const Stationary *s = find_as_written(facts, steps);
+    return s || !steps_halve(facts->job, steps, &halves) ? s : find_as_written(facts, &halves);
 }

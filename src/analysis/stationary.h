@@ -116,8 +116,8 @@ typedef struct {
     bool reorders; // it changes the order of an inexact sum or product
 } Stationary;
 
-// NULL if the kernel lacks the structure.
-const Stationary *stationary_find(Job *job, const Kernel *kernel);
+// NULL if the steps lack the structure. A tensor that they do not define counts as an input.
+const Stationary *stationary_find(const Facts *facts, const Steps *steps);
 
 // The axes that an expression varies along.
 Shape shape_of(const Stationary *s, const Expr *expr);

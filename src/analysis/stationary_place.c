@@ -64,6 +64,8 @@ static bool set_time(Search *s, Rule *rule, const Expr *time)
 
 static void add_candidate(Job *job, Exprs *candidates, const Expr *time)
 {
+    if (expr_reads_tensor(time, NULL))
+        return;
     list_each (known, candidates)
         if (expr_equal(*known, time))
             return;
@@ -112,6 +114,8 @@ static bool search_from(Search *s, int place)
 
 bool rules_find_times(Rules *rules, bool (*accept)(Rules *rules, void *data), void *data)
 {
+    list_each (rule, &rules->rules)
+        (*rule)->time = NULL;
     return search_from(&(Search){rules, rules->job, accept, .data = data}, 0);
 }
 

@@ -115,7 +115,7 @@ static Field *make_field(Builder *b, const void *origin, Field model)
         reader.shape |= shape_along(field->axis);
         b->s->axes[field->axis].is_coupled = true;
     }
-    if (field->kind == FIELD_VALUE || field->kind == FIELD_REDUCTION)
+    if (field->kind == FIELD_VALUE || field->kind == FIELD_REDUCTION || field->kind == FIELD_SLICE)
         field->value = expr_rewrite(b->job, field->value, route, &reader);
     add_field(b, field);
     list_push(b->job, &b->made, (Made){origin, model.value, field});
@@ -177,6 +177,7 @@ static const Expr *read_field(Reader *r, Field *source, const Expr *position)
     b->s->axes[!axis].is_coupled |= is_across;
     if (is_held && shape_is_line(r->shape) && (is_own || is_across))
         return add_read(r, (Read){.source = source});
+    position = expr_rewrite(b->job, position, route, r);
     return add_read(r, (Read){.source = source, .is_shared = true, .position = position});
 }
 
@@ -248,7 +249,7 @@ static const Expr *in_bounds(Job *job, const Expr *node)
     for (int d = 0; d < node->args.count; d++) {
         const Expr *arg = node->args.items[d];
         holds = condition_and(job, holds, in_bounds(job, arg));
-        if (node->kind == EXPR_ACCESS)
+        if (node->kind == EXPR_ACCESS && node->tensor->shape[d])
             holds = condition_and(
                 job, holds,
                 condition_within(job, expr_cast(job, SCALAR_INDEX, arg),
@@ -261,6 +262,8 @@ static const Expr *read_input(Reader *r, const Expr *access)
 {
     Builder *b = r->b;
     Job *job = b->job;
+    if (reads_computed(access))
+        return give_up(b, access);
     Shape shape = shape_of(b->s, access);
     FieldKind kind = b->kind != STEP_STEADY               ? FIELD_INPUT
                      : !expr_uses_var(access, b->s->step) ? FIELD_CONSTANT
@@ -284,7 +287,7 @@ static const Expr *read_line(Reader *r, const Expr *node, Shape shape)
 {
     Builder *b = r->b;
     const Expr *position = position_of(b, line_axis(shape));
-    const Quantity *q = node->kind == EXPR_ACCESS ? quantity_of(node) : NULL;
+    const Quantity *q = quantity_of(node);
     bool is_ready = q ? q->field.kind != FIELD_REDUCTION &&
                             expr_equal(node->args.items[1 + line_axis(shape)], position)
                       : node->kind == EXPR_ACCESS;

@@ -13,18 +13,13 @@ typedef struct {
     bool has_broadcast, is_foreign;
 } Survey;
 
-static bool is_computed(const Expr *node)
-{
-    return node->kind == EXPR_ACCESS && node->tensor->role != TENSOR_INPUT;
-}
-
 static bool note_computed(const Expr *node, void *found)
 {
     *(bool *)found |= is_computed(node);
     return !*(bool *)found;
 }
 
-static bool reads_computed(const Expr *expr)
+bool reads_computed(const Expr *expr)
 {
     bool found = false;
     expr_walk(expr, note_computed, &found);
@@ -35,7 +30,7 @@ static bool reads_computed(const Expr *expr)
 static void survey(Survey *s, const Expr *node)
 {
     s->is_foreign |= node->type.lanes > 1;
-    if (is_computed(node) && !s->has_broadcast) {
+    if (node->kind == EXPR_ACCESS && node->tensor->role != TENSOR_INPUT && !s->has_broadcast) {
         bool spreads = s->loops.count > s->step->loops.count;
         list_each (loop, &s->loops)
             spreads |= !expr_uses_var(node, loop->index);
@@ -44,10 +39,8 @@ static void survey(Survey *s, const Expr *node)
     }
     list_each (loop, &node->loops)
         list_push(s->job, &s->loops, *loop);
-    list_each (arg, &node->args) {
-        s->is_foreign |= node->kind == EXPR_ACCESS && reads_computed(*arg);
+    list_each (arg, &node->args)
         survey(s, *arg);
-    }
     s->loops.count -= node->loops.count;
 }
 
@@ -60,6 +53,10 @@ static bool may_be_stationary(Job *job, const Steps *steps)
         list_each (loop, &s.step->loops)
             list_push(job, &s.loops, *loop);
         s.is_foreign |= expr_reads_tensor(s.step->condition, NULL);
+        list_each (subscript, &s.step->target->args)
+            s.is_foreign |= expr_reads_tensor(*subscript, NULL) || tree_holds_reduction(*subscript);
+        list_each (loop, &s.loops)
+            s.is_foreign |= tree_holds_reduction(loop->begin) || tree_holds_reduction(loop->end);
         survey(&s, s.step->value);
     }
     return s.has_broadcast && !s.is_foreign;
@@ -210,7 +207,7 @@ static const Expr *add_link(Rules *rules, Link link)
 
 // Where a rule defines the element that is read, and there its value, or else its loops.
 static bool find_instance(const Facts *facts, const Rule *writer, const Expr *access,
-                          Step *instance)
+                          bool wants_value, Step *instance)
 {
     Job *job = facts->job;
     if (writer->is_reduction) {
@@ -218,34 +215,53 @@ static bool find_instance(const Facts *facts, const Rule *writer, const Expr *ac
         return true;
     }
     Step step = writer->step;
-    if (!reads_inputs_only(writer))
+    if (!wants_value)
         step.value = access_new(job, access->tensor, indices_of(job, &step.loops));
     return step_solve(facts, &step, &step.target->args, &access->args, instance);
+}
+
+// The terms of a condition that depend on no data.
+static const Expr *known_terms(Job *job, const Expr *condition)
+{
+    const Expr *known = condition_constant(job, true);
+    Exprs terms = condition_terms(job, condition);
+    list_each (term, &terms)
+        if (!expr_reads_tensor(*term, NULL))
+            known = condition_and(job, known, *term);
+    return known;
 }
 
 // A choice among the writers. The proofs have shown that there is one, so the last needs no test.
 static const Expr *trace_read(Rules *rules, Rule *reader, const Expr *access, const Facts *facts)
 {
     Job *job = rules->job;
-    const Expr *choice = NULL;
+    const Expr *choice = NULL, *is_other = condition_constant(job, false);
+    bool is_found_late = false;
+    list_each (subscript, &access->args)
+        is_found_late |= reads_computed(*subscript);
     list_each (it, &rules->rules) {
         Rule *writer = *it;
+        bool inlines = reads_inputs_only(writer) && !is_found_late;
         Step instance;
         if (writer->step.target->tensor != access->tensor)
             continue;
-        if (rules->links.count > MAX_LINKS || !find_instance(facts, writer, access, &instance))
+        if (rules->links.count > MAX_LINKS ||
+            !find_instance(facts, writer, access, inlines, &instance))
             return NULL;
-        if (!writer->is_reduction &&
-            facts_imply(facts, expr_unary(job, OP_NOT, instance.condition)))
+        const Expr *known = known_terms(job, instance.condition), *test = instance.condition;
+        if (!writer->is_reduction && facts_imply(facts, expr_unary(job, OP_NOT, known)))
             continue;
+        const Facts *there = facts_and(facts, known);
         const Expr *value = instance.value;
-        if (!reads_inputs_only(writer))
-            value = add_link(rules, (Link){.reader = reader,
-                                           .writer = writer,
-                                           .image = instance.value->args,
-                                           .facts = facts_and(facts, instance.condition)});
-        choice = choice ? expr_select(job, facts_prune(facts, instance.condition), value, choice)
-                        : value;
+        if (!inlines)
+            value = add_link(
+                rules,
+                (Link){.reader = reader, .writer = writer, .image = value->args, .facts = there});
+        if (choice && expr_reads_tensor(test, NULL) &&
+            facts_imply(there, expr_unary(job, OP_NOT, is_other)))
+            test = known;
+        choice = choice ? expr_select(job, facts_prune(facts, test), value, choice) : value;
+        is_other = condition_or(job, is_other, known);
     }
     return choice ? choice : expr_constant(job, access->type.scalar, (Value){0});
 }
@@ -253,8 +269,6 @@ static const Expr *trace_read(Rules *rules, Rule *reader, const Expr *access, co
 static const Expr *trace(Rules *rules, Rule *reader, const Expr *node, const Facts *facts)
 {
     Job *job = rules->job;
-    if (is_computed(node))
-        return trace_read(rules, reader, node, facts);
     if (!reads_computed(node))
         return node;
     Expr copy = *node;
@@ -265,7 +279,8 @@ static const Expr *trace(Rules *rules, Rule *reader, const Expr *node, const Fac
         if (!list_last(&copy.args))
             return NULL;
     }
-    return expr_build(job, &copy);
+    const Expr *traced = expr_build(job, &copy);
+    return is_computed(node) ? trace_read(rules, reader, traced, facts) : traced;
 }
 
 static bool is_batch_loop(const Rules *rules, int depth)
@@ -288,28 +303,112 @@ static bool is_batch_loop(const Rules *rules, int depth)
     return true;
 }
 
-bool rules_of_kernel(Job *job, const Kernel *kernel, Rules *rules)
+static bool is_loop_index(const Expr *node)
 {
-    Steps steps = {0};
-    if (!steps_of_kernel(job, kernel, &steps) || steps.count > MAX_RULES ||
-        !may_be_stationary(job, &steps))
+    return node->kind == EXPR_VAR && node->var->kind == VAR_INDEX;
+}
+
+static bool find_diagonal(const Expr *node, void *data)
+{
+    const Expr **least = data;
+    list_each (loop, &node->loops) {
+        const Expr *end = loop->end;
+        if (end->kind == EXPR_OP && end->op == OP_MIN && is_loop_index(end->args.items[0]) &&
+            is_loop_index(end->args.items[1]))
+            *least = end;
+    }
+    return !*least;
+}
+
+static const Expr *take_side(const Expr *node, void *data)
+{
+    const Expr *const *least_and_side = data;
+    return expr_equal(node, least_and_side[0]) ? least_and_side[1] : NULL;
+}
+
+bool steps_halve(Job *job, const Steps *steps, Steps *halves)
+{
+    const Expr *least = NULL;
+    list_each (step, steps)
+        expr_walk((*step)->value, find_diagonal, (void *)&least);
+    *halves = (Steps){0};
+    for (int n = 0; least && n < steps->count; n++) {
+        const Step *step = steps->items[n];
+        const Expr *const *pair = least->args.items;
+        int found = 0;
+        list_each (loop, &step->loops)
+            found += loop->index == pair[0]->var || loop->index == pair[1]->var;
+        if (found < 2)
+            list_push(job, halves, step);
+        for (int side = 0; found == 2 && side < 2; side++) {
+            Step half =
+                step_rewrite(job, step, take_side, (void *)(const Expr *[]){least, pair[side]});
+            half.condition = condition_and(
+                job, half.condition, expr_binary(job, side ? OP_GT : OP_LE, pair[0], pair[1]));
+            list_push(job, halves, job_copy(job, &half, sizeof half));
+        }
+    }
+    return least;
+}
+
+// What the steps define becomes a recurrence variable, and any other such variable an input.
+typedef struct {
+    Job *job;
+    const Steps *steps;
+    Map copies, originals;
+} Recasting;
+
+static const Expr *recast(const Expr *node, void *data)
+{
+    Recasting *r = data;
+    if (node->kind != EXPR_ACCESS || node->tensor->role == TENSOR_INPUT)
+        return NULL;
+    bool is_defined = steps_defining(r->job, r->steps, node->tensor).count > 0;
+    if (is_defined == is_computed(node))
+        return NULL;
+    Tensor *copy = map_get(&r->copies, node->tensor);
+    if (!copy) {
+        copy = job_copy(r->job, node->tensor, sizeof *copy);
+        copy->role = is_defined ? TENSOR_RECURRENCE : TENSOR_INPUT;
+        map_put(r->job, &r->copies, node->tensor, copy);
+        map_put(r->job, &r->originals, copy, node->tensor);
+    }
+    Exprs subscripts = {0};
+    list_each (subscript, &node->args)
+        list_push(r->job, &subscripts, expr_rewrite(r->job, *subscript, recast, r));
+    return access_new(r->job, copy, subscripts);
+}
+
+static bool is_needed(const Rules *rules, const Rule *rule)
+{
+    list_each (link, &rules->links)
+        if ((*link)->writer == rule || (*link)->reader == rule)
+            return true;
+    return rule->output;
+}
+
+bool rules_of_steps(const Facts *facts, const Steps *steps, Rules *rules)
+{
+    Job *job = facts->job;
+    if (steps->count > MAX_RULES || !may_be_stationary(job, steps))
         return false;
-    *rules = (Rules){.job = job, .facts = facts_new(job, kernel)};
-    list_each (step, &steps)
-        add_equation(rules, **step);
+    *rules = (Rules){.job = job, .facts = facts};
+    Recasting recasting = {.job = job, .steps = steps};
+    list_each (step, steps)
+        add_equation(rules, step_rewrite(job, *step, recast, &recasting));
     if (rules->rules.count > MAX_RULES)
         return false;
     list_each (it, &rules->rules) {
         Rule *rule = *it;
-        const Facts *facts = facts_in_loops(rules->facts, &rule->step.loops);
-        rule->value = trace(rules, rule, rule->step.value, facts_and(facts, rule->step.condition));
-        if (!rule->value || tree_size(rule->value) > MAX_STEP_NODES ||
-            tree_holds_reduction(rule->step.target))
+        const Facts *inside = facts_in_loops(facts, &rule->step.loops);
+        rule->output = map_get(&recasting.originals, rule->step.target->tensor);
+        rule->value = trace(rules, rule, rule->step.value, facts_and(inside, rule->step.condition));
+        if (!rule->value || tree_size(rule->value) > MAX_STEP_NODES)
             return false;
     }
     int kept = 0;
     list_each (rule, &rules->rules)
-        if (!reads_inputs_only(*rule) || (*rule)->step.target->tensor->role == TENSOR_OUTPUT)
+        if (is_needed(rules, *rule))
             rules->rules.items[kept++] = *rule;
     rules->rules.count = kept;
     while (rules->links.count && is_batch_loop(rules, rules->batch_depth))

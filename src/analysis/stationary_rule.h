@@ -14,7 +14,8 @@ typedef struct {
     Step step;         // a reduction's last loop is its own, and is not among its target's
     bool is_reduction; // of step.value, by `op`
     Op op;
-    const Expr *value; // step.value with each read of another rule as an access to a Link
+    const Tensor *output; // what its target stands for, if that is stored
+    const Expr *value;    // step.value with each read of another rule as an access to a Link
 
     const Expr *time; // of its loops
     int time_loop;    // the loop that the step stands in for, or -1
@@ -40,8 +41,20 @@ typedef struct {
     int batch_depth;
 } Rules;
 
-// False if the kernel is plainly something else, or a read cannot be traced.
-bool rules_of_kernel(Job *job, const Kernel *kernel, Rules *rules);
+// With `sum(... for k in 0..min(i, j))`, an element is due at step i on one side of the diagonal
+// and at step j on the other. Gives each side steps of its own; false if there is no such sum.
+bool steps_halve(Job *job, const Steps *steps, Steps *halves);
+
+// False if the steps are plainly something else, or a read cannot be traced.
+bool rules_of_steps(const Facts *facts, const Steps *steps, Rules *rules);
+
+// Whether a node reads what a rule defines. All such tensors have been given one role.
+static inline bool is_computed(const Expr *node)
+{
+    return node->kind == EXPR_ACCESS && node->tensor->role == TENSOR_RECURRENCE;
+}
+
+bool reads_computed(const Expr *expr);
 
 // Tries the ways to give every rule a time such that no link lags by more than a step, until
 // `accept` takes one.
@@ -72,10 +85,10 @@ typedef struct {
 
 typedef LIST(Quantity *) Quantities;
 
-// What an access reads, or NULL for an input.
-static inline const Quantity *quantity_of(const Expr *access)
+// What a node reads, or NULL.
+static inline const Quantity *quantity_of(const Expr *node)
 {
-    return access->tensor->role == TENSOR_INPUT ? NULL : (const Quantity *)access->tensor;
+    return is_computed(node) ? (const Quantity *)node->tensor : NULL;
 }
 
 // Fills in the programs, the states and the constants. False if the fields of a step depend on one

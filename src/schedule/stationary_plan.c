@@ -37,7 +37,10 @@ typedef struct {
 
 const void *stationary_match(Job *job, const Part *part)
 {
-    return part->contraction ? NULL : stationary_find(job, part->kernel);
+    Steps steps = {0};
+    if (part->contraction || !steps_of_kernel(job, part->kernel, &steps))
+        return NULL;
+    return stationary_find(facts_new(job, part->kernel), &steps);
 }
 
 static const char *take_name(Design *d, const char *name)

@@ -149,12 +149,13 @@ static int element_at(const Group *g, int axis, int cell, int other_cell)
 }
 
 // Registers have no addresses, so each row of cells tests whether it is the one.
-static void lower_slice(const Work *w)
+static void lower_slice(Work *w)
 {
     Group *g = w->g;
     const Field *field = w->field;
     IrValue **plane = map_get(&g->elements, field->reads.items[0].source);
     int axis = line_axis(field->shape), cut = !axis;
+    bind_reads(w, 0);
     IrValue *at = lower_expr(g->l, field->value);
     for (int row = 0; row < g->plan->cells[cut]; row++) {
         IrValue *test = ir_binary(w->b, OP_EQ, group_cell_offset(g, cut, row), at);
