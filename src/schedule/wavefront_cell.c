@@ -48,9 +48,15 @@ static unsigned follows(Sorter *s, const Expr *expr)
     return all;
 }
 
-static bool follows_rows_alone(Sorter *s, const Expr *expr)
+// `axis` is ROW or STEP.
+static bool follows_at_most(Sorter *s, const Expr *expr, unsigned axis)
 {
-    return !(follows(s, expr) & (STEP | NEIGHBOUR | SYMBOL));
+    return !(follows(s, expr) & (ROW | STEP | NEIGHBOUR | SYMBOL) & ~axis);
+}
+
+static bool follows_one_axis(Sorter *s, const Expr *expr)
+{
+    return follows_at_most(s, expr, ROW) || follows_at_most(s, expr, STEP);
 }
 
 // Returns its number.
@@ -68,8 +74,8 @@ static int add_hoist(Sorter *s, Hoist hoist)
     hoist.placeholder = job_make(s->job, Var, .kind = VAR_INDEX, .name = names[hoist.frequency],
                                  .type = hoist.value->type);
     hoist.is_in_cell = !s->is_in_table;
-    hoist.is_common =
-        !((follows(s, hoist.value) | follows(s, s->plane->extents[s->work->rows_axis])) & PLANE);
+    int axis = hoist.frequency == PER_STEP ? !s->work->rows_axis : s->work->rows_axis;
+    hoist.is_common = !((follows(s, hoist.value) | follows(s, s->plane->extents[axis])) & PLANE);
     list_push(s->job, &s->work->hoists, hoist);
     return s->work->hoists.count - 1;
 }
@@ -163,40 +169,68 @@ static bool is_constant_truth(const Expr *expr, bool truth)
            expr->constant.i == truth;
 }
 
-// Moves the terms of a chain of || (or of &&) that follow rows alone into `*taken`, and returns the
-// rest; NULL if nothing is left.
-static const Expr *take_row_terms(Sorter *s, const Expr *condition, bool is_or, const Expr **taken,
-                                  int depth)
+// A chain of || or of &&, from which the terms that follow one axis alone are taken.
+typedef struct {
+    bool is_or;
+    unsigned axis;
+    const Expr *taken;
+} Terms;
+
+// Returns the rest; NULL if nothing is left.
+static const Expr *take_terms(Sorter *s, const Expr *condition, Terms *terms, int depth)
 {
-    const Expr *(*join)(Job *, const Expr *, const Expr *) = is_or ? condition_or : condition_and;
-    if (follows_rows_alone(s, condition)) {
-        *taken = *taken ? join(s->job, *taken, condition) : condition;
+    const Expr *(*join)(Job *, const Expr *, const Expr *) =
+        terms->is_or ? condition_or : condition_and;
+    if (follows_at_most(s, condition, terms->axis)) {
+        terms->taken = terms->taken ? join(s->job, terms->taken, condition) : condition;
         return NULL;
     }
     if (!depth || condition->kind != EXPR_SELECT ||
-        !is_constant_truth(condition->args.items[is_or ? 1 : 2], is_or))
+        !is_constant_truth(condition->args.items[terms->is_or ? 1 : 2], terms->is_or))
         return condition;
-    const Expr *first = take_row_terms(s, condition->args.items[0], is_or, taken, depth - 1);
+    const Expr *first = take_terms(s, condition->args.items[0], terms, depth - 1);
     const Expr *second =
-        take_row_terms(s, condition->args.items[is_or ? 2 : 1], is_or, taken, depth - 1);
+        take_terms(s, condition->args.items[terms->is_or ? 2 : 1], terms, depth - 1);
     return first && second ? join(s->job, first, second) : first ? first : second;
 }
 
-// (c || r) ? x : y  becomes  c ? x : (r ? x : y),  where r, x and y follow rows alone.
-static const Expr *fold_row_terms(Sorter *s, const Expr *choice)
+// (c || t) ? x : y  becomes  c ? x : (t ? x : y),  where t, x and y follow one axis alone.
+static const Expr *fold_terms(Sorter *s, const Expr *choice)
 {
     const Expr *const *args = choice->args.items;
-    if (!follows_rows_alone(s, args[1]) || !follows_rows_alone(s, args[2]) ||
-        args[0]->type.lanes > 1 || choice->type.scalar == SCALAR_BOOL)
-        return choice;
-    for (int is_or = 0; is_or <= 1; is_or++) {
-        const Expr *taken = NULL, *rest = take_row_terms(s, args[0], is_or, &taken, 4);
-        if (!taken || !rest)
+    for (int i = 0; i < 4 && args[0]->type.lanes == 1; i++) {
+        Terms terms = {.is_or = i % 2, .axis = i < 2 ? ROW : STEP};
+        if (!follows_at_most(s, args[1], terms.axis) || !follows_at_most(s, args[2], terms.axis))
             continue;
-        const Expr *by_row = expr_select(s->job, taken, args[1], args[2]);
-        return expr_select(s->job, rest, is_or ? args[1] : by_row, is_or ? by_row : args[2]);
+        const Expr *rest = take_terms(s, args[0], &terms, 4);
+        if (!terms.taken || !rest)
+            continue;
+        const Expr *folded = expr_select(s->job, terms.taken, args[1], args[2]);
+        return expr_select(s->job, rest, terms.is_or ? args[1] : folded,
+                           terms.is_or ? folded : args[2]);
     }
     return choice;
+}
+
+// A row's flag has no register of its own kind to stay in, so  a == b || flag  becomes
+// ((a ^ b) & (flag ? 0 : -1)) == 0,  which is one instruction.
+static const Expr *mask_wildcard(Sorter *s, const Expr *either)
+{
+    Job *job = s->job;
+    Terms terms = {.is_or = true, .axis = ROW};
+    const Expr *test = take_terms(s, either, &terms, 4);
+    if (!terms.taken || !test || test->kind != EXPR_OP || test->op != OP_EQ)
+        return either;
+    const Expr *a = test->args.items[0], *b = test->args.items[1];
+    if (!scalar_is_integer(a->type.scalar) || type_bytes(a->type) > 4 || a->type.lanes > 1 ||
+        !follows_one_axis(s, a) || !follows_one_axis(s, b))
+        return either;
+    const Expr *none = expr_constant(job, SCALAR_I32, (Value){.i = 0});
+    const Expr *mask =
+        expr_select(job, terms.taken, none, expr_constant(job, SCALAR_I32, (Value){.i = -1}));
+    const Expr *differing =
+        expr_binary(job, OP_XOR, expr_cast(job, SCALAR_I32, a), expr_cast(job, SCALAR_I32, b));
+    return expr_binary(job, OP_EQ, expr_binary(job, OP_AND, differing, mask), none);
 }
 
 // Narrow integers are compared as whole registers, so that they are widened once and not in each
@@ -214,14 +248,17 @@ static const Expr *widen_comparison(Sorter *s, const Expr *node)
 
 enum { EARLY, CONSTANT, LATE, TURNS };
 
-static void gather_extremes(Sorter *s, const Expr *expr, Op op, const Expr *groups[TURNS], int depth)
+static void gather_extremes(Sorter *s, const Expr *expr, Op op, const Expr *groups[TURNS],
+                            int depth)
 {
     if (depth && expr->kind == EXPR_OP && expr->op == op) {
         list_each (arg, &expr->args)
             gather_extremes(s, *arg, op, groups, depth - 1);
         return;
     }
-    const Expr **group = &groups[follows(s, expr) & ABOVE ? LATE : expr->kind == EXPR_CONSTANT ? CONSTANT : EARLY];
+    const Expr **group = &groups[follows(s, expr) & ABOVE      ? LATE
+                                 : expr->kind == EXPR_CONSTANT ? CONSTANT
+                                                               : EARLY];
     *group = *group ? expr_binary(s->job, op, *group, expr) : expr;
 }
 
@@ -239,13 +276,16 @@ static const Expr *put_late_last(Sorter *s, const Expr *node)
 
 static const Expr *hoist_inside(Sorter *s, const Expr *node, bool is_guarded)
 {
+    const Expr *written = node;
     if (!s->per_plane_only && node->kind == EXPR_SELECT)
-        node = fold_row_terms(s, node);
+        node = node->type.scalar == SCALAR_BOOL ? mask_wildcard(s, node) : fold_terms(s, node);
     else if (!s->per_plane_only && node->kind == EXPR_OP)
         node = node->op == OP_MIN || node->op == OP_MAX ? put_late_last(s, node)
                                                         : widen_comparison(s, node);
     if (node->kind == EXPR_REDUCE)
         return node;
+    // A rewritten choice may evaluate what the written one skipped.
+    is_guarded |= written->kind == EXPR_SELECT && node != written;
 
     Expr rebuilt = *node;
     rebuilt.args = (Exprs){0};
@@ -263,7 +303,8 @@ static const Expr *hoist_from(Sorter *s, const Expr *node, bool is_guarded)
         return hoisted ? hoisted : node;
 
     unsigned axes = follows(s, node) & (ROW | STEP | NEIGHBOUR | SYMBOL);
-    bool may_hoist = node->type.lanes == 1 && !(axes && s->per_plane_only);
+    bool may_hoist = node->type.lanes == 1 && !scalar_is_complex(node->type.scalar) &&
+                     !(axes && s->per_plane_only);
     if (may_hoist && axes <= STEP)
         hoisted = stand_in(
             s, (Hoist){.value = node, .frequency = (Frequency)axes, .is_guarded = is_guarded});
@@ -322,8 +363,12 @@ static void count_costs(CellWork *work, const Plane *plane)
             work->row_registers += registers_of(hoist->value->type);
         if (hoist->frequency == PER_ROW && !hoist->is_common)
             expr_walk(hoist->value, count_operation, &work->row_operations);
-        if (hoist->frequency == PER_STEP)
-            expr_walk(hoist->value, count_operation, &work->step_operations);
+        if (hoist->frequency != PER_STEP)
+            continue;
+        expr_walk(hoist->value, count_operation,
+                  hoist->is_common ? &work->common_step_operations : &work->step_operations);
+        work->step_registers += registers_of(hoist->value->type);
+        work->common_step_words += hoist->is_common ? registers_of(hoist->value->type) : 0;
     }
     list_each (sink, &plane->sinks)
         if (!sink->is_single[work->rows_axis] && !sink->is_last[!work->rows_axis]) {

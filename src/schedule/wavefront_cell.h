@@ -22,7 +22,7 @@ typedef struct {
     const Expr *value;
     Frequency frequency;
     bool is_guarded; // a cell may skip it, so its reads may be out of bounds
-    bool is_common;  // it and the rows are the same all along the innermost batch loop
+    bool is_common;  // it and its axis are the same all along the innermost batch loop
     bool is_in_cell; // else only the table needs it
 } Hoist;
 
@@ -43,8 +43,8 @@ typedef struct {
     int rows_back[MAX_PLANE_VARIABLES], steps_back[MAX_PLANE_VARIABLES]; // the furthest reads
     double operations;     // in an inner cell, weighted by their cost
     double row_operations; // for each row, where planes cannot share them
-    double step_operations;
-    int row_registers;
+    double step_operations, common_step_operations;
+    int row_registers, step_registers, common_step_words;
     // Every inner value is a minimum or maximum of neighbours plus small integers. Then none
     // differs from the neighbours that it comes from by more than the drift of the way there.
     bool is_narrowable;

@@ -20,11 +20,12 @@
 
 enum {
     MIN_EXTENT = 8, // below this, a thread for each plane does better
-    MIN_LANES = 8,  // a quarter of a warp is what one wide shared load serves at once
+    MIN_LANES = 4,
+    TABLE_LANES = 8, // a quarter of a warp is what one wide shared load serves at once
     BLOCK_THREADS = 128,
     MAX_BLOCK_THREADS = 256,
     MAX_REGISTERS = 255,
-    SPARE_REGISTERS = 64, // beside the rows'
+    SPARE_REGISTERS = 56, // beside the rows' and those of four steps
     PROCESSOR_REGISTERS = 65536,
     SPARE_SHARED_BYTES = 2048, // for an alphabet and a few words
     MAX_SEGMENT_STEPS = 128,
@@ -35,6 +36,7 @@ enum {
 // The model counts instructions of one lane. A warp issues at most one in LONE_WARP_CYCLES, so a
 // processor needs twice as many warps as it has schedulers to be busy.
 static const double STEP_OPERATIONS = 12, STRIP_OPERATIONS = 400, NARROW_SHARE = 0.6;
+static const double MAX_REPEATED_OPERATIONS = 24; // in a step, that are not worth sharing
 static const double SCHEDULERS = 4, LONE_WARP_CYCLES = 2.5;
 
 typedef struct {
@@ -123,8 +125,11 @@ static double model_cycles(const WavefrontPlan *plan, const Sizes *sizes, const 
     double strips = count_strips(plan, sizes),
            steps = sizes->extents[!work->rows_axis] + plan->lanes;
     double cell = work->operations * (plan->array_planes == 2 ? 2 * NARROW_SHARE : 1);
-    double step = plan->lane_rows * cell + work->step_operations * plan->array_planes +
-                  STEP_OPERATIONS * (plan->has_strips ? 2 : 1);
+    double step =
+        plan->lane_rows * cell +
+        (work->step_operations + (plan->shares_steps ? 4 : work->common_step_operations)) *
+            plan->array_planes +
+        STEP_OPERATIONS * (plan->has_strips ? 2 : 1);
     double strip = steps * step + plan->lane_rows * work->row_operations + STRIP_OPERATIONS;
 
     double blocks = sizes->outer * ceil(sizes->inner / (plan->arrays * plan->array_planes));
@@ -156,7 +161,8 @@ static bool fit_shared_memory(WavefrontPlan *plan, const Target *target)
 static bool settle(WavefrontPlan *plan, const Sizes *sizes, const Target *target)
 {
     int threads = plan->arrays * plan->lanes;
-    int registers = plan->lane_rows * plan->work.row_registers + SPARE_REGISTERS;
+    int registers = plan->lane_rows * plan->work.row_registers + 4 * plan->work.step_registers +
+                    SPARE_REGISTERS;
     for (int v = 0; v < plan->plane->variable_count; v++)
         if (plan->work.rows_back[v] > plan->lane_rows)
             return false;
@@ -165,6 +171,8 @@ static bool settle(WavefrontPlan *plan, const Sizes *sizes, const Target *target
         registers > MAX_REGISTERS || (plan->is_relay && (plan->arrays > 1 || !target->has_relays)))
         return false;
 
+    plan->shares_steps =
+        plan->arrays > 1 && plan->work.common_step_operations > MAX_REPEATED_OPERATIONS;
     plan->has_strips = plan->is_relay || count_strips(plan, sizes) > 1;
     plan->resident_blocks = PROCESSOR_REGISTERS / (threads * ((registers + 7) / 8 * 8));
     plan->resident_blocks = plan->resident_blocks > 16 ? 16 : plan->resident_blocks;
@@ -221,7 +229,10 @@ static void consider_arrays(Search *s, WavefrontPlan plan)
 static void consider_tiles(Search *s, WavefrontPlan plan)
 {
     const Directive *tile = s->wishes->row_tile;
-    for (plan.lanes = tile ? 2 : MIN_LANES; plan.lanes <= s->target->warp_lanes; plan.lanes *= 2)
+    for (plan.lanes = tile                     ? 2
+                      : plan.work.table.symbol ? TABLE_LANES
+                                               : MIN_LANES;
+         plan.lanes <= s->target->warp_lanes; plan.lanes *= 2)
         for (plan.lane_rows = 1; plan.lane_rows <= MAX_LANE_ROWS; plan.lane_rows++)
             if (allows(tile, 0, plan.lanes) && allows(tile, 1, plan.lane_rows))
                 consider_arrays(s, plan);

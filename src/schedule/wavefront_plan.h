@@ -24,6 +24,7 @@ typedef struct {
     int lane_rows;       // in each lane's registers
     int arrays;          // in a block, for neighbouring iterations of the innermost batch loop
     int array_planes;    // 2 if they are tried in 16 bits first, else 1
+    bool shares_steps;   // the block works out what is common to its planes' steps beforehand
     bool has_strips;     // one may not be enough
     bool is_relay;       // a plane's strips run in different blocks, each just behind the last
     int segment_steps;   // between two checks of the 16-bit range, or two signals of a relay
@@ -39,6 +40,12 @@ static inline int wavefront_strip_rows(const WavefrontPlan *plan)
 static inline int wavefront_row_groups(const WavefrontPlan *plan)
 {
     return (plan->lane_rows + WIDE_LOAD_ROWS - 1) / WIDE_LOAD_ROWS;
+}
+
+// Padded for wide loads.
+static inline int wavefront_step_words(const WavefrontPlan *plan)
+{
+    return (plan->work.common_step_words + 3) / 4 * 4;
 }
 
 // A sink that takes cells of several rows as the steps go by keeps a total for each row.

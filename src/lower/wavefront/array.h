@@ -22,6 +22,7 @@ typedef struct {
     // The last rows of each strip, by whether they are 16-bit pairs, variable and row.
     IrValue *borders[2][MAX_PLANE_VARIABLES][HALO];
     IrValue *relayed[MAX_PLANE_SINKS]; // each item's total so far
+    IrValue *step_records; // for each block and column, the words of what its planes share
 } Batch;
 
 // One of the planes that an array is working on.
@@ -161,6 +162,7 @@ typedef struct {
 // Where the column is known to lie.
 typedef enum { IN_ALL_PLANES, ANYWHERE, AT_LEFT_EDGE } Care;
 
+void intake_share_steps(const Array *a); // by all threads of the block, before any step
 Intake intake_fetch(const Array *a, IrValue *column, Care care);
 IrValue **intake_hoist(const Array *a, const Intake *intake, int half, int number);
 IrValue **intake_border(const Array *a, const Intake *intake, int variable, int up);

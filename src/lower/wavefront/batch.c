@@ -127,6 +127,11 @@ static void take_workspace(Lowering *l, const WavefrontPlan *plan, Batch *batch,
                                           : ir_workspace(b, "border", TYPE(U32),
                                                          ir_mul(b, owners, batch->column_count));
         }
+    if (plan->shares_steps)
+        batch->step_records =
+            ir_workspace(b, "step_records", TYPE(U32),
+                         ir_binary_int(b, OP_MUL, ir_mul(b, block_count, batch->column_count),
+                                       wavefront_step_words(plan)));
     for (int s = 0; s < plane->sinks.count && plan->is_relay; s++)
         batch->relayed[s] =
             ir_workspace(b, "relayed", plane->sinks.items[s].result->type, batch->item_count);

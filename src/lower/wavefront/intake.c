@@ -1,5 +1,8 @@
 // What a step reads from memory. Steady steps read it a pair of steps early, into variables, since
 // a processor holds too few warps of this size to hide the wait.
+//
+// Costly work that follows the steps and is common to a block's planes is done once by the block,
+// into a record for each column.
 
 #include "lower/wavefront/array.h"
 
@@ -17,6 +20,69 @@ IrValue **intake_hoist(const Array *a, const Intake *intake, int half, int numbe
 IrValue **intake_border(const Array *a, const Intake *intake, int variable, int up)
 {
     return &intake->values[a->half_count * a->work->hoists.count + variable * HALO + up - 1];
+}
+
+static bool is_recorded(const Array *a, const Hoist *hoist)
+{
+    return a->plan->shares_steps && hoist->frequency == PER_STEP && hoist->is_common;
+}
+
+static IrValue *find_record(const Array *a, IrValue *column)
+{
+    IrValue *record = ir_add(a->b, ir_mul(a->b, ir_block_id(a->b), a->batch->column_count), column);
+    return ir_binary_int(a->b, OP_MUL, record, wavefront_step_words(a->plan));
+}
+
+// The type whose words stand for a value in a record.
+static Type recorded_type(Type type)
+{
+    return type_bytes(type) >= 4 ? type : scalar_is_float(type.scalar) ? TYPE(F32) : TYPE(I32);
+}
+
+void intake_share_steps(const Array *a)
+{
+    IrBuilder *b = a->b;
+    array_bind_half(a, 0, 0);
+    IrValue *columns = lower_carefully(a->l, a->plane->extents[!a->work->rows_axis]);
+    ir_barrier(b);
+    IrValue *column = ir_begin_for(b, "column", array_plus(a, ir_thread_id(b), 1), columns,
+                                   ir_index(b, (int64_t)a->plan->arrays * a->plan->lanes));
+    column->count = 1;
+    lower_bind(a->l, a->plane->coordinates[!a->work->rows_axis], column);
+    LIST(IrValue *) words = {0};
+    list_each (hoist, &a->work->hoists) {
+        if (!is_recorded(a, hoist))
+            continue;
+        Type type = recorded_type(hoist->value->type);
+        IrValue *value = ir_convert(b, type.scalar, lower_carefully(a->l, hoist->value));
+        value = ir_bitcast(b, type_of(SCALAR_U32, type_bytes(type) / 4), value);
+        for (int i = 0; i < value->type.lanes; i++)
+            list_push(a->l->job, &words, ir_lane_at(b, value, i));
+    }
+    for (int i = 0; i < words.count; i++)
+        ir_store(b, a->batch->step_records, array_plus(a, find_record(a, column), i),
+                 words.items[i]);
+    ir_end(b);
+    ir_barrier(b);
+}
+
+static void fetch_record(const Array *a, const Intake *intake, IrValue *column)
+{
+    IrBuilder *b = a->b;
+    IrValue *at = find_record(a, column);
+    for (int i = 0; i < a->work->hoists.count; i++) {
+        const Hoist *hoist = &a->work->hoists.items[i];
+        if (!is_recorded(a, hoist))
+            continue;
+        Type type = recorded_type(hoist->value->type);
+        IrValue *words[4];
+        int count = type_bytes(type) / 4;
+        for (int word = 0; word < count; word++, at = array_plus(a, at, 1))
+            words[word] = ir_load(b, a->batch->step_records, at);
+        IrValue *value = ir_bitcast(b, type, count > 1 ? ir_vector(b, words, count) : words[0]);
+        for (int half = 0; half < a->half_count; half++)
+            *intake_hoist(a, intake, half, i) = ir_convert(b, hoist->value->type.scalar, value);
+    }
 }
 
 // Only the first lane of a later strip has a use for the border.
@@ -43,11 +109,13 @@ Intake intake_fetch(const Array *a, IrValue *column, Care care)
         lower_bind(a->l, a->plane->coordinates[!a->work->rows_axis], column);
         for (int i = 0; i < a->work->hoists.count; i++) {
             const Hoist *hoist = &a->work->hoists.items[i];
-            if (hoist->frequency == PER_STEP)
+            if (hoist->frequency == PER_STEP && !is_recorded(a, hoist))
                 *intake_hoist(a, &intake, half, i) =
                     array_evaluate(a, hoist->value, care == ANYWHERE || hoist->is_guarded);
         }
     }
+    if (a->plan->shares_steps && care != AT_LEFT_EDGE)
+        fetch_record(a, &intake, column);
     if (a->plan->has_strips)
         fetch_borders(a, &intake, column);
     return intake;

@@ -244,6 +244,8 @@ IrValue *sweep_planes(Array *a)
             *is_exact = ir_variable(b, "is_exact", ir_int(b, SCALAR_BOOL, 1));
     if (a->work->table.symbol)
         table_find_alphabet(a);
+    if (a->plan->shares_steps)
+        intake_share_steps(a);
     sink_begin_planes(a);
     if (a->plan->is_relay) {
         ir_begin_if(b, ir_binary(b, OP_LT, a->strip, strips));
