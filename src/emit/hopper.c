@@ -27,10 +27,14 @@ static const Definition plain_definitions[INTRINSIC_COUNT] = {
                          "selp.u32 %0, 1, 0, p;}\" : \"=r\"(chosen));\n"
                          "return chosen;"},
     [INTRINSIC_WARP_SYNC] = {"void", "void", "__syncwarp();"},
-    [INTRINSIC_AWAIT_COUNT] = {"void", "const u32 *counter, u32 count",
-                               "for (u32 seen = 0; seen < count;)\n"
-                               "    asm volatile(\"ld.acquire.gpu.u32 %0, [%1];\" : \"=r\"(seen) : "
-                               "\"l\"(counter) : \"memory\");"},
+    // Each acquiring load empties the processor's L1 cache, so only the last one does.
+    [INTRINSIC_AWAIT_COUNT] =
+        {"void", "const u32 *counter, u32 count",
+         "u32 seen = 0;\n"
+         "while (seen < count)\n"
+         "    asm volatile(\"ld.relaxed.gpu.u32 %0, [%1];\" : \"=r\"(seen) : \"l\"(counter));\n"
+         "asm volatile(\"ld.acquire.gpu.u32 %0, [%1];\" : \"=r\"(seen) : \"l\"(counter) : "
+         "\"memory\");"},
     [INTRINSIC_PUBLISH_COUNT] = {"void", "u32 *counter, u32 count",
                                  PTX("st.release.gpu.u32 [%0], %1;",
                                      "\"l\"(counter), \"r\"(count)")},

@@ -327,8 +327,10 @@ static bool count_operation(const Expr *node, void *data)
     else if (node->kind == EXPR_OP &&
              (node->op >= OP_RSQRT || node->op == OP_DIV || node->op == OP_MOD))
         *operations += 30;
-    else if (node->kind == EXPR_OP || node->kind == EXPR_SELECT)
-        *operations += node->type.scalar != SCALAR_BOOL || node->kind == EXPR_OP;
+    else if (node->kind == EXPR_OP) // Operations on bits join the comparison that follows them.
+        *operations += node->op < OP_AND || node->op > OP_NOT;
+    else if (node->kind == EXPR_SELECT)
+        *operations += node->type.scalar != SCALAR_BOOL;
     return true;
 }
 
@@ -355,6 +357,7 @@ static void count_costs(CellWork *work, const Plane *plane)
     for (int v = 0; v < plane->variable_count; v++) {
         expr_walk(work->inner[v], count_operation, &work->operations);
         expr_walk(work->inner[v], count_addresses, &work->row_registers);
+        work->row_registers += work->steps_back[v] > 1; // the newest column overlaps the oldest
         work->row_registers += registers_of(plane->variables[v]->type) *
                                (work->steps_back[v] ? work->steps_back[v] : 1);
     }
@@ -371,10 +374,13 @@ static void count_costs(CellWork *work, const Plane *plane)
         work->common_step_words += hoist->is_common ? registers_of(hoist->value->type) : 0;
     }
     list_each (sink, &plane->sinks)
-        if (!sink->is_single[work->rows_axis] && !sink->is_last[!work->rows_axis]) {
+        if (sink->is_single[work->rows_axis] && !sink->is_last[!work->rows_axis]) {
+            work->step_operations += 8; // to find its row
+        } else if (!sink->is_last[!work->rows_axis]) {
             work->row_registers += registers_of(sink->result->type);
             work->operations++;
         }
+    work->operations += work->table.symbol != NULL;
     work->row_registers += 2 * plane->stores.count;
 }
 

@@ -33,11 +33,11 @@ enum {
     RELAY_SEGMENT_STEPS = 32,
 };
 
-// The model counts instructions of one lane. A warp issues at most one in LONE_WARP_CYCLES, so a
-// processor needs twice as many warps as it has schedulers to be busy.
+// The model counts one lane's instructions. A warp that is alone takes longer for each, and also
+// waits for its shuffles and loads at every step.
 static const double STEP_OPERATIONS = 12, STRIP_OPERATIONS = 400, NARROW_SHARE = 0.6;
 static const double MAX_REPEATED_OPERATIONS = 24; // in a step, that are not worth sharing
-static const double SCHEDULERS = 4, LONE_WARP_CYCLES = 2.5;
+static const double SCHEDULERS = 4, LONE_WARP_CYCLES = 1.5, STEP_WAIT_CYCLES = 200;
 
 typedef struct {
     double extents[2];   // the most
@@ -135,9 +135,9 @@ static double model_cycles(const WavefrontPlan *plan, const Sizes *sizes, const 
     double blocks = sizes->outer * ceil(sizes->inner / (plan->arrays * plan->array_planes));
     double warps = blocks * plan->arrays * plan->lanes / target->warp_lanes;
     double busy = warps * strips * strip / (target->processors * SCHEDULERS);
-    double chain = plan->is_relay ? strip + strips * (plan->lanes + 2 * RELAY_SEGMENT_STEPS) * step
-                                  : strips * strip;
-    return fmax(busy * (plan->is_relay ? 1.3 : 1), chain * LONE_WARP_CYCLES);
+    double lag = plan->is_relay ? plan->lanes + 2 * RELAY_SEGMENT_STEPS : steps;
+    double chain = (steps + (strips - 1) * lag) * (step * LONE_WARP_CYCLES + STEP_WAIT_CYCLES);
+    return fmax(busy * (plan->is_relay ? 1.3 : 1), chain);
 }
 
 // An open alphabet gets as many slots as leave room for the processor's other blocks.

@@ -26,7 +26,7 @@ static const struct {
     {"add.u16x2", "$0 = emulate_pair($1, $2, '+')"},
     {"min.u16x2", "$0 = emulate_pair($1, $2, '<')"},
     {"max.u16x2", "$0 = emulate_pair($1, $2, '>')"},
-    {"ld.acquire.gpu.u32", "$0 = *(const volatile uint32_t *)$1"},
+    {"ld.*.gpu.u32", "$0 = *(const volatile uint32_t *)$1"},
     {"st.release.gpu.u32", "*(volatile uint32_t *)$0 = $1"},
     {"cvt.u32.u64", "$0 = (uint32_t)$1"},
     {"cvt.rzi.s32.f32", "$0 = emulate_truncate($1, INT32_MIN, INT32_MAX)"},
