@@ -26,6 +26,7 @@ enum {
     MAX_BLOCK_THREADS = 256,
     MAX_REGISTERS = 255,
     SPARE_REGISTERS = 56, // beside the rows' and those of four steps
+    STRIP_REGISTERS = 32, // and for the borders between strips
     PROCESSOR_REGISTERS = 65536,
     SPARE_SHARED_BYTES = 2048, // for an alphabet and a few words
     MAX_SEGMENT_STEPS = 128,
@@ -160,9 +161,10 @@ static bool fit_shared_memory(WavefrontPlan *plan, const Target *target)
 // Fills in what follows from the tiles. False if the machine cannot run such an array.
 static bool settle(WavefrontPlan *plan, const Sizes *sizes, const Target *target)
 {
+    plan->has_strips = plan->is_relay || count_strips(plan, sizes) > 1;
     int threads = plan->arrays * plan->lanes;
     int registers = plan->lane_rows * plan->work.row_registers + 4 * plan->work.step_registers +
-                    SPARE_REGISTERS;
+                    SPARE_REGISTERS + (plan->has_strips ? STRIP_REGISTERS : 0);
     for (int v = 0; v < plan->plane->variable_count; v++)
         if (plan->work.rows_back[v] > plan->lane_rows)
             return false;
@@ -173,7 +175,6 @@ static bool settle(WavefrontPlan *plan, const Sizes *sizes, const Target *target
 
     plan->shares_steps =
         plan->arrays > 1 && plan->work.common_step_operations > MAX_REPEATED_OPERATIONS;
-    plan->has_strips = plan->is_relay || count_strips(plan, sizes) > 1;
     plan->resident_blocks = PROCESSOR_REGISTERS / (threads * ((registers + 7) / 8 * 8));
     plan->resident_blocks = plan->resident_blocks > 16 ? 16 : plan->resident_blocks;
     plan->segment_steps = plan->array_planes == 2 ? narrow_segment_steps(plan, target)

@@ -166,9 +166,10 @@ void intake_share_steps(const Array *a); // by all threads of the block, before 
 Intake intake_fetch(const Array *a, IrValue *column, Care care);
 IrValue **intake_hoist(const Array *a, const Intake *intake, int half, int number);
 IrValue **intake_border(const Array *a, const Intake *intake, int variable, int up);
-// The first puts an intake into variables. The second takes it out, and puts the next one in.
+// An intake goes into new variables, comes out of them, and is replaced.
 Intake intake_hold(const Array *a, const Intake *fetched);
-Intake intake_exchange(const Array *a, const Intake *held, const Intake *fetched);
+Intake intake_release(const Array *a, const Intake *held);
+void intake_refill(const Array *a, const Intake *held, const Intake *fetched);
 
 // sink.c
 

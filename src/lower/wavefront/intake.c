@@ -1,4 +1,4 @@
-// What a step reads from memory. Steady steps read it a pair of steps early, into variables, since
+// What a step reads from memory. Steady steps read it a step early, into variables, since
 // a processor holds too few warps of this size to hide the wait.
 //
 // Costly work that follows the steps and is common to a block's planes is done once by the block,
@@ -129,13 +129,17 @@ Intake intake_hold(const Array *a, const Intake *fetched)
     return held;
 }
 
-Intake intake_exchange(const Array *a, const Intake *held, const Intake *fetched)
+Intake intake_release(const Array *a, const Intake *held)
 {
     Intake due = new_intake(a);
     for (int i = 0; i < due.count; i++)
-        if (held->values[i]) {
-            due.values[i] = ir_get(a->b, held->values[i]);
-            ir_set(a->b, held->values[i], fetched->values[i]);
-        }
+        due.values[i] = held->values[i] ? ir_get(a->b, held->values[i]) : NULL;
     return due;
+}
+
+void intake_refill(const Array *a, const Intake *held, const Intake *fetched)
+{
+    for (int i = 0; i < held->count; i++)
+        if (held->values[i])
+            ir_set(a->b, held->values[i], fetched->values[i]);
 }

@@ -105,7 +105,7 @@ static void run_unsteady_steps(Array *a, IrValue *begin, IrValue *end)
 static void run_steady_steps(Array *a, IrValue *begin, IrValue *end)
 {
     IrBuilder *b = a->b;
-    Intake held[BEATS], due[BEATS];
+    Intake held[BEATS];
     for (int beat = 0; beat < BEATS; beat++) {
         Intake first = intake_fetch(a, column_at(a, begin, beat), IN_ALL_PLANES);
         held[beat] = intake_hold(a, &first);
@@ -113,12 +113,12 @@ static void run_steady_steps(Array *a, IrValue *begin, IrValue *end)
     IrValue *step = ir_begin_for(b, "step", begin, end, ir_index(b, BEATS));
     step->count = 1;
     IrValue *next = ir_binary(b, OP_MIN, array_plus(a, step, BEATS), array_plus(a, end, -BEATS));
-    for (int beat = 0; beat < BEATS; beat++) {
-        Intake fetched = intake_fetch(a, column_at(a, next, beat), IN_ALL_PLANES);
-        due[beat] = intake_exchange(a, &held[beat], &fetched);
+    for (a->beat = 0; a->beat < BEATS; a->beat++) {
+        Intake due = intake_release(a, &held[a->beat]);
+        step_once(a, column_at(a, step, a->beat), &due);
+        Intake fetched = intake_fetch(a, column_at(a, next, a->beat), IN_ALL_PLANES);
+        intake_refill(a, &held[a->beat], &fetched);
     }
-    for (a->beat = 0; a->beat < BEATS; a->beat++)
-        step_once(a, column_at(a, step, a->beat), &due[a->beat]);
     ir_end(b);
 }
 
