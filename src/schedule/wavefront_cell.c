@@ -357,7 +357,7 @@ static void count_costs(CellWork *work, const Plane *plane)
     for (int v = 0; v < plane->variable_count; v++) {
         expr_walk(work->inner[v], count_operation, &work->operations);
         expr_walk(work->inner[v], count_addresses, &work->row_registers);
-        work->row_registers += work->steps_back[v] > 1; // the newest column overlaps the oldest
+        work->row_registers += work->steps_back[v] > 1 ? 2 : 0; // columns overlap as they shift
         work->row_registers += registers_of(plane->variables[v]->type) *
                                (work->steps_back[v] ? work->steps_back[v] : 1);
     }
