@@ -127,14 +127,16 @@ const Target *spec_find_target(Job *job, const char *name, const char *arch)
     const Target *target = target_find(kind, arch);
     if (!target_find(kind, NULL))
         diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-target",
-                     "there is no target '%s': the targets are c (or cpu), cuda and opencl", name);
+                     "there is no target '%s': the targets are c (or cpu), cuda, opencl and esimd",
+                     name);
     if (!target)
         diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-arch",
                      "target %s has no architecture '%s': its usual one is %s", kind, arch,
                      target_find(kind, NULL)->arch);
     // The cpu has one target, which is not worth starting a GPU's driver for.
-    const DeviceInfo *present =
-        arch || target->dialect == DIALECT_C ? NULL : device_find(job, name);
+    const DeviceInfo *present = arch || target->dialect == DIALECT_C || target->is_standalone
+                                    ? NULL
+                                    : device_find(job, name);
     return present ? present->target : target;
 }
 

@@ -21,6 +21,13 @@
         .access_bytes = 16                                                                         \
     }
 
+#define ESIMD_TARGET(part, cores, shared_kib, ...)                                                 \
+    {                                                                                              \
+        .name = "esimd", .arch = (part), .dialect = DIALECT_ESIMD, .processors = (cores),          \
+        .max_block_threads = 512, .warp_lanes = 16, .shared_bytes = (shared_kib) << 10,            \
+        .access_bytes = 16, .is_standalone = true, .has_vector_warps = true, __VA_ARGS__           \
+    }
+
 // The first of each name is its default. Shared memory is the CUDA programming guide's maximum
 // for one block.
 static const Target targets[] = {
@@ -45,6 +52,11 @@ static const Target targets[] = {
     OPENCL_TARGET("generic", 32, 256, 1, 32),
     OPENCL_TARGET("nvidia", 132, 1024, 32, 48),
     OPENCL_TARGET("intel", 96, 256, 32, 64),
+    ESIMD_TARGET("dg2", 32, 64, .product_columns = 8, .lacks_f64 = true,
+                 .lacks_exact_division = true),
+    ESIMD_TARGET("tgllp", 6, 64, .lacks_f64 = true, .lacks_exact_division = true),
+    ESIMD_TARGET("pvc", 128, 128, .product_columns = 16),
+    ESIMD_TARGET("host", 1, 0), // DPC++'s host device
 };
 
 const Target *target_find(const char *name, const char *arch)

@@ -7,7 +7,7 @@
 
 typedef enum { MATH_DEFAULT, MATH_STRICT, MATH_FAST } MathMode;
 
-typedef enum { DIALECT_C, DIALECT_CUDA, DIALECT_OPENCL, DIALECT_COUNT } DialectId;
+typedef enum { DIALECT_C, DIALECT_CUDA, DIALECT_OPENCL, DIALECT_ESIMD, DIALECT_COUNT } DialectId;
 
 typedef struct {
     const char *name; // as in `schedule NAME on cuda`
@@ -18,13 +18,18 @@ typedef struct {
     int warp_lanes;        // threads that run in step and can shuffle; 1 if none can
     int shared_bytes;      // per block
     int access_bytes;      // the widest single load or store
+    int product_columns;   // of a warp's product of 8 x 16 and 16 x this many halves; 0 if it has
+                           // none
+    bool is_standalone;    // its source holds the host code too, and takes any dense tensors
     bool lacks_f64;
-    bool has_simd;            // arithmetic on vector values
-    bool has_packed_rounding; // one instruction rounds two f32 to f16 or to bf16
-    bool has_paired_extremes; // one instruction takes the minima of two pairs of 16-bit integers
-    bool has_relays;          // a running block may wait for one that started before it
-    bool has_launch_overlap;  // a launch can start before the one ahead of it ends
-    bool has_tensor_pipeline; // TMA, mbarriers and warpgroup matrix instructions
+    bool lacks_exact_division; // or square root
+    bool has_vector_warps;     // a warp is one thread, with its lanes across SIMD registers
+    bool has_simd;             // arithmetic on vector values
+    bool has_packed_rounding;  // one instruction rounds two f32 to f16 or to bf16
+    bool has_paired_extremes;  // one instruction takes the minima of two pairs of 16-bit integers
+    bool has_relays;           // a running block may wait for one that started before it
+    bool has_launch_overlap;   // a launch can start before the one ahead of it ends
+    bool has_tensor_pipeline;  // TMA, mbarriers and warpgroup matrix instructions
 } Target;
 
 // The cpu is also named "c". A NULL `name` matches any, and a NULL `arch` picks the usual one. NULL

@@ -21,7 +21,7 @@ const char options_help[] =
     "\n"
     "options:\n"
     "  --device NAME    cpu, cuda[:N], opencl[:N|:NAME] or interp (default: cuda, else cpu)\n"
-    "  --target NAME    c, cuda or opencl; emit and explain need no such device\n"
+    "  --target NAME    c, cuda, opencl or esimd; emit and explain need no such device\n"
     "  --arch NAME      such as sm_90a (default: the device's)\n"
     "  --kernel NAME    which kernel, if the file holds several\n"
     "  -D NAME=VALUE    override a const or a type\n"

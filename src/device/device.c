@@ -226,5 +226,6 @@ const char *device_compile_report(Job *job, const Target *target, MathMode math,
         compiler.compile(job, &compiler, source, &log);
         return log;
     }
-    diag_bug(job, "no device compiles for %s", target->name);
+    diag_abandon(job, STATUS_BAD_ARGUMENT, "no-compiler",
+                 "Systolix does not run a compiler for %s, so it has no report", target->name);
 }

@@ -24,6 +24,15 @@ typedef enum { VECTORS_AS_STRUCTS, VECTORS_GNU, VECTORS_OPENCL } VectorStyle;
 typedef struct Printer Printer;
 typedef struct Entry Entry;
 
+// For a standalone source. host.c says how it is used.
+typedef struct {
+    const char *call_type; // defines sx_call
+    const char *signature; // the function's name, up to the kernel's parameters
+    const char *opening;   // declares `call`
+    // One statement. Each of `arguments` is followed by a comma.
+    void (*print_start)(Printer *p, const Entry *entry, const char *blocks, const char *arguments);
+} HostSyntax;
+
 typedef struct {
     const char *heading;                 // what every source starts with
     const char *strict_heading;          // follows it where nothing may be fused, or is NULL
@@ -36,11 +45,13 @@ typedef struct {
     bool unroll_needs_count; // rather than meaning "fully" without one
     bool has_grid;           // the device runs the blocks; otherwise an entry point loops
     bool prefers_32_bits;    // a 64-bit integer takes two registers
+    bool has_namespaces;
     const Routine *routines; // each list ends with a NULL name
     void (*print_entry)(Printer *p, const Entry *entry);
+    const HostSyntax *host;
 } Dialect;
 
-extern const Dialect dialect_c, dialect_cuda, dialect_opencl;
+extern const Dialect dialect_c, dialect_cuda, dialect_opencl, dialect_esimd;
 extern const Routine common_routines[];
 
 void print_block_loop(Printer *p, const Entry *entry);

@@ -20,7 +20,8 @@ static bool shares_memory(const Entry *entry, const IrValue *buffer)
 // one through the non-coherent cache, even ahead of the wait for the launch that writes it.
 static bool is_restricted(const Printer *p, const Entry *entry, const IrValue *buffer)
 {
-    if (p->dialect->has_grid && (!buffer->is_read_only || entry->launch->launch.overlaps))
+    if (p->func->target->max_block_threads > 1 &&
+        (!buffer->is_read_only || entry->launch->launch.overlaps))
         return false;
     return !shares_memory(entry, buffer);
 }
@@ -126,24 +127,35 @@ static void check_type(const Printer *p, const IrValue *value)
                      p->func->name, target->name);
 }
 
+void print_note_uses(Printer *p, const IrValue *user)
+{
+    list_each (arg, &user->args) {
+        p->notes[(*arg)->id].use_count++;
+        p->notes[(*arg)->id].user = user;
+    }
+}
+
+Entry print_entry_of(const Printer *p, const IrValue *launch)
+{
+    return (Entry){
+        .launch = launch,
+        .symbol = ir_launch_symbol(p->func, launch),
+        .arguments = ir_launch_arguments(p->func, launch),
+        .has_faults = ir_block_holds(launch->blocks[0], IR_FAULT),
+    };
+}
+
 static void print_launch(Printer *p, const IrValue *launch)
 {
     p->names = (Map){0};
     p->shared_bytes = 0;
     ir_each_within (value, launch->blocks[0]) {
         check_type(p, value);
-        list_each (arg, &value->args) {
-            check_type(p, *arg);
-            p->notes[(*arg)->id].use_count++;
-            p->notes[(*arg)->id].user = value;
-        }
+        print_note_uses(p, value);
     }
-    Entry entry = {
-        .launch = launch,
-        .symbol = ir_launch_symbol(p->func, launch),
-        .arguments = ir_launch_arguments(p->func, launch),
-        .has_faults = ir_block_holds(launch->blocks[0], IR_FAULT),
-    };
+    Entry entry = print_entry_of(p, launch);
+    list_each (argument, &entry.arguments)
+        check_type(p, *argument);
     p->dialect->print_entry(p, &entry);
 }
 
@@ -153,7 +165,7 @@ const char *emit_source(const IrFunc *func)
     Printer p = {
         .job = job,
         .func = func,
-        .prelude = prelude_new(job, func->target, func->math),
+        .prelude = prelude_new(func),
         .out = text_new(job),
         .notes = job_array(job, Notes, func->value_count),
     };
@@ -161,6 +173,10 @@ const char *emit_source(const IrFunc *func)
     IrValues launches = ir_launches(func);
     list_each (launch, &launches)
         print_launch(&p, *launch);
+    if (func->target->is_standalone)
+        print_host(&p);
+    if (p.dialect->has_namespaces)
+        text_printf(&p.out, "\n} // namespace\n");
     text_append(&p.prelude.text, text_string(&p.out), p.out.length);
     return p.prelude.text.chars;
 }

@@ -13,6 +13,8 @@
 // OpenCL: the same, with shared memory declared in the kernel. A buffer is two parameters: the
 // cl_mem, and a 64-bit offset in bytes.
 //
+// ESIMD: standalone, with the host code as `systolix_NAME::run`.
+//
 // C: void symbol(void *const *arguments, int64_t first, int64_t end, int64_t count), which runs
 // blocks first..end of count. Each of `arguments` points to a value, as cuLaunchKernel's do.
 //

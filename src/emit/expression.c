@@ -394,10 +394,9 @@ static Code print_load(Printer *p, const IrValue *value)
 static Code print_id(Printer *p, const IrValue *value)
 {
     const char *name = ir_ops[value->op].name;
-    if (!p->dialect->has_grid)
-        return (Code){name, BINDS_TIGHTLY};
-    Code id = call(p, print_routine(p, name, SCALAR_VOID), value);
-    return may_be_narrow(p, value) ? id : cast(p, "i64", id);
+    Code id = p->dialect->has_grid ? call(p, print_routine(p, name, SCALAR_VOID), value)
+                                   : (Code){name, BINDS_TIGHTLY};
+    return may_be_narrow(p, value) || !p->dialect->prefers_32_bits ? id : cast(p, "i64", id);
 }
 
 static Code print_atomic(Printer *p, const IrValue *atomic)
@@ -435,7 +434,9 @@ Code print_definition(Printer *p, const IrValue *value)
     case IR_LANE: return normalized(p, value, print_lane(p, value));
     case IR_BLOCK_ID:
     case IR_BLOCK_COUNT:
+    case IR_WARP_ID:
     case IR_THREAD_ID: return print_id(p, value);
+    case IR_LANE_ID: return (Code){"0", BINDS_TIGHTLY}; // a ramp is printed as lane 0 has it
     case IR_LOAD: return print_load(p, value);
     case IR_SHUFFLE: return call(p, prelude_shuffle(&p->prelude, value->type), value);
     case IR_ATOMIC: return print_atomic(p, value);

@@ -8,6 +8,7 @@ static const Dialect *const dialects[DIALECT_COUNT] = {
     [DIALECT_C] = &dialect_c,
     [DIALECT_CUDA] = &dialect_cuda,
     [DIALECT_OPENCL] = &dialect_opencl,
+    [DIALECT_ESIMD] = &dialect_esimd,
 };
 
 static const char SCALAR_TYPES[] = "typedef signed char i8;\n"
@@ -18,21 +19,32 @@ static const char SCALAR_TYPES[] = "typedef signed char i8;\n"
                                    "typedef unsigned u32;\n"
                                    "typedef float f32;\n";
 
-Prelude prelude_new(Job *job, const Target *target, MathMode math)
+Prelude prelude_new(const IrFunc *func)
 {
-    Prelude prelude = {.job = job, .dialect = dialects[target->dialect], .text = text_new(job)};
-    const Dialect *dialect = prelude.dialect;
-    text_printf(&prelude.text, "%s%s\n%s", dialect->heading,
-                math == MATH_STRICT && dialect->strict_heading ? dialect->strict_heading : "",
-                SCALAR_TYPES);
+    Job *job = func->job;
+    const Target *target = func->target;
+    const Dialect *dialect = dialects[target->dialect];
+    Prelude prelude = {.job = job, .dialect = dialect, .text = text_new(job)};
+    text_printf(&prelude.text, "%s%s\n", dialect->heading,
+                func->math == MATH_STRICT && dialect->strict_heading ? dialect->strict_heading
+                                                                     : "");
+    if (dialect->has_namespaces)
+        text_printf(&prelude.text, "namespace systolix_%s {\n\n", ir_identifier(job, func->name));
+    text_printf(&prelude.text, "%s", SCALAR_TYPES);
     text_printf(&prelude.text, "typedef %s i64;\ntypedef unsigned %s u64;\n%s", dialect->long_type,
-                dialect->long_type, target->lacks_f64 ? "" : "typedef double f64;\n");
+                dialect->long_type,
+                target->lacks_f64 && !target->is_standalone ? "" : "typedef double f64;\n");
     return prelude;
 }
 
 static const char *find(const Prelude *prelude, const char *name)
 {
     return map_get_bytes(&prelude->defined, name, strlen(name));
+}
+
+bool prelude_has(const Prelude *prelude, const char *name)
+{
+    return find(prelude, name);
 }
 
 const char *prelude_add(Prelude *prelude, const char *name, const char *text)

@@ -15,7 +15,8 @@ typedef struct {
     Map defined; // names
 } Prelude;
 
-Prelude prelude_new(Job *job, const Target *target, MathMode math);
+Prelude prelude_new(const IrFunc *func);
+bool prelude_has(const Prelude *prelude, const char *name);
 
 // Adds `text` as it stands, unless `name` is already defined. Returns `name`.
 const char *prelude_add(Prelude *prelude, const char *name, const char *text);

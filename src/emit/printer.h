@@ -12,6 +12,8 @@ typedef struct {
     int effects_before; // how many statements ahead of it in its block may write memory
     int inlined_size;   // above 0 if it is written out where it is used
     bool reads_memory;  // it, or something written out inside it
+    // Prints it, as a statement, if the usual way does not serve.
+    void (*print)(Printer *p, const IrValue *value);
 } Notes;
 
 struct Printer {
@@ -24,6 +26,7 @@ struct Printer {
     int64_t shared_bytes; // laid out so far in this launch
     Notes *notes;         // by id
     Map names;            // those taken in this launch, to how many have asked for each
+    void *context;        // for the functions in `notes`
 };
 
 // A launch, as a function.
@@ -69,6 +72,10 @@ bool print_is_rounding(const IrValue *value);
 void print_line(Printer *p, const char *format, ...) PRINTF_LIKE(2);
 const char *print_new_name(Printer *p, const IrValue *value);
 void print_block(Printer *p, const IrBlock *block);
+
+Entry print_entry_of(const Printer *p, const IrValue *launch);
+void print_note_uses(Printer *p, const IrValue *user);
+void print_host(Printer *p);
 
 // An entry's parameters from the opening bracket on, and the brace that opens its body. `last` is
 // the text of those that follow the launch's own, or NULL.

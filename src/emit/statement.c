@@ -55,7 +55,8 @@ static void choose_inlined(Printer *p, const IrBlock *block)
     }
     ir_each (value, block) {
         Notes *notes = &p->notes[value->id];
-        if (notes->use_count != 1 || value->op == IR_CONSTANT || !can_inline(value, notes->user))
+        if (notes->use_count != 1 || notes->print || value->op == IR_CONSTANT ||
+            !can_inline(value, notes->user) || p->notes[notes->user->id].print)
             continue;
         int size = 1;
         bool reads_memory = value->op == IR_LOAD;
@@ -99,7 +100,7 @@ static void print_for(Printer *p, const IrValue *loop)
 // The branch that is all there is to print of a block, or NULL.
 static const IrValue *sole_branch(Printer *p, const IrBlock *block)
 {
-    if (!block || !block->last || block->last->op != IR_IF)
+    if (!block || !block->last || block->last->op != IR_IF || p->notes[block->last->id].print)
         return NULL;
     choose_inlined(p, block);
     ir_each (value, block)
@@ -194,6 +195,10 @@ static void print_statement(Printer *p, const IrValue *value)
     IrValue *const *args = value->args.items;
     if (value->op == IR_CONSTANT || p->notes[value->id].inlined_size)
         return;
+    if (p->notes[value->id].print) {
+        p->notes[value->id].print(p, value);
+        return;
+    }
     switch (value->op) {
     case IR_FOR: print_for(p, value); return;
     case IR_IF: print_if(p, value); return;

@@ -255,6 +255,8 @@ static Facts facts_of(const IrValue *value, const IrBlock *block)
     }
     case IR_PARAMETER: return (Facts){parameter_bounds(value->parameter.kind), 1};
     case IR_THREAD_ID: return (Facts){thread_bounds(block), 1};
+    case IR_WARP_ID: return (Facts){{0, thread_bounds(block).max / value->count}, 1};
+    case IR_LANE_ID: return (Facts){{0, least(thread_bounds(block).max, value->count - 1)}, 1};
     case IR_BLOCK_COUNT: return (Facts){block_count_bounds(block), 1};
     case IR_BLOCK_ID: return (Facts){{0, one_below(block_count_bounds(block).max)}, 1};
     default: return (Facts){UNBOUNDED, 1};

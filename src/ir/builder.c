@@ -155,6 +155,12 @@ IrValue *ir_workspace(IrBuilder *b, const char *name, Type type, IrValue *count)
                                   .args = IR_ARGS(ir_convert(b, SCALAR_INDEX, count))});
 }
 
+void ir_require(IrBuilder *b, IrValue *condition)
+{
+    ir_expect(b, type_equal(condition->type, TYPE(BOOL)));
+    place_effect(b, (IrValue){.op = IR_REQUIRE, .args = IR_ARGS(condition)});
+}
+
 void ir_check_faults(IrBuilder *b)
 {
     place_effect(b, (IrValue){.op = IR_CHECK_FAULTS});

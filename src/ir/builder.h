@@ -69,6 +69,7 @@ void ir_end(IrBuilder *b);
 
 IrValue *ir_parameter(IrBuilder *b, const char *name, Type type, IrParameter parameter);
 IrValue *ir_workspace(IrBuilder *b, const char *name, Type type, IrValue *count);
+void ir_require(IrBuilder *b, IrValue *condition);
 void ir_check_faults(IrBuilder *b);
 
 // One dimension of a tile map. The first is contiguous, and its stride is ignored.

@@ -46,12 +46,15 @@ typedef enum {
     IR_WORKSPACE, // args[0] undefined elements, 256-byte aligned, that last until the call ends
     IR_TILE_MAP,  // describes boxes of buffer args[0]; see ir_tile_map
     IR_LAUNCH,    // runs blocks[0] in args[0] blocks, if that is above 0; `launch`, number `count`
+    IR_REQUIRE,   // ends the call unless args[0] holds. Only a standalone target needs it
     IR_CHECK_FAULTS, // waits for the launches so far, and ends the call if one met an IR_FAULT
 
     // On the device.
     IR_BLOCK_ID,
     IR_BLOCK_COUNT,
     IR_THREAD_ID,
+    IR_WARP_ID, // in the block, for warps of `count` lanes. lower_lanes makes these two
+    IR_LANE_ID,
     IR_ALLOC,  // `count` undefined elements, aligned to `align_bytes`
     IR_LOAD,   // from element args[1] of buffer args[0]. A vector is `align_bytes` aligned
     IR_STORE,  // args[2] to the same

@@ -9,8 +9,9 @@ static bool is_half(Scalar scalar)
 
 static bool matches(const IrFunc *func, const IrValue *old, void *data)
 {
-    (void)func, (void)data;
-    if (!old->parent->launch || (old->op != IR_MATH && old->op != IR_CONVERT))
+    (void)data;
+    bool is_printed = old->parent->launch || func->target->is_standalone;
+    if (!is_printed || (old->op != IR_MATH && old->op != IR_CONVERT))
         return false;
     Scalar from = old->args.items[0]->type.scalar, to = old->type.scalar;
     if (old->op == IR_MATH)

@@ -17,6 +17,15 @@ static bool is_native(const IrFunc *func, const IrValue *old)
     return scalar_is_integer(scalar) && (is_ring || op == OP_AND || op == OP_OR || op == OP_XOR);
 }
 
+// Where warps are vectors, a variable that is handed whole to an instruction must stay in one
+// piece.
+static bool has_vector_elements(const IrFunc *func, const IrValue *buffer)
+{
+    bool is_variable =
+        buffer->op == IR_ALLOC && buffer->space == SPACE_PRIVATE && buffer->count == 1;
+    return buffer->type.lanes > 1 && !(is_variable && func->target->has_vector_warps);
+}
+
 // How many lanes one instruction can move.
 static int piece_lanes(const IrFunc *func, const IrValue *access)
 {
@@ -26,8 +35,12 @@ static int piece_lanes(const IrFunc *func, const IrValue *access)
         return 1;
     if (target->has_simd)
         return type.lanes;
-    if (access->args.items[0]->space == SPACE_PRIVATE) // Registers have no addresses.
-        return 1;
+    const IrValue *buffer = access->args.items[0];
+    if (buffer->space == SPACE_PRIVATE) // Registers have no addresses.
+        return target->has_vector_warps && !has_vector_elements(func, buffer) ? buffer->type.lanes
+                                                                              : 1;
+    if (target->has_vector_warps)
+        return type.lanes;
     int bytes =
         access->align_bytes < target->access_bytes ? access->align_bytes : target->access_bytes;
     return bytes > scalars[type.scalar].bytes ? bytes / scalars[type.scalar].bytes : 1;
@@ -43,11 +56,11 @@ static bool matches(const IrFunc *func, const IrValue *old, void *data)
     case IR_SHUFFLE:
     case IR_WORKSPACE:
     case IR_VIEW: return old->type.lanes > 1 && !is_native(func, old);
-    case IR_ALLOC: return old->type.lanes > 1 && old->space != SPACE_CHANNEL;
+    case IR_ALLOC: return has_vector_elements(func, old) && old->space != SPACE_CHANNEL;
     case IR_LANE: return old->args.items[1]->op != IR_CONSTANT;
     case IR_LOAD:
     case IR_STORE:
-        return old->args.items[0]->type.lanes > 1 ||
+        return has_vector_elements(func, old->args.items[0]) ||
                piece_lanes(func, old) < ir_accessed_type(old).lanes;
     default: return false;
     }

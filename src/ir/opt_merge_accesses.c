@@ -207,7 +207,8 @@ static IrValue *replace(IrRewriter *r, const IrValue *old, IrValue **args)
 bool opt_merge_accesses(IrFunc *func)
 {
     // A SIMD target's compiler widens the arithmetic too, and gives up on loops that hold vectors.
-    if (func->target->has_simd)
+    // Where a warp is a vector, its lanes make the wide accesses.
+    if (func->target->has_simd || func->target->has_vector_warps)
         return false;
     Merger m = {
         .job = func->job,

@@ -6,6 +6,7 @@
 #include "ir/cursor.h"
 
 bool opt_simplify(IrFunc *func);
+bool lower_lanes(IrFunc *func);
 bool lower_vectors(IrFunc *func);
 bool lower_complex(IrFunc *func);
 bool lower_halves(IrFunc *func);

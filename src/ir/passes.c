@@ -9,6 +9,7 @@ static const struct {
     bool (*run)(IrFunc *func);
 } passes[] = {
     {"dead code", opt_dead_code},
+    {"lower lanes", lower_lanes},
     {"simplify", opt_simplify},
     {"lower vectors", lower_vectors},
     {"lower complex", lower_complex},

@@ -95,6 +95,9 @@ static void check_ranges(Lowering *l, const Kernel *kernel)
 IrFunc *lower_plan(Job *job, const Plan *plan, const Setting *setting)
 {
     Lowering *l = lowering_new(job, plan->kernel, &plan->intermediates, setting);
+    if (setting->target->is_standalone)
+        list_each (condition, &plan->kernel->requirements)
+            ir_require(l->b, lower_expr(l, *condition));
     check_ranges(l, plan->kernel);
     list_each (part, &plan->parts) {
         if (part->mapping_plan)

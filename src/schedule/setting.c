@@ -5,7 +5,7 @@
 Layout setting_layout(const Setting *setting, const Tensor *tensor)
 {
     const Layout *given = map_get(&setting->layouts, tensor);
-    if (given)
+    if (given && !setting->target->is_standalone)
         return *given;
     return (Layout){.is_dense = true,
                     .unit_dimension = tensor->rank - 1,
