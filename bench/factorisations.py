@@ -161,7 +161,9 @@ WORKLOADS = [
     Workload("qr 1024 x 199x199", "geqrf", partial(qr, 1024, 199, 199)),
     Workload("trsm 32768 x 32, 32 columns", "trsm", partial(substitution, 32768, 32, 32)),
     Workload("trsm 64 x 200, 4000 columns", "trsm", partial(substitution, 64, 200, 4000)),
-    Workload("back subst. 8192 x 101, 7 columns", "trsm", partial(substitution, 8192, 101, 7, True)),
+    Workload(
+        "back subst. 8192 x 101, 7 columns", "trsm", partial(substitution, 8192, 101, 7, True)
+    ),
     Workload("cholesky 4096 x 128", "potrf", partial(cholesky, 4096, 128)),
     Workload("f64 cholesky 16384 x 48", "potrf", partial(cholesky, 16384, 48, torch.float64)),
     Workload("inverse 4096 x 128", "getri", partial(inverse, 4096, 128)),

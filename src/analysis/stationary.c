@@ -341,7 +341,7 @@ static void orient_axis(Restatement *r, int axis)
     Sweep sweep = {job, r->s, .axis = axis};
     list_each (q, &r->quantities)
         expr_walk((*q)->field.value, find_direction, &sweep);
-    r->s->axes[axis].is_swept = sweep.direction != 0;
+    r->s->axes[axis].is_swept = sweep.direction != 0 && r->s->axes[!axis].range.end;
     if (sweep.direction >= 0)
         return;
     const Var *position = r->s->axes[axis].position;

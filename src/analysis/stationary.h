@@ -102,7 +102,7 @@ typedef struct {
     const Var *position;
     Range range;     // of all positions; NULLs if nothing varies along the axis
     bool is_coupled; // values pass along it, so one group of threads must hold all of it
-    bool is_swept;   // steps work their way along it
+    bool is_swept;   // steps work their way along it, through a plane
 } StationaryAxis;
 
 typedef struct {

@@ -248,7 +248,11 @@ static const Expr *in_bounds(Job *job, const Expr *node)
     const Expr *holds = condition_constant(job, true);
     for (int d = 0; d < node->args.count; d++) {
         const Expr *arg = node->args.items[d];
-        holds = condition_and(job, holds, in_bounds(job, arg));
+        const Expr *inner = in_bounds(job, arg);
+        if (!condition_is_true(inner))
+            holds = condition_and(job, holds,
+                                  expr_select(job, condition_of_argument(job, node, d), inner,
+                                              condition_constant(job, true)));
         if (node->kind == EXPR_ACCESS && node->tensor->shape[d])
             holds = condition_and(
                 job, holds,

@@ -19,6 +19,7 @@ enum {
 enum {
     SHARED_BLOCK_THREADS = 64, // of a block with several groups
     MAX_TILE = 2048,
+    MAX_CELLS = 512, // each has code of its own
     MIN_REGISTERS = 64,
     BASE_REGISTERS = 12, // for addresses and positions
     WORD_REGISTERS = 12, // for a division, by the words of its type
@@ -116,16 +117,25 @@ static double count_words(const StationaryPlan *plan, Shape shape, Type type, bo
     return words_of(type) * (is_triangle && is_square ? (elements + diagonal) / 2 : elements);
 }
 
-// Of the planes' cells, in an average step.
-static double live_share(const Stationary *s)
+static bool shrinks(const Stationary *s)
 {
     list_each (state, &s->states)
         if ((*state)->shape == SHAPE_PLANE && (*state)->shrinks)
-            return 0.5;
-    return 1;
+            return true;
+    return false;
 }
 
-// What lasts from step to step, and the lines of the plane that reads most of them.
+// Of the lines that a plane is updated from. With more than this, a thread reads them as it goes.
+static double count_line_words(const StationaryPlan *plan, const Field *field)
+{
+    enum { MAX_LINE_WORDS = 40 };
+    double words = 0;
+    list_each (read, &field->reads)
+        if (field->shape == SHAPE_PLANE && shape_is_line(read->source->shape))
+            words += words_of(read->source->type) * plan->cells[line_axis(read->source->shape)];
+    return fmin(words, MAX_LINE_WORDS);
+}
+
 static int count_registers(const StationaryPlan *plan)
 {
     double lasting = 0, passing = 0, words = 1;
@@ -135,16 +145,12 @@ static int count_registers(const StationaryPlan *plan)
         const Field *field = *it;
         if (field->kind == FIELD_CONSTANT)
             lasting += count_words(plan, field->shape, field->type, false);
-        double lines = 0;
-        list_each (read, &field->reads)
-            if (field->shape == SHAPE_PLANE && shape_is_line(read->source->shape))
-                lines += words_of(read->source->type) * plan->cells[line_axis(read->source->shape)];
-        passing = fmax(passing, lines);
+        passing = fmax(passing, count_line_words(plan, field));
         words = fmax(words, words_of(field->type));
     }
     // A plane that shrinks is short of registers only in its first steps.
-    double total =
-        BASE_REGISTERS + WORD_REGISTERS * words + lasting + passing * live_share(plan->s);
+    double total = BASE_REGISTERS + WORD_REGISTERS * words + lasting +
+                   (shrinks(plan->s) ? passing / 2 : passing);
     return (int)fmin(fmax(total, MIN_REGISTERS), INT16_MAX);
 }
 
@@ -164,11 +170,13 @@ StationaryFootprint stationary_footprint(const StationaryPlan *plan, const Setti
     return f;
 }
 
-// The instructions of a thread in an average step.
+// The instructions of a thread in an average step. The weights here and below were chosen by timing
+// about 120 designs on an H100.
 static double count_instructions(const StationaryPlan *plan, const Target *target)
 {
+    enum { LINE_COST = 5 }; // of a cell's operand from shared memory
     const Stationary *s = plan->s;
-    double live = live_share(s), total = 0;
+    double live = shrinks(s) ? 0.5 : 1, total = 0;
     list_each (it, &s->programs[STEP_STEADY].fields) {
         const Field *field = *it;
         Shape shape = field->shape;
@@ -183,7 +191,7 @@ static double count_instructions(const StationaryPlan *plan, const Target *targe
         else if (shape != SHAPE_PLANE)
             total += 10 * words * elements;
         else if (field->kind == FIELD_VALUE || field->kind == FIELD_REDUCTION)
-            total += live * words * (elements + plan->cells[0] + plan->cells[1]);
+            total += live * words * (elements + LINE_COST * (plan->cells[0] + plan->cells[1]));
     }
     return total;
 }
@@ -192,7 +200,7 @@ static double count_instructions(const StationaryPlan *plan, const Target *targe
 // and its share of those in which a lone group would wait.
 static double estimate_cycles(const StationaryPlan *plan, const Setting *setting, double tasks)
 {
-    enum { LEVEL_CYCLES = 120, INSTRUCTION_CYCLES = 2 };
+    enum { LEVEL_CYCLES = 120, INSTRUCTION_CYCLES = 3 };
     static const double SECTOR_CYCLES = 0.3;
     const Target *target = setting->target;
     int blocks = stationary_footprint(plan, setting).blocks;
@@ -200,14 +208,15 @@ static double estimate_cycles(const StationaryPlan *plan, const Setting *setting
         return INFINITY;
     double instructions = count_instructions(plan, target);
     double warps = (double)stationary_group_threads(plan) / target->warp_lanes;
-    double resident = fmin(blocks * plan->groups, tasks / target->processors);
+    double load = tasks / target->processors, resident = fmin(blocks * plan->groups, fmax(load, 1));
     double latency = LEVEL_CYCLES * (plan->s->programs[STEP_STEADY].last_level + 1) +
                      INSTRUCTION_CYCLES * instructions;
     // Narrow rows of lanes use part of each sector that they touch.
     double sectors = fmax(1, SECTOR_BYTES / 4.0 / plan->lanes[plan->fast_axis]) +
                      fmax(1, SECTOR_BYTES / 4.0 / stationary_group_threads(plan));
-    return instructions * warps / SCHEDULERS + latency / resident +
-           SECTOR_CYCLES * sectors * stationary_tile(plan, plan->fast_axis);
+    double cycles = instructions * warps / SCHEDULERS + latency / resident +
+                    SECTOR_CYCLES * sectors * stationary_tile(plan, plan->fast_axis);
+    return cycles / fmin(load, 1);
 }
 
 // A few sizes to each doubling, so that few sizes need code of their own.
@@ -235,6 +244,9 @@ static void consider(Chooser *c, StationaryPlan plan)
         plan.groups = threads <= warp_lanes ? SHARED_BLOCK_THREADS / threads : 1;
     if (plan.groups > 1 ? threads > warp_lanes || plan.groups * threads % warp_lanes
                         : threads < warp_lanes)
+        return;
+    if (stationary_elements(&plan, SHAPE_PLANE) > MAX_CELLS && plan.s->axes[0].range.end &&
+        plan.s->axes[1].range.end)
         return;
     double tiles = 1;
     int longest = 0;

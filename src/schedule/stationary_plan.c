@@ -191,7 +191,7 @@ static Directives write_directives(Design *d)
     Names lanes = {0};
     for (int n = 0; n < plan->s->batch.count; n++)
         list_push(job, &blocks.loops, d->taken.items[n]);
-    if (plan->groups > 1 && plan->s->batch.count) {
+    if ((plan->groups > 1 || d->namings[NAMING_GROUPS].inner[0]) && plan->s->batch.count) {
         write_tile(d, NAMING_GROUPS, &out);
         list_push(job, &threads.loops, inner_name(d, NAMING_GROUPS, 0));
     }
