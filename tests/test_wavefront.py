@@ -140,6 +140,18 @@ def test_random_planes_agree_with_the_interpreter(gpu, write_spec, seed):
     pytest.fail(f"no wavefront for\n{plane.text()}")
 
 
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_random_planes_in_lockstep(write_spec, seed):
+    plane = RandomPlane(seed)
+    spec, r = write_spec(plane.text()), plane.r
+    sizes = ["S=4", f"P={r.choice([5, 70, 300])}", f"N={r.randint(0, 40)}", f"M={r.randint(0, 90)}"]
+    text = systolix("explain", spec, *sizes, "--target", "c").stdout
+    assert "in each lane of a vector" in text or "w[a[" in spec.read_text()
+    systolix(
+        "run", spec, *sizes, "--device", "cpu", "--check", "--schedule", write_spec(text, "s.ure")
+    )
+
+
 def align(score, query, subject):
     """Gotoh's algorithm, a row at a time, with the example's gap penalties."""
     best, above, gaps = 0, np.zeros(len(subject) + 1, np.int64), np.zeros(len(subject), np.int64)
@@ -161,7 +173,7 @@ def align(score, query, subject):
     ],
     ids=["ordered by length", "past 16 bits", "relay"],
 )
-def test_alignment_scores(gpu, tmp_path, write_spec, subjects, rows, columns, match, tiles):
+def test_alignment_scores(device, tmp_path, write_spec, subjects, rows, columns, match, tiles):
     rng = np.random.default_rng(rows)
     score = rng.integers(-4, 2, (20, 20)).astype(np.int8)
     np.fill_diagonal(score, match)
@@ -169,9 +181,9 @@ def test_alignment_scores(gpu, tmp_path, write_spec, subjects, rows, columns, ma
     subject = rng.integers(0, 20, (subjects, columns), np.uint8)
     length = rng.integers(0, columns + 1, subjects, np.int32)
     subject[-1], length[-1] = query[:columns], columns
-    schedule = write_spec(f"schedule smith_waterman {{ {tiles} }}")
+    schedule = write_spec(f"schedule smith_waterman {{ {tiles if device.name == 'cuda' else ''} }}")
     inputs = {"score": score, "query": query, "subject": subject, "length": length}
-    (best,) = gpu.run(tmp_path, SMITH_WATERMAN, inputs, ["best"], "--schedule", schedule)
+    (best,) = device.run(tmp_path, SMITH_WATERMAN, inputs, ["best"], "--schedule", schedule)
     assert best.tolist() == [
         align(score, query, s[:n]) for s, n in zip(subject, length, strict=True)
     ]

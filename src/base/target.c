@@ -39,6 +39,8 @@ static const Target targets[] = {
      .warp_lanes = 1,
      .shared_bytes = 256 << 10,
      .access_bytes = 64,
+     .vector_registers = 32,
+     .has_simd_loops = true,
      .has_simd = true},
     CUDA_TARGET("sm_90a", 132, 227, .has_packed_rounding = true, .has_launch_overlap = true,
                 .has_tensor_pipeline = true, .has_paired_extremes = true),

@@ -18,13 +18,15 @@ typedef struct {
     int warp_lanes;        // threads that run in step and can shuffle; 1 if none can
     int shared_bytes;      // per block
     int access_bytes;      // the widest single load or store
-    int product_columns;   // of a warp's product of 8 x 16 and 16 x this many halves; 0 if it has
-                           // none
-    bool is_standalone;    // its source holds the host code too, and takes any dense tensors
+    int vector_registers;
+    int product_columns; // of a warp's product of 8 x 16 and 16 x this many halves; 0 if it has
+                         // none
+    bool is_standalone;  // its source holds the host code too, and takes any dense tensors
     bool lacks_f64;
     bool lacks_exact_division; // or square root
     bool has_vector_warps;     // a warp is one thread, with its lanes across SIMD registers
     bool has_simd;             // arithmetic on vector values
+    bool has_simd_loops;       // its compiler turns an IR_IN_SIMD loop into vector code
     bool has_packed_rounding;  // one instruction rounds two f32 to f16 or to bf16
     bool has_paired_extremes;  // one instruction takes the minima of two pairs of 16-bit integers
     bool has_relays;           // a running block may wait for one that started before it

@@ -25,6 +25,14 @@ static const Routine routines[] = {
      "while (x < old)\n"
      "    if (__atomic_compare_exchange_n(at, &old, x, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED))\n"
      "        return;"},
+    {"permute", FOR_INTEGERS | FOR_FLOATS, "void", "$T *to, const $T *from, const u$BITS *picks",
+     "#ifdef __clang__\n"
+     "for (int i = 0; i < 32; i++)\n"
+     "    to[i] = from[picks[i] % 32];\n"
+     "#else\n"
+     "typedef u$BITS Row __attribute__((vector_size(32 * sizeof($T)), aligned(1), may_alias));\n"
+     "*(Row *)to = __builtin_shuffle(*(const Row *)from, *(const Row *)picks);\n"
+     "#endif"},
     // The usual lgamma writes to a global variable, which two threads would race on.
     {"lgamma", FOR_FLOATS, "$T", "$T x",
      "extern $T lgamma$F_r($T, int *);\n"
@@ -36,6 +44,13 @@ static const Routine routines[] = {
 const Dialect dialect_c = {
     .heading = "#include <math.h>\n",
     .inline_function = "static inline __attribute__((always_inline))",
+    // A short loop that is unrolled first is no longer one to vectorise.
+    .in_simd =
+        "#ifdef __clang__\n"
+        "#define SX_IN_SIMD _Pragma(\"clang loop vectorize(assume_safety) unroll(disable)\")\n"
+        "#else\n"
+        "#define SX_IN_SIMD _Pragma(\"GCC ivdep\") _Pragma(\"GCC unroll 1\")\n"
+        "#endif\n",
     .unroll = "#pragma GCC unroll",
     .long_type = "long long",
     .long_suffix = "ll",

@@ -414,7 +414,9 @@ static Code print_intrinsic(Printer *p, const IrValue *value)
     IrValue passed = *value;
     passed.args.items += intrinsics[value->intrinsic].attribute_count;
     passed.args.count -= intrinsics[value->intrinsic].attribute_count;
-    const char *own = prelude_routine(&p->prelude, intrinsics[value->intrinsic].name, SCALAR_VOID);
+    Scalar scalar =
+        value->intrinsic == INTRINSIC_PERMUTE ? value->args.items[0]->type.scalar : SCALAR_VOID;
+    const char *own = prelude_routine(&p->prelude, intrinsics[value->intrinsic].name, scalar);
     return call(p, own ? own : hopper_intrinsic(&p->prelude, value), &passed);
 }
 

@@ -86,6 +86,8 @@ static void print_for(Printer *p, const IrValue *loop)
         print_line(p, "%s %" PRId64, p->dialect->unroll, loop->count);
     else if (loop->count == IR_UNROLL_FULLY && !p->dialect->unroll_needs_count)
         print_line(p, "%s", p->dialect->unroll);
+    else if (loop->count == IR_IN_SIMD && p->dialect->in_simd)
+        print_line(p, "%s", prelude_add(&p->prelude, "SX_IN_SIMD", p->dialect->in_simd));
     // The index also takes its first value past the end.
     bool is_narrow = print_is_narrow(p, args[0]->bounds) &&
                      print_is_narrow(p, bounds_add(loop->bounds, args[2]->bounds));

@@ -26,6 +26,9 @@
     X(PAIR_ADD, "pair_add", 0)                                                                     \
     X(PAIR_MIN, "pair_min", 0)                                                                     \
     X(PAIR_MAX, "pair_max", 0)                                                                     \
+    /* (to, from, picks) to[i] = from[picks[i] % 32], for 32 elements. Picks are unsigned, and as  \
+       wide as the elements. */                                                                    \
+    X(PERMUTE, "permute", 0)                                                                       \
     /* (buffer) The address of a shared buffer. */                                                 \
     X(SHARED_ADDRESS, "shared_address", 0)                                                         \
     /* () Shows the thread's shared stores to the copy engine and the tensor cores. */             \

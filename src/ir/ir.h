@@ -131,7 +131,8 @@ struct IrValue {
     int level;               // of the innermost block in which it can change
 };
 
-enum { IR_UNROLL_FULLY = -1 };
+// The iterations of an IR_IN_SIMD loop are independent, and run in a vector's lanes.
+enum { IR_UNROLL_FULLY = -1, IR_IN_SIMD = -2 };
 
 typedef struct {
     Job *job;

@@ -53,3 +53,10 @@ bool directives_include(Job *job, const Directives *all, const Directives *some)
     }
     return true;
 }
+
+const char *directive_level_name(Job *job, const Directive *tile, int level, const char *loop,
+                                 const char *suffix)
+{
+    return tile && level < tile->loops.count ? tile->loops.items[level].text
+                                             : job_format(job, "%s_%s", loop, suffix);
+}

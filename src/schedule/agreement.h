@@ -7,6 +7,10 @@
 Directive directive_tile(Job *job, const char *loop, int levels, const int64_t *factors,
                          const char *const *names);
 
+// The name that the user's `tile` gives a level, or else LOOP_SUFFIX. `tile` may be NULL.
+const char *directive_level_name(Job *job, const Directive *tile, int level, const char *loop,
+                                 const char *suffix);
+
 // TENSOR >> stage.scope(loop)
 Directive directive_read(Job *job, const char *tensor, StageKind stage, const char *loop);
 

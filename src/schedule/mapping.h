@@ -13,6 +13,7 @@
 #define MAPPINGS(X)                                                                                \
     X(tensor, "on tensor cores")                                                                   \
     X(wavefront, "as a wavefront")                                                                 \
+    X(lockstep, "with a plane in each lane of a vector")                                           \
     X(stencil, "as a stencil, several steps at a time")                                            \
     X(network, "as butterflies in registers")                                                      \
     X(stationary, "with its state on chip")

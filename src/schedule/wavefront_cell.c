@@ -95,14 +95,13 @@ typedef struct {
     const Tensor *tensor;
 } TableSearch;
 
-static bool has_small_range(const Sorter *s, const Tensor *tensor)
+bool cell_has_small_range(Job *job, const Tensor *tensor, const Setting *setting)
 {
     Value begin, end;
     return tensor->range.begin &&
-           expr_evaluate(expr_cast(s->job, SCALAR_INDEX, tensor->range.begin), &s->setting->sizes,
+           expr_evaluate(expr_cast(job, SCALAR_INDEX, tensor->range.begin), &setting->sizes,
                          &begin) &&
-           expr_evaluate(expr_cast(s->job, SCALAR_INDEX, tensor->range.end), &s->setting->sizes,
-                         &end) &&
+           expr_evaluate(expr_cast(job, SCALAR_INDEX, tensor->range.end), &setting->sizes, &end) &&
            begin.i >= 0 && end.i <= MAX_SYMBOLS;
 }
 
@@ -110,7 +109,7 @@ static bool is_symbol(Sorter *s, const Expr *node)
 {
     return node->kind == EXPR_ACCESS && (follows(s, node) & (ROW | STEP)) == STEP &&
            scalar_is_integer(node->type.scalar) &&
-           (type_bytes(node->type) == 1 || has_small_range(s, node->tensor));
+           (type_bytes(node->type) == 1 || cell_has_small_range(s->job, node->tensor, s->setting));
 }
 
 static const Expr *replace_symbol(const Expr *node, void *data)
@@ -130,21 +129,46 @@ static const Expr *replace_symbol(const Expr *node, void *data)
 
 static const Expr *hoist_from(Sorter *s, const Expr *node, bool is_guarded);
 
-// The planes of a block share the table, so it must not differ between them.
+typedef struct {
+    Sorter *sorter;
+    bool is_found;
+} GatherSearch;
+
+static bool note_gather(const Expr *node, void *data)
+{
+    GatherSearch *search = data;
+    search->is_found |= node->kind == EXPR_ACCESS && !follows_one_axis(search->sorter, node);
+    return true;
+}
+
+static bool has_gather(Sorter *s, const Expr *expr)
+{
+    GatherSearch search = {.sorter = s};
+    expr_walk(expr, note_gather, &search);
+    return search.is_found;
+}
+
+// The planes of a GPU's block share the table, so its rows must not differ between them. Planes in
+// a vector's lanes each have their own, and need the same symbols instead.
 static const Expr *try_table(Sorter *s, const Expr *node, bool is_guarded)
 {
     SymbolTable *table = &s->work->table;
     TableSearch search = {.sorter = s};
-    if (table->symbol || type_bytes(node->type) != 4 ||
-        (follows(s, s->plane->extents[s->work->rows_axis]) & PLANE))
+    bool is_in_lanes = s->setting->target->has_simd_loops;
+    const Expr *extent = s->plane->extents[s->work->rows_axis != is_in_lanes];
+    if (table->symbol || type_bytes(node->type) != 4 || (follows(s, extent) & PLANE))
         return NULL;
     const Expr *value = expr_rewrite(s->job, node, replace_symbol, &search);
-    if (!search.read || !search.tensor || follows(s, value) & (STEP | PLANE))
+    if (!search.read || !search.tensor || follows(s, value) & STEP ||
+        follows(s, is_in_lanes ? search.read : value) & PLANE)
+        return NULL;
+    if (is_in_lanes &&
+        !(has_gather(s, node) && cell_has_small_range(s->job, search.read->tensor, s->setting)))
         return NULL;
 
     // An open alphabet is found at run time, where the declared one would be too large.
     const Tensor *symbols = search.read->tensor;
-    bool is_open = !has_small_range(s, symbols);
+    bool is_open = !cell_has_small_range(s->job, symbols, s->setting);
     *table = (SymbolTable){
         .symbol = search.symbol,
         .tensor = is_open ? symbols : search.tensor,
@@ -414,4 +438,15 @@ bool cell_reads_neighbour(const Plane *plane, const Expr *expr)
         if (expr_uses_var(expr, neighbour->placeholder))
             return true;
     return false;
+}
+
+const Expr *plane_column_condition(Job *job, const Plane *plane, int rows_axis, const Stmt *store)
+{
+    const Expr *condition = condition_constant(job, true);
+    Exprs terms = condition_terms(job, store->condition);
+    list_each (term, &terms)
+        if (!expr_uses_var(*term, plane->coordinates[rows_axis]) &&
+            !cell_reads_neighbour(plane, *term))
+            condition = condition_and(job, condition, *term);
+    return condition;
 }

@@ -8,7 +8,10 @@
 #include "analysis/plane.h"
 #include "schedule/setting.h"
 
-enum { MAX_SYMBOLS = 32 }; // of a declared alphabet that is small enough for a table
+enum {
+    MAX_SYMBOLS = 32,       // of a declared alphabet that is small enough for a table
+    NARROW_LIMIT = 1 << 14, // planes run in 16 bits while their values stay within this of 0
+};
 
 typedef enum {
     PER_PLANE,
@@ -61,6 +64,12 @@ const Hoist *cell_work_hoist(const CellWork *work, const Expr *expr);
 
 // Whether an expression of a cell reads any neighbour.
 bool cell_reads_neighbour(const Plane *plane, const Expr *expr);
+
+// The terms of a store's condition that follow no row, and so are tested once for a column.
+const Expr *plane_column_condition(Job *job, const Plane *plane, int rows_axis, const Stmt *store);
+
+// Whether a tensor's declared range lies within 0..MAX_SYMBOLS.
+bool cell_has_small_range(Job *job, const Tensor *tensor, const Setting *setting);
 
 // Sets the fields from `is_narrowable` on.
 void cell_work_measure_drift(CellWork *work, const Plane *plane);

@@ -21,7 +21,8 @@
 enum {
     MIN_EXTENT = 8, // below this, a thread for each plane does better
     MIN_LANES = 4,
-    TABLE_LANES = 8, // a quarter of a warp is what one wide shared load serves at once
+    TABLE_LANES = 8,    // a quarter of a warp is what one wide shared load serves at once
+    SHARING_PLANES = 8, // that a block needs along its batch loop
     BLOCK_THREADS = 128,
     MAX_BLOCK_THREADS = 256,
     MAX_REGISTERS = 255,
@@ -40,11 +41,6 @@ static const double STEP_OPERATIONS = 12, STRIP_OPERATIONS = 400, NARROW_SHARE =
 static const double MAX_REPEATED_OPERATIONS = 24; // in a step, that are not worth sharing
 static const double SCHEDULERS = 4, LONE_WARP_CYCLES = 1.5, STEP_WAIT_CYCLES = 200;
 
-typedef struct {
-    double extents[2];   // the most
-    double inner, outer; // iterations of the innermost batch loop, and of the others
-} Sizes;
-
 // What the user has settled; 0 where it is open.
 typedef struct {
     int rows_axis; // -1 if it is open
@@ -62,37 +58,6 @@ const void *wavefront_match(Job *job, const Part *part)
     return moves[0] && moves[1] ? plane : NULL;
 }
 
-static double size_of(const Expr *expr, const Setting *setting)
-{
-    Value value;
-    return expr_evaluate(expr, &setting->sizes, &value) ? (double)value.i : INFINITY;
-}
-
-static Sizes measure(const Plane *plane, const Setting *setting)
-{
-    Sizes sizes = {{size_of(plane->most[0], setting), size_of(plane->most[1], setting)}, 1, 1};
-    list_each (loop, &plane->batch) {
-        sizes.outer *= sizes.inner;
-        sizes.inner = fmax(size_of(loop->end, setting) - size_of(loop->begin, setting), 1);
-    }
-    return sizes;
-}
-
-// Totals of several rows are combined out of the written order.
-static bool keeps_contract(const Plane *plane, int rows_axis, MathMode math)
-{
-    list_each (sink, &plane->sinks) {
-        Scalar scalar = sink->result->type.scalar;
-        bool rounds = !sink->is_pick && !scalar_is_integer(scalar) &&
-                      (sink->op == OP_ADD || sink->op == OP_MUL);
-        if (scalar_is_complex(scalar) || (rounds && scalars[scalar].bytes < 4) ||
-            (rounds && math == MATH_STRICT &&
-             (!sink->is_single[rows_axis] || sink->is_single[!rows_axis])))
-            return false;
-    }
-    return true;
-}
-
 // The most steps after which values that were within NARROW_LIMIT must still fit 16 bits, or 0.
 // Each step, or each crossing to the next lane, lets a value come down a lane's rows. The offsets
 // with which values are held count as two moves more.
@@ -105,7 +70,7 @@ static int narrow_segment_steps(const WavefrontPlan *plan, const Target *target)
         expr_uses_var(plane->extents[work->rows_axis], list_last(&plane->batch).index))
         return 0;
     list_each (sink, &plane->sinks)
-        if (wavefront_sums_each_row(work, sink) && !wavefront_is_plain_extreme(plane, work, sink))
+        if (sink_sums_each_row(work, sink) && !sink_is_plain_extreme(plane, work, sink))
             return 0;
 
     int64_t down_the_rows = (wavefront_strip_rows(plan) + 3) * work->row_drift;
@@ -115,12 +80,12 @@ static int narrow_segment_steps(const WavefrontPlan *plan, const Target *target)
     return 0;
 }
 
-static double count_strips(const WavefrontPlan *plan, const Sizes *sizes)
+static double count_strips(const WavefrontPlan *plan, const PlaneSizes *sizes)
 {
     return fmax(ceil((sizes->extents[plan->work.rows_axis] - 1) / wavefront_strip_rows(plan)), 1);
 }
 
-static double model_cycles(const WavefrontPlan *plan, const Sizes *sizes, const Target *target)
+static double model_cycles(const WavefrontPlan *plan, const PlaneSizes *sizes, const Target *target)
 {
     const CellWork *work = &plan->work;
     double strips = count_strips(plan, sizes),
@@ -159,7 +124,7 @@ static bool fit_shared_memory(WavefrontPlan *plan, const Target *target)
 }
 
 // Fills in what follows from the tiles. False if the machine cannot run such an array.
-static bool settle(WavefrontPlan *plan, const Sizes *sizes, const Target *target)
+static bool settle(WavefrontPlan *plan, const PlaneSizes *sizes, const Target *target)
 {
     plan->has_strips = plan->is_relay || count_strips(plan, sizes) > 1;
     int threads = plan->arrays * plan->lanes;
@@ -185,7 +150,7 @@ static bool settle(WavefrontPlan *plan, const Sizes *sizes, const Target *target
 
 typedef struct {
     const Wishes *wishes;
-    const Sizes *sizes;
+    const PlaneSizes *sizes;
     const Target *target;
     WavefrontPlan best;
     double least_cycles;
@@ -247,28 +212,20 @@ static bool names(Name name, const Var *var)
 static Wishes read_wishes(const Plane *plane, const Directives *directives)
 {
     Wishes wishes = {.rows_axis = -1};
-    list_each (d, directives)
-        for (int axis = 0; axis < 2; axis++) {
-            if (d->kind == DIRECTIVE_TILE && names(d->subject, plane->coordinates[axis])) {
-                wishes.rows_axis = axis;
-                wishes.row_tile = d;
-            }
-            if (d->kind == DIRECTIVE_TILE && plane->batch.count &&
-                names(d->subject, list_last(&plane->batch).index))
-                wishes.batch_tile = d;
+    if (plane->batch.count)
+        wishes.batch_tile = plane_find_tile(directives, list_last(&plane->batch).index);
+    for (int axis = 0; axis < 2; axis++) {
+        const Directive *tile = plane_find_tile(directives, plane->coordinates[axis]);
+        wishes.rows_axis = tile ? axis : wishes.rows_axis;
+        wishes.row_tile = tile ? tile : wishes.row_tile;
+        list_each (d, directives) {
             wishes.has_blocks |= d->kind == DIRECTIVE_BLOCKS;
             list_each (loop, &d->loops)
                 wishes.is_relay |=
                     d->kind == DIRECTIVE_BLOCKS && names(*loop, plane->coordinates[axis]);
         }
+    }
     return wishes;
-}
-
-static const char *level_name(Job *job, const Directive *tile, int level, const char *loop,
-                              const char *suffix)
-{
-    return tile && level < tile->loops.count ? tile->loops.items[level].text
-                                             : job_format(job, "%s_%s", loop, suffix);
 }
 
 static void write_streams(Job *job, const WavefrontPlan *plan, const char *strip, Directives *out)
@@ -287,11 +244,13 @@ static Directives write_directives(Job *job, const WavefrontPlan *plan, const Wi
     const char *strip = plane->coordinates[plan->work.rows_axis]->name;
     const char *step = plane->coordinates[!plan->work.rows_axis]->name;
     const char *batch = plane->batch.count ? list_last(&plane->batch).index->name : NULL;
-    const char *lane = level_name(job, wishes->row_tile, 0, strip, "lane");
-    const char *row = level_name(job, wishes->row_tile, 1, strip, "row");
-    const char *array = batch ? level_name(job, wishes->batch_tile, 0, batch, "array") : NULL;
-    const char *half =
-        plan->array_planes == 2 ? level_name(job, wishes->batch_tile, 1, batch, "half") : NULL;
+    const char *lane = directive_level_name(job, wishes->row_tile, 0, strip, "lane");
+    const char *row = directive_level_name(job, wishes->row_tile, 1, strip, "row");
+    const char *array =
+        batch ? directive_level_name(job, wishes->batch_tile, 0, batch, "array") : NULL;
+    const char *half = plan->array_planes == 2
+                           ? directive_level_name(job, wishes->batch_tile, 1, batch, "half")
+                           : NULL;
 
     Directives out = {0};
     if (batch)
@@ -344,10 +303,10 @@ static Directives without_streams(Job *job, const Directives *directives, const 
 const void *wavefront_complete(Job *job, const void *match, const Setting *setting,
                                Directives *directives, const char **why_not)
 {
-    const Plane *plane = match;
     if (setting->target->warp_lanes < MIN_LANES)
         return NULL;
-    Sizes sizes = measure(plane, setting);
+    const Plane *plane = plane_choose_batch(job, match, setting, directives, SHARING_PLANES);
+    PlaneSizes sizes = plane_measure(plane, setting);
     Wishes wishes = read_wishes(plane, directives);
     double shorter = fmin(sizes.extents[0], sizes.extents[1]),
            longer = fmax(sizes.extents[0], sizes.extents[1]);
@@ -360,7 +319,7 @@ const void *wavefront_complete(Job *job, const void *match, const Setting *setti
     Search search = {&wishes, &sizes, setting->target, .least_cycles = INFINITY};
     for (int axis = 0; axis < 2; axis++)
         if ((wishes.rows_axis < 0 || wishes.rows_axis == axis) &&
-            keeps_contract(plane, axis, setting->math))
+            plane_keeps_contract(plane, axis, setting->math))
             consider_tiles(
                 &search,
                 (WavefrontPlan){plane, cell_work_sort(job, plane, axis, setting), .lanes = 0});

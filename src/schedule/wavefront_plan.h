@@ -8,13 +8,11 @@
 #pragma once
 
 #include "schedule/mapping.h"
-#include "schedule/wavefront_cell.h"
+#include "schedule/plane_batch.h"
 
 enum {
     MAX_LANE_ROWS = 32,
     WIDE_LOAD_ROWS = 4, // of a table
-    // Two planes share a register as 16-bit halves while their values stay within this of 0.
-    NARROW_LIMIT = 1 << 14,
 };
 
 typedef struct {
@@ -46,18 +44,4 @@ static inline int wavefront_row_groups(const WavefrontPlan *plan)
 static inline int wavefront_step_words(const WavefrontPlan *plan)
 {
     return (plan->work.common_step_words + 3) / 4 * 4;
-}
-
-// A sink that takes cells of several rows as the steps go by keeps a total for each row.
-static inline bool wavefront_sums_each_row(const CellWork *work, const Sink *sink)
-{
-    return !sink->is_single[work->rows_axis] && !sink->is_last[!work->rows_axis];
-}
-
-// The minimum or the maximum of a variable, over all inner columns.
-static inline bool wavefront_is_plain_extreme(const Plane *plane, const CellWork *work,
-                                              const Sink *sink)
-{
-    return !sink->is_pick && (sink->op == OP_MIN || sink->op == OP_MAX) &&
-           plane_neighbour(plane, sink->term) && sink->covers[!work->rows_axis];
 }

@@ -5,20 +5,18 @@
 
 #pragma once
 
-#include "lower/lowering.h"
+#include "lower/planes.h"
 #include "schedule/wavefront_plan.h"
 
 enum { HALO = MAX_PLANE_DISTANCE, WINDOW_ROWS = HALO + MAX_LANE_ROWS };
 
 // What the host sets up.
 typedef struct {
-    IrValue *inner_count; // iterations of the innermost batch loop
-    IrValue *outer_count; // and of those around it
-    IrValue *chunk_count; // blocks' worth of those iterations
+    Planes planes;
+    IrValue *chunk_count; // blocks' worth of the last batch loop
     IrValue *item_count;  // a chunk of planes each, or in a relay one strip of a plane
     IrValue *strip_count, *column_count; // the most
-    IrValue *counters;           // the next item, and in a relay how many columns each has finished
-    IrValue *order, *is_ordered; // the innermost loop's iterations, longest planes first
+    IrValue *counters; // the next item, and in a relay how many columns each has finished
     // The last rows of each strip, by whether they are 16-bit pairs, variable and row.
     IrValue *borders[2][MAX_PLANE_VARIABLES][HALO];
     IrValue *relayed[MAX_PLANE_SINKS]; // each item's total so far
@@ -203,5 +201,3 @@ IrValue *sweep_progress(const Array *a, int items_back);
 // it.
 Batch batch_count(Lowering *l, const WavefrontPlan *plan);
 void batch_prepare(Lowering *l, const WavefrontPlan *plan, Batch *batch, IrValue *block_count);
-// Binds the batch loops around the innermost to their `flat`th iteration.
-void batch_bind_outer(Lowering *l, const Plane *plane, IrValue *flat);

@@ -3,34 +3,11 @@
 #include "lang/expr.h"
 #include "lower/wavefront/array.h"
 
-static Scalar scalar_of(const Sink *sink)
-{
-    return sink->result->type.scalar;
-}
-
-static IrValue *identity_of(const Array *a, const Sink *sink)
-{
-    return ir_constant(a->b, scalar_of(sink),
-                       sink->is_pick ? (Value){0} : value_identity(sink->op, scalar_of(sink)));
-}
-
-// A picked cell is the only one whose bits are not all zero.
-static IrValue *combine(const Array *a, const Sink *sink, IrValue *x, IrValue *y)
-{
-    IrBuilder *b = a->b;
-    if (!sink->is_pick || !scalar_is_float(scalar_of(sink)))
-        return ir_binary(b, sink->is_pick ? OP_OR : sink->op, x, y);
-    int bytes = type_bytes(x->type);
-    Type bits = bytes == 8 ? TYPE(U64) : bytes == 4 ? TYPE(U32) : TYPE(U16);
-    return ir_bitcast(b, x->type,
-                      ir_binary(b, OP_OR, ir_bitcast(b, bits, x), ir_bitcast(b, bits, y)));
-}
-
 // A NULL condition always holds.
 static void add_to(const Array *a, const Sink *sink, IrValue *total, IrValue *condition,
                    IrValue *term)
 {
-    IrValue *old = ir_get(a->b, total), *sum = combine(a, sink, old, term);
+    IrValue *old = ir_get(a->b, total), *sum = sink_combine(a->b, sink, old, term);
     ir_set(a->b, total, condition ? ir_select(a->b, condition, sum, old) : sum);
 }
 
@@ -61,7 +38,7 @@ void sink_begin_planes(Array *a)
     for (int half = 0; half < a->half_count; half++)
         for (int s = 0; s < a->plane->sinks.count; s++)
             a->halves[half].totals[s] =
-                ir_variable(a->b, "total", identity_of(a, &a->plane->sinks.items[s]));
+                ir_variable(a->b, "total", sink_identity(a->b, &a->plane->sinks.items[s]));
 }
 
 // The lane's row that is a sink's one row, in every lane alike; -1 for the top edge.
@@ -90,17 +67,17 @@ void sink_begin_strip(Array *a)
     a->pinned_sink = -1;
     for (int s = 0; s < a->plane->sinks.count; s++) {
         const Sink *sink = &a->plane->sinks.items[s];
-        if (wavefront_sums_each_row(a->work, sink)) {
+        if (sink_sums_each_row(a->work, sink)) {
             IrValue *identity = a->is_narrow
                                     ? ir_int(b, SCALAR_U32, sink->op == OP_MAX ? 0 : UINT32_MAX)
-                                    : identity_of(a, sink);
+                                    : sink_identity(a->b, sink);
             for (int row = -1; row < a->plan->lane_rows; row++)
                 a->row_totals[s][1 + row] = ir_variable(b, "row_total", identity);
             continue;
         }
         for (int half = 0; half < a->half_count && !sink->is_last[!a->work->rows_axis]; half++) {
             array_bind_half(a, half, 0);
-            a->halves[half].running[s] = ir_variable(b, "running", identity_of(a, sink));
+            a->halves[half].running[s] = ir_variable(b, "running", sink_identity(a->b, sink));
             a->halves[half].single_rows[s] = find_single_row(a, sink);
             a->pinned_sink = can_pin(a, sink) ? s : a->pinned_sink;
         }
@@ -148,7 +125,7 @@ static void take_two_columns(const Array *a, int s, const Window *window)
         for (int back = 1; back >= 0; back--) {
             IrValue *term = window->at[variable][HALO + row][back];
             total = a->is_narrow ? pair_extreme(a, sink->op, total, term)
-                                 : combine(a, sink, total, term);
+                                 : sink_combine(a->b, sink, total, term);
         }
         ir_set(a->b, a->row_totals[s][1 + row], total);
     }
@@ -187,8 +164,8 @@ void sink_take_column(const Array *a, const Window *window, IrValue *column,
             counts[half] = is_in_span(a, sink, steps_axis, column);
             counts[half] = are_active ? array_and(a, counts[half], are_active[half]) : counts[half];
         }
-        if (wavefront_sums_each_row(a->work, sink)) {
-            if (!are_active && wavefront_is_plain_extreme(a->plane, a->work, sink))
+        if (sink_sums_each_row(a->work, sink)) {
+            if (!are_active && sink_is_plain_extreme(a->plane, a->work, sink))
                 take_two_columns(a, s, window);
             else
                 take_each_row(a, s, window, column, counts);
@@ -213,7 +190,7 @@ static IrValue *row_share(const Array *a, int s, const Window *window, int half,
     const Half *h = &a->halves[half];
     if (sink->is_last[!a->work->rows_axis])
         return term_at(a, sink, window, half, row, array_plus(a, h->columns, -1));
-    if (!wavefront_sums_each_row(a->work, sink))
+    if (!sink_sums_each_row(a->work, sink))
         return ir_get(a->b, h->running[s]);
     IrValue *total = ir_get(a->b, a->row_totals[s][1 + row]);
     return a->is_narrow
@@ -231,7 +208,7 @@ void sink_end_strip(const Array *a)
             array_bind_half(a, half, 0);
             // A 16-bit total that has taken no cell is not the identity of the sink's own type.
             IrValue *has_taken =
-                a->is_narrow && wavefront_sums_each_row(a->work, sink)
+                a->is_narrow && sink_sums_each_row(a->work, sink)
                     ? is_in_span(a, sink, !a->work->rows_axis, array_plus(a, h->columns, -1))
                     : ir_int(a->b, SCALAR_BOOL, 1);
             for (int row = -1; row < a->plan->lane_rows; row++) {

@@ -1,6 +1,5 @@
 // One step of the array: each lane gets its halo, and computes one column of its rows.
 
-#include "analysis/part_index.h"
 #include "lower/wavefront/array.h"
 
 // Of the variable `v`, with `at` running over the window's rows.
@@ -105,25 +104,16 @@ static void write_border(const Array *a, const Window *window, IrValue *column)
     ir_end(a->b);
 }
 
-// The terms of a store's condition that follow no row, which are tested once for the column.
-static const Expr *column_condition(const Array *a, const Stmt *store)
-{
-    Job *job = a->l->job;
-    const Expr *condition = condition_constant(job, true);
-    Exprs terms = condition_terms(job, store->condition);
-    list_each (term, &terms)
-        if (!expr_uses_var(*term, a->plane->coordinates[a->work->rows_axis]) &&
-            !cell_reads_neighbour(a->plane, *term))
-            condition = condition_and(job, condition, *term);
-    return condition;
-}
-
 static void run_stores(const Array *a, const Window *window, IrValue *column)
 {
     list_each (store, &a->plane->stores) {
         array_bind_cell(a, window, 0, 0, column);
-        ir_begin_if(a->b, array_and(a, a->halves[0].is_real,
-                                    array_evaluate(a, column_condition(a, *store), true)));
+        ir_begin_if(a->b,
+                    array_and(a, a->halves[0].is_real,
+                              array_evaluate(a,
+                                             plane_column_condition(a->l->job, a->plane,
+                                                                    a->work->rows_axis, *store),
+                                             true)));
         for (int row = -1; row < a->plan->lane_rows; row++) {
             ir_begin_if(a->b, array_has_row(a, 0, row));
             array_bind_cell(a, window, 0, row, column);

@@ -13,26 +13,11 @@ enum {
 // The borders take at most this, unless one block for each processor needs more.
 static const int64_t BORDER_BYTES = 256 << 20;
 
-static Half find_half(const Array *a, IrValue *outer, IrValue *iteration)
+static Half find_half(const Array *a, IrValue *outer, IrValue *place)
 {
-    IrBuilder *b = a->b;
-    const Batch *batch = a->batch;
-    Half half = {.is_real = ir_binary(b, OP_LT, iteration, batch->inner_count)};
-    if (!a->plane->batch.count)
-        return half;
-
-    iteration = ir_binary(b, OP_MIN, iteration, array_plus(a, batch->inner_count, -1));
-    if (batch->order) {
-        IrValue *chosen = ir_variable(b, "iteration", iteration);
-        ir_begin_if(b, batch->is_ordered);
-        IrValue *at = ir_add(b, ir_mul(b, outer, batch->inner_count), iteration);
-        ir_set(b, chosen, ir_convert(b, SCALAR_INDEX, ir_load(b, batch->order, at)));
-        ir_end(b);
-        iteration = ir_get(b, chosen);
-    }
-    const Loop *loop = &list_last(&a->plane->batch);
-    half.index = ir_named(ir_add(b, lower_expr(a->l, loop->begin), iteration), loop->index->name);
-    return half;
+    const Planes *planes = &a->batch->planes;
+    return (Half){.index = planes_index(a->l, planes, outer, place),
+                  .is_real = ir_binary(a->b, OP_LT, place, planes->inner_count)};
 }
 
 // Returns a variable that says whether the results are stored.
@@ -66,7 +51,7 @@ static void run_item(Array a, IrValue *setbacks)
     }
     a.border_start = ir_mul(b, owner, a.batch->column_count);
     IrValue *outer = ir_quotient(b, chunk, a.batch->chunk_count);
-    batch_bind_outer(a.l, a.plane, outer);
+    planes_bind_outer(a.l, &a.batch->planes, outer);
     IrValue *array = ir_add(
         b, ir_binary_int(b, OP_MUL, ir_residue(b, chunk, a.batch->chunk_count), plan->arrays),
         a.array);

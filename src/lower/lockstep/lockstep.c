@@ -1,0 +1,207 @@
+// Lowers planes to a launch whose blocks each take groups of them, a vector's worth at a time.
+
+#include "lang/expr.h"
+#include "lower/lockstep/group.h"
+#include "lower/mapping.h"
+
+enum {
+    BLOCKS_PER_PROCESSOR = 4, // so that one slow core does not hold the others up
+    MAX_EXTENT = 1 << 30,     // the plan keeps them below this
+};
+
+static IrValue *clamped(const Group *g, const Expr *expr, IrValue *most)
+{
+    return ir_binary(g->b, OP_MIN, ir_binary_int(g->b, OP_MAX, lower_carefully(g->l, expr), 0),
+                     most);
+}
+
+static void measure_planes(Group *g)
+{
+    IrBuilder *b = g->b;
+    int rows_axis = g->work->rows_axis;
+    g->rows = group_new_lanes(g, "rows", SCALAR_I32, 1, false);
+    g->columns = group_new_lanes(g, "columns", SCALAR_I32, 1, false);
+    for (int k = 0; k < g->plane->sinks.count; k++)
+        g->spans[k] = group_new_lanes(g, "spans", SCALAR_I32, 4, false);
+    IrValue *most[2] = {ir_variable(b, "most", ir_index(b, 0)),
+                        ir_variable(b, "most", ir_index(b, 0))};
+
+    group_begin_lanes(g, false, false);
+    IrValue *extents[2];
+    for (int axis = 0; axis < 2; axis++) {
+        extents[axis] = clamped(g, g->plane->extents[axis], ir_index(b, MAX_EXTENT));
+        ir_set(b, most[axis], ir_binary(b, OP_MAX, ir_get(b, most[axis]), extents[axis]));
+        for (int k = 0; k < g->plane->sinks.count; k++) {
+            Range span = g->plane->sinks.items[k].spans[axis];
+            group_set_at(g, g->spans[k], 2 * axis, clamped(g, span.begin, extents[axis]));
+            group_set_at(g, g->spans[k], 2 * axis + 1, clamped(g, span.end, extents[axis]));
+        }
+    }
+    group_set_at(g, g->rows, 0, extents[rows_axis]);
+    group_set_at(g, g->columns, 0, extents[!rows_axis]);
+    ir_end(b);
+    g->most_rows = ir_get(b, most[rows_axis]);
+    g->most_columns = ir_get(b, most[!rows_axis]);
+}
+
+static void place_memory(Group *g)
+{
+    IrBuilder *b = g->b;
+    IrValue *start = ir_mul(b, ir_block_id(b), g->workspace->column_count);
+    for (int v = 0; v < g->plane->variable_count; v++) {
+        IrValue *border = g->workspace->borders[g->is_narrow][v];
+        int64_t column_bytes =
+            (int64_t)g->work->rows_back[v] * g->plan->width * type_bytes(border->type);
+        g->borders[v] =
+            (Lanes){ir_view(b, border, ir_binary_int(b, OP_MUL, start, column_bytes), border->type),
+                    g->plan->width};
+    }
+    g->excess = group_new_lanes(g, "excess", SCALAR_I16, 1, false);
+    for (int k = 0; k < g->plane->sinks.count; k++)
+        g->totals[k] =
+            group_new_lanes(g, "totals", g->plane->sinks.items[k].result->type.scalar, 1, false);
+
+    group_begin_lanes(g, false, true);
+    group_set_at(g, g->excess, 0, ir_index(b, 0));
+    for (int k = 0; k < g->plane->sinks.count; k++)
+        group_set_at(g, g->totals[k], 0, sink_identity(b, &g->plane->sinks.items[k]));
+    ir_end(b);
+}
+
+// Checks the borders too, and sets `is_exact` from every check so far.
+static void check_group(Group *g, IrValue *is_exact)
+{
+    IrBuilder *b = g->b;
+    for (int v = 0; v < g->plane->variable_count; v++) {
+        IrValue *index = ir_begin_for(
+            b, "border", ir_index(b, 0),
+            ir_binary_int(b, OP_MUL, g->most_columns, g->work->rows_back[v]), ir_index(b, 1));
+        group_begin_lanes(g, false, true);
+        group_check(g, group_get(g, g->borders[v], index));
+        ir_end(b);
+        ir_end(b);
+    }
+    group_begin_lanes(g, false, false);
+    ir_set(b, is_exact,
+           ir_binary(b, OP_AND, ir_get(b, is_exact),
+                     ir_binary_int(b, OP_EQ, group_get_at(g, g->excess, 0), 0)));
+    ir_end(b);
+}
+
+static void run_ending(Group *g)
+{
+    IrBuilder *b = g->b;
+    group_begin_lanes(g, false, false);
+    ir_begin_if(b, ir_binary(b, OP_LT, g->lane, g->real_count));
+    for (int k = 0; k < g->plane->sinks.count; k++)
+        lower_bind(g->l, g->plane->sinks.items[k].result, group_get_at(g, g->totals[k], 0));
+    list_each (stmt, &g->plane->ending)
+        lower_stmt(g->l, *stmt);
+    ir_end(b);
+    ir_end(b);
+}
+
+// Returns whether the results are stored, which they are unless 16 bits were not enough.
+static IrValue *sweep_group(Group g)
+{
+    IrBuilder *b = g.b;
+    int rows = g.plan->strip_rows,
+        band_rows = g.is_narrow ? CHECKED_ROWS / rows * rows : MAX_EXTENT;
+    IrValue *is_exact = ir_variable(b, "is_exact", ir_int(b, SCALAR_BOOL, 1));
+    place_memory(&g);
+    group_hoist(&g);
+    strip_sweep(&g, ir_index(b, 0), true);
+
+    // There is at least one band, so that the top edge is checked.
+    IrValue *band = ir_begin_for(b, "band", ir_index(b, 1),
+                                 ir_binary_int(b, OP_MAX, g.most_rows, 2), ir_index(b, band_rows));
+    ir_begin_if(b, ir_get(b, is_exact));
+    IrValue *end = ir_binary(b, OP_MIN, g.most_rows, ir_binary_int(b, OP_ADD, band, band_rows));
+    strip_sweep(&g, ir_begin_for(b, "first_row", band, end, ir_index(b, rows)), false);
+    ir_end(b);
+    if (g.is_narrow)
+        check_group(&g, is_exact);
+    ir_end(b);
+    ir_end(b);
+
+    ir_begin_if(b, ir_get(b, is_exact));
+    run_ending(&g);
+    ir_end(b);
+    return ir_get(b, is_exact);
+}
+
+static void run_group(Group g, IrValue *item, IrValue *chunk_count)
+{
+    IrBuilder *b = g.b;
+    const Planes *planes = &g.workspace->planes;
+    IrValue *outer = ir_quotient(b, item, chunk_count);
+    IrValue *first = ir_binary_int(b, OP_MUL, ir_residue(b, item, chunk_count), g.plan->width);
+    planes_bind_outer(g.l, planes, outer);
+    g.real_count = ir_sub(b, planes->inner_count, first);
+    g.indices = group_new_lanes(&g, "indices", SCALAR_INDEX, 1, false);
+    g.lane = ir_begin_for(b, "lane", ir_index(b, 0), ir_index(b, g.plan->width), ir_index(b, 1));
+    group_set_at(&g, g.indices, 0, planes_index(g.l, planes, outer, ir_add(b, first, g.lane)));
+    ir_end(b);
+    measure_planes(&g);
+
+    Group narrow = g;
+    narrow.is_narrow = true;
+    ir_begin_if(b, g.plan->is_narrow ? ir_unary(b, OP_NOT, sweep_group(narrow))
+                                     : ir_int(b, SCALAR_BOOL, 1));
+    sweep_group(g);
+    ir_end(b);
+}
+
+static void take_workspace(Lowering *l, const LockstepPlan *plan, Workspace *workspace,
+                           IrValue *blocks, bool is_narrow)
+{
+    IrBuilder *b = l->b;
+    const CellWork *work = &plan->work;
+    IrValue *columns = ir_mul(b, blocks, workspace->column_count);
+    for (int v = 0; v < plan->plane->variable_count; v++)
+        workspace->borders[is_narrow][v] = ir_workspace(
+            b, "border", type_of(group_variable_scalar(plan, is_narrow, v), 1),
+            ir_binary_int(b, OP_MUL, columns, (int64_t)work->rows_back[v] * plan->width));
+    workspace->step_hoists[is_narrow] = job_array(l->job, IrValue *, work->hoists.count);
+    for (int i = 0; i < work->hoists.count; i++) {
+        const Hoist *hoist = &work->hoists.items[i];
+        if (hoist->frequency == PER_STEP)
+            workspace->step_hoists[is_narrow][i] =
+                ir_workspace(b, "of_step", type_of(group_hoist_scalar(plan, is_narrow, hoist), 1),
+                             ir_binary_int(b, OP_MUL, columns, hoist->is_common ? 1 : plan->width));
+    }
+}
+
+void lockstep_lower(Lowering *l, const void *settled)
+{
+    const LockstepPlan *plan = settled;
+    const Plane *plane = plan->plane;
+    IrBuilder *b = l->b;
+    int steps_axis = !plan->work.rows_axis;
+    bool is_ragged = expr_uses_var(plane->extents[steps_axis], list_last(&plane->batch).index);
+    Workspace workspace = {.planes = planes_count(l, plane),
+                           .column_count =
+                               ir_binary_int(b, OP_MAX, lower_expr(l, plane->most[steps_axis]), 1)};
+    planes_order(l, &workspace.planes, is_ragged ? steps_axis : !steps_axis);
+
+    IrValue *chunk_count =
+        ir_quotient_up(b, workspace.planes.inner_count, ir_index(b, plan->width));
+    IrValue *item_count = ir_mul(b, workspace.planes.outer_count, chunk_count);
+    IrValue *blocks = ir_binary(b, OP_MIN, item_count,
+                                ir_binary_int(b, OP_MUL, l->processors, BLOCKS_PER_PROCESSOR));
+    for (int is_narrow = 0; is_narrow <= plan->is_narrow; is_narrow++)
+        take_workspace(l, plan, &workspace, blocks, is_narrow);
+
+    lower_begin_launch(l, "lockstep", blocks, (IrLaunch){.threads = 1, .is_tuned = true});
+    IrValue *item = ir_begin_for(b, "item", ir_block_id(b), item_count, ir_block_count(b));
+    run_group((Group){.l = l,
+                      .b = b,
+                      .plan = plan,
+                      .plane = plane,
+                      .work = &plan->work,
+                      .workspace = &workspace,
+                      .is_ragged = is_ragged},
+              item, chunk_count);
+    ir_end(b);
+    ir_end(b);
+}

@@ -1,0 +1,28 @@
+// What every mapping of a plane needs: its batch, the order in which to take it, and its sinks.
+
+#pragma once
+
+#include "analysis/plane.h"
+#include "lower/lowering.h"
+
+// The host's values.
+typedef struct {
+    const Plane *plane;
+    IrValue *inner_count, *outer_count; // iterations of the last batch loop, and of the others
+    IrValue *order, *is_ordered;        // NULL if the planes are taken as they come
+} Planes;
+
+Planes planes_count(Lowering *l, const Plane *plane);
+
+// Launches what puts planes of like extent along `axis` side by side, if their extents differ.
+void planes_order(Lowering *l, Planes *planes, int axis);
+
+// Binds the batch loops but the last to their `outer`th iteration.
+void planes_bind_outer(Lowering *l, const Planes *planes, IrValue *outer);
+
+// The last batch loop's index for the plane at `place` in the order, or for the last plane if there
+// is no such place. NULL if there is no batch.
+IrValue *planes_index(Lowering *l, const Planes *planes, IrValue *outer, IrValue *place);
+
+IrValue *sink_identity(IrBuilder *b, const Sink *sink);
+IrValue *sink_combine(IrBuilder *b, const Sink *sink, IrValue *x, IrValue *y);
