@@ -72,8 +72,7 @@ const Expr *index_extreme(Job *job, Op op, const Expr *a, const Expr *b)
     return (gap < 0) == (op == OP_MIN) ? a : b;
 }
 
-// False if `var` also occurs inside a term that is not linear.
-static bool find_factor(Job *job, const Expr *expr, const Var *var, int64_t *factor)
+bool index_factor(Job *job, const Expr *expr, const Var *var, int64_t *factor)
 {
     const ExprSum *sum = expr_linearize(job, expr);
     *factor = 0;
@@ -89,7 +88,7 @@ static bool find_factor(Job *job, const Expr *expr, const Var *var, int64_t *fac
 const Expr *index_solve(Job *job, const Expr *expr, const Var *var)
 {
     int64_t factor;
-    if (!find_factor(job, expr, var, &factor) || (factor != 1 && factor != -1))
+    if (!index_factor(job, expr, var, &factor) || (factor != 1 && factor != -1))
         return NULL;
     const Expr *rest = index_replace(job, expr, var, expr_index(job, 0));
     return factor == 1 ? index_minus(job, expr_index(job, 0), rest) : rest;
@@ -107,6 +106,24 @@ bool index_is_invariant(const Expr *expr)
     bool varies = false;
     expr_walk(expr, note_variance, &varies);
     return !varies;
+}
+
+bool index_split_extremum(Job *job, const Expr *expr, Op op, const Expr *sides[2])
+{
+    const ExprSum *sum = expr_linearize(job, expr);
+    list_each (term, &sum->terms) {
+        const Expr *atom = term->atom;
+        if (atom->kind != EXPR_OP || (atom->op != OP_MIN && atom->op != OP_MAX) || !term->factor ||
+            (atom->op == op) != (term->factor > 0) || index_is_invariant(atom))
+            continue;
+        for (int n = 0; n < 2; n++) {
+            const Expr *change = expr_binary(job, OP_SUB, atom->args.items[n], atom);
+            change = expr_binary(job, OP_MUL, expr_index(job, term->factor), change);
+            sides[n] = index_simplify(job, expr_binary(job, OP_ADD, expr, change));
+        }
+        return true;
+    }
+    return false;
 }
 
 enum { RISES = 1, FALLS = 2 };
@@ -189,6 +206,19 @@ const Expr *condition_of_argument(Job *job, const Expr *node, int place)
     if (node->kind != EXPR_SELECT || place == 0 || test->type.lanes > 1)
         return condition_constant(job, true);
     return place == 1 ? test : expr_unary(job, OP_NOT, test);
+}
+
+const Expr *condition_as_limit(Job *job, const Expr *condition)
+{
+    bool is_denied = condition->kind == EXPR_OP && condition->op == OP_NOT;
+    const Expr *test = is_denied ? condition->args.items[0] : condition;
+    if (test->kind != EXPR_OP || test->op < OP_LT || test->op > OP_GE ||
+        !type_equal(test->args.items[0]->type, TYPE(INDEX)) || expr_reads_tensor(test, NULL))
+        return NULL;
+    bool is_below = (test->op == OP_LT || test->op == OP_LE) != is_denied;
+    bool excludes_equal = (test->op == OP_LT || test->op == OP_GT) != is_denied;
+    const Expr *gap = index_minus(job, test->args.items[is_below], test->args.items[!is_below]);
+    return index_plus(job, gap, -excludes_equal);
 }
 
 static void collect_terms(Job *job, const Expr *condition, Exprs *terms)

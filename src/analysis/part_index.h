@@ -16,11 +16,17 @@ const Expr *index_plus(Job *job, const Expr *a, int64_t b);
 // OP_MIN or OP_MAX of both, where a NULL `a` leaves `b`.
 const Expr *index_extreme(Job *job, Op op, const Expr *a, const Expr *b);
 
+// The multiple of `var` in an index. False if it also occurs inside a term that is not linear.
+bool index_factor(Job *job, const Expr *expr, const Var *var, int64_t *factor);
+
 // The value of `var` that makes `expr` zero. NULL unless its factor is 1 or -1.
 const Expr *index_solve(Job *job, const Expr *expr, const Var *var);
 
 // Whether it depends on sizes and scalars alone.
 bool index_is_invariant(const Expr *expr);
+
+// Whether an index that varies is the MIN, or the MAX, of two simpler ones.
+bool index_split_extremum(Job *job, const Expr *expr, Op op, const Expr *sides[2]);
 
 // Invariant bounds, begin <= expr < end, over a nest of loops. False if none are found.
 bool index_range(Job *job, const Expr *expr, const Loops *nest, Range *range);
@@ -33,6 +39,9 @@ const Expr *condition_within(Job *job, const Expr *index, Range range);
 const Expr *condition_of_loop(Job *job, const Loop *loop);
 // When an argument of a node is evaluated, given that the node is.
 const Expr *condition_of_argument(Job *job, const Expr *node, int place);
+// For an ordering of indices that reads no tensor, the index that is at least 0 just where it
+// holds. Otherwise NULL.
+const Expr *condition_as_limit(Job *job, const Expr *condition);
 // The operands of its &&s, in order.
 Exprs condition_terms(Job *job, const Expr *condition);
 

@@ -58,9 +58,9 @@ static int guarded_side(const Expr *expr)
     return tree_is_zero(expr->args.items[2]) ? 1 : tree_is_zero(expr->args.items[1]) ? 2 : 0;
 }
 
-static const Expr *without_guards(const Expr *expr)
+const Expr *product_without_guards(const Expr *expr)
 {
-    return guarded_side(expr) ? without_guards(expr->args.items[guarded_side(expr)]) : expr;
+    return guarded_side(expr) ? product_without_guards(expr->args.items[guarded_side(expr)]) : expr;
 }
 
 const Expr *product_support(Job *job, const Expr *expr)
@@ -175,10 +175,12 @@ void product_assign_roles(Contraction *c)
 // Whether the operands are the two sides of the term's last multiplication.
 static bool is_as_written(const Expr *term, const Expr *const operands[2])
 {
-    const Expr *product = without_guards(term);
+    const Expr *product = product_without_guards(term);
     for (int n = 0; n < 2 && is_op(product, OP_MUL); n++)
-        if (expr_equal(without_guards(product->args.items[n]), without_guards(operands[0])) &&
-            expr_equal(without_guards(product->args.items[!n]), without_guards(operands[1])))
+        if (expr_equal(product_without_guards(product->args.items[n]),
+                       product_without_guards(operands[0])) &&
+            expr_equal(product_without_guards(product->args.items[!n]),
+                       product_without_guards(operands[1])))
             return true;
     return false;
 }

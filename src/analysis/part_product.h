@@ -17,8 +17,9 @@ bool product_split(const Facts *facts, const Steps *steps, const Expr *term,
 // Of the loops other than those of ROLE_DEPTH. It may exchange the operands.
 void product_assign_roles(Contraction *contraction);
 
-// Outside this condition the expression is zero.
+// Any expression is `support ? without_guards : 0`.
 const Expr *product_support(Job *job, const Expr *expr);
+const Expr *product_without_guards(const Expr *expr);
 
 // Whether each operand has a loop to itself, so that both are reused.
 bool product_is_matrix(const Contraction *contraction);

@@ -117,16 +117,13 @@ static Series flatten_series(Extraction *x, Series series)
 static void add_limits(Job *job, Contraction *c, const Expr *condition)
 {
     Exprs terms = condition_terms(job, condition);
-    list_each (it, &terms) {
-        bool is_denied = (*it)->kind == EXPR_OP && (*it)->op == OP_NOT;
-        const Expr *test = is_denied ? (*it)->args.items[0] : *it;
-        if (test->kind != EXPR_OP || test->op < OP_LT || test->op > OP_GE ||
-            !type_equal(test->args.items[0]->type, TYPE(INDEX)) || expr_reads_tensor(test, NULL))
-            continue;
-        bool is_below = (test->op == OP_LT || test->op == OP_LE) != is_denied;
-        bool excludes_equal = (test->op == OP_LT || test->op == OP_GT) != is_denied;
-        const Expr *gap = index_minus(job, test->args.items[is_below], test->args.items[!is_below]);
-        list_push(job, &c->limits, index_plus(job, gap, -excludes_equal));
+    list_each (term, &terms) {
+        const Expr *limit = condition_as_limit(job, *term);
+        const Expr *sides[2] = {limit, NULL};
+        if (limit)
+            index_split_extremum(job, limit, OP_MIN, sides);
+        for (int n = 0; n < 2 && sides[n]; n++)
+            list_push(job, &c->limits, sides[n]);
     }
 }
 

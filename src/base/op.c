@@ -19,3 +19,12 @@ Type op_result_type(Op op, Type operand)
     default: return operand;
     }
 }
+
+bool op_has_simd(Op op, Scalar scalar)
+{
+    bool is_common = op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_NEG || op == OP_MIN ||
+                     op == OP_MAX || op == OP_ABS;
+    if (scalar == SCALAR_F32 || scalar == SCALAR_F64)
+        return is_common || op == OP_DIV;
+    return scalar_is_integer(scalar) && (is_common || op == OP_AND || op == OP_OR || op == OP_XOR);
+}

@@ -121,3 +121,6 @@ typedef struct {
 extern const OpInfo ops[OP_COUNT];
 
 Type op_result_type(Op op, Type operand);
+
+// Whether every SIMD unit does this to a whole vector in a few instructions, with our meaning.
+bool op_has_simd(Op op, Scalar scalar);

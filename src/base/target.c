@@ -28,20 +28,22 @@
         .access_bytes = 16, .is_standalone = true, .has_vector_warps = true, __VA_ARGS__           \
     }
 
-// The first of each name is its default. Shared memory is the CUDA programming guide's maximum
-// for one block.
+// A block takes half of the second-level cache that is usual in each family.
+#define CPU_TARGET(family, vector_bytes, registers, shared_kib)                                    \
+    {                                                                                              \
+        .name = "cpu", .arch = (family), .dialect = DIALECT_C, .processors = 8,                    \
+        .max_block_threads = 1, .warp_lanes = 1, .shared_bytes = (shared_kib) << 10,               \
+        .cache_bytes = 32 << 10, .access_bytes = (vector_bytes), .vector_registers = (registers),  \
+        .has_simd_loops = true, .has_simd = true                                                   \
+    }
+
+// The first of each name is its default, but for the cpu. Shared memory is the CUDA programming
+// guide's maximum for one block.
 static const Target targets[] = {
-    {.name = "cpu",
-     .arch = "native",
-     .dialect = DIALECT_C,
-     .processors = 8,
-     .max_block_threads = 1,
-     .warp_lanes = 1,
-     .shared_bytes = 256 << 10,
-     .access_bytes = 64,
-     .vector_registers = 32,
-     .has_simd_loops = true,
-     .has_simd = true},
+    CPU_TARGET("avx512", 64, 32, 512),
+    CPU_TARGET("avx2", 32, 16, 256),
+    CPU_TARGET("sse2", 16, 16, 128),
+    CPU_TARGET("neon", 16, 32, 256),
     CUDA_TARGET("sm_90a", 132, 227, .has_packed_rounding = true, .has_launch_overlap = true,
                 .has_tensor_pipeline = true, .has_paired_extremes = true),
     CUDA_TARGET("sm_75", 40, 64),
@@ -61,10 +63,24 @@ static const Target targets[] = {
     ESIMD_TARGET("host", 1, 0), // DPC++'s host device
 };
 
+// Any other processor's compiler does what it can with the narrowest vectors.
+static const char *native_arch(void)
+{
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx512bw"))
+        return "avx512";
+    return __builtin_cpu_supports("avx2") ? "avx2" : "sse2";
+#else
+    return "neon";
+#endif
+}
+
 const Target *target_find(const char *name, const char *arch)
 {
     if (name && strcmp(name, "c") == 0)
         name = "cpu";
+    if ((!name || strcmp(name, "cpu") == 0) && (!arch || strcmp(arch, "native") == 0))
+        arch = native_arch();
     for (const Target *target = targets; target < targets + COUNT_OF(targets); target++)
         if ((!name || strcmp(target->name, name) == 0) &&
             (!arch || strcmp(target->arch, arch) == 0))

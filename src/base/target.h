@@ -11,13 +11,14 @@ typedef enum { DIALECT_C, DIALECT_CUDA, DIALECT_OPENCL, DIALECT_ESIMD, DIALECT_C
 
 typedef struct {
     const char *name; // as in `schedule NAME on cuda`
-    const char *arch; // as the target's compiler spells it: "native", "sm_90a"
+    const char *arch; // a family of vector instructions, or a GPU's: "avx2", "sm_90a"
     DialectId dialect;
     int processors;        // of a typical part. Guides schedules only: code asks at run time
     int max_block_threads; // 1 where a block is one thread of a core
     int warp_lanes;        // threads that run in step and can shuffle; 1 if none can
-    int shared_bytes;      // per block
-    int access_bytes;      // the widest single load or store
+    int shared_bytes;      // per block; on a CPU, what a block may keep in the second-level cache
+    int cache_bytes;       // of a CPU's first-level cache
+    int access_bytes;      // the widest single load or store, and a CPU's vector
     int vector_registers;
     int product_columns; // of a warp's product of 8 x 16 and 16 x this many halves; 0 if it has
                          // none
@@ -34,6 +35,6 @@ typedef struct {
     bool has_tensor_pipeline;  // TMA, mbarriers and warpgroup matrix instructions
 } Target;
 
-// The cpu is also named "c". A NULL `name` matches any, and a NULL `arch` picks the usual one. NULL
-// if there is none.
+// The cpu is also named "c". A NULL `name` matches any, and a NULL `arch` picks the usual one,
+// which for the cpu is this processor's, also called "native". NULL if there is none.
 const Target *target_find(const char *name, const char *arch);

@@ -232,6 +232,8 @@ static Code print_function(Printer *p, const IrValue *value)
 {
     const IrValue *x = value->args.items[0];
     const char *name = ops[value->math].spelling;
+    if (value->type.lanes > 1)
+        return call(p, prelude_vector_function(&p->prelude, value->math, value->type), value);
     bool is_narrow =
         may_be_narrow(p, value) && may_be_narrow(p, x) && may_be_narrow(p, list_last(&value->args));
     const char *routine =

@@ -195,6 +195,37 @@ const char *prelude_routine(Prelude *prelude, const char *name, Scalar scalar)
                             fill_in(prelude, routine->body, scalar));
 }
 
+// A comparison of GNU vectors gives lanes of all ones or all zeros, which choose between bits.
+static const char *vector_body(Job *job, Op op, Scalar scalar)
+{
+    bool is_float = scalar_is_float(scalar);
+    if (op == OP_ABS)
+        return is_float ? "return (Vector)((Bits)x << 1 >> 1);"
+                        : "const Bits sign = (Bits)(x < 0);\n"
+                          "return (Vector)(((Bits)x ^ sign) - sign);";
+    // Equal floats differ at most in sign.
+    const char *tie = !is_float      ? ""
+                      : op == OP_MIN ? " | ((Bits)x & (Bits)(x == y))"
+                                     : " & ((Bits)x | (Bits)(x != y))";
+    return job_format(job,
+                      "const Bits keeps = (Bits)((x %s y)%s);\n"
+                      "return (Vector)((((Bits)x & keeps) | ((Bits)y & ~keeps))%s);",
+                      op == OP_MIN ? "<" : ">", is_float ? " | (y != y)" : "", tie);
+}
+
+const char *prelude_vector_function(Prelude *prelude, Op op, Type type)
+{
+    Job *job = prelude->job;
+    Scalar word = SCALAR_U8 + __builtin_ctz(scalars[type.scalar].bytes);
+    const char *name = prelude_type(prelude, type);
+    const char *body = job_format(job, "typedef %s Vector;\ntypedef %s Bits;\n%s", name,
+                                  prelude_type(prelude, type_of(word, type.lanes)),
+                                  vector_body(job, op, type.scalar));
+    return prelude_function(prelude, job_format(job, "sx_%s_%s", ops[op].spelling, name), name,
+                            job_format(job, op == OP_ABS ? "%s x" : "%s x, %s y", name, name),
+                            body);
+}
+
 const char *prelude_bitcast(Prelude *prelude, Type from, Type to)
 {
     Job *job = prelude->job;

@@ -33,6 +33,8 @@ const char *prelude_tile_map_type(Prelude *prelude);
 const char *prelude_aliasing_type(Prelude *prelude, Scalar scalar);
 // The dialect's routine of this name for `scalar`, or else the common one. NULL if there is none.
 const char *prelude_routine(Prelude *prelude, const char *name, Scalar scalar);
+// MIN, MAX or ABS of GNU vectors.
+const char *prelude_vector_function(Prelude *prelude, Op op, Type type);
 const char *prelude_bitcast(Prelude *prelude, Type from, Type to);
 const char *prelude_shuffle(Prelude *prelude, Type type);
 

@@ -7,7 +7,7 @@
 #include "emit/printer.h"
 #include "ir/bounds.h"
 
-enum { MAX_INLINED_SIZE = 8 };
+enum { MAX_INLINED_SIZE = 8, WIDEST_VECTOR_BYTES = 64 };
 
 void print_line(Printer *p, const char *format, ...)
 {
@@ -176,9 +176,13 @@ static void print_alloc(Printer *p, const IrValue *alloc)
     const char *extent = print_is_variable(alloc)
                              ? ""
                              : job_format(p->job, "[%" PRId64 "]", alloc->count ? alloc->count : 1);
-    if (alloc->align_bytes > type_bytes(alloc->type))
-        print_line(p, "%s %s%s __attribute__((aligned(%d)));", type, name, extent,
-                   alloc->align_bytes);
+    // The vectoriser of GCC 12.2 may count on aligning an array to its vectors, and then not do so.
+    int align_bytes = alloc->align_bytes;
+    while (p->func->target->has_simd && align_bytes < WIDEST_VECTOR_BYTES &&
+           align_bytes < alloc->count * type_bytes(alloc->type))
+        align_bytes *= 2;
+    if (align_bytes > type_bytes(alloc->type))
+        print_line(p, "%s %s%s __attribute__((aligned(%d)));", type, name, extent, align_bytes);
     else
         print_line(p, "%s %s%s;", type, name, extent);
 }

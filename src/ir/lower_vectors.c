@@ -3,18 +3,11 @@
 
 #include "ir/pass.h"
 
-// The operations that every SIMD unit has, with our meaning.
 static bool is_native(const IrFunc *func, const IrValue *old)
 {
-    Scalar scalar = old->type.scalar;
-    if (!func->target->has_simd || !old->parent->launch || old->op != IR_MATH ||
-        !type_equal(old->type, old->args.items[0]->type))
-        return false;
-    Op op = old->math;
-    bool is_ring = op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_NEG;
-    if (scalar == SCALAR_F32 || scalar == SCALAR_F64)
-        return is_ring || op == OP_DIV;
-    return scalar_is_integer(scalar) && (is_ring || op == OP_AND || op == OP_OR || op == OP_XOR);
+    return func->target->has_simd && old->parent->launch && old->op == IR_MATH &&
+           type_equal(old->type, old->args.items[0]->type) &&
+           op_has_simd(old->math, old->type.scalar);
 }
 
 // Where warps are vectors, a variable that is handed whole to an instruction must stay in one

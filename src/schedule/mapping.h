@@ -12,6 +12,7 @@
 // NAME_lower of lower/mapping.h.
 #define MAPPINGS(X)                                                                                \
     X(tensor, "on tensor cores")                                                                   \
+    X(tiles, "on register tiles")                                                                  \
     X(wavefront, "as a wavefront")                                                                 \
     X(lockstep, "with a plane in each lane of a vector")                                           \
     X(stencil, "as a stencil, several steps at a time")                                            \

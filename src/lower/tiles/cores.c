@@ -1,0 +1,505 @@
+// Register tiles on a CPU. A core takes a block of the result, and shares nothing with the others:
+//
+//     for each step of the depth
+//         pack the columns' operand
+//         for each slab of rows
+//             pack the rows' operand
+//             for each tile of the slab
+//                 take the step's terms into registers
+//                 put the sums aside, or after the last step run the epilogue on them
+//
+// A tile that overhangs the rows repeats the last real one. One that overhangs the columns has code
+// of its own, with no more vectors than it needs.
+
+#include "lower/tiles/pack.h"
+
+// A thread is woken for no fewer vector operations than this: some ten microseconds.
+enum { MIN_THREAD_WORK = 1 << 16, MAX_CELLS = 64 };
+
+// An operand as the tiles read it: from a pack, or from its tensor.
+typedef struct {
+    Pack pack;
+    IrValue *offsets; // of each of the step's terms in the tensor, where the depth has many loops
+} Supply;
+
+typedef struct {
+    const Tiling *t;
+    IrBuilder *b;
+    int vectors, slab_rows;
+    Span rows, columns; // the block's
+    Planes sums;        // buffers: a tile that stays in the first-level cache, then the block's
+
+    IrValue *is_first, *is_last;
+    Places terms; // of the step
+    Places slab;
+    Supply supplies[2];
+} Block;
+
+typedef struct {
+    Span rows, columns;
+    Span terms;    // those of the step that it needs, counted from the step's first
+    IrValue *home; // of its sums between steps
+} Tile;
+
+static IrValue *direct_buffer(const Block *k, Side side)
+{
+    const Placement *placement =
+        map_get(&k->t->l->placements, k->t->plan->operands[side].access->tensor);
+    return placement->buffer;
+}
+
+static IrValue *direct_offset(const Block *k, Side side)
+{
+    const Expr *access = k->t->plan->operands[side].access;
+    const Placement *placement = map_get(&k->t->l->placements, access->tensor);
+    IrValue *offset = ir_index(k->b, 0);
+    for (int d = 0; d < access->args.count; d++)
+        offset =
+            ir_add(k->b, offset,
+                   ir_mul(k->b, lower_expr(k->t->l, access->args.items[d]), placement->strides[d]));
+    return offset;
+}
+
+// How far the bound term lies from the one at which every depth loop is 0. It leaves that bound.
+static IrValue *depth_offset(const Block *k, Side side)
+{
+    tiling_bind_flat(k->t, side, ir_index(k->b, 0));
+    IrValue *offset = direct_offset(k, side);
+    tiling_bind_flat(k->t, SIDE_DEPTH, ir_index(k->b, 0));
+    return ir_sub(k->b, offset, direct_offset(k, side));
+}
+
+static void tabulate_offsets(Block *k, Side side)
+{
+    const TiledSide *depth = &k->t->plan->sides[SIDE_DEPTH];
+    if (!k->t->plan->operands[side].is_direct || depth->loop_count == 1)
+        return;
+    IrValue *offsets = ir_alloc(k->b, SPACE_PRIVATE, TYPE(INDEX), depth->cells + 1, 0);
+    IrValue *term = places_begin(k->t, &k->terms);
+    ir_store(k->b, ir_named(offsets, "offsets"), term, depth_offset(k, side));
+    ir_end(k->b);
+    k->supplies[side].offsets = offsets;
+}
+
+// An element lies at the sum of an offset for its term and one for its row or column.
+static IrValue *term_offset(const Block *k, Side side, bool is_direct, IrValue *term)
+{
+    const Supply *supply = &k->supplies[side];
+    if (!is_direct)
+        return side == SIDE_ROWS && k->t->plan->operands[side].is_along_depth
+                   ? term
+                   : tiling_times(k->t, term, supply->pack.pitch);
+    if (supply->offsets)
+        return ir_load(k->b, supply->offsets, term);
+    places_bind(k->t, &k->terms, term);
+    return depth_offset(k, side);
+}
+
+static IrValue *own_offset(const Block *k, Side side, bool is_direct, IrValue *flat)
+{
+    IrValue *position =
+        ir_sub(k->b, flat, side == SIDE_ROWS ? k->slab.span.begin : k->columns.begin);
+    if (!is_direct)
+        return side == SIDE_ROWS && k->t->plan->operands[side].is_along_depth
+                   ? tiling_times(k->t, position, k->supplies[side].pack.pitch)
+                   : position;
+    if (side == SIDE_ROWS)
+        places_bind(k->t, &k->slab, position);
+    else
+        tiling_bind_flat(k->t, side, flat);
+    tiling_bind_flat(k->t, SIDE_DEPTH, ir_index(k->b, 0));
+    return direct_offset(k, side);
+}
+
+static Planes load(const Block *k, Side side, bool is_direct, IrValue *offset)
+{
+    const TilesPlan *plan = k->t->plan;
+    int lanes = side == SIDE_ROWS ? 1 : plan->lanes;
+    Planes planes = {0};
+    if (is_direct)
+        planes = planes_of(k->t, ir_load_lanes(k->b, direct_buffer(k, side), offset, lanes, 1));
+    for (int p = 0; p < plan->plane_count; p++) {
+        if (!is_direct)
+            planes.of[p] =
+                ir_load_lanes(k->b, k->supplies[side].pack.buffers.of[p], offset, lanes, 1);
+        if (lanes == 1)
+            planes.of[p] = ir_splat(k->b, planes.of[p], plan->lanes);
+    }
+    return planes;
+}
+
+// Sets each sum to what earlier steps left, or with `combines` takes that in.
+static void recall_sums(const Block *k, const Tile *tile, const Planes *sums, int vectors,
+                        bool combines)
+{
+    const TilesPlan *plan = k->t->plan;
+    ir_begin_if(k->b, ir_unary(k->b, OP_NOT, k->is_first));
+    for (int n = 0; n < plan->sides[SIDE_ROWS].cells * vectors; n++) {
+        int64_t offset = (int64_t)(n / vectors * k->vectors + n % vectors) * plan->lanes;
+        for (int p = 0; p < plan->plane_count; p++) {
+            IrValue *earlier = ir_load_lanes(k->b, k->sums.of[p],
+                                             tiling_plus(k->t, tile->home, offset), plan->lanes, 1);
+            if (combines)
+                earlier = ir_binary(k->b, plan->contraction->reduction, earlier,
+                                    ir_get(k->b, sums[n].of[p]));
+            ir_set(k->b, sums[n].of[p], earlier);
+        }
+    }
+    ir_end(k->b);
+}
+
+static void store_sums(const Block *k, const Tile *tile, const Planes *sums, int vectors)
+{
+    const TilesPlan *plan = k->t->plan;
+    IrValue *start = ir_select(k->b, k->is_last, ir_index(k->b, 0), tile->home);
+    for (int n = 0; n < plan->sides[SIDE_ROWS].cells * vectors; n++) {
+        int64_t offset = (int64_t)(n / vectors * k->vectors + n % vectors) * plan->lanes;
+        for (int p = 0; p < plan->plane_count; p++)
+            ir_store_lanes(k->b, k->sums.of[p], tiling_plus(k->t, start, offset),
+                           ir_get(k->b, sums[n].of[p]), 1);
+    }
+}
+
+// A step's sums start afresh unless the written order is to be kept, which is more accurate and
+// lets the earlier ones arrive from the cache meanwhile.
+static void multiply_tile(const Block *k, const Tile *tile, const int vectors,
+                          IrValue *const *row_offsets, bool is_direct)
+{
+    const Tiling *t = k->t;
+    IrBuilder *b = k->b;
+    int rows = t->plan->sides[SIDE_ROWS].cells;
+    bool keeps_order = t->l->setting->math == MATH_STRICT;
+    bool has_direct_rows = t->plan->operands[SIDE_ROWS].is_direct;
+    Planes sums[MAX_CELLS], across[MAX_CELLS];
+    for (int n = 0; n < rows * vectors; n++)
+        sums[n] = tiling_new_sum(t, t->plan->lanes);
+    if (keeps_order)
+        recall_sums(k, tile, sums, vectors, false);
+
+    IrValue *first_column = own_offset(k, SIDE_COLUMNS, is_direct, tile->columns.begin);
+    IrValue *term = walk_begin(t, "term", tile->terms, 1);
+    IrValue *line = ir_add(b, first_column, term_offset(k, SIDE_COLUMNS, is_direct, term));
+    for (int v = 0; v < vectors; v++)
+        across[v] =
+            load(k, SIDE_COLUMNS, is_direct, tiling_plus(t, line, (int64_t)v * t->plan->lanes));
+    IrValue *along = term_offset(k, SIDE_ROWS, has_direct_rows, term);
+    for (int row = 0; row < rows; row++) {
+        Planes element = load(k, SIDE_ROWS, has_direct_rows, ir_add(b, row_offsets[row], along));
+        for (int v = 0; v < vectors; v++)
+            tiling_accumulate(t, sums[row * vectors + v], (Planes[]){element, across[v]});
+    }
+    ir_end(b);
+
+    if (!keeps_order)
+        recall_sums(k, tile, sums, vectors, true);
+    store_sums(k, tile, sums, vectors);
+}
+
+// Only a whole tile reads the columns' operand where it lies.
+static void multiply_any_tile(const Block *k, const Tile *tile, IrValue *const *row_offsets)
+{
+    IrBuilder *b = k->b;
+    const TilesPlan *plan = k->t->plan;
+    IrValue *width = span_length(k->t, tile->columns);
+    bool is_direct = plan->operands[SIDE_COLUMNS].is_direct;
+    if (is_direct) {
+        ir_begin_if(b, ir_binary_int(b, OP_EQ, width, plan->sides[SIDE_COLUMNS].cells));
+        multiply_tile(k, tile, k->vectors, row_offsets, true);
+        ir_else(b);
+    }
+    for (int vectors = k->vectors; vectors > 1; vectors--) {
+        ir_begin_if(b, ir_binary_int(b, OP_GT, width, (int64_t)(vectors - 1) * plan->lanes));
+        multiply_tile(k, tile, vectors, row_offsets, false);
+        ir_else(b);
+    }
+    multiply_tile(k, tile, 1, row_offsets, false);
+    for (int open = 1; open < k->vectors + is_direct; open++)
+        ir_end(b);
+}
+
+typedef struct {
+    const Block *block;
+    IrValue *line; // of the row's sums
+} Finishing;
+
+static Planes read_sum(const Finishing *f, IrValue *position)
+{
+    const Block *k = f->block;
+    Planes sum = {0};
+    for (int p = 0; p < k->t->plan->plane_count; p++)
+        sum.of[p] = ir_load(k->b, k->sums.of[p], ir_add(k->b, f->line, position));
+    return sum;
+}
+
+static void finish_lane(const Tiling *t, IrValue *position, IrValue *is_real, void *data)
+{
+    IrValue *sum = planes_join(t, read_sum(data, position));
+    if (is_real)
+        ir_begin_if(t->b, is_real);
+    lower_epilogue(t->l, t->plan->contraction, sum);
+    if (is_real)
+        ir_end(t->b);
+}
+
+// Replaces the tile's spoilt sums. It seldom has any, so they are first counted a vector at a time.
+static void mend_sums(const Block *k, const Tile *tile)
+{
+    const Tiling *t = k->t;
+    IrBuilder *b = k->b;
+    IrValue *spoilt = ir_variable(b, "spoilt", ir_int(b, SCALAR_I32, 0));
+    for (int mends = 0; mends <= 1; mends++) {
+        if (mends)
+            ir_begin_if(b, ir_binary_int(b, OP_NE, ir_get(b, spoilt), 0));
+        IrValue *row = walk_begin_count(t, "row", span_length(t, tile->rows), 1);
+        IrValue *column = walk_begin_count(t, "column", span_length(t, tile->columns), 1);
+        Finishing f = {k, tiling_times(t, row, t->plan->sides[SIDE_COLUMNS].cells)};
+        IrValue *is_spoilt = tiling_is_spoilt(t, read_sum(&f, column));
+        if (mends) {
+            ir_begin_if(b, is_spoilt);
+            tiling_bind_flat(t, SIDE_ROWS, ir_add(b, tile->rows.begin, row));
+            tiling_bind_flat(t, SIDE_COLUMNS, ir_add(b, tile->columns.begin, column));
+            Planes sum = planes_of(t, tiling_operand(t, t->plan->contraction->fallback));
+            for (int p = 0; p < t->plan->plane_count; p++)
+                ir_store(b, k->sums.of[p], ir_add(b, f.line, column), sum.of[p]);
+            ir_end(b);
+        } else {
+            ir_set(b, spoilt, ir_add(b, ir_get(b, spoilt), ir_convert(b, SCALAR_I32, is_spoilt)));
+        }
+        ir_end(b);
+        ir_end(b);
+    }
+    ir_end(b);
+}
+
+static void finish_tile(const Block *k, const Tile *tile)
+{
+    const Tiling *t = k->t;
+    if (t->plan->contraction->fallback)
+        mend_sums(k, tile);
+    Run run = run_begin(t, SIDE_COLUMNS, tile->columns);
+    IrValue *row = walk_begin_count(t, "row", span_length(t, tile->rows), 1);
+    places_bind(t, &k->slab, ir_add(k->b, ir_sub(k->b, tile->rows.begin, k->slab.span.begin), row));
+    Finishing f = {k, tiling_times(t, row, t->plan->sides[SIDE_COLUMNS].cells)};
+    run_each_lane(t, &run, (Span){ir_index(k->b, 0), run.length}, finish_lane, &f);
+    ir_end(k->b);
+    run_end(t, &run);
+}
+
+static void run_row_of_tiles(const Block *k, Span rows)
+{
+    const Tiling *t = k->t;
+    IrBuilder *b = k->b;
+    const TiledSide *sides = t->plan->sides;
+    IrValue *row_offsets[MAX_CELLS];
+    for (int row = 0; row < sides[SIDE_ROWS].cells; row++) {
+        IrValue *real =
+            ir_binary(b, OP_MIN, tiling_plus(t, rows.begin, row), tiling_plus(t, rows.end, -1));
+        row_offsets[row] = own_offset(k, SIDE_ROWS, t->plan->operands[SIDE_ROWS].is_direct, real);
+    }
+
+    int width = sides[SIDE_COLUMNS].cells, height = sides[SIDE_ROWS].cells;
+    IrValue *column = walk_begin(t, "column", k->columns, width);
+    Tile tile = {rows, span_cut(t, column, ir_index(b, width), k->columns.end), .home = NULL};
+    Span needed = tiling_needed_depth(t, tile.rows, tile.columns, k->terms.span);
+    tile.terms = (Span){ir_sub(b, needed.begin, k->terms.span.begin),
+                        ir_sub(b, needed.end, k->terms.span.begin)};
+    IrValue *above = tiling_times(t, ir_sub(b, rows.begin, k->rows.begin),
+                                  tiles_block_size(t->plan, SIDE_COLUMNS));
+    IrValue *beside = tiling_plus(t, ir_sub(b, column, k->columns.begin), width);
+    tile.home = ir_add(b, above, tiling_times(t, beside, height));
+
+    multiply_any_tile(k, &tile, row_offsets);
+    ir_begin_if(b, k->is_last);
+    finish_tile(k, &tile);
+    ir_end(b);
+    ir_end(b);
+}
+
+static void pack_rows(Block *k)
+{
+    const Tiling *t = k->t;
+    int step = t->plan->sides[SIDE_DEPTH].cells;
+    bool is_along_depth = t->plan->operands[SIDE_ROWS].is_along_depth;
+    Pack *pack = &k->supplies[SIDE_ROWS].pack;
+    *pack = is_along_depth ? pack_new(t, SIDE_ROWS, k->slab_rows, step)
+                           : pack_new(t, SIDE_ROWS, step, k->slab_rows);
+    Span needed = tiling_needed_depth(t, k->slab.span, k->columns, k->terms.span);
+    ir_begin_if(k->b, ir_binary(k->b, OP_LT, needed.begin, needed.end));
+    if (is_along_depth)
+        pack_fill(t, pack, SIDE_ROWS, &k->slab, SIDE_DEPTH, k->terms.span);
+    else
+        pack_fill(t, pack, SIDE_ROWS, &k->terms, SIDE_ROWS, k->slab.span);
+    ir_end(k->b);
+}
+
+// Of an operand that is read where it lies, the pack takes only the tile that overhangs.
+static void pack_columns(Block *k)
+{
+    const Tiling *t = k->t;
+    const TilesPlan *plan = t->plan;
+    IrBuilder *b = k->b;
+    Pack *pack = &k->supplies[SIDE_COLUMNS].pack;
+    *pack = pack_new(t, SIDE_COLUMNS, plan->sides[SIDE_DEPTH].cells + plan->lanes,
+                     tiles_block_size(plan, SIDE_COLUMNS));
+    if (plan->operands[SIDE_COLUMNS].is_along_depth) {
+        pack_fill_turned(t, pack, k->terms.span, k->columns);
+        return;
+    }
+    Span columns = k->columns;
+    Pack part = *pack;
+    if (plan->operands[SIDE_COLUMNS].is_direct) {
+        IrValue *width = ir_index(b, plan->sides[SIDE_COLUMNS].cells);
+        IrValue *whole = ir_mul(b, ir_quotient(b, span_length(t, columns), width), width);
+        columns.begin = ir_add(b, columns.begin, whole);
+        part.buffers.of[0] =
+            ir_view(b, part.buffers.of[0], tiling_times(t, whole, scalars[plan->scalar].bytes),
+                    type_of(plan->scalar, 1));
+    }
+    ir_begin_if(b, ir_binary(b, OP_LT, columns.begin, columns.end));
+    pack_fill(t, &part, SIDE_COLUMNS, &k->terms, SIDE_COLUMNS, columns);
+    ir_end(b);
+}
+
+static void run_step(Block *k, Span depth)
+{
+    const Tiling *t = k->t;
+    const TilesPlan *plan = t->plan;
+    IrBuilder *b = k->b;
+    k->terms = places_new(t, SIDE_DEPTH, depth, plan->sides[SIDE_DEPTH].cells);
+    tabulate_offsets(k, SIDE_ROWS);
+    tabulate_offsets(k, SIDE_COLUMNS);
+    pack_columns(k);
+
+    IrValue *top = walk_begin(t, "slab", k->rows, k->slab_rows);
+    Span slab = span_cut(t, top, ir_index(b, k->slab_rows), k->rows.end);
+    k->slab = places_new(t, SIDE_ROWS, slab, k->slab_rows);
+    if (!plan->operands[SIDE_ROWS].is_direct)
+        pack_rows(k);
+    int height = plan->sides[SIDE_ROWS].cells;
+    IrValue *row = walk_begin(t, "row", slab, height);
+    run_row_of_tiles(k, span_cut(t, row, ir_index(b, height), slab.end));
+    ir_end(b);
+    ir_end(b);
+}
+
+// The length of each of `count` near-equal pieces of a side, in whole units.
+static IrValue *piece_length(const Tiling *t, Side side, IrValue *count, int unit)
+{
+    IrValue *units = tiling_cover(t, ir_binary_int(t->b, OP_MAX, t->counts[side], 1), unit);
+    return tiling_times(t, ir_quotient_up(t->b, units, count), unit);
+}
+
+static IrValue *fewest_pieces(const Tiling *t, Side side)
+{
+    IrValue *count = tiling_cover(t, t->counts[side], tiles_block_size(t->plan, side));
+    return ir_binary_int(t->b, OP_MAX, count, 1);
+}
+
+// Even a block that needs no term takes one step, for its epilogue.
+static void run_block(Block *k, IrValue *step_length)
+{
+    const Tiling *t = k->t;
+    IrBuilder *b = k->b;
+    Span all = {ir_index(b, 0), t->counts[SIDE_DEPTH]};
+    Span needed = tiling_needed_depth(t, k->rows, k->columns, all);
+    IrValue *first = ir_quotient(b, needed.begin, step_length);
+    IrValue *end = ir_quotient_up(b, ir_binary_int(b, OP_MAX, needed.end, 0), step_length);
+    end = ir_binary(b, OP_MAX, end, tiling_plus(t, first, 1));
+
+    IrValue *step = walk_begin(t, "step", (Span){first, end}, 1);
+    k->is_first = ir_binary(b, OP_EQ, step, first);
+    k->is_last = ir_binary(b, OP_EQ, tiling_plus(t, step, 1), end);
+    Span depth = span_cut(t, ir_mul(b, step, step_length), step_length, needed.end);
+    depth.end = ir_binary(b, OP_MAX, depth.end, depth.begin);
+    run_step(k, depth);
+    ir_end(b);
+}
+
+static IrValue *count_threads(const Tiling *t)
+{
+    IrBuilder *b = t->b;
+    IrValue *work = ir_float(b, SCALAR_F64,
+                             (double)t->plan->plane_count * t->plan->plane_count / t->plan->lanes /
+                                 MIN_THREAD_WORK);
+    for (Side side = 0; side <= SIDE_DEPTH; side++) {
+        // A few rows or terms cost about as much as this many, in memory traffic.
+        IrValue *count = ir_binary_int(b, OP_MAX, t->counts[side], side == SIDE_BATCH ? 1 : 8);
+        work = ir_mul(b, work, ir_convert(b, SCALAR_F64, count));
+    }
+    IrValue *threads = ir_binary(b, OP_MIN, ir_convert(b, SCALAR_INDEX, work), t->l->processors);
+    return ir_binary_int(b, OP_MAX, threads, 1);
+}
+
+// The rows and the columns in a block. The blocks come to a multiple of the threads if they can,
+// first by narrowing, which repeats no packing of columns. Those of a triangle differ in their
+// work, so there are more of them.
+static void size_blocks(const Tiling *t, IrValue *threads, IrValue *lengths[2])
+{
+    IrBuilder *b = t->b;
+    const TilesPlan *plan = t->plan;
+    if (plan->contraction->limits.count)
+        threads = tiling_plus(t, tiling_times(t, threads, 4), -3);
+    IrValue *wanted =
+        ir_quotient_up(b, threads, ir_binary_int(b, OP_MAX, t->counts[SIDE_BATCH], 1));
+    IrValue *counts[2] = {fewest_pieces(t, SIDE_ROWS), fewest_pieces(t, SIDE_COLUMNS)};
+    for (int side = SIDE_COLUMNS; side >= SIDE_ROWS; side--) {
+        IrValue *all = ir_mul(b, counts[SIDE_ROWS], counts[SIDE_COLUMNS]);
+        all = ir_mul(b, ir_quotient_up(b, all, wanted), wanted);
+        IrValue *most = ir_quotient(b, t->counts[side], ir_index(b, plan->sides[side].cells));
+        IrValue *count = ir_binary(b, OP_MIN, ir_quotient(b, all, counts[!side]), most);
+        counts[side] = ir_binary(b, OP_MAX, counts[side], count);
+        lengths[side] = piece_length(t, side, counts[side],
+                                     side == SIDE_ROWS ? plan->sides[side].cells : plan->lanes);
+    }
+}
+
+// A slab that is packed along its rows fills whole vectors.
+static int count_slab_rows(const TilesPlan *plan)
+{
+    const TiledOperand *operand = &plan->operands[SIDE_ROWS];
+    int rows = plan->sides[SIDE_ROWS].cells;
+    while (!operand->is_direct && !operand->is_along_depth && rows % plan->lanes)
+        rows *= 2;
+    return rows;
+}
+
+void tiles_lower_for_cores(const Tiling *t)
+{
+    IrBuilder *b = t->b;
+    const TilesPlan *plan = t->plan;
+    const TiledSide *sides = plan->sides;
+    IrValue *threads = count_threads(t), *lengths[2];
+    size_blocks(t, threads, lengths);
+    IrValue *step_length = ir_binary_int(
+        b, OP_MIN, piece_length(t, SIDE_DEPTH, fewest_pieces(t, SIDE_DEPTH), plan->lanes),
+        sides[SIDE_DEPTH].cells);
+    IrValue *counts[3] = {t->counts[SIDE_BATCH]}, *places[3];
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
+        counts[1 + side] = ir_quotient_up(b, t->counts[side], lengths[side]);
+    IrValue *blocks = ir_mul(b, counts[0], ir_mul(b, counts[1], counts[2]));
+
+    lower_begin_launch(t->l, "tiles",
+                       ir_select(b, ir_binary_int(b, OP_GT, threads, 1), blocks, threads),
+                       (IrLaunch){.threads = 1, .is_tuned = true});
+    Block k = {.t = t,
+               .b = b,
+               .vectors = sides[SIDE_COLUMNS].cells / plan->lanes,
+               .slab_rows = count_slab_rows(plan)};
+    int64_t cells = (int64_t)sides[SIDE_ROWS].cells * sides[SIDE_COLUMNS].cells *
+                    (sides[SIDE_ROWS].tiles * sides[SIDE_COLUMNS].tiles + 1);
+    for (int p = 0; p < plan->plane_count; p++)
+        k.sums.of[p] = ir_named(ir_alloc(b, SPACE_PRIVATE, type_of(scalar_real(plan->scalar), 1),
+                                         cells + plan->lanes, t->l->setting->target->access_bytes),
+                                "sums");
+    IrValue *block = ir_begin_for(b, "block", ir_block_id(b), blocks, ir_block_count(b));
+    block->count = 1;
+    lower_unflatten(t->l, block, counts, 3, places);
+    tiling_bind_flat(t, SIDE_BATCH, places[0]);
+    Span *spans[2] = {&k.rows, &k.columns};
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
+        *spans[side] =
+            span_cut(t, ir_mul(b, places[1 + side], lengths[side]), lengths[side], t->counts[side]);
+    run_block(&k, step_length);
+    ir_end(b);
+    ir_end(b);
+}

@@ -1,0 +1,21 @@
+// Stages part of an operand in a core's cache. Its element-wise work, its padding and any change of
+// layout happen here.
+
+#pragma once
+
+#include "lower/tiles/walk.h"
+
+// Lines of elements, in a buffer for each plane. A line may be overrun by less than a vector.
+typedef struct {
+    Planes buffers;
+    int pitch;
+} Pack;
+
+Pack pack_new(const Tiling *t, Side side, int line_count, int line_length);
+
+// Gives each of `lines` a line, which runs along `span` of the side `along`.
+void pack_fill(const Tiling *t, const Pack *pack, Side side, const Places *lines, Side along,
+               Span span);
+
+// Gives each of the step's terms a line of the columns' operand, whose memory runs along the depth.
+void pack_fill_turned(const Tiling *t, const Pack *pack, Span depth, Span columns);

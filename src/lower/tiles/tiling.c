@@ -1,0 +1,183 @@
+// Lowers a contraction onto register tiles: what a CPU's cores and a GPU's grid have in common.
+
+#include "lower/tiles/tiling.h"
+
+#include "analysis/part_index.h"
+#include "lower/mapping.h"
+
+static Tiling tiling_new(Lowering *l, const TilesPlan *plan)
+{
+    IrBuilder *b = l->b;
+    Tiling t = {.l = l, .b = b, .plan = plan};
+    for (Side side = 0; side <= SIDE_DEPTH; side++) {
+        t.counts[side] = ir_index(b, 1);
+        for (int i = 0; i < plan->sides[side].loop_count; i++) {
+            IrValue *extent = lower_expr(l, plan->sides[side].loops[i]->extent);
+            t.extents[side][i] = ir_binary_int(b, OP_MAX, extent, 1);
+            t.counts[side] = ir_mul(b, t.counts[side], ir_binary_int(b, OP_MAX, extent, 0));
+        }
+        // Saying what the plan has made sure of lets indices be 32 bits wide.
+        if (l->setting->target->max_block_threads > 1 && side != SIDE_BATCH)
+            t.counts[side] = ir_binary_int(b, OP_MIN, t.counts[side], MAX_GRID_SIDE);
+    }
+    return t;
+}
+
+void tiles_lower(Lowering *l, const void *plan)
+{
+    IrBuilder *b = l->b;
+    Tiling t = tiling_new(l, plan);
+    IrValue *least = ir_binary(b, OP_MIN, t.counts[SIDE_ROWS], t.counts[SIDE_COLUMNS]);
+    ir_begin_if(b, ir_binary_int(b, OP_GT, ir_binary(b, OP_MIN, least, t.counts[SIDE_BATCH]), 0));
+    if (l->setting->target->max_block_threads > 1)
+        tiles_lower_for_grid(&t);
+    else
+        tiles_lower_for_cores(&t);
+    ir_end(b);
+}
+
+Span span_cut(const Tiling *t, IrValue *begin, IrValue *length, IrValue *end)
+{
+    return (Span){begin, ir_binary(t->b, OP_MIN, ir_add(t->b, begin, length), end)};
+}
+
+Span span_limit(const Tiling *t, Span span, int64_t factor, IrValue *rest)
+{
+    IrBuilder *b = t->b;
+    if (factor == 0)
+        return (Span){span.begin,
+                      ir_select(b, ir_binary_int(b, OP_GE, rest, 0), span.end, ir_index(b, 0))};
+    IrValue *steps = ir_binary_int(b, OP_DIV, rest, factor < 0 ? -factor : factor);
+    if (factor > 0)
+        return (Span){ir_binary(b, OP_MAX, span.begin, ir_unary(b, OP_NEG, steps)), span.end};
+    return (Span){span.begin, ir_binary(b, OP_MIN, span.end, tiling_plus(t, steps, 1))};
+}
+
+Place tiling_locate(const Tiling *t, Side side, IrValue *flat)
+{
+    Place place = {0};
+    lower_unflatten(t->l, flat, t->extents[side], t->plan->sides[side].loop_count, place.at);
+    return place;
+}
+
+void tiling_bind(const Tiling *t, Side side, Place place)
+{
+    for (int i = 0; i < t->plan->sides[side].loop_count; i++)
+        lower_bind(t->l, t->plan->sides[side].loops[i]->index, place.at[i]);
+}
+
+void tiling_bind_flat(const Tiling *t, Side side, IrValue *flat)
+{
+    tiling_bind(t, side, tiling_locate(t, side, flat));
+}
+
+// Binds a side's loops to where a limit is highest. Only a lone loop is held to the span.
+static bool bind_highest(const Tiling *t, Side side, Span span, const Expr *limit)
+{
+    const TiledSide *own = &t->plan->sides[side];
+    for (int i = 0; i < own->loop_count; i++) {
+        int64_t factor;
+        if (!index_factor(t->l->job, limit, own->loops[i]->index, &factor))
+            return false;
+        Span range = own->loop_count == 1 ? span : (Span){ir_index(t->b, 0), t->extents[side][i]};
+        lower_bind(t->l, own->loops[i]->index,
+                   factor > 0 ? tiling_plus(t, range.end, -1) : range.begin);
+    }
+    return true;
+}
+
+Span tiling_needed_depth(const Tiling *t, Span rows, Span columns, Span depth)
+{
+    const Var *index = tiles_inner_loop(t->plan, SIDE_DEPTH)->index;
+    list_each (limit, &t->plan->contraction->limits) {
+        int64_t factor = 0;
+        if (!bind_highest(t, SIDE_ROWS, rows, *limit) ||
+            !bind_highest(t, SIDE_COLUMNS, columns, *limit) ||
+            !bind_highest(t, SIDE_DEPTH, depth, *limit))
+            continue;
+        if (t->plan->sides[SIDE_DEPTH].loop_count == 1) {
+            index_factor(t->l->job, *limit, index, &factor);
+            lower_bind(t->l, index, ir_index(t->b, 0));
+        }
+        depth = span_limit(t, depth, factor, lower_expr(t->l, *limit));
+    }
+    return depth;
+}
+
+IrValue *tiling_operand(const Tiling *t, const Expr *value)
+{
+    return ir_convert(t->b, t->plan->scalar, lower_expr(t->l, value));
+}
+
+Planes planes_of(const Tiling *t, IrValue *number)
+{
+    if (t->plan->plane_count == 1)
+        return (Planes){{number}};
+    IrValue *re = ir_unary(t->b, OP_RE, number);
+    return (Planes){{re, ir_unary(t->b, OP_IM, number)}};
+}
+
+IrValue *planes_join(const Tiling *t, Planes planes)
+{
+    return planes.of[1] ? ir_binary(t->b, OP_COMPLEX, planes.of[0], planes.of[1]) : planes.of[0];
+}
+
+Planes tiling_new_sum(const Tiling *t, int lanes)
+{
+    Planes sum = planes_of(t, ir_constant(t->b, t->plan->scalar, t->plan->contraction->identity));
+    for (int p = 0; p < t->plan->plane_count; p++)
+        sum.of[p] = ir_variable(t->b, "sum", ir_splat(t->b, sum.of[p], lanes));
+    return sum;
+}
+
+// The term, or a part of it, on as many lanes as the operands have.
+static IrValue *lower_term(const Tiling *t, const Expr *expr, const Planes operands[2])
+{
+    int lanes = operands[0].of[0]->type.lanes;
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
+        if (lanes == 1)
+            lower_bind(t->l, t->plan->operands[side].placeholder, operands[side].of[0]);
+        else if (expr->kind == EXPR_VAR && expr->var == t->plan->operands[side].placeholder)
+            return operands[side].of[0];
+    }
+    if (lanes == 1 || index_is_invariant(expr))
+        return ir_splat(t->b, lower_expr(t->l, expr), lanes);
+    IrValue *args[MAX_OPERANDS];
+    for (int i = 0; i < expr->args.count; i++)
+        args[i] = lower_term(t, expr->args.items[i], operands);
+    return ir_math(t->b, expr->op, args);
+}
+
+// Unless the written order is to be kept, each of the four products goes straight into a sum, so
+// that all can be fused.
+static void accumulate_complex(const Tiling *t, Planes sum, Planes x, Planes y)
+{
+    IrBuilder *b = t->b;
+    for (int p = 0; p < 2; p++) {
+        Op op = p ? OP_ADD : OP_SUB;
+        IrValue *straight = ir_mul(b, x.of[0], y.of[p]), *turned = ir_mul(b, x.of[1], y.of[!p]);
+        IrValue *before = ir_get(b, sum.of[p]);
+        ir_set(b, sum.of[p],
+               t->l->setting->math == MATH_STRICT
+                   ? ir_add(b, before, ir_binary(b, op, straight, turned))
+                   : ir_binary(b, op, ir_add(b, before, straight), turned));
+    }
+}
+
+void tiling_accumulate(const Tiling *t, Planes sum, const Planes operands[2])
+{
+    const Contraction *c = t->plan->contraction;
+    if (sum.of[1]) {
+        accumulate_complex(t, sum, operands[0], operands[1]);
+        return;
+    }
+    IrValue *term = c->term ? lower_term(t, c->term, operands)
+                            : ir_mul(t->b, operands[0].of[0], operands[1].of[0]);
+    ir_set(t->b, sum.of[0], ir_binary(t->b, c->reduction, ir_get(t->b, sum.of[0]), term));
+}
+
+IrValue *tiling_is_spoilt(const Tiling *t, Planes sum)
+{
+    IrValue *is_nan = ir_unary(t->b, OP_ISNAN, sum.of[0]);
+    return sum.of[1] ? ir_binary(t->b, OP_OR, is_nan, ir_unary(t->b, OP_ISNAN, sum.of[1])) : is_nan;
+}

@@ -1,0 +1,18 @@
+// Picks what a schedule leaves open in a design of register tiles.
+
+#pragma once
+
+#include "schedule/tiles_plan.h"
+
+typedef struct {
+    const char *obstacle; // NULL if the plan can run
+    double cycles;        // modelled, to compare plans for one target
+} Verdict;
+
+// Each fills in the sides whose `cells` are 0, and `is_direct` unless the operand `has_stream`.
+Verdict tiles_choose_for_cores(Job *job, TilesPlan *plan, const bool has_stream[2],
+                               const Setting *setting);
+Verdict tiles_choose_for_grid(TilesPlan *plan, const Setting *setting);
+
+// Whether the innermost loop of a side runs along an access's memory.
+bool tiles_runs_along(const TilesPlan *plan, Side side, const Expr *access, const Setting *setting);

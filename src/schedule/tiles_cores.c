@@ -1,0 +1,218 @@
+// Register tiles on a CPU. A tile's columns lie across SIMD registers, and the other operand's
+// elements are broadcast. The columns' operand is staged for a whole block, in the second-level
+// cache; each row of tiles then passes over it.
+
+#include <math.h>
+
+#include "analysis/part_index.h"
+#include "schedule/tiles_choose.h"
+
+enum {
+    MAX_ROWS = 8, // each takes an address register
+    MAX_VECTORS = 4,
+    // What a user's numbers may come to.
+    MAX_TILE_VECTORS = 64,
+    MAX_BLOCK_BYTES = 4 << 20,
+    MIN_PRODUCTS = 512, // in one matrix product; below it, plain loops are done first
+};
+
+// Whether each subscript is a sum of terms that follow either the depth or the other loops, so that
+// an element's address is that of its row plus that of its depth.
+static bool is_separable(Job *job, const Contraction *c, const Expr *access)
+{
+    list_each (subscript, &access->args) {
+        if ((*subscript)->type.scalar != SCALAR_INDEX || expr_reads_tensor(*subscript, NULL))
+            return false;
+        const ExprSum *sum = expr_linearize(job, *subscript);
+        list_each (term, &sum->terms) {
+            bool follows[2] = {false, false};
+            list_each (loop, &c->loops)
+                follows[loop->role == ROLE_DEPTH] |= expr_uses_var(term->atom, loop->index);
+            if (follows[0] && follows[1])
+                return false;
+        }
+    }
+    return true;
+}
+
+// Whether a loop's next iteration reads the next element in memory.
+static bool is_contiguous(Job *job, const Expr *access, const Var *index, const Setting *setting)
+{
+    int unit = setting_layout(setting, access->tensor).unit_dimension;
+    for (int d = 0; d < access->args.count; d++) {
+        int64_t factor;
+        if (!index_factor(job, access->args.items[d], index, &factor) || factor != (d == unit))
+            return false;
+    }
+    return unit >= 0;
+}
+
+static bool can_be_direct(Job *job, const TilesPlan *plan, Side side, const Setting *setting)
+{
+    const Expr *value = plan->operands[side].value;
+    if (value->kind != EXPR_ACCESS || value->type.scalar != plan->scalar ||
+        !is_separable(job, plan->contraction, value))
+        return false;
+    return side == SIDE_ROWS ||
+           (plan->plane_count == 1 && plan->sides[side].loop_count == 1 &&
+            is_contiguous(job, value, tiles_inner_loop(plan, side)->index, setting));
+}
+
+static bool note_scalar_work(const Expr *node, void *has_some)
+{
+    if (index_is_invariant(node) || node->kind == EXPR_VAR)
+        return false;
+    *(bool *)has_some |= node->kind != EXPR_OP || !op_has_simd(node->op, node->type.scalar);
+    return true;
+}
+
+static double round_up(double count, double unit)
+{
+    return ceil(count / unit) * unit;
+}
+
+// For one term of one tile, with two arithmetic units and two loads a cycle, and a latency of four.
+static double tile_cycles(const TilesPlan *plan, int rows, int vectors)
+{
+    int planes = plan->plane_count;
+    return fmax(fmax(rows * vectors * planes * planes, (rows + vectors) * planes), 8 * planes) / 2 +
+           0.25;
+}
+
+// Besides the sums, registers hold a row of the columns' operand and one element of the other.
+static void choose_tile(TilesPlan *plan, const Target *target)
+{
+    TiledSide *rows = &plan->sides[SIDE_ROWS], *columns = &plan->sides[SIDE_COLUMNS];
+    const Contraction *c = plan->contraction;
+    int registers = target->vector_registers / plan->plane_count - 1 - (c->term ? 3 : 0);
+    if (!columns->cells) {
+        int widest = registers >= 24 ? MAX_VECTORS : registers >= 10 ? MAX_VECTORS / 2 : 1;
+        columns->cells =
+            plan->lanes * (int)fmin(fmax(ceil(columns->size / plan->lanes), 1), widest);
+    }
+    int vectors = (int)ceil((double)columns->cells / plan->lanes);
+    if (rows->cells)
+        return;
+    double least = INFINITY;
+    for (int count = 1; count <= MAX_ROWS; count += count == 1 ? 1 : 2) {
+        double cycles = ceil(fmin(rows->size, 96) / count) * tile_cycles(plan, count, vectors);
+        if (cycles <= least && (count == 1 || (count + 1) * vectors <= registers)) {
+            least = cycles;
+            rows->cells = count;
+        }
+    }
+}
+
+static void choose_streams(Job *job, TilesPlan *plan, const bool has_stream[2],
+                           const Setting *setting)
+{
+    const TiledSide *sides = plan->sides;
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
+        TiledOperand *operand = &plan->operands[side];
+        double bytes = sides[side].size * sides[SIDE_DEPTH].size * scalars[plan->scalar].bytes;
+        const TiledSide *other = &sides[side_opposite(side)];
+        // A stage pays where the operand is read again and again, by long strides.
+        bool pays =
+            bytes > setting->target->cache_bytes && other->size > 2 * other->cells &&
+            !(side == SIDE_ROWS && tiles_runs_along(plan, SIDE_DEPTH, operand->access, setting));
+        if (!has_stream[side])
+            operand->is_direct = !pays && can_be_direct(job, plan, side, setting);
+    }
+}
+
+static void choose_block(TilesPlan *plan, const Target *target)
+{
+    enum { STEP = 512, STREAMED_STEP = 16, STREAMED_BYTES = 4096, BLOCK_ROWS = 1024 };
+    TiledSide *sides = plan->sides;
+    int bytes = scalars[plan->scalar].bytes;
+    // An operand that is read but once comes fastest as a few long rows at a time.
+    bool streams = sides[SIDE_ROWS].size <= 2 * sides[SIDE_ROWS].cells &&
+                   !plan->operands[SIDE_COLUMNS].is_along_depth &&
+                   sides[SIDE_COLUMNS].size > 2 * sides[SIDE_COLUMNS].cells &&
+                   sides[SIDE_COLUMNS].size * sides[SIDE_DEPTH].size * bytes > target->shared_bytes;
+    if (!sides[SIDE_DEPTH].cells)
+        sides[SIDE_DEPTH].cells = streams ? STREAMED_STEP : STEP * 4 / (bytes < 4 ? 4 : bytes);
+    sides[SIDE_DEPTH].tiles = 1;
+    int columns =
+        streams ? STREAMED_BYTES / bytes : target->shared_bytes / (sides[SIDE_DEPTH].cells * bytes);
+    if (!sides[SIDE_COLUMNS].tiles)
+        sides[SIDE_COLUMNS].tiles = (int)fmax(fmin(columns, 1024) / sides[SIDE_COLUMNS].cells, 1);
+    if (!sides[SIDE_ROWS].tiles) {
+        double rows = 2.0 * target->shared_bytes / tiles_block_size(plan, SIDE_COLUMNS) / bytes;
+        sides[SIDE_ROWS].tiles = (int)ceil(fmin(rows, BLOCK_ROWS) / sides[SIDE_ROWS].cells);
+    }
+}
+
+// To move one element of an access that is walked along the innermost loop of a side.
+static double element_cycles(Job *job, const TilesPlan *plan, Side side, const Expr *access,
+                             const Setting *setting)
+{
+    const ContractionLoop *loop = tiles_inner_loop(plan, side);
+    Value extent;
+    expr_evaluate(loop->extent, &setting->sizes, &extent);
+    double run = fmax((double)extent.i, 1);
+    if (!is_contiguous(job, access, loop->index, setting))
+        return (tiles_runs_along(plan, side, access, setting) ? 1 : 3) + 4 / run;
+    return (2 * ceil(run / plan->lanes) + 4) / run;
+}
+
+static double model_cycles(Job *job, const TilesPlan *plan, const Setting *setting)
+{
+    const TiledSide *rows = &plan->sides[SIDE_ROWS], *columns = &plan->sides[SIDE_COLUMNS];
+    double depth = plan->sides[SIDE_DEPTH].size;
+    double cycles = ceil(rows->size / rows->cells) * round_up(columns->size, plan->lanes) /
+                    columns->cells * depth *
+                    tile_cycles(plan, rows->cells, columns->cells / plan->lanes);
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
+        const TiledOperand *operand = &plan->operands[side];
+        double each = element_cycles(job, plan, operand->is_along_depth ? SIDE_DEPTH : side,
+                                     operand->access, setting);
+        each += side == SIDE_COLUMNS && operand->is_along_depth ? 4.0 / plan->lanes : 0;
+        Side other = side_opposite(side);
+        cycles += (operand->is_direct ? 1.0 / plan->lanes : each) * plan->sides[side].size * depth *
+                  ceil(plan->sides[other].size / tiles_block_size(plan, other));
+    }
+    const Expr *result = contraction_target(plan->contraction);
+    return cycles +
+           rows->size * columns->size * element_cycles(job, plan, SIDE_COLUMNS, result, setting);
+}
+
+static const char *find_obstacle(Job *job, const TilesPlan *plan, const Setting *setting)
+{
+    const TiledSide *rows = &plan->sides[SIDE_ROWS], *columns = &plan->sides[SIDE_COLUMNS];
+    if (columns->cells % plan->lanes)
+        return "a tile's columns do not fill whole registers";
+    double height = tiles_block_size(plan, SIDE_ROWS), step = plan->sides[SIDE_DEPTH].cells;
+    double elements = (height + step) * tiles_block_size(plan, SIDE_COLUMNS) +
+                      step * plan->lanes * (rows->cells + 1);
+    if (rows->cells * (columns->cells / plan->lanes) > MAX_TILE_VECTORS ||
+        elements * scalars[plan->scalar].bytes > MAX_BLOCK_BYTES)
+        return "the tiles are too large";
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
+        if (plan->operands[side].is_direct && !can_be_direct(job, plan, side, setting))
+            return "an operand cannot be read where it lies";
+    return NULL;
+}
+
+Verdict tiles_choose_for_cores(Job *job, TilesPlan *plan, const bool has_stream[2],
+                               const Setting *setting)
+{
+    const Target *target = setting->target;
+    const TiledSide *sides = plan->sides;
+    bool has_scalar_work = false;
+    if (plan->contraction->term)
+        expr_walk(plan->contraction->term, note_scalar_work, &has_scalar_work);
+    if (has_scalar_work || !target->has_simd)
+        return (Verdict){.obstacle = "the vector unit cannot work out the term"};
+    double products = sides[SIDE_ROWS].size * sides[SIDE_COLUMNS].size * sides[SIDE_DEPTH].size;
+    if (products < MIN_PRODUCTS && !(sides[SIDE_ROWS].cells && sides[SIDE_COLUMNS].cells))
+        return (Verdict){.obstacle = "it is too small to gain"};
+
+    plan->lanes = target->access_bytes / scalars[scalar_real(plan->scalar)].bytes;
+    plan->lanes = plan->lanes < MAX_LANES ? plan->lanes : MAX_LANES;
+    choose_tile(plan, target);
+    choose_streams(job, plan, has_stream, setting);
+    choose_block(plan, target);
+    const char *obstacle = find_obstacle(job, plan, setting);
+    return (Verdict){obstacle, obstacle ? 0 : model_cycles(job, plan, setting)};
+}

@@ -1,0 +1,182 @@
+"""Contractions on register tiles: semirings, triangles, schedules, and random index expressions."""
+
+import os
+import random
+import re
+
+import numpy as np
+import pytest
+from conftest import EXAMPLES, ROOT, Device, systolix
+from random_contraction import Contraction
+from test_tensor_cores import assert_right, prepare
+
+# A longer search: SYSTOLIX_TEST_SEEDS=300 pytest tests/test_tiles.py -k random
+SEEDS = range(int(os.environ.get("SYSTOLIX_TEST_SEEDS", 4)))
+GEMM = EXAMPLES / "gemm.ure"
+KERNELS = ROOT / "bench" / "kernels"
+CPU = Device("cpu")
+DTYPES = {"f32": "f4", "f64": "f8", "i32": "i4", "i16": "i2", "c64": "c8", "c128": "c16"}
+
+
+def is_on_tiles(done):
+    return re.search(r"void .*_tiles", done.stdout + done.stderr) is not None
+
+
+def product(kind, value, loops="i in 0..M, j in 0..N"):
+    return f"""kernel product(A: {kind}[M, K], B: {kind}[K, N]) -> (C: {kind}[M, N]) {{
+        for {loops} {{ {value} }}
+    }}\n"""
+
+
+def small_blocks(device, rows="i", columns="j", depth="k", rng=None):
+    """A schedule under which small sizes take several blocks and steps."""
+    rng = rng or random.Random(0)
+    if device.name == "cpu":
+        numbers = [f"2, {rng.choice([1, 3, 6])}", f"{rng.choice([1, 2])}, {rng.choice([16, 32])}"]
+        step = rng.choice([5, 16, 24])
+    else:
+        numbers = rng.sample([f"4, {rng.choice([1, 2, 4])}", f"8, {rng.choice([1, 4])}"], 2)
+        step = rng.choice([8, 16])
+    return f"""tile {rows} by {numbers[0]} as r0, r1  tile {columns} by {numbers[1]} as c0, c1
+               tile {depth} by {step} as d0  space r1, c1"""
+
+
+def run_product(device, folder, text, a, b, *words):
+    spec = folder / "product.ure"
+    spec.write_text(f"{text}schedule product {{ {small_blocks(device)} }}")
+    np.save(folder / "A.npy", a)
+    np.save(folder / "B.npy", b)
+    files = [f"{name}={folder / name}.npy" for name in "ABC"]
+    assert is_on_tiles(device("run", spec, *files, *words, "--show-code"))
+    return np.load(folder / "C.npy")
+
+
+def draw(kind, *shape):
+    """Small whole numbers, whose sums are exact in any order."""
+    parts = np.random.default_rng(shape).integers(-20, 20, (2, *shape))
+    return (parts[0] + 1j * parts[1] if kind[0] == "c" else parts[0]).astype(DTYPES[kind])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_contraction(seed, device, tmp_path):
+    rng, drawn = random.Random(seed), Contraction(seed, scale=0.5)
+    sides = rng.sample([drawn.rows, drawn.columns], 2)
+    tiles = small_blocks(device, *(rng.choice(loops) for loops in [*sides, drawn.depth]), rng)
+    schedule = f"schedule drawn {{ {tiles} }}" if seed % 2 else ""
+    # Tensor cores would take it first.
+    arch = rng.choice(["native", "avx2", "neon", "avx512"]) if device.name == "cpu" else "sm_80"
+    words = ["--arch", arch] if device.name == "cpu" or not schedule else []
+    done = device(*prepare(tmp_path, drawn, schedule), *words, "--show-code")
+    assert is_on_tiles(done) or (not schedule and min(map(drawn.count, sides)) < 24)
+    assert_right(tmp_path, drawn)
+
+
+SEMIRINGS = [
+    ("i32", "min(A[i, k] + B[k, j]", lambda a, b: (a + b).min(1)),
+    ("f32", "max(min(B[k, j], A[i, k])", lambda a, b: np.minimum(a, b).max(1)),
+    ("i16", "sum(abs(A[i, k] - B[k, j])", lambda a, b: abs(a - b).sum(1)),
+    (
+        "f64",
+        "sum((B[k, j] - 2 * A[i, k]) * (B[k, j] - 2 * A[i, k])",
+        lambda a, b: ((b - 2 * a) ** 2).sum(1),
+    ),
+    ("c64", "sum(conj(A[i, k]) * B[k, j]", lambda a, b: (a.conj() * b).sum(1)),
+]
+
+
+@pytest.mark.parametrize(("kind", "start", "reference"), SEMIRINGS, ids=[s[0] for s in SEMIRINGS])
+def test_semiring(kind, start, reference, device, tmp_path):
+    a, b = draw(kind, 19, 37), draw(kind, 37, 70)
+    if kind == "i32":  # Padding with the largest number would wrap.
+        a += 1 << 29
+    found = run_product(device, tmp_path, product(kind, f"C[i, j] = {start} for k in 0..K)"), a, b)
+    np.testing.assert_array_equal(found, reference(a[:, :, None], b[None]))
+
+
+def test_accumulated_minimum_of_nans_is_nan(device, tmp_path):
+    steps = """let d = A[i, k] + B[k, j]
+               Z[i, j, k] = k == 0 ? d : min(Z[i, j, k - 1], d)
+               C[i, j] = Z[i, j, k] when k == K - 1"""
+    text = product("f32", steps, "i in 0..M, j in 0..N, k in 0..K").replace(
+        "{", "{ require K > 0", 1
+    )
+    a, b = draw("f32", 9, 30), draw("f32", 30, 20)
+    a[2], b[3], a[4, 5] = np.nan, np.nan, -np.inf
+    expected = np.fmin.reduce(a[:, :, None] + b[None], 1)
+    np.testing.assert_array_equal(run_product(device, tmp_path, text, a, b), expected)
+
+
+@pytest.mark.parametrize(
+    ("value", "is_term"),
+    [
+        (
+            "sum(A[i, k] * B[k, j] for k in max(i - 20, 0)..min(i + 1, K))",
+            lambda i, j, k: (i - 20 <= k) & (k <= i),
+        ),
+        ("sum(2 * k > j + 3 ? A[i, k] * B[k, j] : 0 for k in 0..K)", lambda i, j, k: 2 * k > j + 3),
+        ("j <= i ? sum(A[i, k] * B[k, j] for k in 0..K) : 0", lambda i, j, k: j <= i),
+    ],
+    ids=["band", "guard", "result"],
+)
+def test_triangle_ignores_infinities_outside_it(value, is_term, device, tmp_path):
+    a, b = draw("f32", 45, 50), draw("f32", 50, 70)
+    a[3, 7] = a[30, 4] = b[20, 9] = b[6, 40] = np.inf
+    found = run_product(device, tmp_path, product("f32", f"C[i, j] = {value}"), a, b)
+    i, k, j = np.ogrid[:45, :50, :70]
+    with np.errstate(invalid="ignore"):
+        expected = np.where(is_term(i, j, k), a[:, :, None] * b[None], 0).sum(1)
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_strict_keeps_the_written_order(device, tmp_path):
+    a, b = (np.random.default_rng(n).standard_normal((41, 41), np.float32) for n in range(2))
+    text = product("f32", "C[i, j] = sum(3 * A[i, k] * B[k, j] for k in 0..K)")
+    expected = np.add.accumulate(3 * a[:, :, None] * b[None], 1)[:, -1]
+    found = run_product(device, tmp_path, text, a, b, "--math", "strict")
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_empty_sum(device, tmp_path):
+    text = product("i32", "C[i, j] = min(A[i, k] + B[k, j] for k in 0..K)")
+    found = run_product(device, tmp_path, text, draw("i32", 3, 0), draw("i32", 0, 1))
+    np.testing.assert_array_equal(found, np.full((3, 1), 2**31 - 1))
+
+
+def test_threads_share_a_large_product(tmp_path):
+    a, b = draw("f32", 1100, 530), draw("f32", 530, 300)
+    (found,) = CPU.run(tmp_path, GEMM, {"A": a, "B": b}, ["C"])
+    np.testing.assert_array_equal(found, a @ b)
+
+
+@pytest.mark.parametrize("arch", ["avx512", "neon", "sm_80"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        [GEMM, "M=5", "N=900", "K=700", "-D", "T=c64"],
+        [KERNELS / "syrk.ure", "N=300", "K=300"],
+        [EXAMPLES / "capsule.ure", *"N=8 CI=8 H=9 W=9 CO=8 KY=3 KX=3".split()],
+    ],
+    ids=lambda words: words[0].stem,
+)
+def test_schedule_gives_itself(words, arch, tmp_path):
+    words = [*words, "--arch", arch]
+    if arch == "sm_80" and "M=5" in words:
+        words[1] = "M=50"
+    text = systolix("explain", *words).stdout
+    assert "runs on register tiles" in text
+    (tmp_path / "schedule.ure").write_text(text)
+    assert systolix("explain", *words, "--schedule", tmp_path / "schedule.ure").stdout == text
+
+
+@pytest.mark.parametrize(
+    ("arch", "old", "new"),
+    [("avx2", "A >> reg", "A >> sram.scope(ii)"), ("sm_80", "k by 16 ", "k by 8 ")],
+)
+def test_edited_schedule_changes_the_code(arch, old, new, tmp_path):
+    words = [GEMM, "M=2048", "N=2048", "K=2048", "--arch", arch]
+    text = systolix("explain", *words).stdout
+    assert old in text
+    (tmp_path / "schedule.ure").write_text(text.replace(old, new))
+    edited = systolix("emit", *words, "--schedule", tmp_path / "schedule.ure")
+    assert is_on_tiles(edited)
+    assert edited.stdout != systolix("emit", *words).stdout
