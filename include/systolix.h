@@ -48,7 +48,8 @@ typedef struct {
     uint64_t memory_bytes;
 } SxDeviceInfo;
 
-// `name` is "cpu", "cuda", "cuda:N", "opencl", "opencl:N", "opencl:" and part of a description, or
+// `name` is "cpu", "cuda", "cuda:N", "opencl", "opencl:N", "opencl:" and part of a description,
+// "fpga[:N][:FILE.aocx]", whose tensors are in the host's memory, or
 // "interp", the reference. NULL picks the first cuda device if there is one, and else the cpu.
 SxStatus sx_device_open(const char *name, SxDevice **device, SxError *error);
 // Kernels compiled for the device keep it open until they are freed. Accepts NULL.
@@ -89,7 +90,7 @@ typedef struct {
     const char *schedule; // text whose schedules replace those beside the kernel
     const char *schedule_file_name;
     SxMath math;
-    const char *target; // "cpu", "cuda" or "opencl"; by default the device's
+    const char *target; // "cpu", "cuda", "opencl" or "fpga"; by default the device's
     const char *arch;   // such as "sm_90a"; by default the device's
 } SxOptions;
 

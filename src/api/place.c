@@ -16,7 +16,7 @@ const Place *place_open(Job *job, const char *name)
     DLDeviceType type = place->info.is_host                           ? kDLCPU
                         : place->info.target->dialect == DIALECT_CUDA ? kDLCUDA
                                                                       : kDLOpenCL;
-    place->dlpack = (DLDevice){type, place->info.ordinal};
+    place->dlpack = (DLDevice){type, place->info.is_host ? 0 : place->info.ordinal};
     if (place->is_interpreter) {
         place->info.name = "interp";
         place->info.description = "the reference interpreter";

@@ -127,7 +127,8 @@ const Target *spec_find_target(Job *job, const char *name, const char *arch)
     const Target *target = target_find(kind, arch);
     if (!target_find(kind, NULL))
         diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-target",
-                     "there is no target '%s': the targets are c (or cpu), cuda, opencl and esimd",
+                     "there is no target '%s': the targets are c (or cpu), cuda, opencl, esimd and "
+                     "fpga",
                      name);
     if (!target)
         diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-arch",
@@ -153,7 +154,7 @@ const Spec *spec_new(Job *job, const SpecTexts *texts, const Proof *proof, const
     if (!schedule && texts->schedules != texts->kernels)
         fail_without_schedule(job, texts, kernel, target);
     double start = phase_clock();
-    spec->planner = planner_new(job, kernel, schedule);
+    spec->planner = planner_new(job, kernel, schedule, target);
     phase_report(spec->observer, "analyse", start, "");
     return spec;
 }

@@ -186,7 +186,7 @@ static void print_plan_or_source(Job *job, void *data)
     Plan *plan = spec_plan(job, spec, setting);
     spec_check_plan(job, spec, plan, setting);
     *question->text = strdup(question->wants_source ? spec_generate(job, spec, plan, setting).source
-                                                    : plan->text);
+                                                    : plan_explain(job, plan, spec->target));
     if (!*question->text)
         job_out_of_memory(job);
 }

@@ -28,6 +28,13 @@
         .access_bytes = 16, .is_standalone = true, .has_vector_warps = true, __VA_ARGS__           \
     }
 
+#define FPGA_TARGET(part, ...)                                                                     \
+    {                                                                                              \
+        .name = "fpga", .arch = (part), .dialect = DIALECT_FPGA, .processors = 1,                  \
+        .max_block_threads = 1, .warp_lanes = 1, .access_bytes = 64, .is_spatial = true,           \
+        .fabric = {__VA_ARGS__},                                                                   \
+    }
+
 // A block takes half of the second-level cache that is usual in each family.
 #define CPU_TARGET(family, vector_bytes, registers, shared_kib)                                    \
     {                                                                                              \
@@ -61,6 +68,9 @@ static const Target targets[] = {
     ESIMD_TARGET("tgllp", 6, 64, .lacks_f64 = true, .lacks_exact_division = true),
     ESIMD_TARGET("pvc", 128, 128, .product_columns = 16),
     ESIMD_TARGET("host", 1, 0), // DPC++'s host device
+    // The GX 1150 and the GX 2800, at the clock rates that T2SP reports for its GEMM on them.
+    FPGA_TARGET("arria10", 1518, 2713, 244, 34),
+    FPGA_TARGET("stratix10", 5760, 11721, 251, 76),
 };
 
 // Any other processor's compiler does what it can with the narrowest vectors.

@@ -7,7 +7,22 @@
 
 typedef enum { MATH_DEFAULT, MATH_STRICT, MATH_FAST } MathMode;
 
-typedef enum { DIALECT_C, DIALECT_CUDA, DIALECT_OPENCL, DIALECT_ESIMD, DIALECT_COUNT } DialectId;
+typedef enum {
+    DIALECT_C,
+    DIALECT_CUDA,
+    DIALECT_OPENCL,
+    DIALECT_ESIMD,
+    DIALECT_FPGA,
+    DIALECT_COUNT
+} DialectId;
+
+// What a spatial target builds its circuits from.
+typedef struct {
+    int dsps;       // each does one f32 multiply-add in a cycle
+    int ram_blocks; // of 512 words of 40 bits
+    int megahertz;  // assumed, since only synthesis can tell
+    int dram_gigabytes_per_second;
+} Fabric;
 
 typedef struct {
     const char *name; // as in `schedule NAME on cuda`
@@ -33,6 +48,9 @@ typedef struct {
     bool has_relays;           // a running block may wait for one that started before it
     bool has_launch_overlap;   // a launch can start before the one ahead of it ends
     bool has_tensor_pipeline;  // TMA, mbarriers and warpgroup matrix instructions
+    // Each stage of a launch is a circuit of its own, and a launch without stages runs on the host.
+    bool is_spatial;
+    Fabric fabric;
 } Target;
 
 // The cpu is also named "c". A NULL `name` matches any, and a NULL `arch` picks the usual one,

@@ -97,7 +97,7 @@ void command_print_code(Command *command)
     SpecTexts texts = command_parse(command);
     Planned planned = make_plan(command, &texts, command_prove(command, &texts), target);
     if (options->verb == VERB_EXPLAIN)
-        fputs(planned.plan->text, stdout);
+        fputs(plan_explain(command->job, planned.plan, target), stdout);
     if (options->verb == VERB_EXPLAIN && !options->show_code)
         return;
     Code code = spec_generate(command->job, planned.spec, planned.plan, planned.setting);

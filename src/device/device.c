@@ -10,7 +10,7 @@
 #include "device/kind.h"
 
 // Fastest first, except that an OpenCL device is used only if it is asked for.
-static const DeviceKind *const kinds[] = {&cuda_kind, &cpu_kind, &opencl_kind};
+static const DeviceKind *const kinds[] = {&cuda_kind, &cpu_kind, &opencl_kind, &fpga_kind};
 
 enum { MAX_ORDINAL_DIGITS = 6 };
 
@@ -34,7 +34,8 @@ static const DeviceKind *kind_of(Job *job, const char *name, const char **choice
             strncmp(name, kinds[i]->name, length) == 0)
             return kinds[i];
     diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-device",
-                 "'%s' is not a device; use cpu, cuda[:N], opencl[:N] or opencl:NAME", name);
+                 "'%s' is not a device; use cpu, cuda[:N], opencl[:N], opencl:NAME or fpga[:N]",
+                 name);
 }
 
 static int ordinal_of(const char *choice)
@@ -75,12 +76,23 @@ const DeviceInfo *device_find(Job *job, const char *name)
     return NULL;
 }
 
+// choice = [digits ":"] path
+static Device *open_with_bitstream(Job *job, const char *choice)
+{
+    size_t length = strcspn(choice, ":");
+    int ordinal = choice[length] ? ordinal_of(job_format(job, "%.*s", (int)length, choice)) : -1;
+    return ordinal < 0 ? fpga_open_with(job, 0, choice)
+                       : fpga_open_with(job, ordinal, choice + length + 1);
+}
+
 Device *device_open(Job *job, const char *name)
 {
     const char *choice;
     const DeviceKind *kind = kind_of(job, name ? name : device_find(job, NULL)->name, &choice);
     if (ordinal_of(choice) >= 0)
         return kind->open(job, ordinal_of(choice));
+    if (kind == &fpga_kind && strcmp(strrchr(choice, '.') ?: "", ".aocx") == 0)
+        return open_with_bitstream(job, choice);
     const DeviceInfo *info = device_find(job, name);
     if (!info)
         diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-device",
@@ -203,15 +215,20 @@ static void unload(void *resource)
     module->device->kind->unload(module->device, module->handle);
 }
 
+void *device_build(Job *job, Device *device, const Target *target, MathMode math,
+                   const char *source)
+{
+    Compiler compiler = device->kind->compiler(job, device, target, math);
+    return device->kind->load(job, device, &compiler, compile_cached(job, &compiler, source));
+}
+
 DeviceModule *device_load(Job *job, Device *device, const Target *target, MathMode math,
                           const char *source)
 {
     if (strcmp(target->name, device->kind->name) != 0)
         diag_bug(job, "code for %s cannot run on %s", target->name, device->name);
-    Compiler compiler = device->kind->compiler(job, device, target, math);
     DeviceModule *module = job_make(job, DeviceModule, .device = device);
-    module->handle =
-        device->kind->load(job, device, &compiler, compile_cached(job, &compiler, source));
+    module->handle = (device->kind->build ?: device_build)(job, device, target, math, source);
     job_defer(job, unload, module);
     return module;
 }

@@ -20,6 +20,7 @@ typedef void *Queue;
 typedef struct {
     uintptr_t at;
     void *object;
+    size_t bytes; // of the workspace that it starts; otherwise 0
 } Address;
 
 typedef struct {
@@ -37,8 +38,9 @@ typedef struct {
 // that cannot be used is left out, with a warning that says why.
 int device_list(Job *job, DeviceInfo *infos, int capacity);
 
-// A name is a kind ("cpu", "cuda", "opencl"), which may be followed by ":N" or by a colon and part
-// of a description. NULL picks the fastest present that is not an OpenCL device.
+// A name is a kind ("cpu", "cuda", "opencl", "fpga"), which may be followed by ":N" or by a colon
+// and part of a description. NULL picks the fastest present that is not an OpenCL device.
+// device_open also takes "fpga[:N]:FILE.aocx", which runs that bitstream.
 const DeviceInfo *device_find(Job *job, const char *name); // NULL if it is not present
 Device *device_open(Job *job, const char *name);
 void device_close(Device *device);

@@ -28,6 +28,8 @@ typedef LIST(DeviceInfo) DeviceInfos;
 // One entry point of a module.
 typedef struct {
     const char *symbol;
+    const IrFunc *func;
+    const IrValue *value; // the launch
     IrLaunch launch;
     int shared_bytes;
     size_t local_bytes; // all the arrays that one thread of a block declares
@@ -83,6 +85,9 @@ typedef struct DeviceKind {
     // registers.
     Compiler (*compiler)(Job *job, const Device *device, const Target *target, MathMode math);
     void *(*load)(Job *job, Device *device, const Compiler *compiler, Bytes image);
+    // Makes a module. NULL where that is just device_build.
+    void *(*build)(Job *job, Device *device, const Target *target, MathMode math,
+                   const char *source);
     void (*unload)(Device *device, void *module);
     void *(*find_entry)(Job *job, const DeviceModule *module, const DeviceEntry *entry);
 
@@ -92,7 +97,13 @@ typedef struct DeviceKind {
                    void **arguments);
 } DeviceKind;
 
-extern const DeviceKind cpu_kind, cuda_kind, opencl_kind;
+extern const DeviceKind cpu_kind, cuda_kind, opencl_kind, fpga_kind;
+
+Device *fpga_open_with(Job *job, int ordinal, const char *bitstream_path);
+
+// Compiles a source with the kind's compiler, or finds it in the cache, and loads the image.
+void *device_build(Job *job, Device *device, const Target *target, MathMode math,
+                   const char *source);
 
 // A zeroed device of `bytes` bytes, for free() to release, with its own copy of `info`.
 Device *device_new(Job *job, const DeviceKind *kind, size_t bytes, const DeviceInfo *info);

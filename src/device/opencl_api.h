@@ -66,6 +66,8 @@ enum {
     CL_PROGRAM_BINARY_SIZES = 0x1165,
     CL_PROGRAM_BINARIES = 0x1166,
     CL_PROGRAM_BUILD_LOG = 0x1183,
+    CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11D3,
+    CL_COMPLETE = 0,
     CL_PROFILING_COMMAND_END = 0x1283,
 };
 
@@ -101,6 +103,7 @@ enum {
        size_t bytes, CL_EVENTS))                                                                   \
     X(int, clEnqueueMarkerWithWaitList, (void *queue, CL_EVENTS))                                  \
     X(int, clGetEventProfilingInfo, (void *event, CL_QUERY))                                       \
+    X(int, clGetEventInfo, (void *event, CL_QUERY))                                                \
     X(int, clReleaseEvent, (void *event))                                                          \
     X(void *, clCreateProgramWithSource,                                                           \
       (void *context, uint32_t count, const char **texts, const size_t *lengths, int *error))      \

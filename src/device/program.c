@@ -93,6 +93,8 @@ static const Launch *load_launch(Loader *loader, const IrValue *value)
     Program *program = loader->program;
     Launch *launch = job_make(job, Launch, .first_argument = program->arguments.count,
                               .entry = {.symbol = ir_launch_symbol(loader->func, value),
+                                        .func = loader->func,
+                                        .value = value,
                                         .launch = value->launch,
                                         .shared_bytes = ir_launch_shared_bytes(value),
                                         .local_bytes = local_bytes_of(value)});
@@ -287,6 +289,7 @@ static void carve_workspace(Run *run, const IrValue *value)
     Address *address = slot_address(&run->frame->slots, value);
     *address = run->frame->workspace;
     address->at += run->used_bytes;
+    address->bytes = (size_t)bytes;
     run->used_bytes = round_up((size_t)end, DEVICE_ALIGN_BYTES);
 }
 

@@ -52,9 +52,10 @@ typedef struct {
     const HostSyntax *host;
 } Dialect;
 
-extern const Dialect dialect_c, dialect_cuda, dialect_opencl, dialect_esimd;
+extern const Dialect dialect_c, dialect_cuda, dialect_opencl, dialect_esimd, dialect_fpga;
 extern const Routine common_routines[];
 
 void print_block_loop(Printer *p, const Entry *entry);
 void print_cuda_kernel(Printer *p, const Entry *entry);
 void print_opencl_kernel(Printer *p, const Entry *entry);
+void print_spatial_kernels(Printer *p, const Entry *entry);

@@ -1,5 +1,5 @@
 // OpenCL C 1.2. What only some devices have is chosen by the preprocessor, so that a source stays
-// portable.
+// portable. Intel's variant for FPGAs adds channels, and has kernels of one work-item.
 
 #include "emit/dialect.h"
 
@@ -39,6 +39,7 @@ static const Routine routines[] = {
      "#else\n"
      "*first = min(*first, fault);\n"
      "#endif"},
+    {"link", FOR(VOID), .body = "__fpga_reg"},
     {"f16_to", FOR(F32), "f32", "f16 x", "return vload_half(0, (const half *)&x);"},
     {"f32_to", FOR(F16), "f16", "f32 x",
      "f16 result;\n"
@@ -66,4 +67,21 @@ const Dialect dialect_opencl = {
     .prefers_32_bits = true,
     .routines = routines,
     .print_entry = print_opencl_kernel,
+};
+
+// An array that is indexed by a variable becomes RAM with no qualifier, and the emulator has little
+// room for `local` ones.
+const Dialect dialect_fpga = {
+    .heading = "#pragma OPENCL EXTENSION cl_intel_channels : enable\n" ENABLE("cl_khr_fp64"),
+    .strict_heading = "#pragma OPENCL FP_CONTRACT OFF\n",
+    .inline_function = "static inline __attribute__((always_inline))",
+    .unroll = "#pragma unroll",
+    .long_type = "long",
+    .long_suffix = "l",
+    .single_suffix = "",
+    .spaces = {[SPACE_GLOBAL] = "global "},
+    .vectors = VECTORS_OPENCL,
+    .prefers_32_bits = true,
+    .routines = routines,
+    .print_entry = print_spatial_kernels,
 };

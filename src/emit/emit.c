@@ -2,6 +2,9 @@
 
 #include "emit/emit.h"
 
+#include <inttypes.h>
+#include <xxhash.h>
+
 #include "base/diag.h"
 #include "emit/printer.h"
 
@@ -37,10 +40,11 @@ static const char *argument_type(Printer *p, const IrValue *argument)
 }
 
 // Where pointers name their address space, the host has only handles to buffers and cannot move
-// one.
+// one. A spatial stage gets whole buffers.
 static bool takes_offset(const Printer *p, const IrValue *argument)
 {
-    return argument->space == SPACE_GLOBAL && p->dialect->spaces[SPACE_GLOBAL];
+    return argument->space == SPACE_GLOBAL && p->dialect->spaces[SPACE_GLOBAL] &&
+           !p->func->target->is_spatial;
 }
 
 void print_parameters(Printer *p, const Entry *entry, const char *last)
@@ -159,7 +163,8 @@ static void print_launch(Printer *p, const IrValue *launch)
     p->dialect->print_entry(p, &entry);
 }
 
-const char *emit_source(const IrFunc *func)
+// Where the host shares the work, launches with stages are the spatial target's.
+static const char *print_launches(const IrFunc *func, bool is_shared)
 {
     Job *job = func->job;
     Printer p = {
@@ -172,11 +177,37 @@ const char *emit_source(const IrFunc *func)
     p.dialect = p.prelude.dialect;
     IrValues launches = ir_launches(func);
     list_each (launch, &launches)
-        print_launch(&p, *launch);
+        if (!is_shared ||
+            func->target->is_spatial == ir_block_holds((*launch)->blocks[0], IR_STAGE))
+            print_launch(&p, *launch);
     if (func->target->is_standalone)
         print_host(&p);
     if (p.dialect->has_namespaces)
         text_printf(&p.out, "\n} // namespace\n");
     text_append(&p.prelude.text, text_string(&p.out), p.out.length);
     return p.prelude.text.chars;
+}
+
+const char *emit_source(const IrFunc *func)
+{
+    const char *source = print_launches(func, func->target->is_spatial);
+    if (!func->target->is_spatial)
+        return source;
+    IrFunc on_host = *func;
+    on_host.target = target_find("cpu", NULL);
+    const char *mark = job_format(func->job, "sx_design_%016" PRIx64,
+                                  (uint64_t)XXH3_64bits(source, strlen(source)));
+    return job_format(
+        func->job,
+        "// %s\n#ifdef __OPENCL_VERSION__\n\n%s\n"
+        "// Tells the runtime which design a bitstream holds.\n"
+        "__attribute__((max_global_work_dim(0)))\nkernel void %s(i32 unused)\n{\n}\n\n"
+        "#else // The host's part, in C.\n\n%s\n#endif\n",
+        mark, source, mark, print_launches(&on_host, true));
+}
+
+const char *emit_design_symbol(Job *job, const char *source)
+{
+    const char *symbol = source + strlen("// ");
+    return job_format(job, "%.*s", (int)strcspn(symbol, "\n"), symbol);
 }

@@ -15,9 +15,15 @@
 //
 // ESIMD: standalone, with the host code as `systolix_NAME::run`.
 //
+// FPGA: a kernel for each stage, named by ir_stage_symbol and taking the stage's own arguments, a
+// buffer as a cl_mem. Read as C, the same source holds the launches that have no stages.
+//
 // C: void symbol(void *const *arguments, int64_t first, int64_t end, int64_t count), which runs
 // blocks first..end of count. Each of `arguments` points to a value, as cuLaunchKernel's do.
 //
 // A launch that holds an IR_FAULT takes one more argument, last: a pointer to a uint64_t that
 // starts as all ones and gets the minimum of `parameter << 56 | element`.
 const char *emit_source(const IrFunc *func);
+
+// The name of a kernel that an FPGA's source has, and no other design does.
+const char *emit_design_symbol(Job *job, const char *source);

@@ -5,10 +5,9 @@
 #include <inttypes.h>
 
 static const Dialect *const dialects[DIALECT_COUNT] = {
-    [DIALECT_C] = &dialect_c,
-    [DIALECT_CUDA] = &dialect_cuda,
-    [DIALECT_OPENCL] = &dialect_opencl,
-    [DIALECT_ESIMD] = &dialect_esimd,
+    [DIALECT_C] = &dialect_c,           [DIALECT_CUDA] = &dialect_cuda,
+    [DIALECT_OPENCL] = &dialect_opencl, [DIALECT_ESIMD] = &dialect_esimd,
+    [DIALECT_FPGA] = &dialect_fpga,
 };
 
 static const char SCALAR_TYPES[] = "typedef signed char i8;\n"

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "emit/prelude.h"
+#include "ir/wiring.h"
 
 // What the printer notes about each value of the launch that it is in.
 typedef struct {
@@ -27,6 +28,7 @@ struct Printer {
     Notes *notes;         // by id
     Map names;            // those taken in this launch, to how many have asked for each
     void *context;        // for the functions in `notes`
+    Wiring wiring;        // of this launch, if it is spatial
 };
 
 // A launch, as a function.
@@ -71,6 +73,7 @@ bool print_is_rounding(const IrValue *value);
 
 void print_line(Printer *p, const char *format, ...) PRINTF_LIKE(2);
 const char *print_new_name(Printer *p, const IrValue *value);
+void print_alloc(Printer *p, const IrValue *alloc);
 void print_block(Printer *p, const IrBlock *block);
 
 Entry print_entry_of(const Printer *p, const IrValue *launch);
@@ -80,3 +83,7 @@ void print_host(Printer *p);
 // An entry's parameters from the opening bracket on, and the brace that opens its body. `last` is
 // the text of those that follow the launch's own, or NULL.
 void print_parameters(Printer *p, const Entry *entry, const char *last);
+
+// In a spatial stage: a send or a receive, and what goes ahead of a loop.
+void print_transfer(Printer *p, const IrValue *transfer);
+void print_spatial_pragmas(Printer *p, const IrValue *loop);

@@ -82,7 +82,9 @@ static void print_inner(Printer *p, const IrBlock *block)
 static void print_for(Printer *p, const IrValue *loop)
 {
     IrValue *const *args = loop->args.items;
-    if (loop->count > 0)
+    if (loop->parent->stage && p->func->target->is_spatial)
+        print_spatial_pragmas(p, loop);
+    else if (loop->count > 0)
         print_line(p, "%s %" PRId64, p->dialect->unroll, loop->count);
     else if (loop->count == IR_UNROLL_FULLY && !p->dialect->unroll_needs_count)
         print_line(p, "%s", p->dialect->unroll);
@@ -95,6 +97,14 @@ static void print_for(Printer *p, const IrValue *loop)
     const char *name = print_new_name(p, loop);
     print_line(p, "for (%s %s = %s; %s < %s; %s += %s) {", type, name, print_use(p, args[0]).text,
                name, print_operand(p, args[1], BINDS_AS_SUM), name, print_use(p, args[2]).text);
+    print_inner(p, loop->blocks[0]);
+    print_line(p, "}");
+}
+
+static void print_while(Printer *p, const IrValue *loop)
+{
+    print_spatial_pragmas(p, loop);
+    print_line(p, "while (%s) {", p->notes[loop->args.items[0]->id].name);
     print_inner(p, loop->blocks[0]);
     print_line(p, "}");
 }
@@ -159,7 +169,7 @@ static void print_concurrent(Printer *p, const IrValue *concurrent)
         print_line(p, "}");
 }
 
-static void print_alloc(Printer *p, const IrValue *alloc)
+void print_alloc(Printer *p, const IrValue *alloc)
 {
     if (alloc->space == SPACE_CHANNEL)
         diag_bug(p->job, "%s has no channels", p->func->target->name);
@@ -207,7 +217,10 @@ static void print_statement(Printer *p, const IrValue *value)
     }
     switch (value->op) {
     case IR_FOR: print_for(p, value); return;
+    case IR_WHILE: print_while(p, value); return;
     case IR_IF: print_if(p, value); return;
+    case IR_SEND:
+    case IR_RECEIVE: print_transfer(p, value); return;
     case IR_CONCURRENT: print_concurrent(p, value); return;
     case IR_ALLOC: print_alloc(p, value); return;
     case IR_VIEW: print_view(p, value); return;

@@ -43,7 +43,7 @@ IrValue *ir_splat(IrBuilder *b, IrValue *x, int lane_count);
 IrValue *ir_lane(IrBuilder *b, IrValue *vector, IrValue *lane);
 IrValue *ir_lane_at(IrBuilder *b, IrValue *vector, int lane); // a scalar is each of its own lanes
 
-// Memory. An index may have any integer type. A shared allocation lasts for its whole launch.
+// Memory. An index may have any integer type. What is not private lasts for its whole launch.
 IrValue *ir_alloc(IrBuilder *b, Space space, Type type, int64_t count, int align_bytes);
 IrValue *ir_view(IrBuilder *b, IrValue *buffer, IrValue *byte_offset, Type type);
 IrValue *ir_load(IrBuilder *b, IrValue *buffer, IrValue *index);
@@ -60,6 +60,7 @@ void ir_set(IrBuilder *b, IrValue *variable, IrValue *value);
 
 // Each ir_begin_* moves the cursor into a new block, and ir_end moves it out again.
 IrValue *ir_begin_for(IrBuilder *b, const char *name, IrValue *begin, IrValue *end, IrValue *step);
+IrValue *ir_begin_while(IrBuilder *b, IrValue *variable);
 void ir_begin_if(IrBuilder *b, IrValue *condition);
 void ir_else(IrBuilder *b);
 void ir_begin_launch(IrBuilder *b, const char *name, IrValue *blocks, IrLaunch launch);

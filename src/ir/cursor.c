@@ -68,7 +68,7 @@ void ir_unlink(const IrValue *value)
 // What has no arguments and one meaning throughout a function or a launch goes at its top.
 static void insert(IrBuilder *b, IrValue *value)
 {
-    bool is_shared = value->op == IR_ALLOC && value->space == SPACE_SHARED;
+    bool is_shared = value->op == IR_ALLOC && value->space != SPACE_PRIVATE;
     if (value->op != IR_CONSTANT && value->op != IR_PARAMETER && !is_shared) {
         ir_link(b->block, b->block->last, value);
         return;
@@ -193,7 +193,8 @@ static IrValue *enter(IrBuilder *b, IrValue *owner, int which)
     b->block = job_make(b->job, IrBlock, .owner = owner, .is_open = true,
                         .launch = owner->op == IR_LAUNCH ? owner : outer->launch,
                         .stage = owner->op == IR_STAGE ? owner : outer->stage,
-                        .level = outer->level + (owner->op == IR_FOR || owner->op == IR_LAUNCH));
+                        .level = outer->level + (owner->op == IR_FOR || owner->op == IR_WHILE ||
+                                                 owner->op == IR_LAUNCH));
     owner->blocks[which] = b->block;
     return owner;
 }
@@ -210,6 +211,13 @@ IrValue *ir_begin_for(IrBuilder *b, const char *name, IrValue *begin, IrValue *e
     return begin_block(
         b, &(IrValue){
                .op = IR_FOR, .type = begin->type, .name = name, .args = IR_ARGS(begin, end, step)});
+}
+
+IrValue *ir_begin_while(IrBuilder *b, IrValue *variable)
+{
+    ir_expect(b, variable->space == SPACE_PRIVATE && type_equal(variable->type, TYPE(BOOL)));
+    return begin_block(b,
+                       &(IrValue){.op = IR_WHILE, .type = TYPE(VOID), .args = IR_ARGS(variable)});
 }
 
 void ir_begin_if(IrBuilder *b, IrValue *condition)

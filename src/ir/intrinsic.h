@@ -29,6 +29,8 @@
     /* (to, from, picks) to[i] = from[picks[i] % 32], for 32 elements. Picks are unsigned, and as  \
        wide as the elements. */                                                                    \
     X(PERMUTE, "permute", 0)                                                                       \
+    /* (x) The same value, through a register that synthesis may not remove. */                    \
+    X(LINK, "link", 0)                                                                             \
     /* (buffer) The address of a shared buffer. */                                                 \
     X(SHARED_ADDRESS, "shared_address", 0)                                                         \
     /* () Shows the thread's shared stores to the copy engine and the tensor cores. */             \

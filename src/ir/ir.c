@@ -37,6 +37,7 @@ const IrOpInfo ir_ops[IR_OP_COUNT] = {
     [IR_BARRIER] = {"barrier", RUNS_ON_DEVICE, .has_effect = true},
     [IR_SHUFFLE] = {"shuffle", RUNS_ON_DEVICE, .has_effect = true},
     [IR_FAULT] = {"fault", RUNS_ON_DEVICE, .has_effect = true},
+    [IR_WHILE] = {"while", RUNS_ON_DEVICE, .has_effect = false},
     [IR_CONCURRENT] = {"concurrent", RUNS_ON_DEVICE, .has_effect = true},
     [IR_STAGE] = {"stage", RUNS_ON_DEVICE, .has_effect = true},
     [IR_SEND] = {"send", RUNS_ON_DEVICE, .has_effect = true},
@@ -77,6 +78,14 @@ const IrValue *ir_buffer_root(const IrValue *buffer)
     while (buffer->op == IR_VIEW)
         buffer = buffer->args.items[0];
     return buffer;
+}
+
+bool ir_block_accesses(const IrBlock *block, IrOp op, const IrValue *root)
+{
+    ir_each_within (value, block)
+        if (value->op == op && ir_buffer_root(value->args.items[0]) == root)
+            return true;
+    return false;
 }
 
 Type ir_accessed_type(const IrValue *access)
@@ -139,6 +148,24 @@ const char *ir_launch_symbol(const IrFunc *func, const IrValue *launch)
 {
     return job_format(func->job, "systolix_%s_%s_%d", ir_identifier(func->job, func->name),
                       ir_identifier(func->job, launch->name), (int)launch->count);
+}
+
+IrValues ir_stages(const IrFunc *func, const IrValue *launch)
+{
+    IrValues stages = {0};
+    ir_each_within (value, launch->blocks[0])
+        if (value->op == IR_STAGE)
+            list_push(func->job, &stages, value);
+    return stages;
+}
+
+const char *ir_stage_symbol(const IrFunc *func, const IrValue *stage)
+{
+    int number = 0;
+    for (const IrValue *before = stage->previous; before; before = before->previous)
+        number += before->op == IR_STAGE;
+    return job_format(func->job, "%s_%d_%s", ir_launch_symbol(func, stage->parent->launch), number,
+                      ir_identifier(func->job, stage->name));
 }
 
 int64_t ir_shared_offset(const IrValue *alloc, int64_t used_bytes)

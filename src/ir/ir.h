@@ -43,7 +43,8 @@ typedef enum {
 
     // On the host.
     IR_PARAMETER, // `parameter`
-    IR_WORKSPACE, // args[0] undefined elements, 256-byte aligned, that last until the call ends
+    IR_WORKSPACE, // args[0] undefined elements, 256-byte aligned, that last until the call ends.
+                  // A `count` asks a lone stage to reach it through channels of that depth
     IR_TILE_MAP,  // describes boxes of buffer args[0]; see ir_tile_map
     IR_LAUNCH,    // runs blocks[0] in args[0] blocks, if that is above 0; `launch`, number `count`
     IR_REQUIRE,   // ends the call unless args[0] holds. Only a standalone target needs it
@@ -62,6 +63,7 @@ typedef enum {
     IR_BARRIER,    // for all threads of the block
     IR_SHUFFLE,    // args[0] as lane args[1] of the warp has it
     IR_FAULT,      // element args[0], in row-major order, of parameter `count` is out of range
+    IR_WHILE,      // blocks[0], for as long as the variable args[0] is true
     IR_CONCURRENT, // blocks[0] holds IR_STAGEs, which run side by side
     IR_STAGE,      // blocks[0], on the next `count` threads of the block
     IR_SEND,       // args[1] into channel args[0], waiting for room
@@ -124,6 +126,9 @@ struct IrValue {
     int64_t multiple; // an integer is known to be a multiple of this, if it is above 1
     int align_bytes;  // of a buffer's address, or of an access
     bool is_read_only;
+    // Of a loop: what depends on another of its iterations through shared or global memory comes at
+    // least this many innermost iterations later. 0 if that is not proved, or IR_INDEPENDENT.
+    int safe_distance;
 
     // Worked out by the builder.
     IrBounds bounds;         // of an integer
@@ -133,6 +138,11 @@ struct IrValue {
 
 // The iterations of an IR_IN_SIMD loop are independent, and run in a vector's lanes.
 enum { IR_UNROLL_FULLY = -1, IR_IN_SIMD = -2 };
+
+enum { IR_INDEPENDENT = INT32_MAX };
+
+// The cycles that a flattened nest idles for, so that a store has landed before what depends on it.
+enum { IR_SETTLING_CYCLES = 32 };
 
 typedef struct {
     Job *job;
@@ -166,6 +176,9 @@ bool ir_block_holds(const IrBlock *block, IrOp op);
 // The parameter, workspace or allocation that a buffer is a view of, or the buffer itself.
 const IrValue *ir_buffer_root(const IrValue *buffer);
 
+// Whether a block holds an IR_LOAD or an IR_STORE of this root buffer.
+bool ir_block_accesses(const IrBlock *block, IrOp op, const IrValue *root);
+
 // What a load, a store or an atomic moves.
 Type ir_accessed_type(const IrValue *access);
 
@@ -183,9 +196,12 @@ const char *ir_identifier(Job *job, const char *name);
 
 // The launches in the order of their text, and the host's values that one's body uses, constants
 // aside. The printer and the devices agree on a launch's arguments and symbol through these.
+// A stage has arguments in the same way.
 IrValues ir_launches(const IrFunc *func);
 IrValues ir_launch_arguments(const IrFunc *func, const IrValue *launch);
 const char *ir_launch_symbol(const IrFunc *func, const IrValue *launch);
+IrValues ir_stages(const IrFunc *func, const IrValue *launch);
+const char *ir_stage_symbol(const IrFunc *func, const IrValue *stage);
 int ir_launch_shared_bytes(const IrValue *launch);
 
 void ir_print(Text *out, const IrFunc *func);

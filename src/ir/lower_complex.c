@@ -23,9 +23,12 @@ static bool matches(const IrFunc *func, const IrValue *old, void *data)
     case IR_SELECT:
     case IR_SHUFFLE:
     case IR_LOAD:
+    case IR_RECEIVE:
+    case IR_INTRINSIC:
+    case IR_ALLOC:
     case IR_VIEW:
     case IR_WORKSPACE: return is_complex(old);
-    case IR_ALLOC: return is_complex(old) && old->space != SPACE_CHANNEL;
+    case IR_SEND: return is_complex(old->args.items[1]);
     default: return false;
     }
 }
@@ -154,9 +157,33 @@ static IrValue *add_product(IrRewriter *r, const IrValue *old, IrValue **args)
     return join(b, (Parts){re, ir_binary(b, old->math, z.im, turned.re)});
 }
 
+// A channel or a link carries both parts as one vector.
+static IrValue *lower_transfer(IrBuilder *b, const IrValue *old, IrValue **args)
+{
+    Type type = type_of(scalar_real(old->type.scalar), 2);
+    if (old->op == IR_ALLOC)
+        return ir_named(ir_alloc(b, SPACE_CHANNEL, type, old->count, 0), old->name);
+    IrValue *pair = old->op == IR_RECEIVE ? ir_receive(b, args[0]) : NULL;
+    if (!pair) {
+        Parts z = parts_of(b, args[old->args.count - 1]);
+        pair = ir_vector(b, (IrValue *[]){z.re, z.im}, 2);
+    }
+    if (old->op == IR_SEND) {
+        ir_send(b, args[0], pair);
+        return NULL;
+    }
+    if (old->op == IR_INTRINSIC)
+        pair = ir_intrinsic(b, old->intrinsic, type, &pair, 1);
+    IrValue *re = ir_lane_at(b, pair, 0);
+    return join(b, (Parts){re, ir_lane_at(b, pair, 1)});
+}
+
 static IrValue *replace(IrRewriter *r, const IrValue *old, IrValue **args)
 {
     IrBuilder *b = r->b;
+    if (old->space == SPACE_CHANNEL || old->op == IR_SEND || old->op == IR_RECEIVE ||
+        old->op == IR_INTRINSIC)
+        return lower_transfer(b, old, args);
     if (old->space != SPACE_NONE)
         return ir_copy_as_parts(r, old, args, scalar_real(old->type.scalar), 2);
     if (old->op == IR_LOAD || old->op == IR_STORE)

@@ -14,6 +14,9 @@ bool opt_dead_code(IrFunc *func);
 bool opt_hoist(IrFunc *func);
 bool opt_merge_accesses(IrFunc *func);
 bool opt_raise_loads(IrFunc *func);
+bool opt_decouple(IrFunc *func);
+bool check_channels(IrFunc *func);
+bool opt_flatten(IrFunc *func);
 
 // Builds a function anew from its old instructions, so that all of them are simplified again.
 typedef struct IrRewriter IrRewriter;

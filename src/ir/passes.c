@@ -19,6 +19,9 @@ static const struct {
     {"merge accesses", opt_merge_accesses},
     {"dead code", opt_dead_code},
     {"raise loads", opt_raise_loads},
+    {"decouple", opt_decouple},
+    {"check channels", check_channels}, // while loops still show their counts
+    {"flatten", opt_flatten},
 };
 
 double phase_clock(void)

@@ -75,6 +75,8 @@ static void print_attributes(Text *out, const IrValue *value)
         text_printf(out, " align=%d", value->align_bytes);
     if (value->multiple > 1 && !value->sum)
         text_printf(out, " multiple=%" PRId64, value->multiple);
+    if (value->safe_distance)
+        text_printf(out, " safe=%d", value->safe_distance);
     if (value->is_read_only)
         text_printf(out, " read-only");
 }

@@ -42,6 +42,7 @@ static IrValue *copy_instruction(IrRewriter *r, const IrValue *old, IrValue **ar
     case IR_FOR:
         ir_begin_for(b, old->name, args[0], args[1], args[2])->count = old->count;
         return copy_blocks(r, old);
+    case IR_WHILE: ir_begin_while(b, args[0]); return copy_blocks(r, old);
     case IR_IF:
         if (ir_match_int(args[0], &truth)) {
             if (old->blocks[!truth])
@@ -66,6 +67,10 @@ static IrValue *keep_declared(const IrValue *old, IrValue *copy)
         ir_named(copy, old->name);
     if (old->multiple > 1 && old->multiple % ir_multiple_of(copy) == 0)
         copy->multiple = old->multiple;
+    if (old->blocks[0])
+        copy->safe_distance = old->safe_distance;
+    if (old->op == IR_WORKSPACE)
+        copy->count = old->count;
     if (old->space != SPACE_NONE) {
         copy->is_read_only |= old->is_read_only;
         copy->align_bytes =

@@ -22,8 +22,8 @@ static void require(const Validator *v, bool holds, const IrValue *value, const 
 static void check_stage(const Validator *v, const IrValue *stage)
 {
     int64_t end = ir_stage_first_thread(stage) + stage->count;
-    require(v, stage->count > 0 && end <= stage->parent->launch->launch.threads, stage,
-            "needs more threads than its block has");
+    bool has_room = v->func->target->is_spatial || end <= stage->parent->launch->launch.threads;
+    require(v, stage->count > 0 && has_room, stage, "needs more threads than its block has");
     require(v, !stage->parent->stage, stage, "is inside another stage");
 }
 

@@ -78,6 +78,9 @@ static void print_stage(Text *out, const Stage *stage)
     text_printf(out, "%s", stage_keywords[stage->kind]);
     if (stage->kind == STAGE_FIFO)
         text_printf(out, "(%" PRId64 ")", stage->depth);
+    list_each (capacity, &stage->capacities)
+        text_printf(out, "%s%" PRId64 "%s", capacity == stage->capacities.items ? "(" : ", ",
+                    *capacity, capacity == &list_last(&stage->capacities) ? ")" : "");
     if (stage->scope.text) {
         print_name(out, ".scope(", stage->scope);
         text_printf(out, ")");

@@ -25,13 +25,15 @@ typedef LIST(LoopSum) LoopSums;
 
 typedef enum { STAGE_DRAM, STAGE_SRAM, STAGE_REG, STAGE_FIFO } StageKind;
 
-// stage = ("dram" | "sram" | "reg") [".scope(" loop ")"] [".out(" loops ")"] | "fifo(" depth ")"
+// stage = ("dram" | "sram" ["(" capacities ")"] | "reg") [".scope(" loop ")"] [".out(" loops ")"]
+//       | "fifo(" depth ")"
 typedef struct {
     StageKind kind;
     Loc loc;
     Name scope; // text is NULL if there is none
     Names out;
     int64_t depth;
+    LIST(int64_t) capacities; // along each dimension, where hardware fixes them
 } Stage;
 
 typedef enum {

@@ -123,6 +123,12 @@ static Stage parse_stage(ScheduleParser *s)
         stage.depth = s->evaluate(parse_expr(p), s->data);
         parser_expect(p, ")");
     }
+    if (stage.kind == STAGE_SRAM && parser_accept(p, "(")) {
+        do
+            list_push(p->job, &stage.capacities, s->evaluate(parse_expr(p), s->data));
+        while (list_continues(p));
+        parser_expect(p, ")");
+    }
     while (stage.kind != STAGE_FIFO && parser_accept(p, "."))
         parse_stage_option(p, &stage);
     stage.loc = parser_since(p, stage.loc);

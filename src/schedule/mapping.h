@@ -10,7 +10,16 @@
 
 // X(name, phrase for `explain`). Each defines NAME_match and NAME_complete, as below, and
 // NAME_lower of lower/mapping.h.
-#define MAPPINGS(X)                                                                                \
+#define MAPPINGS(X) THREAD_MAPPINGS(X) SPATIAL_MAPPINGS(X)
+
+// The last of these takes any part, so a spatial target has no use for the others, or for loops.
+// Their plans start with an Estimate, and they refuse directives that ask for something else.
+#define SPATIAL_MAPPINGS(X)                                                                        \
+    X(systolic, "on a systolic array")                                                             \
+    X(chain, "on a linear array")                                                                  \
+    X(pipeline, "as one pipeline")
+
+#define THREAD_MAPPINGS(X)                                                                         \
     X(tensor, "on tensor cores")                                                                   \
     X(tiles, "on register tiles")                                                                  \
     X(wavefront, "as a wavefront")                                                                 \
@@ -26,7 +35,12 @@ typedef enum {
         MAPPING_COUNT
 } MappingId;
 
-// Once for each part, whatever the target: what the mapping needs to know of it, or NULL if it
+static inline bool mapping_is_spatial(MappingId mapping)
+{
+    return mapping >= MAPPING_systolic;
+}
+
+// Once for each part, whatever the sizes: what the mapping needs to know of it, or NULL if it
 // lacks the structure. It is quick to say no.
 typedef const void *MatchFunction(Job *job, const Part *part);
 

@@ -5,6 +5,7 @@
 
 #include "schedule/loop_plan.h"
 #include "schedule/route.h"
+#include "schedule/spatial/estimate.h"
 
 static const struct {
     const char *phrase;
@@ -43,7 +44,8 @@ static Parts find_parts(Job *job, const Kernel *kernel, const Directives *direct
     return parts_split(job, kernel);
 }
 
-const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_schedule)
+const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_schedule,
+                           const Target *target)
 {
     Directives directives = user_schedule ? user_schedule->directives : (Directives){0};
     Parts parts = find_parts(job, kernel, &directives);
@@ -52,12 +54,14 @@ const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_
         job_make(job, Planner, .kernel = kernel, .intermediates = parts.intermediates);
     for (int p = 0; p < parts.parts.count; p++) {
         const Part *part = &parts.parts.items[p];
-        PartPlanner next = {.part = *part,
-                            .name = route_name(job, &parts, p),
-                            .directives = routed[p],
-                            .survey = loop_plan_survey(job, part->kernel, &routed[p])};
+        PartPlanner next = {
+            .part = *part,
+            .name = route_name(job, &parts, p),
+            .directives = routed[p],
+            .survey = target->is_spatial ? NULL : loop_plan_survey(job, part->kernel, &routed[p])};
         for (int m = 0; m < MAPPING_COUNT; m++)
-            next.matches[m] = mappings[m].match(job, part);
+            if (mapping_is_spatial(m) == target->is_spatial)
+                next.matches[m] = mappings[m].match(job, part);
         list_push(job, &planner->parts, next);
     }
     return planner;
@@ -107,6 +111,25 @@ static PartPlan complete_part(Job *job, const PartPlanner *planner, const Settin
     return plan;
 }
 
+// All parts are in one bitstream, so each plans for an equal share of the fabric.
+static const Setting *share_fabric(Job *job, const Setting *setting, int part_count)
+{
+    Target *target = job_copy(job, setting->target, sizeof *target);
+    target->fabric.dsps /= part_count;
+    target->fabric.ram_blocks /= part_count;
+    Setting *share = job_copy(job, setting, sizeof *setting);
+    share->target = target;
+    return share;
+}
+
+static Estimate estimate_of(const Plan *plan)
+{
+    Estimate whole = {0};
+    list_each (part, &plan->parts)
+        estimate_add(&whole, part->mapping_plan);
+    return whole;
+}
+
 Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting)
 {
     Plan *plan =
@@ -114,6 +137,8 @@ Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting)
     Schedule schedule = {.kernel.text = planner->kernel->name,
                          .target.text = setting->target->name};
     Text text = text_new(job);
+    if (setting->target->is_spatial && planner->parts.count > 1)
+        setting = share_fabric(job, setting, planner->parts.count);
     list_each (part, &planner->parts) {
         list_push(job, &plan->parts,
                   complete_part(job, part, setting, planner->parts.count == 1, &text));
@@ -125,8 +150,17 @@ Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting)
     return plan;
 }
 
+const char *plan_explain(Job *job, const Plan *plan, const Target *target)
+{
+    if (!target->is_spatial)
+        return plan->text;
+    return job_format(job, "%s%s", estimate_text(job, estimate_of(plan), target), plan->text);
+}
+
 void plan_check(Job *job, Plan *plan, const Setting *setting)
 {
+    if (setting->target->is_spatial)
+        estimate_check_fit(job, estimate_of(plan), setting->target);
     list_each (part, &plan->parts)
         if (!part->mapping_plan)
             part->loop_plan = loop_plan_build(job, part->part.kernel, &part->directives, setting);

@@ -26,11 +26,15 @@ typedef struct {
 
 // What is worth working out once for a kernel, such as its parts and which loops are parallel.
 typedef struct Planner Planner;
-const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_schedule);
+const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_schedule,
+                           const Target *target);
 
 // Fills in what the user left out. Runs for every new size, so it is quick, and it changes nothing
 // in the planner, which threads share.
 Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting);
+
+// The plan's text, after what a model says of it at these sizes.
+const char *plan_explain(Job *job, const Plan *plan, const Target *target);
 
 // Proves the plan legal, or abandons the job naming the dependence that it breaks.
 void plan_check(Job *job, Plan *plan, const Setting *setting);

@@ -1,0 +1,301 @@
+// An FPGA board, or Intel's emulator of one, beside the host's cpu. Tensors are in the host's
+// memory, and launches without stages run there. The board sees only the workspace that those
+// serialize.
+
+#include "device/fpga.h"
+
+#include <stdlib.h>
+
+#include "base/diag.h"
+#include "emit/emit.h"
+#include "ir/wiring.h"
+
+typedef struct {
+    const DeviceModule *on_host;
+    void *program;
+} Design;
+
+static OpenclFinds find_boards(Job *job, OpenclApi *cl)
+{
+    OpenclFinds all = opencl_find(job, cl), boards = {0};
+    list_each (found, &all) {
+        DeviceInfo *info = &found->info;
+        if (found->type != CL_DEVICE_TYPE_ACCELERATOR || !strstr(info->description, "FPGA"))
+            continue;
+        info->ordinal = boards.count;
+        info->name = job_format(job, "fpga:%d", boards.count);
+        info->target = target_find("fpga", NULL);
+        info->is_host = true;
+        list_push(job, &boards, *found);
+    }
+    return boards;
+}
+
+static void fpga_list(Job *job, DeviceInfos *infos)
+{
+    OpenclApi cl;
+    OpenclFinds boards = find_boards(job, &cl);
+    list_each (found, &boards)
+        list_push(job, infos, found->info);
+}
+
+static void fpga_close(Device *base)
+{
+    FpgaDevice *device = (FpgaDevice *)base;
+    device_close(device->host);
+    free(device->bitstream_path);
+    opencl_kind.close(base);
+}
+
+static void open_host(Job *job, void *device)
+{
+    ((FpgaDevice *)device)->host = cpu_kind.open(job, 0);
+}
+
+static Device *fpga_open(Job *job, int ordinal)
+{
+    OpenclApi cl;
+    OpenclFinds boards = find_boards(job, &cl);
+    if (ordinal >= boards.count)
+        diag_abandon(job, STATUS_DEVICE, "no-device",
+                     "there is no fpga:%d; it needs a board's OpenCL driver, or Intel's FPGA "
+                     "emulator (see docs/fpga.md)",
+                     ordinal);
+    Device *base =
+        opencl_open_found(job, &fpga_kind, sizeof(FpgaDevice), &cl, &boards.items[ordinal]);
+    ((FpgaDevice *)base)->is_emulator = strstr(base->description, "Emulation");
+    Status status = job_run(job, open_host, base);
+    if (status != STATUS_OK) {
+        fpga_close(base);
+        job_abandon(job, status);
+    }
+    return base;
+}
+
+Device *fpga_open_with(Job *job, int ordinal, const char *bitstream_path)
+{
+    FpgaDevice *device = (FpgaDevice *)fpga_open(job, ordinal);
+    device->bitstream_path = strdup(bitstream_path);
+    if (device->bitstream_path)
+        return &device->board.device;
+    fpga_close(&device->board.device);
+    job_out_of_memory(job);
+}
+
+// Memory and time are the host's.
+
+static Device *host_of(const Device *device)
+{
+    return ((const FpgaDevice *)device)->host;
+}
+
+static void *fpga_alloc(Job *job, Device *device, size_t bytes)
+{
+    return cpu_kind.alloc(job, host_of(device), bytes);
+}
+
+static void fpga_free(Device *device, void *memory)
+{
+    cpu_kind.free(host_of(device), memory);
+}
+
+static void *fpga_take_workspace(Job *job, Device *device, Queue queue, size_t bytes)
+{
+    return cpu_kind.take_workspace(job, host_of(device), queue, bytes);
+}
+
+static void fpga_give_workspace(Device *device, Queue queue, void *memory)
+{
+    cpu_kind.give_workspace(host_of(device), queue, memory);
+}
+
+static void fpga_fill(Job *job, Device *device, Queue queue, void *to, uint8_t byte, size_t bytes)
+{
+    cpu_kind.fill(job, host_of(device), queue, to, byte, bytes);
+}
+
+static void fpga_upload(Job *job, Device *device, Queue queue, void *to, const void *from,
+                        size_t bytes)
+{
+    cpu_kind.upload(job, host_of(device), queue, to, from, bytes);
+}
+
+static void fpga_download(Job *job, Device *device, Queue queue, void *to, Address from,
+                          size_t bytes)
+{
+    cpu_kind.download(job, host_of(device), queue, to, from, bytes);
+}
+
+static void fpga_finish(Job *job, Device *device, Queue queue)
+{
+    cpu_kind.finish(job, host_of(device), queue);
+}
+
+static double fpga_time(Job *job, Device *device, Queue queue, void (*work)(Job *job, void *data),
+                        void *data)
+{
+    return cpu_kind.time(job, host_of(device), queue, work, data);
+}
+
+// Designs
+
+static Compiler fpga_compiler(Job *job, const Device *device, const Target *target, MathMode math)
+{
+    if (!device)
+        diag_abandon(job, STATUS_DEVICE, "no-compiler",
+                     "only synthesis can report on an FPGA design; `systolix explain` models it");
+    Compiler compiler = opencl_compiler(job, device, target, math);
+    compiler_add_words(job, &compiler, "-DSX_EMULATOR");
+    return compiler;
+}
+
+static void *load_bitstream(Job *job, FpgaDevice *device, const char *source)
+{
+    OpenclDevice *board = &device->board;
+    Bytes bitstream = file_read(job, device->bitstream_path, SIZE_MAX);
+    void *program = opencl_load(job, &board->device, &(Compiler){0}, bitstream);
+    int error;
+    void *mark = board->cl.clCreateKernel(program, emit_design_symbol(job, source), &error);
+    if (error)
+        diag_abandon(job, STATUS_BAD_ARGUMENT, "bitstream-mismatch",
+                     "%s holds another design than this call needs; pass the schedule that it was "
+                     "built with (`systolix explain` prints it), the same -D and the same --math",
+                     device->bitstream_path);
+    board->cl.clReleaseKernel(mark);
+    return program;
+}
+
+static void *fpga_build(Job *job, Device *base, const Target *target, MathMode math,
+                        const char *source)
+{
+    FpgaDevice *device = (FpgaDevice *)base;
+    if (!device->bitstream_path && !device->is_emulator)
+        diag_abandon(
+            job, STATUS_DEVICE, "no-bitstream",
+            "%s cannot build from source; synthesize what `systolix emit` prints, and name "
+            "the device fpga:FILE.aocx",
+            base->name);
+    Design *design = job_make(
+        job, Design,
+        .on_host = device_load(job, device->host, device->host->info.target, math, source));
+    design->program = device->bitstream_path ? load_bitstream(job, device, source)
+                                             : device_build(job, base, target, math, source);
+    return design;
+}
+
+// The job releases the program.
+static void fpga_unload(Device *device, void *module)
+{
+    (void)device, (void)module;
+}
+
+// Whether a launch on that side of this one loads or stores a buffer.
+static bool is_accessed_beside(const IrFunc *func, const IrValue *launch, bool is_later, IrOp op,
+                               const IrValue *root)
+{
+    IrValues launches = ir_launches(func);
+    list_each (other, &launches)
+        if (*other != launch && ((*other)->count > launch->count) == is_later &&
+            ir_block_accesses((*other)->blocks[0], op, root))
+            return true;
+    return false;
+}
+
+static void find_buffers(Job *job, FpgaEntry *fpga, const DeviceEntry *entry)
+{
+    Map seen = {0};
+    for (int i = 0; i < entry->arguments.count; i++) {
+        const IrValue *root = ir_buffer_root(entry->arguments.items[i]);
+        if (root->space == SPACE_NONE || map_get(&seen, root))
+            continue;
+        if (root->op != IR_WORKSPACE)
+            diag_bug(job, "a stage reaches '%s', which is not serialized", root->name);
+        map_put(job, &seen, root, root);
+        list_push(job, &fpga->buffers,
+                  (FpgaBuffer){root, i,
+                               is_accessed_beside(entry->func, entry->value, false, IR_STORE, root),
+                               is_accessed_beside(entry->func, entry->value, true, IR_LOAD, root)});
+    }
+}
+
+typedef struct {
+    const FpgaDevice *device;
+    FpgaEntry *entry;
+} HeldStages;
+
+static void release_stages(void *resource)
+{
+    const HeldStages *held = resource;
+    const OpenclApi *cl = &held->device->board.cl;
+    list_each (stage, &held->entry->stages) {
+        if (stage->kernel)
+            cl->clReleaseKernel(stage->kernel);
+        if (stage->queue && !held->device->has_stalled)
+            cl->clReleaseCommandQueue(stage->queue);
+    }
+}
+
+static void *fpga_find_entry(Job *job, const DeviceModule *module, const DeviceEntry *entry)
+{
+    const FpgaDevice *device = (FpgaDevice *)module->device;
+    const OpenclDevice *board = &device->board;
+    const Design *design = module->handle;
+    IrValues stages = ir_stages(entry->func, entry->value);
+    FpgaEntry *fpga = job_array(job, FpgaEntry, 1);
+    if (!stages.count) {
+        fpga->host_function = cpu_kind.find_entry(job, design->on_host, entry);
+        return fpga;
+    }
+    find_buffers(job, fpga, entry);
+    job_defer(job, release_stages, job_make(job, HeldStages, device, fpga));
+    list_each (it, &stages) {
+        if (stage_is_autorun(entry->func, *it))
+            continue;
+        const char *symbol = ir_stage_symbol(entry->func, *it);
+        list_push(job, &fpga->stages,
+                  (FpgaStage){.name = (*it)->name, ir_launch_arguments(entry->func, *it)});
+        FpgaStage *stage = &list_last(&fpga->stages);
+        int error;
+        stage->kernel = board->cl.clCreateKernel(design->program, symbol, &error);
+        opencl_check(job, board, "clCreateKernel", error);
+        stage->queue = board->cl.clCreateCommandQueue(board->context, board->handle, 0, &error);
+        opencl_check(job, board, "clCreateCommandQueue", error);
+    }
+    return fpga;
+}
+
+static void fpga_launch(Job *job, Device *base, Queue queue, const DeviceEntry *entry,
+                        int64_t blocks, void **arguments)
+{
+    const FpgaEntry *fpga = entry->handle;
+    if (!fpga->host_function) {
+        fpga_run_stages(job, (FpgaDevice *)base, entry, arguments);
+        return;
+    }
+    DeviceEntry on_host = *entry;
+    on_host.handle = fpga->host_function;
+    cpu_kind.launch(job, host_of(base), queue, &on_host, blocks, arguments);
+}
+
+const DeviceKind fpga_kind = {
+    .name = "fpga",
+    .max_blocks = INT64_MAX,
+    .list = fpga_list,
+    .open = fpga_open,
+    .close = fpga_close,
+    .alloc = fpga_alloc,
+    .free = fpga_free,
+    .take_workspace = fpga_take_workspace,
+    .give_workspace = fpga_give_workspace,
+    .fill = fpga_fill,
+    .upload = fpga_upload,
+    .download = fpga_download,
+    .finish = fpga_finish,
+    .time = fpga_time,
+    .compiler = fpga_compiler,
+    .load = opencl_load,
+    .build = fpga_build,
+    .unload = fpga_unload,
+    .find_entry = fpga_find_entry,
+    .launch = fpga_launch,
+};
