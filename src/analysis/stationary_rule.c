@@ -9,7 +9,7 @@ typedef struct {
     Job *job;
     const Steps *steps;
     const Step *step;
-    Loops loops; // with the reductions around the node
+
     bool has_broadcast, is_foreign;
 } Survey;
 
@@ -27,21 +27,18 @@ bool reads_computed(const Expr *expr)
 }
 
 // Looks for an element that is read all along a loop, or summed, on a cycle of dependences.
-static void survey(Survey *s, const Expr *node)
+static void survey(Survey *s, const Expr *node, bool is_reduced)
 {
     s->is_foreign |= node->type.lanes > 1;
     if (node->kind == EXPR_ACCESS && node->tensor->role != TENSOR_INPUT && !s->has_broadcast) {
-        bool spreads = s->loops.count > s->step->loops.count;
-        list_each (loop, &s->loops)
+        bool spreads = is_reduced;
+        list_each (loop, &s->step->loops)
             spreads |= !expr_uses_var(node, loop->index);
         s->has_broadcast =
             spreads && steps_depend(s->job, s->steps, node->tensor, s->step->target->tensor);
     }
-    list_each (loop, &node->loops)
-        list_push(s->job, &s->loops, *loop);
     list_each (arg, &node->args)
-        survey(s, *arg);
-    s->loops.count -= node->loops.count;
+        survey(s, *arg, is_reduced || node->kind == EXPR_REDUCE);
 }
 
 static bool may_be_stationary(Job *job, const Steps *steps)
@@ -49,15 +46,12 @@ static bool may_be_stationary(Job *job, const Steps *steps)
     Survey s = {.job = job, .steps = steps};
     list_each (step, steps) {
         s.step = *step;
-        s.loops.count = 0;
-        list_each (loop, &s.step->loops)
-            list_push(job, &s.loops, *loop);
         s.is_foreign |= expr_reads_tensor(s.step->condition, NULL);
         list_each (subscript, &s.step->target->args)
             s.is_foreign |= expr_reads_tensor(*subscript, NULL) || tree_holds_reduction(*subscript);
-        list_each (loop, &s.loops)
+        list_each (loop, &s.step->loops)
             s.is_foreign |= tree_holds_reduction(loop->begin) || tree_holds_reduction(loop->end);
-        survey(&s, s.step->value);
+        survey(&s, s.step->value, false);
     }
     return s.has_broadcast && !s.is_foreign;
 }
