@@ -4,7 +4,7 @@
 
 #include "lang/expr.h"
 #include "lower/contraction.h"
-#include "lower/loops.h"
+#include "lower/loops/loops.h"
 #include "lower/mapping.h"
 
 enum { CHECK_THREADS = 256, CHECK_ELEMENTS = 4096 }; // in each block

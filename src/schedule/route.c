@@ -67,49 +67,64 @@ static bool is_in_nest(const Vocabulary *v, const Directive *directive)
     return !directive->nest.text || knows(&v->defined, directive->nest.text);
 }
 
-static bool knows_sums(const Vocabulary *v, const LoopSums *sums)
+static bool knows_sums(const Map *loops, const LoopSums *sums)
 {
     list_each (sum, sums)
         list_each (term, sum)
-            if (!knows(&v->loops, term->loop.text))
+            if (!knows(loops, term->loop.text))
                 return false;
     return true;
 }
 
-static bool knows_stream(const Vocabulary *v, const Directive *stream)
+static Names known_names(Job *job, const Map *loops, const Names *names)
 {
-    list_each (stage, &stream->stages)
-        if (stage->scope.text && !knows(&v->loops, stage->scope.text))
-            return false;
-    return knows(stream->kind == DIRECTIVE_READ ? &v->touched : &v->defined, stream->subject.text);
+    Names known = {0};
+    list_each (name, names)
+        if (knows(loops, name->text))
+            list_push(job, &known, *name);
+    return known;
 }
 
-// Cuts a directive down to what one part has. False if nothing is left.
-static bool narrow(Vocabulary *v, Directive *directive)
+static bool narrow_stages(Job *job, const Map *loops, Directive *stream)
 {
-    if (!is_in_nest(v, directive))
-        return false;
+    Directive whole = *stream;
+    stream->stages.count = stream->stages.capacity = 0;
+    list_each (stage, &whole.stages) {
+        if (stage->scope.text && !knows(loops, stage->scope.text))
+            return false;
+        list_push(job, &stream->stages, *stage);
+        list_last(&stream->stages).out = known_names(job, loops, &stage->out);
+    }
+    return true;
+}
+
+bool route_narrow(Job *job, Map *loops, Directive *directive)
+{
     switch (directive->kind) {
     case DIRECTIVE_TILE:
     case DIRECTIVE_CLUSTER:
-        if (!knows(&v->loops, directive->subject.text))
+        if (!knows(loops, directive->subject.text))
             return false;
         list_each (loop, &directive->loops)
-            learn(v->job, &v->loops, loop->text);
+            learn(job, loops, loop->text);
         return true;
     case DIRECTIVE_SPACE:
-        return knows_sums(v, &directive->space) && knows_sums(v, &directive->time);
+        return knows_sums(loops, &directive->space) && knows_sums(loops, &directive->time);
     case DIRECTIVE_READ:
-    case DIRECTIVE_WRITE: return knows_stream(v, directive);
-    default: {
-        Names known = {0};
-        list_each (loop, &directive->loops)
-            if (knows(&v->loops, loop->text))
-                list_push(v->job, &known, *loop);
-        directive->loops = known;
-        return known.count;
+    case DIRECTIVE_WRITE: return narrow_stages(job, loops, directive);
+    default:
+        directive->loops = known_names(job, loops, &directive->loops);
+        return directive->loops.count;
     }
-    }
+}
+
+static bool narrow(Vocabulary *v, Directive *directive)
+{
+    const Map *tensors = directive->kind == DIRECTIVE_READ    ? &v->touched
+                         : directive->kind == DIRECTIVE_WRITE ? &v->defined
+                                                              : NULL;
+    return is_in_nest(v, directive) && (!tensors || knows(tensors, directive->subject.text)) &&
+           route_narrow(v->job, &v->loops, directive);
 }
 
 static bool names_unknown_loop(const Vocabulary *all, int count, const Directive *directive)

@@ -3,11 +3,16 @@
 #pragma once
 
 #include "analysis/part.h"
+#include "base/map.h"
 #include "lang/directive.h"
 
 // One list for each part. A directive keeps only the loops that its part has; one that fits no
 // part goes to the first, whose planner refuses it.
 Directives *route_directives(Job *job, const Parts *parts, const Directives *directives);
+
+// Cuts a directive down to the loops whose names are keys of `loops`, which gains those of a tile.
+// False if nothing is left.
+bool route_narrow(Job *job, Map *loops, Directive *directive);
 
 // What `for TENSOR { }` calls a part.
 const char *route_name(Job *job, const Parts *parts, int part);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lower/lowering.h"
-#include "schedule/loop_plan.h"
+#include "schedule/plan.h"
 
 // With the cursor in host code.
 void lower_loop_plan(Lowering *l, const LoopPlan *plan);
