@@ -38,6 +38,8 @@ static const Definition plain_definitions[INTRINSIC_COUNT] = {
     [INTRINSIC_PUBLISH_COUNT] = {"void", "u32 *counter, u32 count",
                                  PTX("st.release.gpu.u32 [%0], %1;",
                                      "\"l\"(counter), \"r\"(count)")},
+    [INTRINSIC_POST_WORD] = {"void", "volatile u64 *posts, i64 index, u32 word",
+                             "posts[index] = 1ull << 32 | word;"},
     [INTRINSIC_PAIR_ADD] = PAIRED("add"),
     [INTRINSIC_PAIR_MIN] = PAIRED("min"),
     [INTRINSIC_PAIR_MAX] = PAIRED("max"),
@@ -150,12 +152,31 @@ static const char *define_collect(Prelude *prelude, int count, Scalar scalar)
                                        sums_operands(job, scalar, count)));
 }
 
+// All of a round's loads are in flight together.
+static const char *define_await_words(Prelude *prelude, int count)
+{
+    return prelude_function(prelude, job_format(prelude->job, "sx_await_words_%d", count), "void",
+                            "const volatile u64 *posts, i64 index, u32 *words",
+                            job_format(prelude->job,
+                                       "for (u32 marks = 0; !marks;) {\n"
+                                       "    marks = 1;\n"
+                                       "#pragma unroll\n"
+                                       "    for (i32 i = 0; i < %d; i++) {\n"
+                                       "        u64 post = posts[index + i];\n"
+                                       "        words[i] = (u32)post;\n"
+                                       "        marks &= (u32)(post >> 32);\n"
+                                       "    }\n"
+                                       "}",
+                                       count));
+}
+
 const char *hopper_intrinsic(Prelude *prelude, const IrValue *call)
 {
     Job *job = prelude->job;
     const char *name = job_format(job, "sx_%s", intrinsics[call->intrinsic].name);
     switch (call->intrinsic) {
     case INTRINSIC_TILE_LOAD: return define_tile_load(prelude, call->args.count - 3);
+    case INTRINSIC_AWAIT_WORDS: return define_await_words(prelude, attribute(call, 0));
     case INTRINSIC_MMA: return define_mma(prelude, call);
     case INTRINSIC_MMA_COLLECT:
         return define_collect(prelude, attribute(call, 0), call->args.items[1]->type.scalar);

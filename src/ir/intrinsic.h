@@ -22,6 +22,10 @@
        before that was published. */                                                               \
     X(AWAIT_COUNT, "await_count", 0)                                                               \
     X(PUBLISH_COUNT, "publish_count", 0)                                                           \
+    /* (posts, index, word) Stores a U32 with a mark, at once, in a global U64 that was zero. */   \
+    X(POST_WORD, "post_word", 0)                                                                   \
+    /* <count> (posts, index, words) Waits for that many marks, and takes their words. */          \
+    X(AWAIT_WORDS, "await_words", 1)                                                               \
     /* (x, y) On each unsigned 16-bit half of a U32. */                                            \
     X(PAIR_ADD, "pair_add", 0)                                                                     \
     X(PAIR_MIN, "pair_min", 0)                                                                     \

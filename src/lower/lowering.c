@@ -63,7 +63,7 @@ static void place_parameter(Lowering *l, const Tensor *tensor, int index)
     map_put(l->job, &l->placements, tensor, placement);
 }
 
-static void place_intermediate(Lowering *l, const Tensor *tensor)
+void lower_place_intermediate(Lowering *l, const Tensor *tensor)
 {
     Placement *placement = job_array(l->job, Placement, 1);
     IrValue *count = place_densely(l, tensor, placement);
@@ -95,7 +95,7 @@ Lowering *lowering_new(Job *job, const Kernel *kernel, const Tensors *intermedia
         if (kernel->parameters.items[i].tensor)
             place_parameter(l, kernel->parameters.items[i].tensor, i);
     for (int i = 0; intermediates && i < intermediates->count; i++)
-        place_intermediate(l, intermediates->items[i]);
+        lower_place_intermediate(l, intermediates->items[i]);
     return l;
 }
 

@@ -36,6 +36,9 @@ struct Lowering {
 Lowering *lowering_new(Job *job, const Kernel *kernel, const Tensors *intermediates,
                        const Setting *setting);
 
+// Gives a tensor dense memory in the workspace.
+void lower_place_intermediate(Lowering *l, const Tensor *tensor);
+
 // Replaces any earlier binding; NULL removes it. A let with no binding is lowered where it is used.
 void lower_bind(Lowering *l, const Var *var, IrValue *value);
 

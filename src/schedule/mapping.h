@@ -26,6 +26,8 @@
     X(lockstep, "with a plane in each lane of a vector")                                           \
     X(stencil, "as a stencil, several steps at a time")                                            \
     X(network, "as butterflies in registers")                                                      \
+    X(sweep, "as sweeps over its rows")                                                            \
+    X(scan, "as a scan")                                                                           \
     X(stationary, "with its state on chip")
 
 typedef enum {

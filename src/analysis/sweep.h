@@ -1,0 +1,51 @@
+// Sweeps: element-wise work and reductions, grouped so that each row is visited in one go.
+//
+//     for rows, in any order {
+//         each pass: for columns { add a term to each of its totals, or make its stores }
+//         the results
+//     }
+
+#pragma once
+
+#include "analysis/tap.h"
+
+typedef struct {
+    Op op;
+    const Expr *term;
+    const Var *var; // stands for it in later passes and in the results
+} Total;
+
+// It has totals or stores, never both. Its expressions name the sweep's taps.
+typedef struct {
+    LIST(Total) totals;
+    Steps stores;
+} Pass;
+
+// Element-wise work alone has one pass, and all of its loops are columns.
+typedef struct {
+    Loops rows; // with invariant bounds
+    Loops columns;
+    Taps taps;
+    LIST(Pass) passes;
+    Steps results; // equations of the rows alone
+} Sweep;
+
+typedef struct {
+    LIST(Sweep *) sweeps; // in the order in which they run
+    Tensors scratch;      // totals that one sweep hands to another
+    bool reassociates;    // an accumulation was read as a sum that may round differently
+} Sweeps;
+
+// NULL unless every loop of the kernel is parallel or a reduction.
+const Sweeps *sweeps_find(Job *job, const Kernel *kernel);
+
+static inline bool sweep_reduces(const Sweep *sweep)
+{
+    return sweep->passes.items[0].totals.count > 0;
+}
+
+// sweep_isolate.c
+
+// Steps that depend only on earlier ones. Each is a whole reduction, which defines a new tensor
+// over the loops that it depends on, or holds none and defines an output. False if there are none.
+bool sweep_isolate(Job *job, const Kernel *kernel, Steps *isolated, bool *reassociates);

@@ -1,0 +1,13 @@
+// Scans on a GPU. docs/streaming.md describes the designs and their schedules.
+
+#pragma once
+
+#include "analysis/scan.h"
+#include "schedule/panel.h"
+
+// The panel lies across the batch and along time. Time is either over blocks, each of which works
+// out its tile's first states from those before it, or has one thread for each sequence.
+typedef struct {
+    const Scan *scan;
+    PanelPlan panel;
+} ScanPlan;

@@ -1,0 +1,148 @@
+// The numbers of a sweep, from the sizes. All were measured on an H100.
+
+#include "schedule/sweep_plan.h"
+
+enum {
+    BLOCK_THREADS = 256,
+    FLIGHT_BYTES = 64,         // that each thread asks for before it waits
+    RESIDENT_ELEMENTS = 32,    // of a row, in each thread's registers
+    BLOCKS_PER_PROCESSOR = 16, // that a split aims at
+    MAX_SPLIT = 2048,
+    MIN_SPLIT_TILES = 4, // fewer are done sooner than a second launch starts
+};
+
+static int64_t divide_up(int64_t number, int64_t divisor)
+{
+    return (number + divisor - 1) / divisor;
+}
+
+static int least(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+// What moves with every loop.
+static Exprs list_streams(const Context *c, const SweepPlan *plan)
+{
+    Exprs streams = {0};
+    list_each (tap, &plan->streamed)
+        list_push(c->job, &streams, tap->access);
+    list_each (store, &list_last(&plan->sweep->passes).stores)
+        list_push(c->job, &streams, (*store)->target);
+    return streams;
+}
+
+// The widest type fills one access, so that each instruction of a warp covers whole lines.
+static int choose_lanes(const Context *c, const SweepPlan *plan, const Spread *loop)
+{
+    Exprs streams = list_streams(c, plan);
+    int lanes = loop->levels >> LEVEL_VECTOR & 1 ? MAX_LANES : 1;
+    bool is_used = false;
+    list_each (access, &streams) {
+        if (spread_runs_along(c, loop, *access)) {
+            lanes = least(lanes, spread_lanes(c, loop, *access));
+            is_used = true;
+        }
+    }
+    // Rows come in whole vectors, or the last few take a slow way.
+    int64_t begin = 0;
+    if (loop == plan->row && !expr_match_int(loop->loop.begin, &begin))
+        return 1;
+    while (lanes > 1 && (loop == plan->row ? (loop->size | begin) % lanes : loop->size < lanes))
+        lanes /= 2;
+    return is_used ? lanes : 1;
+}
+
+static int choose_unroll(const SweepPlan *plan, int lanes)
+{
+    int bytes = 0;
+    const Tensor *counted = NULL;
+    list_each (tap, &plan->streamed) {
+        bytes += tap->access->tensor == counted ? 0 : lanes * type_bytes(tap->access->type);
+        counted = tap->access->tensor;
+    }
+    int most = (lanes > 1 ? 8 : 16) / power_within(plan->sweep->taps.count / 2, 1, 4);
+    int flight = plan->is_ordered ? 2 * FLIGHT_BYTES : FLIGHT_BYTES;
+    return power_within(flight / (bytes ? bytes : FLIGHT_BYTES), 2, most);
+}
+
+static bool try_resident(SweepPlan *plan, int lanes, int64_t pieces, int most_threads)
+{
+    int *by = plan->column->by;
+    int most = RESIDENT_ELEMENTS / lanes / (plan->streamed.count > 2 ? 2 : 1);
+    if (plan->sweep->passes.count == 1 || plan->outer || plan->is_ordered ||
+        plan->streamed.count == 0 || plan->streamed.count > 4)
+        return false;
+    // Bounds that vary have twice their typical trips at most, where they are triangular.
+    pieces *= loop_is_invariant(&plan->column->loop) ? 1 : 2;
+    if (pieces > (int64_t)most * most_threads)
+        return false;
+    int threads = power_within(divide_up(pieces, most), by[LEVEL_THREADS], most_threads);
+    int unroll = pieces ? (int)divide_up(pieces, threads) : 1;
+    by[LEVEL_THREADS] = threads;
+    by[LEVEL_UNROLL] = unroll > 8 ? (int)divide_up(unroll, 4) * 4 : unroll;
+    return true;
+}
+
+static void choose_split(const Context *c, SweepPlan *plan, int64_t blocks, int64_t pieces)
+{
+    Spread *column = plan->column, *outer = plan->outer;
+    int64_t wanted = BLOCKS_PER_PROCESSOR * c->setting->target->processors / (blocks ? blocks : 1);
+    int64_t tiles = divide_up(pieces, column->by[LEVEL_THREADS] * column->by[LEVEL_UNROLL]);
+    int64_t trips = outer ? divide_up(outer->size, outer->by[LEVEL_THREADS]) : 1;
+    if (wanted < 4 || (double)tiles * (double)trips <= MIN_SPLIT_TILES)
+        return;
+    int split = power_within(wanted / 2 + 1, 1, MAX_SPLIT);
+    if (outer)
+        split /= outer->by[LEVEL_BLOCKS] = power_within(trips / 2 + 1, 1, split);
+    column->by[LEVEL_BLOCKS] = power_within(tiles / 2 + 1, 1, split);
+}
+
+void sweep_choose(const Context *c, SweepPlan *plan)
+{
+    const Target *target = c->setting->target;
+    Spread *row = plan->row, *column = plan->column;
+    Spread *wide = plan->is_across ? row : column;
+    int lanes = wide->by[LEVEL_VECTOR] = choose_lanes(c, plan, wide);
+    int unroll = choose_unroll(plan, lanes), *by = column->by;
+    int64_t pieces = divide_up(column->size, by[LEVEL_VECTOR]);
+    int64_t rows = spreads_size(plan->loops.items, plan->row_count) / row->by[LEVEL_VECTOR];
+    bool reduces = sweep_reduces(plan->sweep);
+
+    // Threads along the memory come first, and the others fill the block.
+    int block = least(BLOCK_THREADS, target->max_block_threads);
+    int side = plan->is_across ? power_within(rows, 1, reduces && lanes > 1 ? 32 : 64) : 1;
+    int fewest = plan->is_across ? 1 : power_within(pieces, 1, lanes > 1 ? 4 : 8);
+    by[LEVEL_THREADS] =
+        plan->is_ordered ? 1 : power_within(divide_up(pieces, unroll), fewest, block / side);
+    by[LEVEL_UNROLL] = power_within(divide_up(pieces, by[LEVEL_THREADS]), 1, unroll);
+    plan->is_resident = try_resident(plan, lanes, pieces, target->max_block_threads / side);
+    if (plan->outer && !plan->is_ordered)
+        plan->outer->by[LEVEL_THREADS] =
+            power_within(plan->outer->size, 1, block / side / by[LEVEL_THREADS]);
+
+    // Few rows go into small blocks, so that they reach more processors.
+    int team = sweep_shared_by(plan, LEVEL_THREADS);
+    int64_t share = reduces ? rows / (2 * target->processors) : rows;
+    side = power_within(divide_up(target->warp_lanes, team), side, block);
+    row->by[LEVEL_THREADS] = power_within(share, side, block / team > side ? block / team : side);
+    if (column->levels >> LEVEL_BLOCKS & 1 && !plan->is_resident)
+        choose_split(c, plan, divide_up(rows, row->by[LEVEL_THREADS]), pieces);
+}
+
+void sweep_choose_panel(const Context *c, const SweepPlan *plan, Spread *across, Spread *along)
+{
+    enum { TILE_BYTES = 256, MAX_VECTOR = 4, THREAD_ELEMENTS = 32, THREADS = 128 };
+    Exprs streams = list_streams(c, plan);
+    int bytes = type_bytes(list_last(&streams)->type);
+    int lanes = across->by[LEVEL_VECTOR] = least(choose_lanes(c, plan, across), MAX_VECTOR);
+    int share = plan->sweep->taps.count > 2 || bytes > 4 ? THREAD_ELEMENTS / 2 : THREAD_ELEMENTS;
+    int run = power_within(16 / bytes, share / lanes > 16 ? 16 : share / lanes, 16);
+    along->by[LEVEL_RUN] = run = power_within(along->size, 1, run);
+    int64_t places = divide_up(along->size, run), pieces = divide_up(across->size, lanes);
+    int depth = power_within(places, 1, power_within(TILE_BYTES / bytes / run, 1, 8));
+    int side = power_within(pieces, 1, THREADS / depth);
+    depth = power_within(places, depth, THREADS / side);
+    along->by[LEVEL_THREADS] = depth;
+    across->by[LEVEL_THREADS] = power_within(c->setting->target->warp_lanes / depth, side, THREADS);
+}

@@ -1,0 +1,300 @@
+// The mapping of sweeps. The layouts decide which loop runs along the threads; the user's
+// directives, or else the sizes, give the numbers.
+
+#include "schedule/sweep_plan.h"
+
+#include "schedule/contraction.h"
+#include "schedule/mapping.h"
+
+enum {
+    MAX_THREAD_ELEMENTS = 128,
+    // A reduction that reads each element more often than this is not bound by memory. It is left
+    // to other paths, unless it has too few rows for them.
+    MAX_REUSE = 8,
+    FEW_ROWS_PER_PROCESSOR = 256,
+};
+
+#define LEVEL(name) (1u << LEVEL_##name)
+
+const void *sweep_match(Job *job, const Part *part)
+{
+    return sweeps_find(job, part->kernel);
+}
+
+static Context context_of(const Context *shared, const Sweep *sweep)
+{
+    Context c = *shared;
+    c.nest = loops_join(c.job, &sweep->rows, &sweep->columns);
+    list_each (tap, &sweep->taps)
+        list_push(c.job, &c.exprs, tap->access);
+    for (int n = 0; n <= sweep->passes.count; n++) {
+        Pass pass =
+            n < sweep->passes.count ? sweep->passes.items[n] : (Pass){.stores = sweep->results};
+        list_each (total, &pass.totals)
+            list_push(c.job, &c.exprs, total->term);
+        list_each (store, &pass.stores) {
+            list_push(c.job, &c.exprs, (*store)->target);
+            list_push(c.job, &c.exprs, (*store)->value);
+            list_push(c.job, &c.exprs, (*store)->condition);
+        }
+    }
+    return c;
+}
+
+// The more loops move an access, the more of the traffic it is.
+static int weigh(const Context *c, const Expr *access)
+{
+    int weight = 0;
+    list_each (loop, &c->nest)
+        weight += expr_uses_var(access, loop->index);
+    return weight;
+}
+
+// The access whose memory the threads follow. NULL if nothing is read or written by the columns.
+static const Expr *find_lead(const Context *c, SweepPlan *plan)
+{
+    const Sweep *sweep = plan->sweep;
+    const Expr *lead = sweep_reduces(sweep) ? NULL : sweep->passes.items[0].stores.items[0]->target;
+    list_each (tap, &sweep->taps)
+        if (!lead || weigh(c, tap->access) > weigh(c, lead))
+            lead = tap->access;
+    list_each (tap, &sweep->taps)
+        if (weigh(c, tap->access) == weigh(c, lead))
+            list_push(c->job, &plan->streamed, *tap);
+    return lead;
+}
+
+// The contract lets sums be reordered, but a product of floats may overflow in another order.
+static bool must_keep_order(const Sweep *sweep, MathMode math)
+{
+    list_each (pass, &sweep->passes) {
+        list_each (total, &pass->totals) {
+            bool rounds = ON_INEXACT >> scalars[total->var->type.scalar].class & 1;
+            if (rounds && (total->op == OP_ADD ? math == MATH_STRICT
+                                               : total->op == OP_MUL && math != MATH_FAST))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void arrange_reduction(const Context *c, SweepPlan *plan, const Expr *lead)
+{
+    const Sweep *sweep = plan->sweep;
+    plan->is_ordered = must_keep_order(sweep, c->setting->math);
+    plan->loops = spreads_new(c, &sweep->rows, lead);
+    plan->row_count = plan->loops.count;
+    Spreads columns = spreads_new(c, &sweep->columns, plan->is_ordered ? NULL : lead);
+    plan->is_across =
+        lead && operand_closeness(lead, list_last(&plan->loops).loop.index, c->setting) >
+                    operand_closeness(lead, list_last(&columns).loop.index, c->setting);
+    list_each (column, &columns)
+        list_push(c->job, &plan->loops, *column);
+}
+
+static void move_to_end(Spreads *loops, Spread *loop)
+{
+    Spread moved = *loop;
+    memmove(loop, loop + 1, (size_t)(&list_last(loops) - loop) * sizeof *loop);
+    list_last(loops) = moved;
+}
+
+// A loop other than the last along which an input runs, or NULL.
+static Spread *find_crossing(const Context *c, SweepPlan *plan)
+{
+    list_each (tap, &plan->streamed)
+        for (Spread *loop = plan->loops.items; loop < &list_last(&plan->loops); loop++)
+            if (spread_runs_along(c, loop, tap->access) &&
+                !spread_runs_along(c, &list_last(&plan->loops), tap->access))
+                return loop;
+    return NULL;
+}
+
+// In a box the threads lie across the innermost loop, and each takes a few trips of the next.
+static const char *arrange_elements(const Context *c, SweepPlan *plan, const Expr *lead)
+{
+    Spreads *loops = &plan->loops;
+    if (plan->sweep->columns.count == 0)
+        return "an equation has no loop";
+    *loops = spreads_new(c, &plan->sweep->columns, lead);
+    for (int n = 0; n < loops->count - 1; n++)
+        if (!loop_is_invariant(&loops->items[n].loop))
+            return "its outer loops are no box";
+    bool is_box = loop_is_invariant(&list_last(loops).loop);
+    Spread *crossing = is_box ? find_crossing(c, plan) : NULL;
+    if (crossing) {
+        move_to_end(loops, crossing);
+        plan->panel = job_array(c->job, PanelPlan, 1);
+    }
+    if (loops->count == 1)
+        list_push(c->job, loops, spread_of_one(c->job));
+    else
+        plan->is_across = is_box;
+    if (is_box || !list_last(loops).name)
+        move_to_end(loops, &list_last(loops) - 1);
+    list_last(loops).is_over_blocks = is_box;
+    plan->row_count = loops->count - 1;
+    return NULL;
+}
+
+static void allow_levels(SweepPlan *plan)
+{
+    for (int n = 0; n < plan->row_count; n++)
+        plan->loops.items[n].is_over_blocks = true;
+    Spread *row = plan->row = &plan->loops.items[plan->row_count - 1];
+    Spread *column = plan->column = &list_last(&plan->loops);
+    plan->outer = row + 1 < column ? row + 1 : NULL;
+    // The rows of one thread share their columns.
+    bool has_vector = plan->is_across;
+    list_each (loop, &plan->sweep->columns)
+        has_vector &= !expr_uses_var(loop->begin, row->loop.index) &&
+                      !expr_uses_var(loop->end, row->loop.index);
+    row->levels = LEVEL(THREADS) | (has_vector ? LEVEL(VECTOR) : 0);
+    if (plan->panel) {
+        column->levels = LEVEL(THREADS) | LEVEL(RUN);
+        return;
+    }
+    unsigned shared = plan->is_ordered ? 0 : LEVEL(THREADS);
+    shared |= plan->is_ordered || column->is_over_blocks ? 0 : LEVEL(BLOCKS);
+    column->levels = shared | LEVEL(UNROLL) | (plan->is_across ? 0 : LEVEL(VECTOR));
+    if (plan->outer)
+        plan->outer->levels = shared;
+}
+
+static int64_t count_elements(const Context *c, const Tensor *tensor)
+{
+    double count = 1;
+    for (int d = 0; d < tensor->rank; d++) {
+        Value extent;
+        count *=
+            expr_evaluate(tensor->shape[d], &c->setting->sizes, &extent) ? (double)extent.i : 1;
+    }
+    return count < 0x1p56 ? (int64_t)count : INT64_C(1) << 56;
+}
+
+static bool is_bound_by_memory(const Context *c, const SweepPlan *plan)
+{
+    int64_t most = 0, rows = spreads_size(plan->loops.items, plan->row_count);
+    list_each (tap, &plan->sweep->taps) {
+        int64_t elements = count_elements(c, tap->access->tensor);
+        most = elements > most ? elements : most;
+    }
+    bool has_known_trips = !expr_reads_tensor(plan->column->loop.end, NULL);
+    return !sweep_reduces(plan->sweep) || !has_known_trips ||
+           rows < FEW_ROWS_PER_PROCESSOR * c->setting->target->processors ||
+           spreads_size(plan->loops.items, plan->loops.count) <= MAX_REUSE * most;
+}
+
+static bool asks_for_registers(const SweepPlan *plan, const Directives *given)
+{
+    list_each (d, given)
+        list_each (stage, &d->stages)
+            if (stage->kind == STAGE_REG && stage->scope.text &&
+                strcmp(stage->scope.text, plan->column->name) == 0)
+                return true;
+    return false;
+}
+
+static const char *check_numbers(const SweepPlan *plan, const Target *target)
+{
+    const Spread *row = plan->row, *column = plan->column;
+    double threads = (double)row->by[LEVEL_THREADS] * column->by[LEVEL_THREADS] *
+                     (plan->outer ? plan->outer->by[LEVEL_THREADS] : 1);
+    if (threads < target->warp_lanes || threads > target->max_block_threads)
+        return "its threads are not whole warps that fit a block";
+    int lanes = row->by[LEVEL_VECTOR] * column->by[LEVEL_VECTOR];
+    if (lanes > MAX_LANES || lanes * column->by[LEVEL_UNROLL] > MAX_THREAD_ELEMENTS)
+        return "a thread's share does not fit its registers";
+    if (plan->outer && (double)plan->outer->by[LEVEL_BLOCKS] * column->by[LEVEL_BLOCKS] > 1 << 16)
+        return "a row is split among too many blocks";
+    if (plan->is_resident &&
+        (plan->outer || plan->is_ordered || column->is_over_blocks || column->by[LEVEL_BLOCKS] > 1))
+        return "only a row of one loop, in one block, stays in registers";
+    return NULL;
+}
+
+static const char *complete_sweep(const Context *shared, SweepPlan *plan, const Directives *given,
+                                  Directives *written)
+{
+    const Sweep *sweep = plan->sweep;
+    Context c = context_of(shared, sweep);
+    const Expr *lead = find_lead(&c, plan);
+    const char *obstacle = NULL;
+    if (sweep_reduces(sweep))
+        arrange_reduction(&c, plan, lead);
+    else if ((obstacle = arrange_elements(&c, plan, lead)))
+        return obstacle;
+    allow_levels(plan);
+
+    if (given->count) {
+        list_each (loop, &plan->loops)
+            if (!spread_read(loop, given))
+                return "the schedule asks for another design";
+        plan->is_resident = asks_for_registers(plan, given);
+    } else if (!is_bound_by_memory(&c, plan)) {
+        return "it reads each element many times";
+    } else if (plan->panel) {
+        sweep_choose_panel(&c, plan, plan->row, plan->column);
+    } else {
+        sweep_choose(&c, plan);
+    }
+    // A loop that only fills a place has no name to be tiled by.
+    if (!plan->row->name) {
+        int threads = sweep_shared_by(plan, LEVEL_THREADS), lanes = c.setting->target->warp_lanes;
+        plan->row->by[LEVEL_THREADS] = threads < lanes ? lanes / threads : 1;
+    }
+
+    if (plan->panel) {
+        *plan->panel =
+            (PanelPlan){.loops = plan->loops, .across = plan->row, .along = plan->column};
+        obstacle = panel_route(&c, plan->panel, &sweep->taps, &sweep->passes.items[0].stores);
+        panel_write(&c, plan->panel, written);
+        return obstacle;
+    }
+    spreads_write(&c, &plan->loops, written);
+    for (int n = 0; plan->is_resident && n < plan->streamed.count; n++)
+        spread_write_stream(c.job, plan->column, DIRECTIVE_READ, STAGE_REG,
+                            plan->streamed.items[n].access->tensor, written);
+    return check_numbers(plan, c.setting->target);
+}
+
+// Totals between sweeps may not take more memory than a tensor of the kernel's.
+static bool has_room(const Context *c, const Sweeps *sweeps)
+{
+    int64_t most = 0;
+    list_each (sweep, &sweeps->sweeps)
+        list_each (tap, &(*sweep)->taps)
+            if (tap->access->tensor->role != TENSOR_RECURRENCE &&
+                count_elements(c, tap->access->tensor) > most)
+                most = count_elements(c, tap->access->tensor);
+    list_each (tensor, &sweeps->scratch)
+        if (count_elements(c, *tensor) > most + (1 << 20))
+            return false;
+    return true;
+}
+
+const void *sweep_complete(Job *job, const void *match, const Setting *setting,
+                           Directives *directives, const char **why_not)
+{
+    const Sweeps *sweeps = match;
+    if (setting->target->warp_lanes == 1 || (sweeps->reassociates && setting->math == MATH_STRICT))
+        return NULL;
+    Context c = {.job = job, .setting = setting, .names = job_array(job, Map, 1)};
+    if (directives->count == 0 && !has_room(&c, sweeps)) {
+        *why_not = "its totals would take too much memory";
+        return NULL;
+    }
+    SweepPlans *plans = job_make(job, SweepPlans, .scratch = sweeps->scratch);
+    Directives written = {0};
+    list_each (sweep, &sweeps->sweeps) {
+        list_push(job, &plans->sweeps, job_make(job, SweepPlan, .sweep = *sweep));
+        if ((*why_not = complete_sweep(&c, list_last(&plans->sweeps), directives, &written)))
+            return NULL;
+    }
+    if (directives->count && !spreads_agree(job, directives, &written)) {
+        *why_not = "the schedule asks for another design";
+        return NULL;
+    }
+    *directives = written;
+    return plans;
+}

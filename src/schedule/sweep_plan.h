@@ -1,0 +1,36 @@
+// Sweeps on a GPU. docs/streaming.md describes the designs and their schedules.
+
+#pragma once
+
+#include "analysis/sweep.h"
+#include "schedule/panel.h"
+
+typedef struct {
+    const Sweep *sweep;
+    Spreads loops; // the rows, then the columns; there is at least one of each
+    int row_count;
+    // The last row and the last column are tiled. So is `outer`, the first of several columns.
+    Spread *row, *column, *outer;
+    bool is_across;   // neighbouring threads, and a thread's vector, lie across the rows
+    bool is_ordered;  // one thread adds a row's terms, in the written order
+    bool is_resident; // a row's first tile stays in registers from pass to pass
+    Taps streamed;    // the taps that move with every loop; the others mostly hit the cache
+    PanelPlan *panel; // for a transposition, which uses nothing else here but `sweep`
+} SweepPlan;
+
+typedef struct {
+    Tensors scratch;
+    LIST(SweepPlan *) sweeps;
+} SweepPlans;
+
+// The threads, and the blocks, that share a row.
+static inline int sweep_shared_by(const SweepPlan *plan, Level level)
+{
+    return plan->column->by[level] * (plan->outer ? plan->outer->by[level] : 1);
+}
+
+// sweep_choose.c
+
+// Sets the loops' numbers for the sizes of this call.
+void sweep_choose(const Context *c, SweepPlan *plan);
+void sweep_choose_panel(const Context *c, const SweepPlan *plan, Spread *across, Spread *along);
