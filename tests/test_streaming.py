@@ -155,7 +155,7 @@ def random_scan(rng):
     half = "0.5" if kind[0] in "fc" else "3"
     forms = [
         f"{at('z', 1)} + {at('x')}",
-        f"{half} * {at('z', 1)} - {half} * {at('z', rng.choice([2, 3]))} + {at('x')} + {at('x', 1)}",
+        f"{half} * ({at('z', 1)} - {at('z', rng.choice([2, 3]))}) + {at('x')} + {at('x', 1)}",
         f"u[i] * {at('x')} + (j % 7 == 3 ? {at('x', 2)} : {at('z', 1)})",
     ]
     if kind != "c64":
