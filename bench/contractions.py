@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -35,6 +36,18 @@ def gemm(
         reference=lambda: a.double() @ b.double(),
         tolerance=TOLERANCES[dtype],
         defines=[] if dtype == torch.float32 else [f"T={TYPE_NAMES[dtype]}"],
+    )
+
+
+def batched_gemm(batch: int, m: int, n: int, k: int) -> Problem:
+    a, b, c = gaussian(batch, m, k), gaussian(batch, k, n), gaussian(batch, m, n)
+    return Problem(
+        "bench/kernels/batched_gemm.ure",
+        [a, b, c],
+        2.0 * batch * m * n * k,
+        peer=lambda: torch.bmm(a, b, out=c),
+        reference=lambda: a.double() @ b.double(),
+        tolerance=TOLERANCES[torch.float32],
     )
 
 
@@ -143,6 +156,10 @@ def batched_einsum() -> Problem:
     return beside_gemm("batched_einsum", inputs, compute, 6 * 1500 * 1100 * 40 * 48)
 
 
+def as_ampere(make: Callable[[], Problem]) -> Problem:
+    return replace(make(), arch="sm_80")
+
+
 SYSTOLIC = "examples/gemm_systolic.ure"
 ODD = (4097, 4099, 4093)
 
@@ -160,6 +177,16 @@ WORKLOADS = [
     Workload("f32 gemm 2048^3", "cuBLAS", partial(gemm, 2048, 2048, 2048), 2.7, 3.5),
     Workload("f32 gemm 1024^3", "cuBLAS", partial(gemm, 1024, 1024, 1024), 1.5, 2.5),
     Workload("f32 gemm 512^3", "cuBLAS", partial(gemm, 512, 512, 512), 1, 2),
+    Workload("f32 gemm 81920x128x2400", "cuBLAS", partial(gemm, 81920, 128, 2400)),
+    Workload("f32 gemm 46080x384x1728", "cuBLAS", partial(gemm, 46080, 384, 1728)),
+    Workload("f32 gemm 128x128x100000", "cuBLAS", partial(gemm, 128, 128, 100000)),
+    Workload(
+        "f32 gemm 4096^3, as sm_80",
+        "cuBLAS",
+        partial(as_ampere, partial(gemm, 4096, 4096, 4096)),
+        1.7,
+        1.7,
+    ),
     Workload("bf16 linear 4096^3", "cuBLAS", partial(linear, 4096, 4096, 4096), 0.85, 1.05),
     Workload("bf16 linear 4097x4099x4093", "cuBLAS", partial(linear, *ODD), 2, 4),
     Workload("f16 gemm 4096^3", "cuBLAS", partial(gemm, 4096, 4096, 4096, torch.float16)),

@@ -24,6 +24,7 @@ class Problem:
     reference: Callable[[], torch.Tensor]  # in float64 or complex128
     tolerance: float  # of the largest error, relative to the largest result
     defines: Sequence[str] = ()
+    arch: str | None = None  # of an older GPU, whose instructions alone may be used
 
 
 @dataclass
@@ -56,7 +57,7 @@ def median_seconds(*contenders: Callable[[], object]) -> list[float]:
 
 
 def checked(library: Library, problem: Problem, schedule: str | None = None) -> Callable[[], None]:
-    run = library.bind(problem.spec, problem.tensors, problem.defines, schedule)
+    run = library.bind(problem.spec, problem.tensors, problem.defines, schedule, problem.arch)
     output = problem.tensors[-1]
     output.fill_(float("nan") if output.is_floating_point() else 77)
     run()

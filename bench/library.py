@@ -105,6 +105,7 @@ class Library:
         tensors: Sequence[torch.Tensor | float],
         defines: Sequence[str] = (),
         schedule: str | None = None,
+        arch: str | None = None,
     ) -> Callable[[], None]:
         """Compiles a spec, and returns what runs it on the tensors in the default stream."""
         options = Options(
@@ -112,6 +113,7 @@ class Library:
             defines=(ctypes.c_char_p * len(defines))(*(define.encode() for define in defines)),
             define_count=len(defines),
             schedule=schedule.encode() if schedule else None,
+            arch=arch.encode() if arch else None,
         )
         kernel = ctypes.c_void_p()
         text = (ROOT / spec).read_bytes()

@@ -221,11 +221,12 @@ class Contraction:
 
         return min((draw() for _ in range(6)), key=count_boxes)
 
-    def schedule(self, is_complete):
+    def schedule(self, is_complete, arch="sm_90a"):
         """Asks for tensor cores. All but the tile's sides is left open unless `is_complete`."""
         rng, form = self.rng, self.format
         rows = rng.choice([64, 128, 128, 192, 256] if is_complete else [64, 128])
         most = {64: 128, 128: 64, 192: 48, 256: 32}[rows] * 3 // form.registers
+        most //= 1 if arch == "sm_90a" or form.registers == 3 else 2
         step = 16 if self.is_integer else 8
         columns = rng.choice([n for n in [*range(step, 129, step), 64, 64, 128, 256] if n <= most])
         sides = self.shuffled([("X", self.rows), ("Y", self.columns)])
@@ -234,7 +235,9 @@ class Contraction:
         if is_complete:
             depth = rng.choice([form.slice, form.line, form.line, 2 * form.line])
             boxes |= self.share_out(depth, self.depth)
-            slots = min(4, (190 << 10) // ((rows + columns) * 128 * math.ceil(depth / form.line)))
+            slots = min(4, (140 << 10) // ((rows + columns) * 128 * math.ceil(depth / form.line)))
+            if rng.random() < 0.3:
+                lines.append(f"blocks {', '.join(self.free + self.depth)}")
             for name, _ in sides:
                 stages = [rng.choice(["dram >> ", ""]), f"fifo({rng.randint(1, slots)}) >> sram"]
                 lines.append(f"{name} >> {''.join(stages)}")

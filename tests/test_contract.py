@@ -214,9 +214,8 @@ def test_every_kind_of_data(kind, device, stream, tmp_path):
 def test_every_short_depth(device, tmp_path):
     """The schedule keeps a GPU on its tensor cores, which it would not choose here."""
     path = tmp_path / "schedule.ure"
-    path.write_text(
-        "schedule gemm on cuda { tile i by 64 as ii  tile j by 16 as jj  space ii, jj }"
-    )
+    tiles = "tile i by 64 as ii  tile j by 16 as jj  space ii, jj" * (device.name == "cuda")
+    path.write_text(f"schedule gemm {{ {tiles} }}")
     for depth in [0, 1, 2, 7, 15, 16, 17, 33, 65]:
         problem = Gemm(device, (9, 18, depth))
         a, b = draw(problem, ACCURATE["uniform"])

@@ -44,11 +44,12 @@ def assert_right(folder, contraction):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_random_contraction(seed, gpu, tmp_path):
+@pytest.mark.parametrize("arch", ["sm_90a", "sm_80"])
+def test_random_contraction(arch, seed, gpu, tmp_path):
     contraction = Contraction(seed, scale=1 if gpu.env else 1 + seed % 7)
     is_automatic = seed % 3 == 0 and contraction.count(contraction.depth) >= 128
-    schedule = "" if is_automatic else contraction.schedule(is_complete=seed % 3 > 0)
-    done = gpu(*prepare(tmp_path, contraction, schedule), "--show-code")
+    schedule = "" if is_automatic else contraction.schedule(seed % 3 > 0, arch)
+    done = gpu(*prepare(tmp_path, contraction, schedule), "--arch", arch, "--show-code")
     assert uses_tensor_cores(done.stdout + done.stderr)
     assert_right(tmp_path, contraction)
 

@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "base/diag.h"
-#include "emit/hopper.h"
 #include "emit/printer.h"
+#include "emit/ptx.h"
 #include "ir/bounds.h"
 #include "ir/sum.h"
 
@@ -419,7 +419,7 @@ static Code print_intrinsic(Printer *p, const IrValue *value)
     Scalar scalar =
         value->intrinsic == INTRINSIC_PERMUTE ? value->args.items[0]->type.scalar : SCALAR_VOID;
     const char *own = prelude_routine(&p->prelude, intrinsics[value->intrinsic].name, scalar);
-    return call(p, own ? own : hopper_intrinsic(&p->prelude, value), &passed);
+    return call(p, own ? own : ptx_intrinsic(&p->prelude, p->func->target, value), &passed);
 }
 
 Code print_definition(Printer *p, const IrValue *value)

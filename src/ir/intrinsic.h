@@ -35,6 +35,13 @@
     X(PERMUTE, "permute", 0)                                                                       \
     /* (x) The same value, through a register that synthesis may not remove. */                    \
     X(LINK, "link", 0)                                                                             \
+    /* (number from 1, threads) A barrier for some of the warps, which wait or only arrive. */     \
+    X(TEAM_WAIT, "team_wait", 0)                                                                   \
+    X(TEAM_ARRIVE, "team_arrive", 0)                                                               \
+    /* (condition) Whether it holds in any lane of the warp, all of whose lanes call it. */        \
+    X(ANY_LANE, "any_lane", 0)                                                                     \
+    /* (x) The same U32, which the target's compiler cannot see through or move. */                \
+    X(CONCEAL, "conceal", 0)                                                                       \
     /* (buffer) The address of a shared buffer. */                                                 \
     X(SHARED_ADDRESS, "shared_address", 0)                                                         \
     /* () Shows the thread's shared stores to the copy engine and the tensor cores. */             \
@@ -51,18 +58,32 @@
     X(MAP_PREFETCH, "map_prefetch", 0)                                                             \
     /* (address, map, barrier, coordinates...) Starts copying a box to shared memory. */           \
     X(TILE_LOAD, "tile_load", 0)                                                                   \
+    /* <bytes> (address, source, valid bytes) Starts copying to shared memory, padding with zeros. \
+     */                                                                                            \
+    X(COPY, "copy", 1)                                                                             \
+    /* (barrier) Arrives once the copies that the thread has started are complete. */              \
+    X(COPY_ARRIVE, "copy_arrive", 0)                                                               \
+    /* () Waits for those copies. */                                                               \
+    X(COPY_WAIT, "copy_wait", 0)                                                                   \
     /* () Orders the warpgroup's register accesses before the MMAs that follow. */                 \
     X(MMA_FENCE, "mma_fence", 0)                                                                   \
     /* <columns, a's Scalar, b's Scalar, a is transposed, b is transposed> (sums, a, b, keeps)     \
        Starts sums = (keeps ? sums : 0) + a b for 64 rows and 32 bytes of depth. a and b are the   \
        low words of descriptors of 128-byte swizzled lines. */                                     \
     X(MMA, "mma", 5)                                                                               \
+    /* The same, with the thread's four words of `a` in place of its descriptor. */                \
+    X(MMA_FROM_WORDS, "mma_from_words", 5)                                                         \
     /* () Makes the MMAs started since the last commit a group. */                                 \
     X(MMA_COMMIT, "mma_commit", 0)                                                                 \
     /* <groups> () Waits until no more than the latest groups are in flight. */                    \
     X(MMA_WAIT, "mma_wait", 1)                                                                     \
     /* <count> (sums) Keeps reads of the sums after the wait. It is no instruction. */             \
     X(MMA_COLLECT, "mma_collect", 1)                                                               \
+    /* (4 words, address) Each 8 lanes name 8 chunks. The lane 4 g + q gets word q of each gth. */ \
+    X(LOAD_WORDS, "load_words", 0)                                                                 \
+    /* <a's Scalar, b's Scalar> (sums, 4 words of a, 2 of b) A warp's product of 16 x 8 x 32       \
+     * bytes. */                                                                                   \
+    X(WARP_MMA, "warp_mma", 2)                                                                     \
     /* (sums, 4 of row g, 4 of row g + 8, 4 of column g) A warp's 16 x 8 x 16 f64 product. */      \
     X(MMA_F64, "mma_f64", 0)
 

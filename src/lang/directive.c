@@ -6,10 +6,10 @@
 #include "lang/lexer.h"
 
 const DirectiveSyntax directive_syntax[DIRECTIVE_KINDS] = {
-    [DIRECTIVE_TILE] = {"tile", true},       [DIRECTIVE_ORDER] = {"order", false},
-    [DIRECTIVE_UNROLL] = {"unroll", false},  [DIRECTIVE_VECTOR] = {"vector", false},
-    [DIRECTIVE_BLOCKS] = {"blocks", false},  [DIRECTIVE_THREADS] = {"threads", false},
-    [DIRECTIVE_CLUSTER] = {"cluster", true}, [DIRECTIVE_SPACE] = {"space", false},
+    [DIRECTIVE_TILE] = {"tile", true},      [DIRECTIVE_ORDER] = {"order", false},
+    [DIRECTIVE_UNROLL] = {"unroll", false}, [DIRECTIVE_VECTOR] = {"vector", false},
+    [DIRECTIVE_BLOCKS] = {"blocks", false}, [DIRECTIVE_THREADS] = {"threads", false},
+    [DIRECTIVE_SPACE] = {"space", false},
 };
 
 const char *const stage_keywords[STAGE_KINDS] = {

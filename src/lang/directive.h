@@ -43,7 +43,6 @@ typedef enum {
     DIRECTIVE_VECTOR,  // "vector" loops
     DIRECTIVE_BLOCKS,  // "blocks" loops
     DIRECTIVE_THREADS, // "threads" loops
-    DIRECTIVE_CLUSTER, // "cluster" subject "by" factor
     DIRECTIVE_SPACE,   // "space" sums ["time" sums]
     DIRECTIVE_READ,    // subject ">>" stage {">>" stage}
     DIRECTIVE_WRITE,   // stage {">>" stage} ">>" subject

@@ -186,7 +186,7 @@ static DirectiveKind parse_keyword(Parser *p)
     diag_error(p->job, word.loc, "unknown-directive", "'%s' is not a directive", word.text);
     diag_help(p->job, "%s",
               spelling_advice(p->job, &spelling,
-                              "there are tile, order, unroll, vector, blocks, threads, cluster, "
+                              "there are tile, order, unroll, vector, blocks, threads, "
                               "space, and streams such as 'A >> dram >> sram'"));
     job_abandon(p->job, STATUS_BAD_SPEC);
 }

@@ -102,7 +102,6 @@ bool route_narrow(Job *job, Map *loops, Directive *directive)
 {
     switch (directive->kind) {
     case DIRECTIVE_TILE:
-    case DIRECTIVE_CLUSTER:
         if (!knows(loops, directive->subject.text))
             return false;
         list_each (loop, &directive->loops)

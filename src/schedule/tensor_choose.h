@@ -9,6 +9,7 @@
 typedef struct {
     bool has_stream[2]; // by Side
     bool has_dram[2];
+    bool has_blocks;
 } Wishes;
 
 typedef struct {
@@ -16,5 +17,12 @@ typedef struct {
     bool is_too_large;  // the design is one for tensor cores, but the processor cannot hold it
 } Obstacle;
 
-// Completes the plan with the choices of the least modelled time.
-Obstacle tensor_choose(Job *job, TensorPlan *plan, const Wishes *wishes, const Setting *setting);
+typedef struct {
+    TensorPlan plan;
+    double cycles;     // infinite until a plan is found
+    Obstacle obstacle; // that the last one tried met
+} Choice;
+
+// Replaces `best` by each way of completing the plan that has a lower modelled time.
+void tensor_choose(Job *job, const TensorPlan *plan, const Wishes *wishes, const Setting *setting,
+                   Choice *best);

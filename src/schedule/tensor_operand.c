@@ -8,11 +8,11 @@
 
 // The rates are the H100's dense peaks.
 static const CoreFormat formats[] = {
-    {SCALAR_F16, SCALAR_F32, 64, 16, 1, 32, .is_asynchronous = true},
-    {SCALAR_BF16, SCALAR_F32, 64, 16, 1, 32, .is_asynchronous = true},
-    {SCALAR_I8, SCALAR_I32, 128, 32, 1, 32, .is_asynchronous = true},
-    {SCALAR_F32, SCALAR_F32, 32, 16, 3, 21, .is_asynchronous = true, .is_split = true},
-    {SCALAR_F64, SCALAR_F64, 16, 16, 2, 8, .is_asynchronous = false},
+    {SCALAR_F16, SCALAR_F32, 64, 16, 1, 32, .has_group_mma = true},
+    {SCALAR_BF16, SCALAR_F32, 64, 16, 1, 32, .has_group_mma = true},
+    {SCALAR_I8, SCALAR_I32, 128, 32, 1, 32, .has_group_mma = true},
+    {SCALAR_F32, SCALAR_F32, 32, 16, 3, 21, .has_group_mma = true, .is_split = true},
+    {SCALAR_F64, SCALAR_F64, 16, 16, 2, 8, .has_group_mma = false},
 };
 
 static bool is_widening(Scalar from, Scalar to)
@@ -20,6 +20,11 @@ static bool is_widening(Scalar from, Scalar to)
     bool is_same_kind = (scalar_is_float(from) && scalar_is_float(to)) ||
                         (scalar_is_integer(from) && scalar_is_integer(to));
     return is_same_kind && scalars[from].bytes < scalars[to].bytes;
+}
+
+static bool is_zero(const Expr *expr)
+{
+    return expr->kind == EXPR_CONSTANT && expr->constant.u == 0;
 }
 
 // The same values in their narrowest type: `c ? f32(x) : 0` becomes `c ? x : 0`.
@@ -43,7 +48,7 @@ static const Expr *narrowed(Job *job, const Expr *value)
 
     const Expr *arms[2] = {narrowed(job, args[!is_op]), narrowed(job, args[!is_op + 1])};
     for (int i = 0; i < 2; i++)
-        if (arms[i]->kind == EXPR_CONSTANT && arms[i]->constant.u == 0)
+        if (is_zero(arms[i]))
             arms[i] = expr_cast(job, arms[!i]->type.scalar, arms[i]);
     if (!type_equal(arms[0]->type, arms[1]->type))
         return value;
@@ -141,11 +146,11 @@ static int find_unit_loop(const TensorPlan *plan, const DirectAccess *direct, in
     return -1;
 }
 
-bool operand_find_direct(const TensorPlan *plan, Side side, const Setting *setting,
-                         DirectAccess *direct)
+static bool find_direct(const TensorPlan *plan, Side side, const Setting *setting,
+                        DirectAccess *direct)
 {
     const Expr *access = plan->operands[side].value;
-    if (plan->format->is_split || access->kind != EXPR_ACCESS)
+    if (!plan->target->has_tensor_pipeline || access->kind != EXPR_ACCESS)
         return false;
     Layout layout = setting_layout(setting, access->tensor);
     if (layout.unit_dimension < 0 || layout.align_bytes < 16 || layout.has_extreme_stride)
@@ -173,9 +178,117 @@ bool operand_find_direct(const TensorPlan *plan, Side side, const Setting *setti
     const TiledLoop *unit = &plan->loops[direct->unit_loop];
     if (unit->side == SIDE_DEPTH)
         return depth_boxes == 1 && unit->box > 1;
-    // The tensor cores transpose only 16-bit elements, in squares of one line's length.
-    return depth_boxes == 1 && type_bytes(access->type) == 2 && unit->side == side &&
+    // It comes in squares of one line's length. Nothing transposes bytes.
+    return depth_boxes == 1 && type_bytes(access->type) > 1 && unit->side == side &&
            unit->box == tensor_box(plan, side) && unit->box % plan->format->line_elements == 0;
+}
+
+// Gathering
+
+// Whether an index is the whole of one subscript, and in no other.
+static bool runs_along(const Expr *access, int dimension, const Var *index)
+{
+    for (int d = 0; d < access->args.count; d++) {
+        const Expr *subscript = access->args.items[d];
+        if (d == dimension ? subscript->kind != EXPR_VAR || subscript->var != index
+                           : expr_uses_var(subscript, index))
+            return false;
+    }
+    return true;
+}
+
+// The innermost loop of a step, if pieces of several elements can run along it; else -1.
+static int find_piece_loop(const TensorPlan *plan, const Gather *gather, int unit_dimension)
+{
+    int i = plan->loop_count - 1;
+    while (i > 0 && plan->loops[i].box == 1)
+        i--;
+    const Var *index = plan->loops[i].index;
+    if (!runs_along(gather->access, unit_dimension, index))
+        return -1;
+    bool is_guarded = gather->condition && expr_uses_var(gather->condition, index);
+    return plan->loops[i].side == SIDE_DEPTH && !is_guarded ? i : -1;
+}
+
+// Looks past a loop whose box is a single piece.
+static bool runs_along_depth(const TensorPlan *plan, const Gather *gather, const Setting *setting)
+{
+    int closest[2] = {-1, -1},
+        piece_elements = gather->piece_bytes / type_bytes(gather->access->type);
+    tensor_each_loop (loop, plan) {
+        bool is_depth = loop->side == SIDE_DEPTH;
+        int closeness = operand_closeness(gather->access, loop->index, setting);
+        if (closeness > closest[is_depth] &&
+            !(is_depth &&
+              loop->box == (loop - plan->loops == gather->unit_loop ? piece_elements : 1)))
+            closest[is_depth] = closeness;
+    }
+    return closest[true] > closest[false];
+}
+
+// Addresses and conditions are worked out for a box's padding too, so they may read no tensor.
+Gather operand_gather(Job *job, const TensorPlan *plan, Side side, const Setting *setting)
+{
+    enum { LEAST_PIECE_BYTES = 4 };
+    const Expr *value = plan->operands[side].value, *condition = NULL;
+    while (value->kind == EXPR_SELECT) {
+        const Expr *const *args = value->args.items;
+        bool is_negated = is_zero(args[1]);
+        if ((!is_negated && !is_zero(args[2])) || expr_reads_tensor(args[0], NULL))
+            return (Gather){0};
+        const Expr *holds = is_negated ? expr_unary(job, OP_NOT, args[0]) : args[0];
+        condition = condition ? expr_binary(job, OP_AND, condition, holds) : holds;
+        value = args[1 + is_negated];
+    }
+    if (value->kind != EXPR_ACCESS)
+        return (Gather){0};
+    list_each (subscript, &value->args)
+        if (expr_reads_tensor(*subscript, NULL))
+            return (Gather){0};
+
+    int bytes = type_bytes(value->type);
+    Gather gather = {value, condition, bytes, .unit_loop = -1};
+    Layout layout = setting_layout(setting, value->tensor);
+    if (layout.unit_dimension >= 0)
+        gather.unit_loop = find_piece_loop(plan, &gather, layout.unit_dimension);
+    while (gather.unit_loop >= 0 && gather.piece_bytes < layout.align_bytes &&
+           plan->loops[gather.unit_loop].box * bytes % (2 * gather.piece_bytes) == 0)
+        gather.piece_bytes *= 2;
+    gather.is_along_depth = runs_along_depth(plan, &gather, setting);
+    return gather.piece_bytes < LEAST_PIECE_BYTES ? (Gather){0} : gather;
+}
+
+Feed operand_find_feed(TensorPlan *plan, Side side, const Setting *setting)
+{
+    Operand *operand = &plan->operands[side];
+    if (plan->format->is_split && side == SIDE_COLUMNS)
+        return FEED_COMPUTED;
+    if (find_direct(plan, side, setting, &operand->direct))
+        return FEED_DIRECT;
+    return operand->gather.access ? FEED_GATHERED : FEED_COMPUTED;
+}
+
+// Results
+
+// All but pairs need a lone equation, whose target runs along the tile's innermost columns.
+Stores operand_find_stores(const TensorPlan *plan, const Setting *setting)
+{
+    int equations = 0;
+    list_each (stmt, &plan->contraction->epilogue)
+        equations += (*stmt)->kind != STMT_EQUATION ? 0 : (*stmt)->condition ? 2 : 1;
+    const TiledLoop *inner = NULL;
+    tensor_each_loop (loop, plan)
+        inner = loop->side == SIDE_COLUMNS && loop->box > 1 ? loop : inner;
+    const Expr *target = contraction_target(plan->contraction);
+    Layout layout = setting_layout(setting, target->tensor);
+    int bytes = type_bytes(target->type);
+    if (equations != 1 || !inner || inner->box % 8 || bytes > 4 || target->type.lanes > 1 ||
+        target->type.scalar == SCALAR_BOOL || layout.unit_dimension < 0 ||
+        !runs_along(target, layout.unit_dimension, inner->index))
+        return STORES_PAIRED;
+    if (bytes < 4 && layout.align_bytes >= 8 * bytes)
+        return STORES_TRADED;
+    return layout.align_bytes < 2 * bytes ? STORES_STAGED : STORES_PAIRED;
 }
 
 // Windows

@@ -4,7 +4,7 @@
 //     tile j by 128 as jj
 //     tile k by 32 as kk
 //     order i, j, k, ii, jj, kk
-//     blocks i, j
+//     blocks i, j                                with k too, blocks share the depth
 //     space ii, jj                               rows first
 //     A >> dram >> fifo(6) >> sram.scope(k)      `dram` packs; the FIFO is the ring
 //     B >> dram >> fifo(6) >> sram.scope(k)
@@ -65,6 +65,9 @@ static void swap_sides(Reader *r)
     Operand rows = r->plan->operands[SIDE_ROWS];
     r->plan->operands[SIDE_ROWS] = r->plan->operands[SIDE_COLUMNS];
     r->plan->operands[SIDE_COLUMNS] = rows;
+    Wishes *w = &r->wishes;
+    *w = (Wishes){
+        {w->has_stream[1], w->has_stream[0]}, {w->has_dram[1], w->has_dram[0]}, w->has_blocks};
 }
 
 static double side_size(Reader *r, Side side)
@@ -200,9 +203,11 @@ static bool read_blocks(Reader *r, const Directive *d)
     list_each (name, &d->loops) {
         int level;
         const NamedLoop *named = find_loop(r, *name, &level);
-        if (!named || level || named->loop.side == SIDE_DEPTH)
+        if (!named || level)
             return false;
+        r->plan->shares_depth |= named->loop.side == SIDE_DEPTH;
     }
+    r->wishes.has_blocks = true;
     return true;
 }
 
@@ -293,6 +298,21 @@ static void settle_loops(Reader *r)
     }
 }
 
+// Unless `space` has named the rows, the other operand may be better there: only the rows can be
+// split in registers, and only the columns can be few.
+static Choice choose_sides(Reader *r)
+{
+    static const double SWAP_GAIN = 0.92; // that pays for narrower stores
+    Choice choices[2] = {{.cycles = INFINITY}, {.cycles = INFINITY}};
+    for (int swaps = 0; swaps < (r->space ? 1 : 2); swaps++) {
+        if (swaps)
+            swap_sides(r);
+        settle_loops(r);
+        tensor_choose(r->job, r->plan, &r->wishes, r->setting, &choices[swaps]);
+    }
+    return choices[choices[1].cycles < SWAP_GAIN * choices[0].cycles];
+}
+
 static Name name_of(const TiledLoop *loop)
 {
     return (Name){.text = loop->index->name};
@@ -334,9 +354,12 @@ static Directives write_directives(Job *job, const TensorPlan *plan)
     Directives out = {0};
     Directive order = {.kind = DIRECTIVE_ORDER}, blocks = {.kind = DIRECTIVE_BLOCKS};
     Directive space = {.kind = DIRECTIVE_SPACE};
+    Name tile_scope = {0};
     tensor_each_loop (loop, plan) {
         list_push(job, &order.loops, name_of(loop));
         if (loop->side != SIDE_DEPTH)
+            tile_scope = name_of(loop);
+        if (loop->side != SIDE_DEPTH || plan->shares_depth)
             list_push(job, &blocks.loops, name_of(loop));
     }
     tensor_each_loop (loop, plan) {
@@ -356,7 +379,7 @@ static Directives write_directives(Job *job, const TensorPlan *plan)
     list_push(job, &out, order);
     list_push(job, &out, blocks);
     list_push(job, &out, space);
-    write_streams(job, plan, list_last(&blocks.loops), &out);
+    write_streams(job, plan, tile_scope, &out);
     return out;
 }
 
@@ -364,7 +387,8 @@ const TensorPlan *tensor_plan_complete(Job *job, const Contraction *contraction,
                                        const Setting *setting, Directives *directives,
                                        const char **why_not)
 {
-    TensorPlan *plan = job_make(job, TensorPlan, .contraction = contraction);
+    TensorPlan *plan =
+        job_make(job, TensorPlan, .contraction = contraction, .target = setting->target);
     Reader r = {.job = job, .setting = setting, .plan = plan};
     if ((*why_not = read_contraction(&r)))
         return NULL;
@@ -377,8 +401,8 @@ const TensorPlan *tensor_plan_complete(Job *job, const Contraction *contraction,
     if (*why_not)
         return NULL;
 
-    settle_loops(&r);
-    Obstacle obstacle = tensor_choose(job, plan, &r.wishes, setting);
+    Choice best = choose_sides(&r);
+    Obstacle obstacle = isinf(best.cycles) ? best.obstacle : (Obstacle){0};
     if (obstacle.is_too_large && r.space) {
         diag_error(job, r.space->loc, "does-not-fit", "%s", obstacle.reason);
         diag_help(job,
@@ -387,6 +411,7 @@ const TensorPlan *tensor_plan_complete(Job *job, const Contraction *contraction,
     }
     if ((*why_not = obstacle.reason))
         return NULL;
+    *plan = best.plan;
     *directives = write_directives(job, plan);
     return plan;
 }
@@ -401,7 +426,7 @@ const void *tensor_match(Job *job, const Part *part)
 const void *tensor_complete(Job *job, const void *match, const Setting *setting,
                             Directives *directives, const char **why_not)
 {
-    if (!setting->target->has_tensor_pipeline)
+    if (!setting->target->has_tensor_cores)
         return NULL;
     if (setting->math != MATH_STRICT)
         return tensor_plan_complete(job, match, setting, directives, why_not);

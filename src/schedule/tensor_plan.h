@@ -13,6 +13,7 @@
 enum {
     MAX_BOXED_LOOPS = 3, // on one side: a tile map has five dimensions, and two are taken
     LINE_BYTES = 128,
+    CHUNK_BYTES = 16,        // a line is eight chunks, which the swizzle permutes
     GROUP_THREADS = 128,     // a warpgroup: the producer, or one consumer
     MAX_SPLIT_COLUMNS = 128, // of a tile, that the guard has bits for
     GROUP_ROWS = 64,         // of the tile, for each consumer
@@ -24,11 +25,11 @@ enum {
 typedef struct {
     Scalar operand, accumulator;
     int line_elements;
-    int slice_elements;   // the depth of one instruction
-    int cell_registers;   // that one element of the tile takes in its consumer
-    int cells_per_cycle;  // elements of the tile that a processor takes through one line
-    bool is_split;        // f32 as two f16 terms; see src/lower/tensor/split.h
-    bool is_asynchronous; // the instructions read shared memory themselves
+    int slice_elements;  // the depth of one instruction
+    int cell_registers;  // that one element of the tile takes in its consumer
+    int cells_per_cycle; // elements of the tile that a processor takes through one line
+    bool is_split;       // f32 as two f16 terms; see src/lower/tensor/split.h
+    bool has_group_mma;  // a warpgroup's instruction can multiply it, from shared memory
 } CoreFormat;
 
 typedef struct {
@@ -60,7 +61,8 @@ typedef struct {
 
 typedef enum {
     FEED_DIRECT,   // the copy engine reads the caller's tensor
-    FEED_PACKED,   // the copy engine reads lines that an earlier launch made: a `dram` stage
+    FEED_PACKED,   // an earlier launch makes the lines: a `dram` stage
+    FEED_GATHERED, // the producer's threads start a copy for each piece of a line
     FEED_COMPUTED, // the producer's threads make each line as it is needed
 } Feed;
 
@@ -71,6 +73,15 @@ typedef struct {
     int unit_loop;                                    // the loop along which its memory runs
 } DirectAccess;
 
+// An operand that is `condition ? access : 0`, and so needs only copying.
+typedef struct {
+    const Expr *access;    // NULL if the operand is not one
+    const Expr *condition; // or NULL
+    int piece_bytes;       // that are neighbours both in memory and in a line
+    int unit_loop;         // along which a piece of several elements runs, or -1
+    bool is_along_depth;   // from one piece memory runs on along the line, not to the next row
+} Gather;
+
 typedef struct {
     const Expr *value;    // in the type that is multiplied
     const Tensor *tensor; // gives the stream its name
@@ -78,15 +89,30 @@ typedef struct {
     int fifo_depth;
     int box; // the tile's rows, or its columns
     DirectAccess direct;
+    Gather gather;
     Packing packing;
 } Operand;
 
+// A thread holds pairs of neighbouring results, which are not always good to store as they are.
+typedef enum {
+    STORES_PAIRED,
+    STORES_TRADED, // narrow ones: a quad trades pairs until each lane holds eight results
+    STORES_STAGED, // unaligned ones: through shared memory, so that a warp stores along one row
+} Stores;
+
+enum { STAGED_ROW_BYTES = 160 }; // 32 results, and padding against bank conflicts
+
 struct TensorPlan {
     const Contraction *contraction;
+    const Target *target;
     const CoreFormat *format;
     TiledLoop loops[MAX_CONTRACTION_LOOPS]; // outermost first
     int loop_count;
     Operand operands[2]; // by Side
+    // Where tiles are few, several blocks each sum a stretch of one tile's steps, and a last launch
+    // adds their sums in order.
+    bool shares_depth;
+    Stores stores;
 };
 
 // Reads the directives as a tensor-core design and adds what they leave out. Where the part cannot
@@ -108,9 +134,34 @@ int tensor_consumers(const TensorPlan *plan);
 // Registers for each thread of the producer and of a consumer, once they have traded.
 typedef struct {
     int at_launch, producer, consumer;
+    int needed; // by a consumer
 } RegisterShares;
 
 RegisterShares tensor_registers(const TensorPlan *plan);
+
+static inline bool tensor_uses_warpgroups(const TensorPlan *plan)
+{
+    return plan->target->has_tensor_pipeline && plan->format->has_group_mma;
+}
+
+// Unless they are packed, the rows of an f32 product arrive as they are, and the consumers split
+// them in their registers.
+static inline bool tensor_is_raw(const TensorPlan *plan, Side side)
+{
+    return plan->format->is_split && side == SIDE_ROWS && plan->operands[side].feed != FEED_PACKED;
+}
+
+// Whether the operand's lines hold the split's terms.
+static inline bool tensor_is_split(const TensorPlan *plan, Side side)
+{
+    return plan->format->is_split && !tensor_is_raw(plan, side);
+}
+
+// Whether a launch ahead of the product goes through the operand, to pack it or to find its scales.
+static inline bool tensor_has_table(const TensorPlan *plan, Side side)
+{
+    return plan->operands[side].feed == FEED_PACKED || tensor_is_split(plan, side);
+}
 
 // A direct operand whose lines run along its side, not along the depth.
 static inline bool tensor_is_transposed(const TensorPlan *plan, Side side)

@@ -20,9 +20,10 @@ typedef struct {
 extern EmulatedIndex threadIdx, blockIdx, blockDim, gridDim;
 extern unsigned char (*emulated_shared)[];
 
-void emulate_barrier(unsigned id, int threads); // 0 threads for the whole block
+void emulate_barrier(unsigned id, int threads, int waits); // 0 threads for the whole block
 void emulate_warp_sync(unsigned mask);
 uint32_t emulate_shuffle(unsigned mask, uint32_t value, int lane);
+int emulate_any(unsigned mask, int holds);
 int emulate_elect(unsigned mask);
 void emulate_await_launch(void);
 uint32_t emulate_shared_address(const void *memory);
@@ -33,14 +34,20 @@ int emulate_mbarrier_wait(uint32_t address, unsigned parity);
 // `source` is the map's address and then the coordinates.
 void emulate_tile_load(const char *opcode, uint32_t destination, const uint64_t *source,
                        int source_count, uint32_t mbarrier);
+void emulate_copy(uint32_t destination, const void *source, unsigned bytes, unsigned valid_bytes);
+void emulate_copy_arrive(uint32_t mbarrier);
+void emulate_copy_wait(void);
 
 void emulate_mma_fence(void);
-// `operands` are those after the accumulators.
+// `operands` are those after the accumulators, of which `a_count` give a.
 void emulate_mma(const char *opcode, void *const *accumulators, int accumulator_count,
-                 const int64_t *operands, int operand_count);
+                 const int64_t *operands, int operand_count, int a_count);
 void emulate_mma_commit(void);
 void emulate_mma_wait(unsigned groups_left);
-void emulate_mma_f64(void *const *d, const double *a, const double *b, int b_count,
+void emulate_load_words(uint32_t *const *words, uint32_t address);
+// `words` are four of a and two of b.
+void emulate_warp_mma(const char *opcode, void *const *d, void *const *c, const uint32_t *words);
+void emulate_mma_f64(void *const *d, int d_count, const double *a, const double *b, int b_count,
                      const double *c);
 
 float emulate_widen(uint16_t bits, int exponent_bits);
@@ -85,8 +92,9 @@ static inline int64_t emulate_truncate(double x, double low, double high)
 #define __shared__
 #define sx_shared (*emulated_shared)
 
-#define __syncthreads() emulate_barrier(0, 0)
+#define __syncthreads() emulate_barrier(0, 0, 1)
 #define __syncwarp() emulate_warp_sync(~0u)
+#define __any_sync emulate_any
 #define __shfl_sync emulate_shuffle
 #define __cvta_generic_to_shared emulate_shared_address
 

@@ -1,5 +1,5 @@
-// Mbarriers, tile maps and the copy engine. A copy poisons its destination when it is issued, and
-// lands only when no thread can go on without it.
+// Mbarriers, tile maps and asynchronous copies. A copy poisons its destination when it is issued,
+// and lands only when no thread can go on without it.
 
 #include <string.h>
 
@@ -10,7 +10,7 @@ enum {
     MAX_BOX = 256,
     LINE_BYTES = 128,
     MAX_COUNT = (1 << 20) - 1, // of an mbarrier's arrivals, and of its bytes
-    MAX_COPIES = 4096,
+    MAX_COPIES = 1 << 17,
 };
 
 // In an mbarrier's own word, and in a map.
@@ -25,11 +25,15 @@ typedef struct {
 
 _Static_assert(sizeof(TileMap) <= 128, "a CUtensorMap holds it");
 
+// A tile; or a thread's piece; or, with no bytes, that thread's arrival after its pieces.
 typedef struct {
     TileMap map;
     int32_t corner[MAX_RANK];
     uint32_t destination, mbarrier;
     size_t bytes;
+    Thread *thread;
+    const void *piece;
+    size_t valid_bytes;
 } Copy;
 
 static struct {
@@ -113,8 +117,12 @@ static void issue(Copy copy)
 {
     if (copies.issued - copies.landed == MAX_COPIES)
         launch_fail("more than %d copies are in flight", MAX_COPIES);
-    mbarrier_at(copy.mbarrier, false);
-    memset(shared_bytes_at(copy.destination, copy.bytes), POISON, copy.bytes);
+    if (copy.mbarrier)
+        mbarrier_at(copy.mbarrier, false);
+    if (copy.thread)
+        copy.thread->copies_in_flight++;
+    if (copy.bytes)
+        memset(shared_bytes_at(copy.destination, copy.bytes), POISON, copy.bytes);
     copies.ring[copies.issued++ % MAX_COPIES] = copy;
 }
 
@@ -134,6 +142,30 @@ void emulate_tile_load(const char *opcode, uint32_t destination, const uint64_t 
     if (destination % LINE_BYTES || copy.corner[0] * (int64_t)copy.map.stride_bytes[0] % 16)
         launch_fail("a tile is misaligned in shared or in global memory");
     issue(copy);
+}
+
+void emulate_copy(uint32_t destination, const void *source, unsigned bytes, unsigned valid_bytes)
+{
+    if (destination % bytes || (uintptr_t)source % bytes || valid_bytes > bytes)
+        launch_fail("a copy is misaligned, or reads more than it writes");
+    if (valid_bytes && !guarded_holds(source, valid_bytes))
+        launch_fail("a copy reads outside any allocation");
+    issue((Copy){.destination = destination,
+                 .bytes = bytes,
+                 .thread = self,
+                 .piece = source,
+                 .valid_bytes = valid_bytes});
+}
+
+void emulate_copy_arrive(uint32_t mbarrier)
+{
+    issue((Copy){.mbarrier = mbarrier, .thread = self});
+}
+
+void emulate_copy_wait(void)
+{
+    while (self->copies_in_flight)
+        thread_await("cp.async.wait_all", &self->copies_in_flight);
 }
 
 static void read_line(const Copy *copy, size_t number, unsigned char line[LINE_BYTES])
@@ -159,11 +191,8 @@ static void read_line(const Copy *copy, size_t number, unsigned char line[LINE_B
     memcpy(line + (first - corner) * size, row + first * size, bytes);
 }
 
-bool copies_land_one(void)
+static void land_tile(const Copy *copy)
 {
-    if (copies.landed == copies.issued)
-        return false;
-    const Copy *copy = &copies.ring[copies.landed++ % MAX_COPIES];
     unsigned char *tile = shared_bytes_at(copy->destination, copy->bytes), line[LINE_BYTES];
     for (uint32_t offset = 0; offset < copy->bytes; offset += 16) {
         if (offset % LINE_BYTES == 0)
@@ -172,6 +201,29 @@ bool copies_land_one(void)
                line + offset % LINE_BYTES, 16);
     }
     update(copy->mbarrier, 0, -(int)copy->bytes);
+}
+
+static void land_piece(const Copy *copy)
+{
+    copy->thread->copies_in_flight--;
+    if (copy->mbarrier) {
+        update(copy->mbarrier, 1, 0);
+        return;
+    }
+    unsigned char *piece = shared_bytes_at(copy->destination, copy->bytes);
+    memset(piece, 0, copy->bytes);
+    memcpy(piece, copy->piece, copy->valid_bytes);
+}
+
+bool copies_land_one(void)
+{
+    if (copies.landed == copies.issued)
+        return false;
+    const Copy *copy;
+    do {
+        copy = &copies.ring[copies.landed++ % MAX_COPIES];
+        (copy->thread ? land_piece : land_tile)(copy);
+    } while (!copy->mbarrier && copies.landed != copies.issued);
     return true;
 }
 

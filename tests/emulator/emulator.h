@@ -68,7 +68,8 @@ typedef struct {
     const char *opcode;
     void *accumulators;
     int accumulator_count;
-    uint64_t descriptors[2];
+    uint64_t descriptors[2]; // the first is 0 where `words` stand for it
+    uint32_t words[4];
     bool accumulates, is_transposed[2];
     int sign;
     unsigned group;
@@ -81,8 +82,14 @@ typedef struct {
     bool is_fenced;
 } MmaQueue;
 
+typedef struct {
+    ucontext_t start;
+    bool is_new;
+    void *place[5]; // where it stopped
+} Fiber;
+
 struct Thread {
-    ucontext_t context;
+    Fiber fiber;
     Block *block;
     Gate *warp;
     int index;
@@ -92,6 +99,7 @@ struct Thread {
     unsigned seen;
     void *offer; // its operands, in an instruction that a warp does together
     MmaQueue mmas;
+    unsigned copies_in_flight;
 };
 
 typedef struct {
@@ -134,7 +142,7 @@ static inline uint32_t swizzle(uint32_t address)
 
 // copies.c
 
-// Completes the oldest copy in flight. False if there is none.
+// Completes the oldest copies in flight, up to one that tells an mbarrier. False if there is none.
 bool copies_land_one(void);
 // Returns how many were in flight.
 int copies_cancel(void);

@@ -56,10 +56,17 @@ static Shape parse_shape(const Mma *mma)
     Shape shape = {0};
     char types[3][8] = {""};
     int end = 0;
-    sscanf(mma->opcode, "wgmma.mma_async.sync.aligned.m64n%dk%d.%7[^.].%7[^.].%7[^.]%n",
+    bool is_group = mma->opcode[0] == 'w';
+    sscanf(mma->opcode,
+           is_group ? "wgmma.mma_async.sync.aligned.m64n%dk%d.%7[^.].%7[^.].%7[^.]%n"
+                    : "mma.sync.aligned.m16n%dk%d.row.col.%7[^.].%7[^.].%7[^.]%n",
            &shape.columns, &shape.depth, types[0], types[1], types[2], &end);
     shape.is_integer = strcmp(types[0], "s32") == 0;
-    bool is_valid = end && !mma->opcode[end] && (shape.is_integer || !strcmp(types[0], "f32")) &&
+    bool is_valid = end &&
+                    strcmp(mma->opcode + end, is_group           ? ""
+                                              : shape.is_integer ? ".s32"
+                                                                 : ".f32") == 0 &&
+                    (shape.is_integer || !strcmp(types[0], "f32")) &&
                     shape.depth == (shape.is_integer ? 32 : 16) && shape.columns <= MAX_COLUMNS &&
                     shape.columns % (shape.is_integer && shape.columns > 32 ? 16 : 8) == 0 &&
                     mma->accumulator_count == shape.columns / 2;
@@ -129,36 +136,65 @@ static void locate_cell(int lane, int cell, int *row, int *column)
     *column = cell / 4 * 8 + lane % 4 * 2 + cell % 2;
 }
 
+// Lane 4 g + q holds word q of each half of a slice: of a in rows g and g + 8 by turns, and of b in
+// column g.
+static void read_words(const uint32_t *words, const Shape *shape, int side, int lane,
+                       double elements[][MAX_COLUMNS])
+{
+    int size = SLICE_BYTES / shape->depth, rows = side ? 1 : 2;
+    for (int word = 0; word < 2 * rows; word++)
+        for (int byte = 0; byte < 4; byte += size)
+            elements[(word / rows * CHUNK_BYTES + lane % 4 * 4 + byte) / size]
+                    [word % rows * 8 + lane / 4] =
+                        decode((const unsigned char *)&words[word] + byte, shape->formats[side]);
+}
+
+// What a warp's instruction works on.
+static double a_slice[SLICE_BYTES][MAX_COLUMNS], b_slice[SLICE_BYTES][MAX_COLUMNS];
+static double products[WARP_ROWS][MAX_COLUMNS];
+
+static void multiply_slices(const Shape *shape)
+{
+    for (int row = 0; row < WARP_ROWS; row++) {
+        memset(products[row], 0, (size_t)shape->columns * sizeof(double));
+        for (int k = 0; k < shape->depth; k++)
+            for (int column = 0; column < shape->columns; column++)
+                products[row][column] += a_slice[k][row] * b_slice[k][column];
+    }
+}
+
+static void accumulate(const Mma *mma, const Shape *shape, int lane)
+{
+    uint32_t *integers = mma->accumulators;
+    float *floats = mma->accumulators;
+    for (int cell = 0, row, column; cell < mma->accumulator_count; cell++) {
+        locate_cell(lane, cell, &row, &column);
+        double product = mma->sign * products[row][column];
+        if (shape->is_integer)
+            integers[cell] = (uint32_t)(int32_t)product + (mma->accumulates ? integers[cell] : 0);
+        else
+            floats[cell] = truncate_sum(product + (mma->accumulates ? floats[cell] : 0));
+    }
+}
+
 static void multiply(Thread *lanes, int number)
 {
-    static double a[SLICE_BYTES][MAX_COLUMNS], b[SLICE_BYTES][MAX_COLUMNS];
     const Mma *first = &lanes->mmas.pending[number];
     Shape shape = parse_shape(first);
-    read_operand(first, &shape, 0, lanes->index / WARP_LANES % GROUP_WARPS * WARP_ROWS, WARP_ROWS,
-                 a);
-    read_operand(first, &shape, 1, 0, shape.columns, b);
-    double products[WARP_ROWS][MAX_COLUMNS] = {0};
-    for (int row = 0; row < WARP_ROWS; row++)
-        for (int k = 0; k < shape.depth; k++)
-            for (int column = 0; column < shape.columns; column++)
-                products[row][column] += a[k][row] * b[k][column];
+    if (first->descriptors[0])
+        read_operand(first, &shape, 0, lanes->index / WARP_LANES % GROUP_WARPS * WARP_ROWS,
+                     WARP_ROWS, a_slice);
+    for (int lane = 0; lane < WARP_LANES && !first->descriptors[0]; lane++)
+        read_words(lanes[lane].mmas.pending[number].words, &shape, 0, lane, a_slice);
+    read_operand(first, &shape, 1, 0, shape.columns, b_slice);
+    multiply_slices(&shape);
 
     for (int lane = 0; lane < WARP_LANES; lane++) {
         const Mma *mma = &lanes[lane].mmas.pending[number];
         if (lanes[lane].mmas.count != lanes->mmas.count || mma->accumulates != first->accumulates ||
             memcmp(mma->descriptors, first->descriptors, sizeof mma->descriptors) != 0)
             launch_fail("the lanes of a warp disagree on a wgmma");
-        uint32_t *integers = mma->accumulators;
-        float *floats = mma->accumulators;
-        for (int cell = 0, row, column; cell < mma->accumulator_count; cell++) {
-            locate_cell(lane, cell, &row, &column);
-            double product = mma->sign * products[row][column];
-            if (shape.is_integer)
-                integers[cell] =
-                    (uint32_t)(int32_t)product + (mma->accumulates ? integers[cell] : 0);
-            else
-                floats[cell] = truncate_sum(product + (mma->accumulates ? floats[cell] : 0));
-        }
+        accumulate(mma, &shape, lane);
     }
 }
 
@@ -167,29 +203,35 @@ void emulate_mma_fence(void)
     self->mmas.is_fenced = true;
 }
 
-// The operands: two descriptors, scale-d, and for floats two signs and two transpositions.
+// The operands: a as a descriptor or as words, b's descriptor, scale-d, and for floats two signs
+// and a transposition for each descriptor.
 void emulate_mma(const char *opcode, void *const *accumulators, int accumulator_count,
-                 const int64_t *operands, int operand_count)
+                 const int64_t *operands, int operand_count, int a_count)
 {
     MmaQueue *queue = &self->mmas;
-    bool is_float = !strstr(opcode, ".s32.");
-    bool is_modelled = queue->count < MAX_PENDING_MMAS && operand_count == (is_float ? 7 : 3);
+    bool is_float = !strstr(opcode, ".s32."), has_words = a_count == 4;
+    bool is_modelled = queue->count < MAX_PENDING_MMAS &&
+                       operand_count == a_count + (is_float ? 5 + !has_words : 2);
     for (int i = 0; i < accumulator_count; i++)
         is_modelled &= accumulators[i] == (uint32_t *)accumulators[0] + i;
     if (!is_modelled)
         launch_fail("this use of %s is not modelled", opcode);
     if (!queue->is_fenced)
         launch_fail("a wgmma comes before any wgmma.fence");
-    queue->pending[queue->count++] = (Mma){
+    const int64_t *rest = operands + a_count;
+    Mma *mma = &queue->pending[queue->count++];
+    *mma = (Mma){
         .opcode = opcode,
         .accumulators = accumulators[0],
         .accumulator_count = accumulator_count,
-        .descriptors = {(uint64_t)operands[0], (uint64_t)operands[1]},
-        .accumulates = operands[2],
-        .sign = is_float ? (int)(operands[3] * operands[4]) : 1,
-        .is_transposed = {is_float && operands[5], is_float && operands[6]},
+        .descriptors = {has_words ? 0 : (uint64_t)operands[0], (uint64_t)rest[0]},
+        .accumulates = rest[1],
+        .sign = is_float ? (int)(rest[2] * rest[3]) : 1,
+        .is_transposed = {is_float && !has_words && rest[4], is_float && rest[4 + !has_words]},
         .group = queue->committed_groups,
     };
+    for (int i = 0; i < a_count; i++)
+        mma->words[i] = (uint32_t)operands[i];
 }
 
 void emulate_mma_commit(void)
@@ -226,7 +268,59 @@ void emulate_mma_wait(unsigned groups_left)
 }
 
 typedef struct {
+    uint32_t *const *words;
+    uint32_t address;
+} WordLoad;
+
+static void load_words(Thread *lanes)
+{
+    require_all_lanes(lanes);
+    for (int source = 0; source < WARP_LANES; source++) {
+        uint32_t address = ((WordLoad *)lanes[source].offer)->address;
+        if (address % CHUNK_BYTES)
+            launch_fail("a row of ldmatrix is misaligned");
+        const uint32_t *chunk = (const uint32_t *)shared_bytes_at(address, CHUNK_BYTES);
+        for (int q = 0; q < 4; q++)
+            *((WordLoad *)lanes[source % 8 * 4 + q].offer)->words[source / 8] = chunk[q];
+    }
+}
+
+void emulate_load_words(uint32_t *const *words, uint32_t address)
+{
+    warp_meet("ldmatrix", &(WordLoad){words, address}, load_words);
+}
+
+typedef struct {
+    Mma mma;
+    const uint32_t *words;
+} WarpMma;
+
+static void multiply_words(Thread *lanes)
+{
+    require_all_lanes(lanes);
+    Shape shape = parse_shape(&((WarpMma *)lanes->offer)->mma);
+    for (int lane = 0; lane < WARP_LANES; lane++) {
+        const WarpMma *own = lanes[lane].offer;
+        read_words(own->words, &shape, 0, lane, a_slice);
+        read_words(own->words + 4, &shape, 1, lane, b_slice);
+    }
+    multiply_slices(&shape);
+    for (int lane = 0; lane < WARP_LANES; lane++)
+        accumulate(&((WarpMma *)lanes[lane].offer)->mma, &shape, lane);
+}
+
+void emulate_warp_mma(const char *opcode, void *const *d, void *const *c, const uint32_t *words)
+{
+    for (int i = 0; i < 4; i++)
+        if (d[i] != (uint32_t *)d[0] + i || c[i] != d[i])
+            launch_fail("this use of %s is not modelled", opcode);
+    Mma mma = {opcode, d[0], 4, .accumulates = true, .sign = 1};
+    warp_meet("mma.sync", &(WarpMma){mma, words}, multiply_words);
+}
+
+typedef struct {
     void *const *d;
+    int cell_count;
     const double *a, *b, *c;
     int depth;
 } Fragments;
@@ -237,20 +331,21 @@ static void multiply_f64(Thread *lanes)
     require_all_lanes(lanes);
     for (int lane = 0; lane < WARP_LANES; lane++) {
         const Fragments *own = lanes[lane].offer;
-        for (int cell = 0, row, column; cell < 4; cell++) {
+        for (int cell = 0, row, column; cell < own->cell_count; cell++) {
             locate_cell(lane, cell, &row, &column);
             double sum = own->c[cell];
             for (int k = 0; k < own->depth; k++) {
                 const Fragments *left = lanes[row % 8 * 4 + k % 4].offer;
                 const Fragments *right = lanes[column * 4 + k % 4].offer;
-                sum = fma(left->a[k / 4 * 2 + row / 8], right->b[k / 4], sum);
+                sum = fma(left->a[k / 4 * own->cell_count / 2 + row / 8], right->b[k / 4], sum);
             }
             *(double *)own->d[cell] = sum;
         }
     }
 }
 
-void emulate_mma_f64(void *const *d, const double *a, const double *b, int b_count, const double *c)
+void emulate_mma_f64(void *const *d, int d_count, const double *a, const double *b, int b_count,
+                     const double *c)
 {
-    warp_meet("mma.sync", &(Fragments){d, a, b, c, 4 * b_count}, multiply_f64);
+    warp_meet("mma.sync", &(Fragments){d, d_count, a, b, c, 4 * b_count}, multiply_f64);
 }

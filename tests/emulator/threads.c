@@ -25,7 +25,7 @@ static _Thread_local bool is_launching;
 
 static struct {
     const Launch *launch;
-    ucontext_t scheduler;
+    Fiber scheduler;
     Block block;
     Thread threads[MAX_BLOCK_THREADS];
     char *stacks[MAX_BLOCK_THREADS];
@@ -37,15 +37,20 @@ static struct {
 
 Block *const gpu_block = &gpu.block;
 
-// Not swapcontext, which AddressSanitizer intercepts.
-static void switch_fiber(ucontext_t *from, const ucontext_t *to)
+// swapcontext makes a system call, and AddressSanitizer intercepts both it and longjmp.
+__attribute__((noinline)) static _Noreturn void enter_fiber(Fiber *fiber)
 {
-    volatile bool is_back = false;
-    getcontext(from);
-    if (!is_back) {
-        is_back = true;
-        setcontext(to);
+    if (fiber->is_new) {
+        fiber->is_new = false;
+        setcontext(&fiber->start);
     }
+    __builtin_longjmp(fiber->place, 1);
+}
+
+__attribute__((noinline)) static void switch_fiber(Fiber *from, Fiber *to)
+{
+    if (!__builtin_setjmp(from->place))
+        enter_fiber(to);
 }
 
 static void note_failure(const Thread *thread, const char *what)
@@ -66,8 +71,7 @@ void launch_fail(const char *format, ...)
     vsnprintf(what, sizeof what, format, args);
     va_end(args);
     note_failure(self, what);
-    setcontext(&gpu.scheduler);
-    abort();
+    enter_fiber(&gpu.scheduler);
 }
 
 static void restore_handlers(void)
@@ -97,7 +101,7 @@ static void sleep_while(const char *instruction, const unsigned *watched, unsign
     self->watched = watched;
     self->seen = seen;
     if (*watched == seen)
-        switch_fiber(&self->context, &gpu.scheduler);
+        switch_fiber(&self->fiber, &gpu.scheduler);
 }
 
 void thread_await(const char *instruction, const unsigned *watched)
@@ -141,13 +145,15 @@ void warp_meet(const char *instruction, void *offer, void (*action)(Thread *lane
     sleep_while(instruction, &warp->openings, arrive(warp));
 }
 
-void emulate_barrier(unsigned id, int threads)
+void emulate_barrier(unsigned id, int threads, int waits)
 {
     if (id >= BLOCK_BARRIERS || threads % WARP_LANES || (id == 0) != (threads == 0))
         launch_fail("barrier %u for %d threads is not modelled", id, threads);
     Gate *gate = &self->block->barriers[id];
     gate->members = threads ? threads : gate->members;
-    sleep_while("a barrier", &gate->openings, arrive(gate));
+    unsigned openings = arrive(gate);
+    if (waits)
+        sleep_while("a barrier", &gate->openings, openings);
 }
 
 static void require_whole_warp(unsigned mask)
@@ -187,6 +193,23 @@ uint32_t emulate_shuffle(unsigned mask, uint32_t value, int lane)
     Shuffle shuffle = {.value = value, .result = UINT32_MAX, .source = lane & (WARP_LANES - 1)};
     warp_meet("shfl.sync", &shuffle, exchange);
     return shuffle.result;
+}
+
+static void poll(Thread *lanes)
+{
+    int any = 0;
+    for (int lane = 0; lane < WARP_LANES; lane++)
+        any |= is_live(lanes, lane) && *(int *)lanes[lane].offer;
+    for (int lane = 0; lane < WARP_LANES; lane++)
+        if (is_live(lanes, lane))
+            *(int *)lanes[lane].offer = any;
+}
+
+int emulate_any(unsigned mask, int holds)
+{
+    require_whole_warp(mask);
+    warp_meet("vote.sync", &holds, poll);
+    return holds;
 }
 
 // PTX leaves the choice of lane open, so code must not count on the first.
@@ -234,6 +257,7 @@ static void run_thread(void)
         gates[i]->members--;
         open_if_full(gates[i]);
     }
+    enter_fiber(&gpu.scheduler);
 }
 
 static void start_thread(Block *block, int index)
@@ -249,6 +273,7 @@ static void start_thread(Block *block, int index)
     thread->index = index;
     thread->has_exited = false;
     thread->watched = NULL;
+    thread->copies_in_flight = 0;
     thread->mmas.count = 0;
     thread->mmas.is_fenced = false;
     thread->warp = &block->warps[index / WARP_LANES];
@@ -256,10 +281,10 @@ static void start_thread(Block *block, int index)
         *thread->warp = (Gate){.lanes = thread};
     thread->warp->members++;
 
-    getcontext(&thread->context);
-    thread->context.uc_stack = (stack_t){.ss_sp = gpu.stacks[index], .ss_size = STACK_BYTES};
-    thread->context.uc_link = &gpu.scheduler;
-    makecontext(&thread->context, run_thread, 0);
+    getcontext(&thread->fiber.start);
+    thread->fiber.start.uc_stack = (stack_t){.ss_sp = gpu.stacks[index], .ss_size = STACK_BYTES};
+    thread->fiber.is_new = true;
+    makecontext(&thread->fiber.start, run_thread, 0);
 }
 
 static void start_block(int number)
@@ -279,7 +304,7 @@ static void resume(Thread *thread)
 {
     self = thread;
     threadIdx.x = (unsigned)thread->index;
-    switch_fiber(&gpu.scheduler, &thread->context);
+    switch_fiber(&gpu.scheduler, &thread->fiber);
     self = NULL;
 }
 
@@ -301,8 +326,7 @@ static bool run_round(bool is_reversed)
 // Setting up and landing copies can fail too, so this is where launch_fail comes back to.
 static void attempt(void (*step)(int argument), int argument)
 {
-    getcontext(&gpu.scheduler);
-    if (!gpu.failure[0])
+    if (!__builtin_setjmp(gpu.scheduler.place) && !gpu.failure[0])
         step(argument);
 }
 
@@ -355,7 +379,8 @@ const char *launch_run(const Launch *launch)
     fegetenv(&host_environment);
     fesetenv(FE_DFL_ENV);
     for (size_t i = 0; i < COUNT_OF(fault_signals); i++)
-        sigaction(fault_signals[i], &(struct sigaction){.sa_handler = on_fault},
+        sigaction(fault_signals[i],
+                  &(struct sigaction){.sa_handler = on_fault, .sa_flags = SA_NODEFER},
                   &gpu.host_handlers[i]);
     is_launching = true;
     run_blocks(launch);

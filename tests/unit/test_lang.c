@@ -169,13 +169,12 @@ static void test_schedules_print_as_they_parse(void **state)
 {
     const char *written =
         "const T = 16 schedule k on cuda { tile i by 2 * T, 8, as ii, order,\n"
-        "order i, order, cluster i by 2 for C { space a - b * 2, -c time a + b\n"
+        "order i, order, for C { space a - b * 2, -c time a + b\n"
         "A >> dram.out(k) >> fifo(T) >> sram.out(k, i,).scope(k) }\n"
         "for D { blocks i, threads j, reg >> dram >> \"reg\" } vector j unroll k,}";
     const char *printed = "schedule k on cuda {\n"
                           "    tile i by 32, 8 as ii, \"order\"\n"
                           "    order i, \"order\"\n"
-                          "    cluster i by 2\n"
                           "    for C {\n"
                           "        space a - 2 * b, -c time a + b\n"
                           "        A >> dram.out(k) >> fifo(16) >> sram.scope(k).out(k, i)\n"

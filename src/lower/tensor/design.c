@@ -2,6 +2,8 @@
 
 #include "lower/tensor/design.h"
 
+#include "ir/sum.h"
+
 Design design_new(Lowering *l, const TensorPlan *plan)
 {
     IrBuilder *b = l->b;
@@ -21,10 +23,16 @@ Design design_new(Lowering *l, const TensorPlan *plan)
     }
     IrValue *per_batch = ir_mul(b, d.side_counts[SIDE_ROWS], d.side_counts[SIDE_COLUMNS]);
     d.tile_count = ir_named(ir_mul(b, d.side_counts[SIDE_BATCH], per_batch), "tiles");
+    d.work_count = d.tile_count;
     return d;
 }
 
 Scalar design_line_scalar(const Design *d, Side side)
+{
+    return tensor_is_raw(d->plan, side) ? SCALAR_F32 : design_core_scalar(d, side);
+}
+
+Scalar design_core_scalar(const Design *d, Side side)
 {
     return d->plan->format->is_split ? SCALAR_F16 : d->plan->operands[side].value->type.scalar;
 }
@@ -33,6 +41,22 @@ IrValue *design_digit(const Design *d, IrValue *x, int64_t unit, int64_t count)
 {
     IrValue *quotient = ir_quotient(d->b, x, ir_int(d->b, x->type.scalar, unit));
     return count ? ir_residue(d->b, quotient, ir_int(d->b, x->type.scalar, count)) : quotient;
+}
+
+IrValue *design_begin_count(const Design *d, const char *name, IrValue *count)
+{
+    IrValue *index = ir_begin_for(d->b, name, ir_int(d->b, SCALAR_U32, 0), design_u32(d, count),
+                                  ir_int(d->b, SCALAR_U32, 1));
+    index->count = 1;
+    return index;
+}
+
+IrValue *design_across_lanes(const Design *d, Op op, IrValue *x, int first, int end)
+{
+    IrValue *lane = design_digit(d, design_u32(d, ir_thread_id(d->b)), 1, WARP_LANES);
+    for (int bit = first; bit < end; bit *= 2)
+        x = ir_binary(d->b, op, x, ir_shuffle(d->b, x, ir_binary_int(d->b, OP_XOR, lane, bit)));
+    return x;
 }
 
 void design_unflatten(const Design *d, IrValue *flat, IrValue *const *counts, int rank,
@@ -50,6 +74,21 @@ void design_locate_box(const Design *d, const int *boxes, IrValue *flat, Point *
     for (int i = 0; i < d->plan->loop_count; i++)
         if (boxes[i])
             point->at[i] = design_times(d, point->at[i], boxes[i]);
+}
+
+// The tiles of one stretch are neighbours, since they share operands.
+Work design_work(const Design *d, IrValue *number)
+{
+    IrBuilder *b = d->b;
+    IrValue *zero = ir_int(b, SCALAR_U32, 0), *steps = design_u32(d, d->side_counts[SIDE_DEPTH]);
+    if (!d->plan->shares_depth)
+        return (Work){number, number, zero, zero, steps};
+    IrValue *tiles = design_u32(d, d->tile_count), *length = design_u32(d, d->stretch_steps);
+    Work work = {number, .tile = ir_residue(b, number, tiles)};
+    work.stretch = ir_quotient(b, number, tiles);
+    work.first_step = ir_mul(b, work.stretch, length);
+    work.step_count = ir_binary(b, OP_MIN, ir_sub(b, steps, work.first_step), length);
+    return work;
 }
 
 // Tiles go down the columns of one band of rows after another. On an H100, bands of 8 square tiles
@@ -110,13 +149,18 @@ static bool may_overhang(const Design *d, const int *boxes, int loop)
            !(ir_match_int(d->extents[loop], &extent) && extent % boxes[loop] == 0);
 }
 
+// Cells that are constant distances apart share one register: the room that is left after the
+// first.
 static IrValue *lies_within(const Design *d, const int *boxes, const Point *point, bool whole_box)
 {
     IrValue *all = ir_int(d->b, SCALAR_BOOL, 1);
     for (int i = 0; i < d->plan->loop_count; i++)
         if (may_overhang(d, boxes, i)) {
             IrValue *last = design_plus(d, point->at[i], whole_box ? boxes[i] - 1 : 0);
-            all = ir_binary(d->b, OP_AND, all, ir_binary(d->b, OP_LT, last, d->extents[i]));
+            int64_t on = sum_of(last).constant;
+            IrValue *room = ir_sub(d->b, d->extents[i], design_plus(d, last, -on));
+            all = ir_binary(d->b, OP_AND, all,
+                            ir_binary_int(d->b, OP_GT, ir_convert(d->b, SCALAR_I32, room), on));
         }
     return all;
 }
@@ -146,7 +190,29 @@ void design_bind(const Design *d, const Point *point)
             lower_bind(d->l, d->plan->loops[i].index, point->at[i]);
 }
 
-void design_finish_cell(const Design *d, IrValue *sum)
+// Padding is read at the nearest real element and then dropped, so no load waits on a branch.
+IrValue *design_read(const Design *d, const Expr *value, const int *boxes, const Point *cell)
 {
+    Point real = design_clamp(d, boxes, *cell);
+    design_bind(d, &real);
+    IrValue *x = lower_expr(d->l, value);
+    return ir_select(d->b, design_has_cell(d, boxes, cell), x, ir_int(d->b, x->type.scalar, 0));
+}
+
+IrValue *design_locate_access(const Design *d, const Expr *access, IrValue **index)
+{
+    const Placement *placement = map_get(&d->l->placements, access->tensor);
+    *index = ir_index(d->b, 0);
+    for (int i = 0; i < access->args.count; i++) {
+        IrValue *subscript =
+            ir_convert(d->b, SCALAR_INDEX, lower_expr(d->l, access->args.items[i]));
+        *index = ir_add(d->b, *index, ir_mul(d->b, subscript, placement->strides[i]));
+    }
+    return placement->buffer;
+}
+
+void design_finish_cell(const Design *d, const Point *cell, IrValue *sum)
+{
+    design_bind(d, cell);
     lower_epilogue(d->l, d->plan->contraction, sum);
 }

@@ -8,8 +8,7 @@
 
 enum {
     WARP_LANES = 32,
-    CHUNK_BYTES = 16, // a line is eight chunks, which the swizzle permutes
-    SWIZZLE_ROWS = 8, // after which the permutation repeats
+    SWIZZLE_ROWS = 8, // after which the permutation of chunks repeats
 };
 
 // A value for each of the plan's loops; NULL for those that it says nothing of.
@@ -17,7 +16,7 @@ typedef struct {
     IrValue *at[MAX_CONTRACTION_LOOPS];
 } Point;
 
-// An operand that is not direct, as a table of rows by lines.
+// An operand that is packed or measured ahead of the product, as a table of rows by lines.
 typedef struct {
     IrValue *axis_extents[MAX_CONTRACTION_LOOPS];
     IrValue *row_count, *line_count;
@@ -41,15 +40,18 @@ typedef struct {
     IrValue *box_counts[MAX_CONTRACTION_LOOPS];
     IrValue *side_counts[SIDE_DEPTH + 1]; // tiles, or for the depth steps
     IrValue *tile_count;
-    IrValue *depth; // the terms in each sum
+    IrValue *work_count;                   // the tiles, times the stretches of each
+    IrValue *stretch_steps, *partial_sums; // if blocks share the depth
+    IrValue *depth;                        // the terms in each sum
     Table tables[2];
     Guard guard;
 } Design;
 
 Design design_new(Lowering *l, const TensorPlan *plan);
 
-// What a line holds of an operand: f16 for the split.
+// What a line holds of an operand, and what the tensor cores are given.
 Scalar design_line_scalar(const Design *d, Side side);
+Scalar design_core_scalar(const Design *d, Side side);
 
 // Small counts and shared addresses are worked out in 32 bits, which is several times quicker.
 static inline IrValue *design_u32(const Design *d, IrValue *x)
@@ -70,12 +72,28 @@ static inline IrValue *design_plus(const Design *d, IrValue *x, int64_t term)
 // (x / unit) % count, of a value that is at least 0. A count of 0 takes no remainder.
 IrValue *design_digit(const Design *d, IrValue *x, int64_t unit, int64_t count);
 
+// Opens a loop, not to be unrolled, whose index is a U32 from 0 to below `count`.
+IrValue *design_begin_count(const Design *d, const char *name, IrValue *count);
+
+// Combines `x` over the lanes whose numbers differ only from the bit `first` to below the bit
+// `end`.
+IrValue *design_across_lanes(const Design *d, Op op, IrValue *x, int first, int end);
+
 // Takes `flat` apart in row-major order. Entries whose count is NULL are passed over.
 void design_unflatten(const Design *d, IrValue *flat, IrValue *const *counts, int rank,
                       IrValue **indices);
 
 // Adds to `point` the first iteration of the `flat`th box of the loops in `boxes`.
 void design_locate_box(const Design *d, const int *boxes, IrValue *flat, Point *point);
+
+// What a block does at one time: a tile's steps, or a stretch of them. All are U32.
+typedef struct {
+    IrValue *number;
+    IrValue *tile, *stretch;
+    IrValue *first_step, *step_count;
+} Work;
+
+Work design_work(const Design *d, IrValue *number);
 
 // The first iteration of a tile. Tiles that run at one time lie close together, and so share
 // their operands in the L2 cache.
@@ -94,5 +112,11 @@ Point design_clamp(const Design *d, const int *boxes, Point cell);
 
 void design_bind(const Design *d, const Point *point);
 
-// Runs the epilogue for the bound cell, given its sum in the accumulators' type.
-void design_finish_cell(const Design *d, IrValue *sum);
+// An operand's value at a cell, or zero beyond the extents of the loops in `boxes`.
+IrValue *design_read(const Design *d, const Expr *value, const int *boxes, const Point *cell);
+
+// The buffer that an access falls in, and its element, for the bound loops.
+IrValue *design_locate_access(const Design *d, const Expr *access, IrValue **index);
+
+// Runs the epilogue for a cell, given its sum in the accumulators' type.
+void design_finish_cell(const Design *d, const Point *cell, IrValue *sum);

@@ -1,7 +1,9 @@
 // The epilogue: runs the kernel's last equations on the sums, straight from the accumulators.
 
-#include "lang/expr.h"
+#include <math.h>
+
 #include "lower/tensor/stages.h"
+#include "schedule/contraction.h"
 
 // A cell of a thread's fragment.
 typedef struct {
@@ -13,39 +15,40 @@ typedef struct {
 typedef struct {
     const Design *d;
     const Fragment *fragment;
-    IrValue *doubts; // a variable, for the split
 } Epilogue;
 
-static IrValue *lane_of(const Design *d)
+static IrValue *quarter_of(const Design *d, const Fragment *fragment)
 {
-    return design_digit(d, ir_thread_id(d->b), 1, WARP_LANES);
-}
-
-static IrValue *quarter_of(const Design *d)
-{
-    return design_digit(d, ir_thread_id(d->b), 1, QUAD_LANES);
+    return design_digit(d, fragment->lane, 1, QUAD_LANES);
 }
 
 static Point row_of(const Design *d, const Fragment *fragment, int half)
 {
-    IrValue *top = design_times(d, ir_convert(d->b, SCALAR_INDEX, fragment->warp), FRAGMENT_ROWS);
-    IrValue *row = ir_add(d->b, top, design_digit(d, lane_of(d), QUAD_LANES, 0));
-    return design_cell(d, d->boxes[SIDE_ROWS], fragment->corner, row, half * FRAGMENT_ROWS / 2);
+    return design_cell(d, d->boxes[SIDE_ROWS], fragment->corner, fragment->row,
+                       half * FRAGMENT_ROWS / 2);
 }
 
 static Point point_of(const Epilogue *e, Cell cell)
 {
     const Design *d = e->d;
     return design_cell(d, d->boxes[SIDE_COLUMNS], row_of(d, e->fragment, cell.half),
-                       design_times(d, quarter_of(d), 2),
+                       design_times(d, quarter_of(d, e->fragment), 2),
                        cell.group * FRAGMENT_COLUMNS + cell.side);
+}
+
+// A cell beyond the extents is in doubt only if it is NaN.
+static Margin keep_within(const Design *d, Side side, const Point *cell, Margin margin)
+{
+    margin.floor = ir_select(d->b, design_has_cell(d, d->boxes[side], cell), margin.floor,
+                             ir_float(d->b, SCALAR_F32, -INFINITY));
+    return margin;
 }
 
 static Margin margin_at(const Design *d, Side side, Point cell)
 {
-    cell = design_clamp(d, d->boxes[side], cell);
-    design_bind(d, &cell);
-    return split_margin(d, side);
+    Point real = design_clamp(d, d->boxes[side], cell);
+    design_bind(d, &real);
+    return keep_within(d, side, &cell, split_recorded_margin(d, side));
 }
 
 // Each warp works the columns' margins out once, into a table of its own.
@@ -65,63 +68,72 @@ static void tabulate_columns(const Design *d, Fragment *fragment)
     for (int round = 0; round < rounds; round++) {
         Margin margin = margin_at(d, SIDE_COLUMNS,
                                   design_cell(d, d->boxes[SIDE_COLUMNS], fragment->corner,
-                                              lane_of(d), round * WARP_LANES));
+                                              fragment->lane, round * WARP_LANES));
         margins[round] = ir_vector(b, (IrValue *[]){margin.root, margin.floor}, 2);
     }
     ir_call(b, WARP_SYNC, VOID);
     for (int round = 0; round < rounds; round++)
-        ir_store_lanes(b, fragment->column_margins,
-                       design_times(d, design_plus(d, lane_of(d), (int64_t)round * WARP_LANES), 2),
-                       margins[round], 8);
+        ir_store_lanes(
+            b, fragment->column_margins,
+            design_times(d, design_plus(d, fragment->lane, (int64_t)round * WARP_LANES), 2),
+            margins[round], 8);
     ir_call(b, WARP_SYNC, VOID);
 }
 
 void epilogue_prepare(const Design *d, Fragment *fragment)
 {
-    fragment->corner = design_locate_tile(d, fragment->tile);
     if (!d->plan->format->is_split)
         return;
-    for (int half = 0; half < 2; half++)
+    for (int half = 0; half < 2 && tensor_is_split(d->plan, SIDE_ROWS); half++)
         fragment->row_margins[half] = margin_at(d, SIDE_ROWS, row_of(d, fragment, half));
     tabulate_columns(d, fragment);
-}
-
-// Of the thread's two columns in a group.
-static IrValue *load_column_margins(const Epilogue *e, int group)
-{
-    const Design *d = e->d;
-    if (!d->plan->format->is_split)
-        return NULL;
-    IrValue *column =
-        design_plus(d, design_times(d, quarter_of(d), 2), (int64_t)group * FRAGMENT_COLUMNS);
-    return ir_load_lanes(d->b, e->fragment->column_margins, design_times(d, column, 2), 4,
-                         CHUNK_BYTES);
-}
-
-static void finish_cell(const Epilogue *e, Cell cell, IrValue *column_margins)
-{
-    const Design *d = e->d;
-    IrBuilder *b = d->b;
-    IrValue *sum = ir_load(b, e->fragment->sums,
-                           ir_index(b, cell.group * FRAGMENT_CELLS + 2 * cell.half + cell.side));
-    if (column_margins) {
-        Margin row = e->fragment->row_margins[cell.half];
-        Margin column = {ir_lane(b, column_margins, ir_index(b, 2 * (int64_t)cell.side)),
-                         ir_lane(b, column_margins, ir_index(b, 2 * (int64_t)cell.side + 1))};
-        IrValue *doubts = ir_get(b, e->doubts);
-        IrValue *more = ir_binary_int(b, OP_OR, doubts,
-                                      INT64_C(1) << (cell.half * DOUBT_ROW_BITS + cell.group));
-        ir_set(b, e->doubts, ir_select(b, split_is_in_doubt(d, sum, row, column), more, doubts));
-        sum = split_unscale(d, sum, row, column);
-    }
-    Point point = point_of(e, cell);
-    design_bind(d, &point);
-    design_finish_cell(d, sum);
 }
 
 static int group_count(const Design *d)
 {
     return d->plan->operands[SIDE_COLUMNS].box / FRAGMENT_COLUMNS;
+}
+
+static IrValue *index_of(const Design *d, Cell cell)
+{
+    return ir_index(d->b, cell.group * FRAGMENT_CELLS + 2 * cell.half + cell.side);
+}
+
+// Undoes the split's scales, and returns which sums are in doubt.
+static IrValue *unscale_sums(const Design *d, const Fragment *fragment)
+{
+    IrBuilder *b = d->b;
+    IrValue *doubts = ir_int(b, SCALAR_U32, 0);
+    for (int group = 0; group < group_count(d); group++) {
+        IrValue *first = design_plus(d, design_times(d, quarter_of(d, fragment), 2),
+                                     (int64_t)group * FRAGMENT_COLUMNS);
+        IrValue *margins =
+            ir_load_lanes(b, fragment->column_margins, design_times(d, first, 2), 4, CHUNK_BYTES);
+        for (int half = 0; half < 2; half++) {
+            IrValue *is_in_doubt = ir_int(b, SCALAR_BOOL, 0);
+            for (int side = 0; side < 2; side++) {
+                Margin row = fragment->row_margins[half];
+                Margin column = {ir_lane_at(b, margins, 2 * side),
+                                 ir_lane_at(b, margins, 2 * side + 1)};
+                IrValue *at = index_of(d, (Cell){group, half, side}),
+                        *sum = ir_load(b, fragment->sums, at);
+                is_in_doubt =
+                    ir_binary(b, OP_OR, is_in_doubt, split_is_in_doubt(d, sum, row, column));
+                ir_store(b, fragment->sums, at, split_unscale(d, sum, row, column));
+            }
+            IrValue *more =
+                ir_binary_int(b, OP_OR, doubts, INT64_C(1) << (half * DOUBT_ROW_BITS + group));
+            doubts = ir_select(b, is_in_doubt, more, doubts);
+        }
+    }
+    return doubts;
+}
+
+static void finish_cell(const Epilogue *e, Cell cell)
+{
+    Point point = point_of(e, cell);
+    stretch_finish_cell(e->d, &e->fragment->work, &point,
+                        ir_load(e->d->b, e->fragment->sums, index_of(e->d, cell)));
 }
 
 static void finish_partial_tile(const Epilogue *e)
@@ -131,12 +143,11 @@ static void finish_partial_tile(const Epilogue *e)
         Point row = row_of(d, e->fragment, half);
         ir_begin_if(d->b, design_has_cell(d, d->boxes[SIDE_ROWS], &row));
         for (int group = 0; group < group_count(d); group++) {
-            IrValue *margins = load_column_margins(e, group);
             for (int side = 0; side < 2; side++) {
                 Cell cell = {group, half, side};
                 Point point = point_of(e, cell);
                 ir_begin_if(d->b, design_has_cell(d, d->boxes[SIDE_COLUMNS], &point));
-                finish_cell(e, cell, margins);
+                finish_cell(e, cell);
                 ir_end(d->b);
             }
         }
@@ -145,48 +156,14 @@ static void finish_partial_tile(const Epilogue *e)
 }
 
 // A thread's two neighbouring stores are merged later, and a quad's then fill a sector.
-static void finish_whole_tile(const Epilogue *e)
+static void finish_whole_groups(const Epilogue *e, int first)
 {
-    for (int group = 0; group < group_count(e->d); group++) {
-        IrValue *margins = load_column_margins(e, group);
+    for (int group = first; group < group_count(e->d); group++)
         for (int i = 0; i < FRAGMENT_CELLS; i++)
-            finish_cell(e, (Cell){group, i / 2, i % 2}, margins);
-    }
+            finish_cell(e, (Cell){group, i / 2, i % 2});
 }
 
-// Narrow results
-
-// A pair of 16-bit results is only 4 bytes, and storing those costs a tenth of a large product's
-// time. Where the output runs along the columns, a quad trades pairs until each of its lanes holds
-// a whole group. Returns the one equation's target if that is so.
-static const Expr *find_narrow_target(const Design *d)
-{
-    const Expr *target = NULL;
-    list_each (stmt, &d->plan->contraction->epilogue) {
-        if ((*stmt)->kind == STMT_EQUATION && (target || (*stmt)->condition))
-            return NULL;
-        target = (*stmt)->kind == STMT_EQUATION ? (*stmt)->target : target;
-    }
-    const TiledLoop *inner = NULL;
-    tensor_each_loop (loop, d->plan)
-        inner = loop->side == SIDE_COLUMNS && loop->box > 1 ? loop : inner;
-    if (!target || !inner || type_bytes(target->type) > 2 || target->type.scalar == SCALAR_BOOL ||
-        inner->box % FRAGMENT_COLUMNS || group_count(d) % QUAD_LANES)
-        return NULL;
-
-    Layout layout = setting_layout(d->l->setting, target->tensor);
-    for (int dimension = 0; dimension < target->args.count; dimension++) {
-        const Expr *index = target->args.items[dimension];
-        if (dimension == layout.unit_dimension
-                ? index->kind != EXPR_VAR || index->var != inner->index
-                : expr_uses_var(index, inner->index))
-            return NULL;
-    }
-    return layout.unit_dimension >= 0 &&
-                   layout.align_bytes >= FRAGMENT_COLUMNS * type_bytes(target->type)
-               ? target
-               : NULL;
-}
+// Results that change hands before they are stored
 
 static bool catch_result(Lowering *l, const Expr *access, IrValue *const *indices, IrValue *value,
                          void *data)
@@ -197,75 +174,129 @@ static bool catch_result(Lowering *l, const Expr *access, IrValue *const *indice
 }
 
 // Lane q's pair i becomes lane i's pair q, in two rounds that each swap half of them.
-static void transpose_quad(const Design *d, IrValue *pairs[QUAD_LANES])
+static void transpose_quad(const Design *d, const Fragment *fragment, IrValue *pairs[QUAD_LANES])
 {
     IrBuilder *b = d->b;
     for (int bit = 1; bit < QUAD_LANES; bit *= 2) {
-        IrValue *is_upper = ir_binary_int(b, OP_NE, design_digit(d, lane_of(d), bit, 2), 0);
+        IrValue *is_upper = ir_binary_int(b, OP_NE, design_digit(d, fragment->lane, bit, 2), 0);
         for (int low = 0; low < QUAD_LANES; low++) {
             if (low & bit)
                 continue;
             IrValue *sent = ir_select(b, is_upper, pairs[low], pairs[low | bit]);
-            IrValue *received = ir_shuffle(b, sent, ir_binary_int(b, OP_XOR, lane_of(d), bit));
+            IrValue *received = ir_shuffle(b, sent, ir_binary_int(b, OP_XOR, fragment->lane, bit));
             pairs[low] = ir_select(b, is_upper, received, pairs[low]);
             pairs[low | bit] = ir_select(b, is_upper, pairs[low | bit], received);
         }
     }
 }
 
-// Finishes QUAD_LANES groups from `first` on, in one of the thread's rows.
-static void finish_narrow_groups(const Epilogue *e, const Expr *target, int first, int half)
+// Runs the lone equation on the thread's two cells of a group, and returns what it would store.
+static IrValue *catch_pair(const Epilogue *e, int group, int half)
+{
+    IrValue *results[2];
+    for (int side = 0; side < 2; side++) {
+        e->d->l->storage = (Storage){.store = catch_result, .data = &results[side]};
+        finish_cell(e, (Cell){group, half, side});
+    }
+    e->d->l->storage = (Storage){0};
+    return ir_vector(e->d->b, results, 2);
+}
+
+static void store_results(const Design *d, Point row, IrValue *column, int columns_on,
+                          IrValue *results)
+{
+    Point point = design_cell(d, d->boxes[SIDE_COLUMNS], row, column, columns_on);
+    design_bind(d, &point);
+    IrValue *index,
+        *buffer = design_locate_access(d, contraction_target(d->plan->contraction), &index);
+    ir_store_lanes(d->b, buffer, index, results, type_bytes(results->type));
+}
+
+// A pair of 16-bit results is only 4 bytes, and storing those costs a tenth of a large product's
+// time.
+static void trade_groups(const Epilogue *e, int first, int half)
 {
     const Design *d = e->d;
-    IrBuilder *b = d->b;
-    Type pair_type = type_bytes(target->type) == 2 ? TYPE(U32) : TYPE(U16);
-    IrValue *pairs[QUAD_LANES], *results[2];
-    for (int i = 0; i < QUAD_LANES; i++) {
-        IrValue *margins = load_column_margins(e, first + i);
-        for (int side = 0; side < 2; side++) {
-            d->l->storage = (Storage){.store = catch_result, .data = &results[side]};
-            finish_cell(e, (Cell){first + i, half, side}, margins);
-        }
-        pairs[i] = ir_bitcast(b, pair_type, ir_vector(b, results, 2));
-    }
-    d->l->storage = (Storage){0};
-    transpose_quad(d, pairs);
+    Type type = contraction_target(d->plan->contraction)->type;
+    IrValue *pairs[QUAD_LANES];
+    for (int i = 0; i < QUAD_LANES; i++)
+        pairs[i] = ir_bitcast(d->b, type_bytes(type) == 2 ? TYPE(U32) : TYPE(U16),
+                              catch_pair(e, first + i, half));
+    transpose_quad(d, e->fragment, pairs);
+    store_results(d, row_of(d, e->fragment, half),
+                  design_times(d, quarter_of(d, e->fragment), FRAGMENT_COLUMNS),
+                  first * FRAGMENT_COLUMNS,
+                  ir_bitcast(d->b, type_of(type.scalar, FRAGMENT_COLUMNS),
+                             ir_vector(d->b, pairs, QUAD_LANES)));
+}
 
-    Point point =
-        design_cell(d, d->boxes[SIDE_COLUMNS], row_of(d, e->fragment, half),
-                    design_times(d, quarter_of(d), FRAGMENT_COLUMNS), first * FRAGMENT_COLUMNS);
-    design_bind(d, &point);
-    const Placement *placement = map_get(&d->l->placements, target->tensor);
-    IrValue *index = ir_index(b, 0);
-    for (int dimension = 0; dimension < target->args.count; dimension++)
-        index = ir_add(b, index,
-                       ir_mul(b, lower_expr(d->l, target->args.items[dimension]),
-                              placement->strides[dimension]));
-    Type group_type = type_of(target->type.scalar, FRAGMENT_COLUMNS);
-    ir_store_lanes(b, placement->buffer, index,
-                   ir_bitcast(b, group_type, ir_vector(b, pairs, QUAD_LANES)),
-                   type_bytes(group_type));
+// `stage` has eight rows for each warp.
+static void stage_groups(const Epilogue *e, IrValue *stage, int first, int half)
+{
+    enum { ROWS = FRAGMENT_ROWS / 2 };
+    const Design *d = e->d;
+    IrBuilder *b = d->b;
+    int size = type_bytes(stage->type), pitch = STAGED_ROW_BYTES / (size == 4 ? 4 : 2 * size);
+    IrValue *top = design_times(d, e->fragment->warp, (int64_t)ROWS * pitch);
+    IrValue *own = ir_add(
+        b, ir_add(b, top, design_times(d, design_digit(d, e->fragment->row, 1, ROWS), pitch)),
+        design_times(d, quarter_of(d, e->fragment), 2));
+    IrValue *pairs[QUAD_LANES], *results[ROWS];
+    for (int i = 0; i < QUAD_LANES; i++)
+        pairs[i] = catch_pair(e, first + i, half);
+    ir_call(b, WARP_SYNC, VOID);
+    for (int i = 0; i < QUAD_LANES; i++)
+        ir_store_lanes(b, stage, design_plus(d, own, (int64_t)i * FRAGMENT_COLUMNS), pairs[i],
+                       2 * size);
+    ir_call(b, WARP_SYNC, VOID);
+    for (int i = 0; i < ROWS; i++)
+        results[i] = ir_load(b, stage,
+                             design_plus(d, ir_add(b, top, e->fragment->lane), (int64_t)i * pitch));
+    for (int i = 0; i < ROWS; i++) {
+        Point row = design_cell(d, d->boxes[SIDE_ROWS], e->fragment->corner,
+                                design_times(d, e->fragment->warp, FRAGMENT_ROWS), half * ROWS + i);
+        store_results(d, row, e->fragment->lane, first * FRAGMENT_COLUMNS, results[i]);
+    }
+}
+
+static void finish_whole_tile(const Epilogue *e)
+{
+    const Design *d = e->d;
+    Stores stores = d->plan->shares_depth ? STORES_PAIRED : d->plan->stores;
+    IrValue *stage = NULL;
+    if (stores == STORES_STAGED) {
+        Type type = contraction_target(d->plan->contraction)->type;
+        int64_t bytes = d->plan->operands[SIDE_ROWS].box / 2 * (int64_t)STAGED_ROW_BYTES;
+        stage = ir_named(ir_alloc(d->b, SPACE_SHARED, type, bytes / type_bytes(type), CHUNK_BYTES),
+                         "stage");
+    }
+    int first = 0;
+    for (; stores != STORES_PAIRED && first + QUAD_LANES <= group_count(d); first += QUAD_LANES)
+        for (int half = 0; half < 2; half++)
+            if (stage)
+                stage_groups(e, stage, first, half);
+            else
+                trade_groups(e, first, half);
+    finish_whole_groups(e, first);
 }
 
 void epilogue_run(const Design *d, const Fragment *fragment)
 {
     IrBuilder *b = d->b;
     Epilogue e = {.d = d, .fragment = fragment};
-    if (d->plan->format->is_split)
-        e.doubts = ir_variable(b, "doubts", ir_int(b, SCALAR_U32, 0));
+    if (d->plan->format->is_split) {
+        Fragment scaled = *fragment;
+        for (int half = 0; half < 2 && tensor_is_raw(d->plan, SIDE_ROWS); half++) {
+            Point row = row_of(d, fragment, half);
+            scaled.row_margins[half] = keep_within(d, SIDE_ROWS, &row, scaled.row_margins[half]);
+        }
+        exact_note_doubts(d, fragment, unscale_sums(d, &scaled));
+    }
 
-    const Expr *narrow = find_narrow_target(d);
     ir_begin_if(b, ir_binary(b, OP_AND, design_has_box(d, d->boxes[SIDE_ROWS], &fragment->corner),
                              design_has_box(d, d->boxes[SIDE_COLUMNS], &fragment->corner)));
-    if (narrow)
-        for (int i = 0; i < group_count(d) / QUAD_LANES * 2; i++)
-            finish_narrow_groups(&e, narrow, i / 2 * QUAD_LANES, i % 2);
-    else
-        finish_whole_tile(&e);
+    finish_whole_tile(&e);
     ir_else(b);
     finish_partial_tile(&e);
     ir_end(b);
-
-    if (e.doubts)
-        exact_note_doubts(d, fragment, ir_get(b, e.doubts));
 }

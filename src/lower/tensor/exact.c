@@ -5,28 +5,25 @@
 #include "lower/tensor/stages.h"
 
 enum {
-    EXACT_THREADS = 256,
+    EXACT_THREADS = 1024,
     SHARES = EXACT_THREADS / FRAGMENT_COLUMNS, // threads to a sum
-    BLOCKS_PER_PROCESSOR = 4,
-    LOADS_IN_FLIGHT = 8,
+    EXACT_WARPS = EXACT_THREADS / WARP_LANES,
+    LOADS_IN_FLIGHT = 4,
     DOUBT_BITS = 2 * DOUBT_ROW_BITS,
 };
 
-// An entry is two words: the number of the quad's first row among all tiles' rows, and its bits.
-// The order of the entries varies from call to call; what is computed from them does not.
+// An entry is two words: the number of the quad's first row among those of all the work, and its
+// bits. The order of the entries varies from call to call; what is computed from them does not.
 void exact_note_doubts(const Design *d, const Fragment *fragment, IrValue *bits)
 {
     IrBuilder *b = d->b;
-    IrValue *lane = design_digit(d, design_u32(d, ir_thread_id(b)), 1, WARP_LANES);
-    for (int distance = 1; distance < QUAD_LANES; distance *= 2)
-        bits = ir_binary(b, OP_OR, bits,
-                         ir_shuffle(b, bits, ir_binary_int(b, OP_XOR, lane, distance)));
+    bits = design_across_lanes(d, OP_OR, bits, 1, QUAD_LANES);
 
-    ir_begin_if(b, ir_binary(b, OP_AND, ir_binary_int(b, OP_NE, bits, 0),
-                             ir_binary_int(b, OP_EQ, design_digit(d, lane, 1, QUAD_LANES), 0)));
-    IrValue *row = ir_add(b, design_times(d, fragment->warp, FRAGMENT_ROWS),
-                          design_digit(d, lane, QUAD_LANES, 0));
-    row = ir_add(b, row, design_times(d, fragment->tile, d->plan->operands[SIDE_ROWS].box));
+    ir_begin_if(
+        b, ir_binary(b, OP_AND, ir_binary_int(b, OP_NE, bits, 0),
+                     ir_binary_int(b, OP_EQ, design_digit(d, fragment->lane, 1, QUAD_LANES), 0)));
+    IrValue *row = ir_add(b, fragment->row,
+                          design_times(d, fragment->work.number, d->plan->operands[SIDE_ROWS].box));
     IrValue *entry = ir_atomic(b, OP_ADD, d->guard.counters, ir_index(b, COUNTER_DOUBTS),
                                ir_int(b, SCALAR_U32, 1));
     ir_store_lanes(b, d->guard.doubts, design_times(d, entry, 2),
@@ -34,25 +31,26 @@ void exact_note_doubts(const Design *d, const Fragment *fragment, IrValue *bits)
     ir_end(b);
 }
 
-// The terms from `first` on, SHARES apart, of the bound cell's sum.
-static IrValue *sum_share(const Design *d, IrValue *first)
+// The terms from `first` on, SHARES apart, of the work's sum for the bound cell.
+static IrValue *sum_share(const Design *d, const Work *work, IrValue *first)
 {
     IrBuilder *b = d->b;
+    const int *boxes = d->boxes[SIDE_DEPTH];
+    int box = tensor_box(d->plan, SIDE_DEPTH);
     IrValue *sum = ir_variable(b, "share", ir_float(b, SCALAR_F64, 0));
-    IrValue *term = ir_begin_for(b, "term", design_u32(d, first), design_u32(d, d->depth),
-                                 ir_int(b, SCALAR_U32, SHARES));
+    IrValue *term =
+        ir_begin_for(b, "term", design_u32(d, first), design_times(d, work->step_count, box),
+                     ir_int(b, SCALAR_U32, SHARES));
     term->count = LOADS_IN_FLIGHT;
 
-    IrValue *extents[MAX_CONTRACTION_LOOPS] = {0};
-    for (int i = 0; i < d->plan->loop_count; i++)
-        extents[i] = d->boxes[SIDE_DEPTH][i] ? d->extents[i] : NULL;
-    Point point = {0};
-    design_unflatten(d, term, extents, d->plan->loop_count, point.at);
-    design_bind(d, &point);
-
+    Point corner = {0};
+    design_locate_box(d, boxes, ir_add(b, work->first_step, design_digit(d, term, box, 0)),
+                      &corner);
+    Point cell = design_cell(d, boxes, corner, design_digit(d, term, 1, box), 0);
     IrValue *args[3];
     for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
-        args[side] = ir_convert(b, SCALAR_F64, lower_expr(d->l, d->plan->operands[side].value));
+        args[side] =
+            ir_convert(b, SCALAR_F64, design_read(d, d->plan->operands[side].value, boxes, &cell));
     args[2] = ir_get(b, sum);
     ir_set(b, sum, ir_math(b, OP_FMA, args));
     ir_end(b);
@@ -69,31 +67,36 @@ static void redo_group(const Design *d, IrValue *shares, IrValue *row, IrValue *
     IrValue *column =
         ir_add(b, design_times(d, design_digit(d, bit, 1, DOUBT_ROW_BITS), FRAGMENT_COLUMNS),
                design_u32(d, design_digit(d, thread, 1, FRAGMENT_COLUMNS)));
-    Point cell = design_locate_tile(d, design_digit(d, row, rows, 0));
+    Work work = design_work(d, design_digit(d, row, rows, 0));
+    Point cell = design_locate_tile(d, work.tile);
     cell = design_cell(d, d->boxes[SIDE_ROWS], cell, design_digit(d, row, 1, rows), 0);
     cell = design_cell(d, d->boxes[SIDE_COLUMNS], cell, column, 0);
+    ir_begin_if(b, design_has_cell(d, d->boxes[SIDE_ROWS], &cell));
     Point real = design_clamp(d, d->boxes[SIDE_COLUMNS], cell);
     design_bind(d, &real);
 
-    ir_store(b, shares, thread, sum_share(d, design_digit(d, thread, FRAGMENT_COLUMNS, 0)));
+    IrValue *share = sum_share(d, &work, design_digit(d, thread, FRAGMENT_COLUMNS, 0));
+    ir_store(b, shares, thread,
+             design_across_lanes(d, OP_ADD, share, FRAGMENT_COLUMNS, WARP_LANES));
     ir_barrier(b);
     ir_begin_if(b, ir_binary(b, OP_AND, ir_binary_int(b, OP_LT, thread, FRAGMENT_COLUMNS),
                              design_has_cell(d, d->boxes[SIDE_COLUMNS], &cell)));
     IrValue *sum = ir_float(b, SCALAR_F64, 0);
-    for (int64_t share = 0; share < SHARES; share++)
-        sum = ir_add(b, sum, ir_load(b, shares, design_plus(d, thread, share * FRAGMENT_COLUMNS)));
-    design_finish_cell(d, ir_convert(b, SCALAR_F32, sum));
+    for (int64_t warp = 0; warp < EXACT_WARPS; warp++)
+        sum = ir_add(b, sum, ir_load(b, shares, design_plus(d, thread, warp * WARP_LANES)));
+    stretch_finish_cell(d, &work, &cell, ir_convert(b, SCALAR_F32, sum));
     ir_end(b);
     ir_barrier(b);
+    ir_end(b);
 }
 
 void exact_launch(const Design *d)
 {
     IrBuilder *b = d->b;
     // An odd count, so that the same bit of many entries does not fall to the same few blocks.
-    IrValue *blocks = design_plus(d, design_times(d, d->l->processors, BLOCKS_PER_PROCESSOR), -1);
+    IrValue *blocks = ir_binary_int(b, OP_OR, design_plus(d, d->l->processors, -1), 1);
     lower_begin_launch(d->l, "exact", blocks,
-                       (IrLaunch){.threads = EXACT_THREADS, .min_resident = 2});
+                       (IrLaunch){.threads = EXACT_THREADS, .min_resident = 1});
     IrValue *shares = ir_named(ir_alloc(b, SPACE_SHARED, TYPE(F64), EXACT_THREADS, 8), "shares");
     IrValue *entries =
         ir_convert(b, SCALAR_INDEX, ir_load(b, d->guard.counters, ir_index(b, COUNTER_DOUBTS)));

@@ -6,7 +6,6 @@
 enum {
     PACKER_THREADS = 256,
     PACKER_WARPS = PACKER_THREADS / WARP_LANES,
-    WARP_ROWS = WARP_LANES / LINE_THREADS,
     // A thread makes several lines of one row, to share the work of finding it, while that still
     // leaves this many warps for each processor.
     MAX_LINES_PER_THREAD = 4,
@@ -15,34 +14,37 @@ enum {
     REPACKER_BLOCKS_PER_PROCESSOR = 4,
 };
 
-// Padding is read at the nearest real element and then dropped, so no load waits on a branch.
 static IrValue *read_element(const Design *d, const LineRequest *request, IrValue *base, int extra)
 {
     Point cell = design_cell(d, request->boxes, request->corner, base, extra);
-    Point real = request->is_inside ? cell : design_clamp(d, request->boxes, cell);
-    design_bind(d, &real);
-    IrValue *x = lower_expr(d->l, request->value);
-    if (request->is_inside)
-        return x;
-    return ir_select(d->b, design_has_cell(d, request->boxes, &cell), x,
-                     ir_int(d->b, x->type.scalar, 0));
+    if (!request->is_inside)
+        return design_read(d, request->value, request->boxes, &cell);
+    design_bind(d, &cell);
+    return lower_expr(d->l, request->value);
 }
 
 Quarter pack_quarter(const Design *d, const LineRequest *request)
 {
-    const CoreFormat *format = d->plan->format;
-    int per_chunk =
-        format->is_split ? CHUNK_BYTES / 2 : CHUNK_BYTES / type_bytes(request->value->type);
-    IrValue *base = ir_add(d->b, design_times(d, request->line, format->line_elements),
+    IrBuilder *b = d->b;
+    int per_chunk = CHUNK_BYTES / (request->factor ? 2 : type_bytes(request->value->type));
+    IrValue *base = ir_add(b, design_times(d, request->line, d->plan->format->line_elements),
                            design_times(d, request->quarter, per_chunk));
 
-    IrValue *lanes[2][MAX_LANES];
-    for (int half = 0; half < (format->is_split ? 1 : 2); half++)
+    IrValue *lanes[2][MAX_LANES], *words[2][CHUNK_BYTES / 4];
+    for (int half = 0; half < (request->factor ? 1 : 2); half++)
         for (int i = 0; i < per_chunk; i++)
             lanes[half][i] = read_element(d, request, base, half * LINE_THREADS * per_chunk + i);
-    for (int i = 0; i < per_chunk && format->is_split; i++)
-        split_element(d, lanes[0][i], request->scale, request->tally, &lanes[0][i], &lanes[1][i]);
-    return (Quarter){{ir_vector(d->b, lanes[0], per_chunk), ir_vector(d->b, lanes[1], per_chunk)}};
+    for (int i = 0; i < per_chunk && request->factor; i += 2)
+        split_pair(d, &lanes[0][i], request->factor, request->tally, &words[0][i / 2],
+                   &words[1][i / 2]);
+
+    Quarter quarter;
+    for (int half = 0; half < 2; half++)
+        quarter.chunks[half] = request->factor
+                                   ? ir_bitcast(b, type_of(SCALAR_F16, per_chunk),
+                                                ir_vector(b, words[half], per_chunk / 2))
+                                   : ir_vector(b, lanes[half], per_chunk);
+    return quarter;
 }
 
 // A warp's task is a few lines of WARP_ROWS rows. Whichever way the operand lies in memory, the
@@ -56,9 +58,8 @@ typedef struct {
 static Tasks share_out(const Design *d, Side side)
 {
     IrBuilder *b = d->b;
-    const Operand *operand = &d->plan->operands[side];
     const Table *table = &d->tables[side];
-    if (operand->feed != FEED_PACKED && !d->plan->format->is_split)
+    if (!tensor_has_table(d->plan, side))
         return (Tasks){.count = ir_index(b, 0)};
 
     Tasks tasks = {.row_groups = ir_quotient_up(b, table->row_count, ir_index(b, WARP_ROWS))};
@@ -74,7 +75,7 @@ static void pack_line(const Design *d, Side side, const LineRequest *request, Ir
 {
     Quarter quarter = pack_quarter(d, request);
     int per_chunk = quarter.chunks[0]->type.lanes;
-    for (int half = 0; half < 2 && d->tables[side].lines; half++) {
+    for (int half = 0; half < 2 && index && d->tables[side].lines; half++) {
         IrValue *chunk = ir_add(d->b, design_times(d, index, LINE_BYTES / CHUNK_BYTES),
                                 design_plus(d, request->quarter, (int64_t)half * LINE_THREADS));
         ir_store_lanes(d->b, d->tables[side].lines, design_times(d, chunk, per_chunk),
@@ -82,18 +83,16 @@ static void pack_line(const Design *d, Side side, const LineRequest *request, Ir
     }
 }
 
-static void pack_lines(const Design *d, Side side, LineRequest request, IrValue *row,
-                       IrValue *first, IrValue *count)
+void pack_lines(const Design *d, Side side, LineRequest request, IrValue *row, LineRange range)
 {
     IrBuilder *b = d->b;
     const Table *table = &d->tables[side];
-    IrValue *end = ir_binary(b, OP_MIN, ir_add(b, first, count), table->line_count);
-    IrValue *line = ir_begin_for(b, "line", first, end, ir_index(b, 1));
+    IrValue *line = ir_begin_for(b, "line", range.first, range.end, range.step);
     line->count = 1;
     int step_lines = tensor_step_lines(d->plan);
     design_locate_box(d, request.boxes, design_digit(d, line, step_lines, 0), &request.corner);
     request.line = design_digit(d, line, 1, step_lines);
-    IrValue *index = ir_add(b, ir_mul(b, line, table->row_count), row);
+    IrValue *index = row ? ir_add(b, ir_mul(b, line, table->row_count), row) : NULL;
 
     ir_begin_if(b, design_has_box(d, request.boxes, &request.corner));
     request.is_inside = true;
@@ -103,6 +102,18 @@ static void pack_lines(const Design *d, Side side, LineRequest request, IrValue 
     pack_line(d, side, &request, index);
     ir_end(b);
     ir_end(b);
+}
+
+LineRequest pack_begin_row(const Design *d, Side side, IrValue *row)
+{
+    const Packing *packing = &d->plan->operands[side].packing;
+    IrValue *positions[MAX_CONTRACTION_LOOPS];
+    design_unflatten(d, row, d->tables[side].axis_extents, packing->axes.count, positions);
+    for (int a = 0; a < packing->axes.count; a++)
+        lower_bind(d->l, packing->axes.items[a].position, positions[a]);
+    return (LineRequest){.value = packing->value,
+                         .boxes = packing->boxes,
+                         .quarter = design_digit(d, ir_thread_id(d->b), 1, LINE_THREADS)};
 }
 
 static void pack_task(const Design *d, Side side, const Tasks *tasks, IrValue *task, IrValue *pass)
@@ -119,27 +130,24 @@ static void pack_task(const Design *d, Side side, const Tasks *tasks, IrValue *t
     design_unflatten(d, task, counts, 2, groups);
     IrValue *row = ir_add(b, design_times(d, groups[rows_at], WARP_ROWS),
                           design_digit(d, ir_thread_id(b), LINE_THREADS, WARP_ROWS));
-    IrValue *first_line = ir_mul(b, groups[lines_at], tasks->lines_per_task);
+    LineRange range = {.first = ir_mul(b, groups[lines_at], tasks->lines_per_task),
+                       .step = ir_index(b, 1)};
+    range.end =
+        ir_binary(b, OP_MIN, ir_add(b, range.first, tasks->lines_per_task), table->line_count);
 
     ir_begin_if(b, ir_binary(b, OP_LT, row, table->row_count));
-    IrValue *positions[MAX_CONTRACTION_LOOPS];
-    design_unflatten(d, row, table->axis_extents, packing->axes.count, positions);
-    for (int a = 0; a < packing->axes.count; a++)
-        lower_bind(d->l, packing->axes.items[a].position, positions[a]);
-    LineRequest request = {.value = packing->value,
-                           .boxes = packing->boxes,
-                           .quarter = design_digit(d, ir_thread_id(b), 1, LINE_THREADS)};
+    LineRequest request = pack_begin_row(d, side, row);
     if (d->plan->format->is_split) {
         Scale scale = split_scale(d, side, pass);
         ir_begin_if(b, ir_binary(b, OP_OR, ir_binary_int(b, OP_EQ, pass, 0), scale.is_repacked));
         Tally tally = split_begin_tally(d);
-        request.scale = &scale;
+        request.factor = scale.factor;
         request.tally = &tally;
-        pack_lines(d, side, request, row, first_line, tasks->lines_per_task);
+        pack_lines(d, side, request, row, range);
         split_report_tally(d, side, &scale, &tally, pass);
         ir_end(b);
     } else {
-        pack_lines(d, side, request, row, first_line, tasks->lines_per_task);
+        pack_lines(d, side, request, row, range);
     }
     ir_end(b);
 }
@@ -226,10 +234,23 @@ static Table lay_out_table(const Design *d, Side side)
 void pack_operands(Design *d)
 {
     for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
-        if (d->plan->operands[side].feed != FEED_DIRECT)
+        if (tensor_has_table(d->plan, side))
             d->tables[side] = lay_out_table(d, side);
-    if (d->plan->format->is_split)
-        split_begin(d);
-    if (d->plan->format->is_split || d->tables[0].lines || d->tables[1].lines)
-        launch_packer(d);
+    if (!d->plan->format->is_split) {
+        if (d->tables[SIDE_ROWS].lines || d->tables[SIDE_COLUMNS].lines)
+            launch_packer(d);
+        return;
+    }
+
+    split_begin(d);
+    IrValue *by_rows = pack_rows_suits(d);
+    if (by_rows) {
+        ir_begin_if(d->b, by_rows);
+        pack_rows_launch(d);
+        ir_else(d->b);
+    }
+    split_launch_sampler(d);
+    launch_packer(d);
+    if (by_rows)
+        ir_end(d->b);
 }

@@ -4,125 +4,202 @@
 #include "lower/tensor/pack.h"
 #include "lower/tensor/stages.h"
 
-// The producer's threads make this many rows of a computed operand at a time.
-enum { ROUND_ROWS = GROUP_THREADS / LINE_THREADS };
+enum {
+    ROUND_ROWS = GROUP_THREADS / LINE_THREADS, // of a computed operand, that are made at a time
+    ROUNDS_IN_FLIGHT = 4,
+};
 
-static void copy_step(const Design *d, const Cursor *cursor, int ring, const TileSource sources[2],
-                      const Point *corner)
+typedef struct {
+    const Design *d;
+    const TileSource *sources;
+    Cursor cursor;
+    Point corner; // of the step
+} Producer;
+
+// Rows beyond the loops' extents repeat a real one: their sums are never used.
+static Quarter compute_quarter(const Producer *p, Side side, int line, IrValue *row, int rows_on)
 {
-    IrBuilder *b = d->b;
-    const Streams *streams = cursor->streams;
-    int lines = tensor_step_lines(d->plan), rows = 0;
-    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
-        rows += streams->rings[ring].carries[side] ? d->plan->operands[side].box : 0;
-
-    IrValue *full = cursor_claim(d, cursor, ring);
-    ir_call(b, BARRIER_EXPECT, VOID, full,
-            ir_int(b, SCALAR_U32, (int64_t)rows * lines * LINE_BYTES));
-    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
-        for (int line = 0; line < lines && streams->rings[ring].carries[side]; line++)
-            source_load(d, side, &sources[side], corner, line,
-                        ir_add(b, streams->addresses[side], cursor_offset(d, cursor, side, line)),
-                        full);
-}
-
-// Makes ROUND_ROWS rows of one line. Rows beyond the loops' extents repeat a real one: their sums
-// are never used.
-static Quarter compute_round(const Design *d, Side side, const Point *corner, int line,
-                             IrValue *row)
-{
-    Point cell = design_clamp(d, d->boxes[side], design_cell(d, d->boxes[side], *corner, row, 0));
+    const Design *d = p->d;
+    Point cell =
+        design_clamp(d, d->boxes[side], design_cell(d, d->boxes[side], p->corner, row, rows_on));
     design_bind(d, &cell);
-    Scale scale = d->plan->format->is_split ? split_scale(d, side, NULL) : (Scale){0};
     return pack_quarter(
-        d, &(LineRequest){.value = d->plan->operands[side].value,
-                          .boxes = d->boxes[SIDE_DEPTH],
-                          .corner = cell,
-                          .line = ir_index(d->b, line),
-                          .quarter = design_digit(d, ir_thread_id(d->b), 1, LINE_THREADS),
-                          .scale = &scale});
+        d,
+        &(LineRequest){.value = d->plan->operands[side].value,
+                       .boxes = d->boxes[SIDE_DEPTH],
+                       .corner = cell,
+                       .line = ir_index(d->b, line),
+                       .quarter = design_digit(d, ir_thread_id(d->b), 1, LINE_THREADS),
+                       .factor = tensor_is_split(d->plan, side) ? split_scale(d, side, NULL).factor
+                                                                : NULL});
 }
 
-static void compute_line(const Design *d, const Cursor *cursor, Side side, const Point *corner,
-                         int line)
+static void store_quarter(const Producer *p, Side side, int line, IrValue *row, int rows_on,
+                          const Quarter *quarter)
 {
+    const Design *d = p->d;
     IrBuilder *b = d->b;
-    IrValue *buffer = cursor->streams->buffers[side], *thread = ir_thread_id(b);
-    IrValue *first = design_digit(
-        d, ir_convert(b, SCALAR_INDEX, cursor_offset(d, cursor, side, line)), CHUNK_BYTES, 0);
-    IrValue *row = ir_begin_for(b, "row", design_digit(d, thread, LINE_THREADS, ROUND_ROWS),
-                                ir_index(b, d->plan->operands[side].box), ir_index(b, ROUND_ROWS));
-    row->count = 1;
-    Quarter quarter = compute_round(d, side, corner, line, row);
+    int per_chunk = quarter->chunks[0]->type.lanes;
+    IrValue *first = design_times(
+        d, design_digit(d, design_u32(d, ir_thread_id(b)), 1, LINE_THREADS), per_chunk);
+    ir_begin_if(b, ir_binary_int(b, OP_LT, row, d->plan->operands[side].box - rows_on));
     for (int half = 0; half < 2; half++) {
-        IrValue *chunk =
-            design_plus(d, design_digit(d, thread, 1, LINE_THREADS), (int64_t)half * LINE_THREADS);
-        IrValue *index = ir_add(b, first, ring_swizzle(d, row, chunk));
-        ir_store_lanes(b, buffer, design_times(d, index, quarter.chunks[half]->type.lanes),
-                       quarter.chunks[half], CHUNK_BYTES);
+        LinePlace place = {row, first, rows_on, half * LINE_THREADS * per_chunk};
+        ir_store_lanes(b, cursor_view(d, &p->cursor, side, line, place), ir_index(b, 0),
+                       quarter->chunks[half], CHUNK_BYTES);
     }
     ir_end(b);
 }
 
-static void compute_step(const Design *d, const Cursor *cursor, int ring, const Point *corner)
+// Several rounds are made before any is stored, so that their loads are in flight together.
+static void compute_line(const Producer *p, Side side, int line)
 {
-    IrValue *full = cursor_claim(d, cursor, ring);
-    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
-        for (int line = 0;
-             line < tensor_step_lines(d->plan) && cursor->streams->rings[ring].carries[side];
-             line++)
-            compute_line(d, cursor, side, corner, line);
-    // The tensor cores read shared memory by another path than these stores took.
-    ir_call(d->b, FENCE_ASYNC, VOID);
-    ir_call(d->b, BARRIER_ARRIVE, VOID, full);
+    const Design *d = p->d;
+    int rounds = (d->plan->operands[side].box - 1) / ROUND_ROWS + 1;
+    int batch = design_line_scalar(d, side) == SCALAR_F32 || d->plan->format->operand == SCALAR_F64
+                    ? ROUNDS_IN_FLIGHT
+                    : 1;
+    while (rounds % batch)
+        batch /= 2;
+    IrValue *number = design_begin_count(d, "batch", ir_index(d->b, rounds / batch));
+    IrValue *row =
+        ir_add(d->b, design_times(d, number, (int64_t)batch * ROUND_ROWS),
+               design_digit(d, design_u32(d, ir_thread_id(d->b)), LINE_THREADS, ROUND_ROWS));
+    Quarter quarters[ROUNDS_IN_FLIGHT];
+    for (int i = 0; i < batch; i++)
+        quarters[i] = compute_quarter(p, side, line, row, i * ROUND_ROWS);
+    for (int i = 0; i < batch; i++)
+        store_quarter(p, side, line, row, i * ROUND_ROWS, &quarters[i]);
+    ir_end(d->b);
 }
 
-// One thread drives the copy engine. Where `all_threads` run the loops, it is picked at each step.
+// Brings those operands of a ring that have this filler, and announces them at `full`.
+static void fill_slot(const Producer *p, const Ring *ring, Filler filler, IrValue *full)
+{
+    const Design *d = p->d;
+    IrBuilder *b = d->b;
+    int lines = tensor_step_lines(d->plan), rows = 0;
+    bool is_brought[2];
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
+        is_brought[side] = ring->carries[side] && ring_filler(d, side) == filler;
+        rows += is_brought[side] ? d->plan->operands[side].box : 0;
+    }
+
+    if (filler == FILLER_ENGINE)
+        ir_call(b, BARRIER_EXPECT, VOID, full,
+                ir_int(b, SCALAR_U32, (int64_t)rows * lines * LINE_BYTES));
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
+        for (int line = 0; line < lines && is_brought[side]; line++)
+            if (filler == FILLER_ENGINE)
+                source_load(d, side, &p->sources[side], &p->corner, line,
+                            cursor_address(d, &p->cursor, side, line), full);
+            else if (filler == FILLER_COPIES)
+                gather_line(d, &p->cursor, side, &p->sources[side], &p->corner, line);
+            else
+                compute_line(p, side, line);
+    if (filler == FILLER_COPIES)
+        ir_call(b, COPY_ARRIVE, VOID, full);
+    if (filler == FILLER_STORES)
+        ir_call(b, BARRIER_ARRIVE, VOID, full);
+}
+
+// One thread drives the copy engine.
+static void begin_leader(const Design *d)
+{
+    IrValue *warp = design_digit(d, design_u32(d, ir_thread_id(d->b)), WARP_LANES, 0);
+    ir_begin_if(d->b, ir_binary_int(d->b, OP_EQ, ir_shuffle(d->b, warp, ir_index(d->b, 0)), 0));
+    ir_begin_if(d->b, ir_call(d->b, ELECT, BOOL));
+}
+
+static void end_leader(const Design *d)
+{
+    ir_end(d->b);
+    ir_end(d->b);
+}
+
+// Copies go first, so that they are in flight while the other operand is computed.
+static void fill_ring(const Producer *p, int number, bool all_threads)
+{
+    const Ring *ring = &p->cursor.streams->rings[number];
+    IrValue *full = cursor_claim(p->d, &p->cursor, number);
+    for (Filler filler = FILLER_ENGINE; filler <= FILLER_STORES; filler++) {
+        if (!ring_uses(p->d, ring, filler))
+            continue;
+        bool picks_leader = all_threads && filler == FILLER_ENGINE;
+        if (picks_leader)
+            begin_leader(p->d);
+        fill_slot(p, ring, filler, full);
+        if (picks_leader)
+            end_leader(p->d);
+    }
+}
+
+// Variables that count the boxes of the depth loops, from the work's first step on.
+static Point begin_odometer(const Design *d, const Work *work)
+{
+    Point odometer = {0};
+    if (d->plan->shares_depth) {
+        IrValue *counts[MAX_CONTRACTION_LOOPS] = {0};
+        for (int i = 0; i < d->plan->loop_count; i++)
+            counts[i] =
+                d->boxes[SIDE_DEPTH][i] ? ir_binary_int(d->b, OP_MAX, d->box_counts[i], 1) : NULL;
+        design_unflatten(d, work->first_step, counts, d->plan->loop_count, odometer.at);
+    }
+    for (int i = 0; i < d->plan->loop_count; i++)
+        if (d->boxes[SIDE_DEPTH][i])
+            odometer.at[i] =
+                ir_variable(d->b, d->plan->loops[i].index->name,
+                            design_u32(d, odometer.at[i] ? odometer.at[i] : ir_index(d->b, 0)));
+    return odometer;
+}
+
+// The depth loops are the plan's last.
+static void advance_odometer(const Design *d, const Point *odometer)
+{
+    IrBuilder *b = d->b;
+    IrValue *carry = ir_int(b, SCALAR_BOOL, 1);
+    for (int i = d->plan->loop_count - 1; odometer->at[i]; i--) {
+        IrValue *next = ir_add(b, ir_get(b, odometer->at[i]), design_u32(d, carry));
+        carry = odometer->at[i - 1] ? ir_binary(b, OP_EQ, next, design_u32(d, d->box_counts[i]))
+                                    : ir_int(b, SCALAR_BOOL, 0);
+        ir_set(b, odometer->at[i], ir_select(b, carry, ir_int(b, SCALAR_U32, 0), next));
+    }
+}
+
 static void produce_tiles(const Design *d, const Streams *streams, const TileSource sources[2],
                           bool all_threads)
 {
     IrBuilder *b = d->b;
-    Cursor cursor = cursor_new(d, streams);
-    Point corner = design_locate_tile(d, stage_begin_tiles(d));
-    int open_loops = 1;
-    for (int i = 0; i < d->plan->loop_count; i++) {
-        const TiledLoop *loop = &d->plan->loops[i];
-        if (loop->side != SIDE_DEPTH)
-            continue;
-        IrValue *step = ir_begin_for(b, loop->index->name, ir_int(b, SCALAR_U32, 0),
-                                     design_u32(d, d->box_counts[i]), ir_int(b, SCALAR_U32, 1));
-        step->count = 1;
-        corner.at[i] = design_times(d, ir_convert(b, SCALAR_INDEX, step), loop->box);
-        open_loops++;
-    }
+    Producer p = {.d = d, .sources = sources, .cursor = cursor_new(d, streams)};
+    Work work = stage_begin_work(d);
+    p.corner = design_locate_tile(d, work.tile);
+    Point odometer = begin_odometer(d, &work);
+    stage_await_launch(d);
 
-    // Copies go first, so that they are in flight while the other operand is computed.
-    ir_begin_if(b, all_threads ? ir_binary_int(b, OP_EQ, ir_thread_id(b), 0)
-                               : ir_int(b, SCALAR_BOOL, 1));
+    design_begin_count(d, "step", work.step_count);
+    for (int i = 0; i < d->plan->loop_count; i++)
+        if (odometer.at[i])
+            p.corner.at[i] = design_times(d, ir_convert(b, SCALAR_INDEX, ir_get(b, odometer.at[i])),
+                                          d->plan->loops[i].box);
     for (int ring = 0; ring < streams->ring_count; ring++)
-        if (!streams->rings[ring].is_computed)
-            copy_step(d, &cursor, ring, sources, &corner);
+        fill_ring(&p, ring, all_threads);
+    cursor_advance(d, &p.cursor);
+    advance_odometer(d, &odometer);
     ir_end(b);
-    for (int ring = 0; ring < streams->ring_count; ring++)
-        if (streams->rings[ring].is_computed)
-            compute_step(d, &cursor, ring, &corner);
-    cursor_advance(d, &cursor);
-
-    while (open_loops--)
-        ir_end(b);
+    ir_end(b);
 }
 
 void producer_run(const Design *d, const Streams *streams, const TileSource sources[2])
 {
     IrBuilder *b = d->b;
-    if (streams->rings[0].is_computed || streams->rings[1].is_computed) {
+    Filler fillers[2] = {ring_filler(d, SIDE_ROWS), ring_filler(d, SIDE_COLUMNS)};
+    if (fillers[0] != FILLER_ENGINE || fillers[1] != FILLER_ENGINE) {
         produce_tiles(d, streams, sources, true);
+        if (fillers[0] == FILLER_COPIES || fillers[1] == FILLER_COPIES)
+            ir_call(b, COPY_WAIT, VOID);
         return;
     }
-    IrValue *warp = design_digit(d, design_u32(d, ir_thread_id(b)), WARP_LANES, 0);
-    ir_begin_if(b, ir_binary_int(b, OP_EQ, ir_shuffle(b, warp, ir_index(b, 0)), 0));
-    ir_begin_if(b, ir_call(b, ELECT, BOOL));
+    begin_leader(d);
     produce_tiles(d, streams, sources, false);
-    ir_end(b);
-    ir_end(b);
+    end_leader(d);
 }

@@ -4,6 +4,21 @@
 
 enum { BARRIER_BYTES = 8 };
 
+Filler ring_filler(const Design *d, Side side)
+{
+    Feed feed = d->plan->operands[side].feed;
+    if (feed == FEED_COMPUTED)
+        return FILLER_STORES;
+    return feed == FEED_GATHERED || !d->plan->target->has_tensor_pipeline ? FILLER_COPIES
+                                                                          : FILLER_ENGINE;
+}
+
+bool ring_uses(const Design *d, const Ring *ring, Filler filler)
+{
+    return (ring->carries[SIDE_ROWS] && ring_filler(d, SIDE_ROWS) == filler) ||
+           (ring->carries[SIDE_COLUMNS] && ring_filler(d, SIDE_COLUMNS) == filler);
+}
+
 static int line_block_bytes(const Design *d, Side side)
 {
     return d->plan->operands[side].box * LINE_BYTES;
@@ -15,18 +30,22 @@ static IrValue *barrier_at(const Design *d, const Ring *ring, IrValue *slot, boo
     return ir_add(d->b, ring->barriers, design_times(d, index, BARRIER_BYTES));
 }
 
-// A slot is full when the copy engine's one issuer, or each computing thread, has arrived, and
-// empty when each of the consumers' warps has.
+// A slot is full when each of its fillers has arrived, and empty when each of the consumers' warps
+// has.
 static void initialise_barriers(const Design *d, const Ring *ring)
 {
     IrBuilder *b = d->b;
     IrValue *slot = design_u32(d, ir_thread_id(b));
     int warps = tensor_consumers(d->plan) * GROUP_THREADS / WARP_LANES;
+    int arrivals =
+        ring_uses(d, ring, FILLER_ENGINE) +
+        GROUP_THREADS * (ring_uses(d, ring, FILLER_COPIES) + ring_uses(d, ring, FILLER_STORES));
     ir_begin_if(b, ir_binary_int(b, OP_LT, slot, ring->depth));
     ir_call(b, BARRIER_INIT, VOID, barrier_at(d, ring, slot, false),
-            ir_int(b, SCALAR_U32, ring->is_computed ? GROUP_THREADS : 1));
+            ir_int(b, SCALAR_U32, arrivals));
     ir_call(b, BARRIER_INIT, VOID, barrier_at(d, ring, slot, true), ir_int(b, SCALAR_U32, warps));
-    ir_call(b, FENCE_ASYNC, VOID);
+    if (ring_uses(d, ring, FILLER_ENGINE))
+        ir_call(b, FENCE_ASYNC, VOID);
     ir_end(b);
 }
 
@@ -43,10 +62,8 @@ Streams streams_new(const Design *d)
             job_format(d->l->job, "%s_ring", operand->tensor->name));
         streams.addresses[side] = ir_call(b, SHARED_ADDRESS, U32, streams.buffers[side]);
 
-        Ring ring = {.depth = operand->fifo_depth, .is_computed = operand->feed == FEED_COMPUTED};
-        if (ring.depth != streams.rings[0].depth ||
-            ring.is_computed != streams.rings[0].is_computed)
-            streams.rings[streams.ring_count++] = ring;
+        if (operand->fifo_depth != streams.rings[0].depth)
+            streams.rings[streams.ring_count++].depth = operand->fifo_depth;
         streams.rings[streams.ring_count - 1].carries[side] = true;
     }
     for (Ring *ring = streams.rings; ring < streams.rings + streams.ring_count; ring++) {
@@ -81,11 +98,64 @@ void cursor_advance(const Design *d, const Cursor *cursor)
     }
 }
 
-IrValue *cursor_offset(const Design *d, const Cursor *cursor, Side side, int line)
+static IrValue *cursor_offset(const Design *d, const Cursor *cursor, Side side, int line)
 {
     IrValue *slot = ir_get(d->b, cursor->slots[!cursor->streams->rings[0].carries[side]]);
     IrValue *block = design_plus(d, design_times(d, slot, tensor_step_lines(d->plan)), line);
     return design_times(d, block, line_block_bytes(d, side));
+}
+
+IrValue *cursor_address(const Design *d, const Cursor *cursor, Side side, int line)
+{
+    return ir_add(d->b, cursor->streams->addresses[side], cursor_offset(d, cursor, side, line));
+}
+
+// A transposed operand is a stack of squares, in which rows and elements change places. The swizzle
+// is an exclusive or, so the constants' share of it can be worked out here.
+IrValue *ring_offset(const Design *d, Side side, IrValue *start, LinePlace place)
+{
+    IrBuilder *b = d->b;
+    int size = scalars[design_line_scalar(d, side)].bytes, length = LINE_BYTES / size;
+    IrValue *line = place.row, *along = place.element;
+    int lines_on = place.rows_on, along_on = place.elements_on, flipped_lines = 0;
+    if (tensor_is_transposed(d->plan, side)) {
+        along = design_digit(d, place.row, 1, length);
+        line = ir_add(b, design_times(d, design_digit(d, place.row, length, 0), length),
+                      place.element);
+        along_on = place.rows_on % length;
+        flipped_lines = place.elements_on;
+        lines_on = place.rows_on - along_on;
+    }
+    IrValue *twist = design_times(d, design_digit(d, line, 1, SWIZZLE_ROWS), CHUNK_BYTES);
+    IrValue *offset = ir_add(b, design_times(d, line, LINE_BYTES),
+                             ir_binary(b, OP_XOR, design_times(d, along, size), twist));
+    int flips = flipped_lines * LINE_BYTES |
+                (along_on * size ^ (lines_on ^ flipped_lines) % SWIZZLE_ROWS * CHUNK_BYTES);
+    return design_plus(d, ir_binary_int(b, OP_XOR, ir_add(b, start, offset), flips),
+                       (int64_t)lines_on * LINE_BYTES);
+}
+
+IrValue *cursor_view(const Design *d, const Cursor *cursor, Side side, int line, LinePlace place)
+{
+    IrValue *buffer = cursor->streams->buffers[side];
+    IrValue *offset = ring_offset(d, side, cursor_offset(d, cursor, side, line), place);
+    return ir_view(d->b, buffer, ir_convert(d->b, SCALAR_I32, offset), buffer->type);
+}
+
+void cursor_load_pair(const Design *d, const Cursor *cursor, Side side, int line, LinePlace place,
+                      IrValue *pair[2])
+{
+    IrBuilder *b = d->b;
+    IrValue *buffer = cursor->streams->buffers[side];
+    if (tensor_is_transposed(d->plan, side)) {
+        for (int i = 0; i < 2; i++, place.elements_on++)
+            pair[i] = ir_load(b, cursor_view(d, cursor, side, line, place), ir_index(b, 0));
+        return;
+    }
+    IrValue *both = ir_load_lanes(b, cursor_view(d, cursor, side, line, place), ir_index(b, 0), 2,
+                                  2 * type_bytes(buffer->type));
+    for (int i = 0; i < 2; i++)
+        pair[i] = ir_lane_at(b, both, i);
 }
 
 // On the first lap the phase before a fresh barrier's counts as complete, so nothing waits.
@@ -104,6 +174,13 @@ void cursor_await(const Design *d, const Cursor *cursor)
         ir_call(d->b, BARRIER_WAIT, VOID,
                 barrier_at(d, &cursor->streams->rings[r], ir_get(d->b, cursor->slots[r]), false),
                 ir_get(d->b, cursor->laps[r]));
+    // A warpgroup's instructions read shared memory by another path than the producer's threads
+    // write.
+    bool needs_fence = false;
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
+        needs_fence |= ring_filler(d, side) != FILLER_ENGINE && !tensor_is_raw(d->plan, side);
+    if (needs_fence && tensor_uses_warpgroups(d->plan))
+        ir_call(d->b, FENCE_ASYNC, VOID);
 }
 
 void cursor_release(const Design *d, const Cursor *cursor, bool previous)

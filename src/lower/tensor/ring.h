@@ -4,14 +4,20 @@
 
 #include "lower/tensor/design.h"
 
+// How lines get into a slot: from the copy engine, or by the producer's threads' own instructions.
+typedef enum { FILLER_ENGINE, FILLER_COPIES, FILLER_STORES } Filler;
+
+Filler ring_filler(const Design *d, Side side);
+
 typedef struct {
     int depth;
-    bool carries[2]; // by Side
-    bool is_computed;
+    bool carries[2];   // by Side
     IrValue *barriers; // shared address of the full ones; the empty ones follow
 } Ring;
 
-// Two operands that are fed in the same way and at the same depth travel in one ring.
+bool ring_uses(const Design *d, const Ring *ring, Filler filler);
+
+// Two operands whose FIFOs have one depth travel in one ring.
 typedef struct {
     Ring rings[2];
     int ring_count;
@@ -31,8 +37,24 @@ typedef struct {
 Cursor cursor_new(const Design *d, const Streams *streams);
 void cursor_advance(const Design *d, const Cursor *cursor);
 
-// The offset in bytes of a line of the cursor's slot, in an operand's buffer.
-IrValue *cursor_offset(const Design *d, const Cursor *cursor, Side side, int line);
+// Element `element ^ elements_on` of row `row + rows_on` in a block of lines. The constants are
+// kept apart so that a thread's places share their arithmetic. `rows_on` and `row` have no set bit
+// in common, or else `rows_on` is a multiple of a transposed operand's line.
+typedef struct {
+    IrValue *row, *element;
+    int rows_on, elements_on;
+} LinePlace;
+
+// The byte where it lies, if the block starts at `start`.
+IrValue *ring_offset(const Design *d, Side side, IrValue *start, LinePlace place);
+
+// The shared address of a block of lines in the cursor's slot.
+IrValue *cursor_address(const Design *d, const Cursor *cursor, Side side, int line);
+// The operand's buffer, from an element of that block on.
+IrValue *cursor_view(const Design *d, const Cursor *cursor, Side side, int line, LinePlace place);
+// Loads an even element and the next.
+void cursor_load_pair(const Design *d, const Cursor *cursor, Side side, int line, LinePlace place,
+                      IrValue *pair[2]);
 
 // The producer waits for a ring's slot to be free, and gets the barrier that announces it.
 IrValue *cursor_claim(const Design *d, const Cursor *cursor, int ring);

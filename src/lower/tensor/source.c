@@ -84,6 +84,10 @@ TileSource source_new(const Design *d, Side side)
     int line = LINE_BYTES / type_bytes(g.buffer->type),
         unit = is_direct ? operand->direct.unit_loop : -1;
     TileSource source = {.rank = 1, .loops = {unit}, .origin = g.origin};
+    if (!plan->target->has_tensor_pipeline) {
+        memcpy((void *)source.steps, (void *)g.strides, sizeof g.strides);
+        return source;
+    }
     IrTileDimension dimensions[MAX_MAP_RANK] = {
         {is_direct ? d->extents[unit] : ir_index(d->b, line), ir_index(d->b, 0), line}};
 
@@ -105,20 +109,29 @@ TileSource source_new(const Design *d, Side side)
     return source;
 }
 
+IrValue *source_flat(const Design *d, Side side, const TileSource *source, const Point *corner,
+                     int line)
+{
+    IrBuilder *b = d->b;
+    IrValue *flat = source->origin;
+    if (d->plan->operands[side].feed == FEED_PACKED)
+        flat = ir_add(b, flat, design_times(d, d->tables[side].row_count, line));
+    for (int i = 0; i < d->plan->loop_count; i++)
+        if (source->steps[i]) {
+            int box = d->boxes[SIDE_DEPTH][i] ? d->boxes[SIDE_DEPTH][i] : 1;
+            flat = ir_add(b, flat,
+                          ir_mul(b, design_digit(d, corner->at[i], box, 0), source->steps[i]));
+        }
+    return flat;
+}
+
 void source_load(const Design *d, Side side, const TileSource *source, const Point *corner,
                  int line, IrValue *address, IrValue *barrier)
 {
     IrBuilder *b = d->b;
     const TensorPlan *plan = d->plan;
     const Operand *operand = &plan->operands[side];
-    IrValue *flat = design_u32(d, source->origin);
-    if (operand->feed == FEED_PACKED)
-        flat = ir_add(b, flat, design_times(d, design_u32(d, d->tables[side].row_count), line));
-    for (int i = 0; i < plan->loop_count; i++)
-        if (source->steps[i]) {
-            IrValue *box = design_u32(d, design_digit(d, corner->at[i], plan->loops[i].box, 0));
-            flat = ir_add(b, flat, ir_mul(b, box, design_u32(d, source->steps[i])));
-        }
+    IrValue *flat = design_u32(d, source_flat(d, side, source, corner, line));
 
     // A transposed operand comes in squares, since a box's first dimension is one line at most.
     int length = plan->format->line_elements;

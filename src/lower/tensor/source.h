@@ -10,15 +10,19 @@ enum { MAX_MAP_RANK = 5 };
 // The other loops move along one last, flat dimension. The strides are free to overlap, which is
 // how a window slides without being stored once for each position.
 typedef struct {
-    IrValue *map;
+    IrValue *map; // NULL on a GPU without the engine, where every loop moves the flat coordinate
     int rank;
     int loops[MAX_MAP_RANK]; // of each dimension before the flat one; -1 for a packed line
     IrValue *origin;         // the flat coordinate where every loop is at 0
-    IrValue *steps[MAX_CONTRACTION_LOOPS]; // how far the next box moves it; NULL if not at all
+    IrValue *steps[MAX_CONTRACTION_LOOPS]; // how far an iteration or a step moves it, or NULL
 } TileSource;
 
 // In host code, for an operand that is direct or packed.
 TileSource source_new(const Design *d, Side side);
+
+// The flat coordinate, in lines for a packed operand.
+IrValue *source_flat(const Design *d, Side side, const TileSource *source, const Point *corner,
+                     int line);
 
 // Starts copying one line of the step at `corner`, for all of the operand's rows.
 void source_load(const Design *d, Side side, const TileSource *source, const Point *corner,

@@ -15,6 +15,7 @@ enum {
     SAMPLE_EXPONENT = 11,
     PEAK_EXPONENT = 14,
     SAMPLER_THREADS = 256,
+    SAMPLE_RUN = 8,
 };
 
 static const double F16_LARGEST = 65504, FAINT_BELOW = 0x1p-13, FLOOR_PER_FAINT = 16;
@@ -30,19 +31,51 @@ static IrValue *power_of_two(const Design *d, IrValue *exponent)
     return ir_bitcast(d->b, TYPE(F32), ir_binary_int(d->b, OP_SHL, biased, F32_FRACTION_BITS));
 }
 
-// Even, so that the scale has an exact square root, and such that the scale is a normal number.
-static IrValue *scale_exponent(const Design *d, IrValue *sample, IrValue *peak, IrValue *use_peak)
+static IrValue *exponent_of(const Design *d, IrValue *magnitude)
 {
-    IrBuilder *b = d->b;
-    IrValue *largest = ir_convert(b, SCALAR_I32, ir_select(b, use_peak, peak, sample));
-    IrValue *goal = ir_select(b, use_peak, ir_int(b, SCALAR_I32, F32_BIAS + PEAK_EXPONENT),
-                              ir_int(b, SCALAR_I32, F32_BIAS + SAMPLE_EXPONENT));
-    IrValue *exponent = ir_sub(b, goal, ir_binary_int(b, OP_SHR, largest, F32_FRACTION_BITS));
-    return ir_binary_int(b, OP_AND, ir_binary_int(b, OP_MIN, exponent, F32_BIAS), ~1);
+    IrValue *bits = ir_bitcast(d->b, TYPE(I32), magnitude);
+    return design_plus(d, ir_binary_int(d->b, OP_SHR, bits, F32_FRACTION_BITS), -F32_BIAS);
 }
 
-// Infinities and NaNs are left to the guard: they must not spoil their neighbours' scale.
-static IrValue *finite_magnitude(const Design *d, IrValue *x)
+// A normal number, and an even power of two so that it has an exact square root.
+IrValue *split_factor(const Design *d, IrValue *largest, bool is_peak)
+{
+    IrBuilder *b = d->b;
+    IrValue *goal = ir_int(b, SCALAR_I32, is_peak ? PEAK_EXPONENT : SAMPLE_EXPONENT);
+    IrValue *exponent =
+        ir_binary_int(b, OP_MIN, ir_sub(b, goal, exponent_of(d, largest)), F32_BIAS);
+    return power_of_two(d, ir_binary_int(b, OP_AND, exponent, ~1));
+}
+
+IrValue *split_inverse(const Design *d, IrValue *factor)
+{
+    return power_of_two(d, ir_unary(d->b, OP_NEG, exponent_of(d, factor)));
+}
+
+IrValue *split_overflows(const Design *d, IrValue *magnitude, IrValue *factor)
+{
+    return ir_binary(d->b, OP_GT, ir_mul(d->b, magnitude, factor), f32_constant(d, F16_LARGEST));
+}
+
+IrValue *split_is_small(const Design *d, IrValue *x, IrValue *factor)
+{
+    IrValue *magnitude = ir_unary(d->b, OP_ABS, ir_mul(d->b, x, factor));
+    return ir_binary(d->b, OP_LT, magnitude, f32_constant(d, FAINT_BELOW));
+}
+
+IrValue *split_is_faint(const Design *d, IrValue *x, IrValue *factor)
+{
+    return ir_binary(d->b, OP_AND, split_is_small(d, x, factor),
+                     ir_binary(d->b, OP_NE, x, f32_constant(d, 0)));
+}
+
+static IrValue *recorded_factor(const Design *d, IrValue *sample, IrValue *peak, IrValue *use_peak)
+{
+    return ir_select(d->b, use_peak, split_factor(d, ir_bitcast(d->b, TYPE(F32), peak), true),
+                     split_factor(d, ir_bitcast(d->b, TYPE(F32), sample), false));
+}
+
+IrValue *split_finite_magnitude(const Design *d, IrValue *x)
 {
     IrValue *magnitude = ir_unary(d->b, OP_ABS, x);
     IrValue *is_finite = ir_binary(d->b, OP_LT, magnitude, f32_constant(d, INFINITY));
@@ -94,18 +127,26 @@ static void sample_record(const Design *d, Side side, IrValue *index, IrValue *l
     design_unflatten(d, index, counts, packing->axes.count, positions);
     for (int a = 0; a < packing->axes.count; a++)
         lower_bind(d->l, packing->axes.items[a].position, positions[a]);
-    for (int i = 0; i < d->plan->loop_count; i++)
-        if (packing->boxes[i])
-            lower_bind(d->l, d->plan->loops[i].index, scattered(d, lane, salt++, d->extents[i]));
+    // Where memory runs along the innermost loop, a few whole sectors are far cheaper to read.
+    int run = packing->is_along_depth ? SAMPLE_RUN : 1;
+    for (int i = d->plan->loop_count - 1; i >= 0; i--) {
+        if (!packing->boxes[i])
+            continue;
+        IrValue *runs = design_digit(d, design_plus(d, d->extents[i], run - 1), run, 0);
+        IrValue *start =
+            design_times(d, scattered(d, design_digit(d, lane, run, 0), salt++, runs), run);
+        IrValue *at = ir_add(b, start, design_digit(d, lane, 1, run));
+        lower_bind(d->l, d->plan->loops[i].index,
+                   ir_binary(b, OP_MIN, at, design_plus(d, d->extents[i], -1)));
+        run = 1;
+    }
 
     IrValue *seen = ir_variable(b, "seen", f32_constant(d, 0));
     ir_begin_if(b, ir_binary_int(b, OP_GT, d->depth, 0));
-    ir_set(b, seen, finite_magnitude(d, lower_expr(d->l, packing->value)));
+    ir_set(b, seen, split_finite_magnitude(d, lower_expr(d->l, packing->value)));
     ir_end(b);
     IrValue *largest = ir_bitcast(b, TYPE(U32), ir_get(b, seen));
-    for (int distance = WARP_LANES / 2; distance; distance /= 2)
-        largest = ir_binary(b, OP_MAX, largest,
-                            ir_shuffle(b, largest, ir_binary_int(b, OP_XOR, lane, distance)));
+    largest = design_across_lanes(d, OP_MAX, largest, 1, WARP_LANES);
 
     ir_begin_if(b, ir_binary_int(b, OP_LT, lane, RECORD_WORDS));
     IrValue *is_sample = ir_binary_int(b, OP_EQ, lane, RECORD_SAMPLE);
@@ -114,7 +155,16 @@ static void sample_record(const Design *d, Side side, IrValue *index, IrValue *l
     ir_end(b);
 }
 
-static void launch_sampler(const Design *d)
+void split_clear_counters(const Design *d)
+{
+    IrBuilder *b = d->b;
+    ir_begin_if(b, ir_binary(b, OP_AND, ir_binary_int(b, OP_EQ, ir_block_id(b), 0),
+                             ir_binary_int(b, OP_LT, ir_thread_id(b), COUNTER_COUNT)));
+    ir_store(b, d->guard.counters, ir_thread_id(b), ir_int(b, SCALAR_U32, 0));
+    ir_end(b);
+}
+
+void split_launch_sampler(const Design *d)
 {
     IrBuilder *b = d->b;
     IrValue *const *counts = d->guard.record_counts;
@@ -125,12 +175,11 @@ static void launch_sampler(const Design *d)
     IrValue *thread = ir_add(b, design_times(d, ir_block_id(b), SAMPLER_THREADS), ir_thread_id(b));
     IrValue *warp = design_digit(d, thread, WARP_LANES, 0);
     IrValue *lane = design_digit(d, thread, 1, WARP_LANES);
-    ir_begin_if(b, ir_binary_int(b, OP_LT, thread, COUNTER_COUNT));
-    ir_store(b, d->guard.counters, thread, ir_int(b, SCALAR_U32, 0));
-    ir_end(b);
+    split_clear_counters(d);
 
     ir_begin_if(b, ir_binary(b, OP_LT, warp, counts[SIDE_ROWS]));
-    sample_record(d, SIDE_ROWS, warp, lane);
+    if (d->guard.records[SIDE_ROWS])
+        sample_record(d, SIDE_ROWS, warp, lane);
     ir_else(b);
     ir_begin_if(b, ir_binary(b, OP_LT, warp, warps));
     sample_record(d, SIDE_COLUMNS, ir_sub(b, warp, counts[SIDE_ROWS]), lane);
@@ -145,6 +194,9 @@ void split_begin(Design *d)
     Guard *guard = &d->guard;
     for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
         const Packing *packing = &d->plan->operands[side].packing;
+        guard->record_counts[side] = ir_index(b, 0);
+        if (!tensor_is_split(d->plan, side))
+            continue;
         IrValue *count = ir_index(b, 1);
         for (int a = 0; a < packing->axes.count; a++)
             if (!packing->axes.items[a].meets_depth)
@@ -155,8 +207,7 @@ void split_begin(Design *d)
     }
     guard->counters = ir_workspace(b, "counters", TYPE(U32), ir_index(b, COUNTER_COUNT));
     guard->doubts = ir_workspace(b, "doubts", TYPE(U32),
-                                 design_times(d, d->tile_count, d->plan->operands[SIDE_ROWS].box));
-    launch_sampler(d);
+                                 design_times(d, d->work_count, d->plan->operands[SIDE_ROWS].box));
 }
 
 // Splitting
@@ -171,7 +222,7 @@ Scale split_scale(const Design *d, Side side, IrValue *pass)
     if (pass)
         scale.is_repacked =
             ir_binary(b, OP_AND, scale.is_repacked, ir_binary_int(b, OP_EQ, pass, 1));
-    scale.factor = power_of_two(d, scale_exponent(d, sample, peak, scale.is_repacked));
+    scale.factor = recorded_factor(d, sample, peak, scale.is_repacked);
     return scale;
 }
 
@@ -187,8 +238,7 @@ void split_report_tally(const Design *d, Side side, const Scale *scale, const Ta
 {
     IrBuilder *b = d->b;
     IrValue *records = d->guard.records[side], *peak = ir_get(b, tally->peak);
-    ir_begin_if(b,
-                ir_binary(b, OP_GT, ir_mul(b, peak, scale->factor), f32_constant(d, F16_LARGEST)));
+    ir_begin_if(b, split_overflows(d, peak, scale->factor));
     ir_atomic(b, OP_MAX, records, design_plus(d, scale->record, RECORD_PEAK),
               ir_bitcast(b, TYPE(U32), peak));
     ir_store(b, d->guard.counters, ir_index(b, COUNTER_REPACK), ir_int(b, SCALAR_U32, 1));
@@ -201,47 +251,80 @@ void split_report_tally(const Design *d, Side side, const Scale *scale, const Ta
     ir_end(b);
 }
 
-void split_element(const Design *d, IrValue *x, const Scale *scale, const Tally *tally,
-                   IrValue **high, IrValue **low)
+void split_write_record(const Design *d, Side side, IrValue *peak, IrValue *faint_count)
+{
+    IrValue *bits = ir_bitcast(d->b, TYPE(U32), peak);
+    IrValue *words[RECORD_WORDS] = {bits, bits, faint_count, faint_count};
+    ir_store_lanes(d->b, d->guard.records[side], find_record(d, side),
+                   ir_vector(d->b, words, RECORD_WORDS), 16);
+}
+
+static void tally_element(const Design *d, const Tally *tally, IrValue *x, IrValue *factor)
 {
     IrBuilder *b = d->b;
-    IrValue *scaled = ir_mul(b, x, scale->factor);
-    *high = ir_convert(b, SCALAR_F16, scaled);
-    IrValue *rest = ir_sub(b, scaled, ir_convert(b, SCALAR_F32, *high));
-    *low = ir_convert(b, SCALAR_F16, ir_mul(b, rest, f32_constant(d, 1 << SPLIT_LOW_SHIFT)));
-    if (!tally)
-        return;
+    if (tally->peak)
+        ir_set(b, tally->peak,
+               ir_binary(b, OP_MAX, ir_get(b, tally->peak), split_finite_magnitude(d, x)));
+    if (tally->faint_count)
+        ir_set(
+            b, tally->faint_count,
+            ir_add(b, ir_get(b, tally->faint_count), design_u32(d, split_is_faint(d, x, factor))));
+}
 
-    IrValue *peak = ir_get(b, tally->peak), *magnitude = finite_magnitude(d, x);
-    ir_set(b, tally->peak, ir_binary(b, OP_MAX, peak, magnitude));
-    IrValue *is_small =
-        ir_binary(b, OP_LT, ir_unary(b, OP_ABS, scaled), f32_constant(d, FAINT_BELOW));
-    IrValue *is_faint = ir_binary(b, OP_AND, is_small, ir_binary(b, OP_NE, x, f32_constant(d, 0)));
-    ir_set(b, tally->faint_count,
-           ir_add(b, ir_get(b, tally->faint_count), design_u32(d, is_faint)));
+static IrValue *round_pair(const Design *d, IrValue *const x[2])
+{
+    IrValue *halves[2] = {ir_convert(d->b, SCALAR_F16, x[0]), NULL};
+    halves[1] = ir_convert(d->b, SCALAR_F16, x[1]);
+    return ir_bitcast(d->b, TYPE(U32), ir_vector(d->b, halves, 2));
+}
+
+// The high terms are taken back out of their word, since one instruction rounds both.
+void split_pair(const Design *d, IrValue *const x[2], IrValue *factor, const Tally *tally,
+                IrValue **high, IrValue **low)
+{
+    IrBuilder *b = d->b;
+    IrValue *scaled[2], *rests[2];
+    for (int i = 0; i < 2; i++) {
+        scaled[i] = ir_mul(b, x[i], factor);
+        if (tally)
+            tally_element(d, tally, x[i], factor);
+    }
+    *high = round_pair(d, scaled);
+    for (int i = 0; i < 2; i++) {
+        IrValue *bits = ir_convert(b, SCALAR_U16, ir_binary_int(b, OP_SHR, *high, 16 * (int64_t)i));
+        IrValue *term = ir_convert(b, SCALAR_F32, ir_bitcast(b, TYPE(F16), bits));
+        rests[i] = ir_mul(b, ir_sub(b, scaled[i], term), f32_constant(d, 1 << SPLIT_LOW_SHIFT));
+    }
+    *low = round_pair(d, rests);
 }
 
 // Sums
 
-Margin split_margin(const Design *d, Side side)
+Margin split_margin(const Design *d, IrValue *factor, IrValue *faint_count)
+{
+    IrBuilder *b = d->b;
+    IrValue *met =
+        ir_convert(b, SCALAR_F32, ir_binary(b, OP_MIN, faint_count, design_u32(d, d->depth)));
+    IrValue *floor =
+        ir_select(b, ir_binary_int(b, OP_LT, d->depth, MIN_SPLIT_DEPTH), f32_constant(d, INFINITY),
+                  ir_mul(b, met, f32_constant(d, FLOOR_PER_FAINT)));
+    IrValue *half = ir_binary_int(b, OP_SHR, exponent_of(d, factor), 1);
+    return (Margin){power_of_two(d, ir_unary(b, OP_NEG, half)), floor};
+}
+
+Margin split_recorded_margin(const Design *d, Side side)
 {
     IrBuilder *b = d->b;
     IrValue *record =
         ir_load_lanes(b, d->guard.records[side], find_record(d, side), RECORD_WORDS, 16);
     IrValue *words[RECORD_WORDS];
     for (int i = 0; i < RECORD_WORDS; i++)
-        words[i] = ir_lane(b, record, ir_index(b, i));
+        words[i] = ir_lane_at(b, record, i);
 
     IrValue *is_repacked = ir_binary_int(b, OP_NE, words[RECORD_PEAK], 0);
-    IrValue *exponent = scale_exponent(d, words[RECORD_SAMPLE], words[RECORD_PEAK], is_repacked);
-    IrValue *faint = ir_select(b, is_repacked, words[RECORD_FAINT_REPACKED], words[RECORD_FAINT]);
-    IrValue *met = ir_convert(b, SCALAR_F32, ir_binary(b, OP_MIN, faint, design_u32(d, d->depth)));
-    return (Margin){
-        .root = power_of_two(d, ir_unary(b, OP_NEG, ir_binary_int(b, OP_SHR, exponent, 1))),
-        .floor =
-            ir_select(b, ir_binary_int(b, OP_LT, d->depth, MIN_SPLIT_DEPTH),
-                      f32_constant(d, INFINITY), ir_mul(b, met, f32_constant(d, FLOOR_PER_FAINT))),
-    };
+    IrValue *factor = recorded_factor(d, words[RECORD_SAMPLE], words[RECORD_PEAK], is_repacked);
+    return split_margin(
+        d, factor, ir_select(b, is_repacked, words[RECORD_FAINT_REPACKED], words[RECORD_FAINT]));
 }
 
 // The product of two scales may be beyond f32, but that of their roots never is, and two equal

@@ -6,11 +6,17 @@
 #include "lower/tensor/source.h"
 #include "lower/tensor/split.h"
 
-// Opens the loop over the tiles that are this block's, and returns the tile's number.
-IrValue *stage_begin_tiles(const Design *d);
+// Opens the loop over the work that is this block's.
+Work stage_begin_work(const Design *d);
+// Comes before a stage first touches global memory. What it does until then overlaps the launch
+// ahead.
+void stage_await_launch(const Design *d);
 
-// The producer's warpgroup fills the streams. A computed operand's source is not looked at.
+// The producer's warpgroup fills the streams. Only a direct or packed operand has a source.
 void producer_run(const Design *d, const Streams *streams, const TileSource sources[2]);
+
+void gather_line(const Design *d, const Cursor *cursor, Side side, const TileSource *source,
+                 const Point *corner, int line);
 
 // The consumers' warpgroups multiply, and finish each tile.
 void consumer_run(const Design *d, const Streams *streams);
@@ -20,15 +26,18 @@ void consumer_run(const Design *d, const Streams *streams);
 enum { FRAGMENT_ROWS = 16, FRAGMENT_COLUMNS = 8, FRAGMENT_CELLS = 4, QUAD_LANES = 4 };
 
 typedef struct {
-    IrValue *tile;
+    Work work;
     IrValue *warp; // among the consumers'
+    IrValue *lane;
+    IrValue *row;  // the first of the thread's two
     IrValue *sums; // FRAGMENT_CELLS for each group of columns
     Point corner;
     Margin row_margins[2];   // for the split
     IrValue *column_margins; // the same, in shared memory
 } Fragment;
 
-// The first finds the tile's place and scales, and may run while the sums are still in flight.
+// The first looks up the scales at the tile's corner, and may run while the sums are still in
+// flight.
 void epilogue_prepare(const Design *d, Fragment *fragment);
 void epilogue_run(const Design *d, const Fragment *fragment);
 
@@ -39,3 +48,9 @@ void exact_note_doubts(const Design *d, const Fragment *fragment, IrValue *bits)
 
 // In host code: launches what works those sums out again.
 void exact_launch(const Design *d);
+
+// The first and the last are host code, for blocks that share the depth. The second takes any
+// design's sum, to the table of partial sums or else through the epilogue.
+void stretch_begin(Design *d);
+void stretch_finish_cell(const Design *d, const Work *work, const Point *cell, IrValue *sum);
+void stretch_launch(const Design *d);

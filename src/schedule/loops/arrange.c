@@ -382,11 +382,6 @@ static void apply(Arranger *a, const Directive *directive)
     case DIRECTIVE_VECTOR: apply_mark(a, directive, MARK_VECTOR); break;
     case DIRECTIVE_BLOCKS: apply_mark(a, directive, MARK_BLOCKS); break;
     case DIRECTIVE_THREADS: apply_mark(a, directive, MARK_THREADS); break;
-    case DIRECTIVE_CLUSTER:
-        diag_error(a->job, directive->loc, "needs-tensor-cores",
-                   "'cluster' is for tensor cores, and this part runs as loops");
-        diag_help(a->job, "remove it; 'explain' then says why the part is not on tensor cores");
-        job_abandon(a->job, STATUS_BAD_SPEC);
     default: note_scopes(a, directive); break;
     }
 }

@@ -259,7 +259,7 @@ static bool read_loops(Reader *r)
     list_each (directive, r->wishes.given) {
         DirectiveKind kind = directive->kind;
         if (directive->stages.count || kind == DIRECTIVE_BLOCKS || kind == DIRECTIVE_THREADS ||
-            kind == DIRECTIVE_CLUSTER || (kind == DIRECTIVE_ORDER && r->order))
+            (kind == DIRECTIVE_ORDER && r->order))
             continue;
         read_placement(r, directive);
         list_push(r->job, &r->wishes.written, *directive);

@@ -7,4 +7,4 @@
 // Defines the function for an IR_INTRINSIC, and returns its name. It is called with the
 // instruction's arguments after its attributes: a buffer as a pointer to its elements, a tile map
 // by its address.
-const char *hopper_intrinsic(Prelude *prelude, const IrValue *call);
+const char *ptx_intrinsic(Prelude *prelude, const Target *target, const IrValue *call);
