@@ -122,6 +122,7 @@ def private_cache(tmp_path_factory):
     """Tests neither read nor fill the user's cache of compiled kernels."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SYSTOLIX_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("SYSTOLIX_TUNING_DIR", str(tmp_path_factory.mktemp("tuning")))
         yield
 
 

@@ -3,6 +3,7 @@
 #include "api/spec.h"
 
 #include "analysis/prove.h"
+#include "api/tuning.h"
 #include "emit/emit.h"
 #include "lang/expr.h"
 #include "lower/lower.h"
@@ -27,7 +28,10 @@ SpecTexts spec_parse(Job *job, const ModuleSource *kernels, const ModuleSource *
                      const PhaseObserver *observer)
 {
     double start = phase_clock();
-    SpecTexts texts = {.name = kernels->name, .observer = observer};
+    SpecTexts texts = {.name = kernels->name,
+                       .defines = kernels->defines,
+                       .define_count = kernels->define_count,
+                       .observer = observer};
     texts.kernels = module_parse(job, kernels);
     texts.schedules = schedules ? module_parse(job, schedules) : texts.kernels;
     texts.schedules_name = schedules ? schedules->name : kernels->name;
@@ -155,6 +159,8 @@ const Spec *spec_new(Job *job, const SpecTexts *texts, const Proof *proof, const
         fail_without_schedule(job, texts, kernel, target);
     double start = phase_clock();
     spec->planner = planner_new(job, kernel, schedule, target);
+    if (!schedule)
+        spec->identity = tuning_identity(job, kernel, texts->defines, texts->define_count);
     phase_report(spec->observer, "analyse", start, "");
     return spec;
 }
@@ -165,7 +171,8 @@ Plan *spec_plan(Job *job, const Spec *spec, const Setting *setting)
         diag_abandon(job, STATUS_BAD_ARGUMENT, "no-target",
                      "the interpreter follows no schedule and has no code: choose another device");
     double start = phase_clock();
-    Plan *plan = plan_complete(job, spec->planner, setting);
+    Plan *plan = spec->identity ? tuning_find(job, spec, setting) : NULL;
+    plan = plan ? plan : plan_complete(job, spec->planner, setting);
     phase_report(spec->observer, "schedule", start, plan->text);
     return plan;
 }

@@ -14,6 +14,8 @@
 typedef struct {
     const Module *kernels, *schedules; // the same module if there is one text
     const char *name, *schedules_name;
+    const char *const *defines;
+    int define_count;
     const PhaseObserver *observer; // may be NULL
 } SpecTexts;
 
@@ -44,6 +46,7 @@ typedef struct {
     const Target *target;
     MathMode math;
     const Planner *planner; // NULL without a target
+    const char *identity;   // for tuning.h; NULL unless the schedule is automatic
     const PhaseObserver *observer;
 } Spec;
 

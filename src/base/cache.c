@@ -12,26 +12,17 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "base/folder.h"
 #include "base/list.h"
 
 #define SUFFIX ".systolix"
 
 enum { DEFAULT_MAX_BYTES = 512 << 20, HASH_DIGITS = 32 };
 
-static const char *variable(const char *name)
-{
-    const char *value = secure_getenv(name);
-    return value && value[0] ? value : NULL;
-}
-
 Cache cache_of_user(Job *job)
 {
-    const char *folder = variable("SYSTOLIX_CACHE_DIR");
-    const char *caches = variable("XDG_CACHE_HOME"), *home = variable("HOME");
-    if (!folder && caches && caches[0] == '/') // the XDG specification ignores a relative path
-        folder = job_format(job, "%s/systolix", caches);
-    if (!folder && home)
-        folder = job_format(job, "%s/.cache/systolix", home);
+    const char *folder =
+        folder_of_user(job, "SYSTOLIX_CACHE_DIR", "XDG_CACHE_HOME", ".cache", "systolix");
     return (Cache){.folder = folder, .max_bytes = DEFAULT_MAX_BYTES};
 }
 
@@ -94,16 +85,6 @@ Bytes cache_get(Job *job, const Cache *cache, const char *key)
         futimens(*file, NULL);
     file_close(file);
     return is_found ? entry : (Bytes){0};
-}
-
-static void make_folders(Job *job, const char *folder)
-{
-    char *path = job_format(job, "%s/", folder);
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
 }
 
 // The folder may hold other files. Our temporaries count, as a killed process leaves its own.
@@ -170,7 +151,7 @@ void cache_put(Job *job, const Cache *cache, const char *key, Bytes contents)
 {
     if (!cache->folder)
         return;
-    make_folders(job, cache->folder);
+    folder_make(job, cache->folder);
     Place place = place_of(job, cache, key);
     char *temporary = job_format(job, "%s.XXXXXX", place.path);
     int file = mkostemp(temporary, O_CLOEXEC);

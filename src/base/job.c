@@ -168,3 +168,17 @@ void job_add_message(Job *job, const char *text)
 {
     text_append(&job->messages, text, strlen(text));
 }
+
+static void free_child(void *child)
+{
+    job_free(child);
+}
+
+Job *job_new_child(Job *parent)
+{
+    Job *child = job_new();
+    if (!child)
+        job_out_of_memory(parent);
+    job_defer(parent, free_child, child);
+    return child;
+}

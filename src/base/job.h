@@ -27,6 +27,8 @@ typedef struct Job Job;
 // Returns NULL when memory is short.
 Job *job_new(void);
 void job_free(Job *job);
+// A job whose failure and messages are its own, and which `parent` frees.
+Job *job_new_child(Job *parent);
 // Makes a job that is not running as good as new. It keeps some memory, so that small work done
 // in it again and again allocates nothing.
 void job_reset(Job *job);

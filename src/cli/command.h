@@ -16,6 +16,7 @@ SpecTexts command_parse(Command *command);
 const Proof *command_prove(Command *command, const SpecTexts *texts);
 
 void command_run(Command *command); // and bench
+void command_tune(Command *command);
 void command_check(Command *command);
 void command_print_code(Command *command); // emit and explain
 void command_list_devices(Command *command);

@@ -5,6 +5,7 @@
 #include "api/runner.h"
 #include "cli/json.h"
 #include "cli/operands.h"
+#include "cli/picture.h"
 
 static const Target *chosen_target(Command *command)
 {
@@ -96,6 +97,8 @@ void command_print_code(Command *command)
     const Target *target = chosen_target(command);
     SpecTexts texts = command_parse(command);
     Planned planned = make_plan(command, &texts, command_prove(command, &texts), target);
+    if (options->svg)
+        picture_write(command->job, planned.plan, options->svg);
     if (options->verb == VERB_EXPLAIN)
         fputs(plan_explain(command->job, planned.plan, target), stdout);
     if (options->verb == VERB_EXPLAIN && !options->show_code)

@@ -53,6 +53,7 @@ static void obey(Command *command)
     switch (command->options.verb) {
     case VERB_RUN:
     case VERB_BENCH: command_run(command); break;
+    case VERB_TUNE: command_tune(command); break;
     case VERB_CHECK: command_check(command); break;
     case VERB_EMIT:
     case VERB_EXPLAIN: command_print_code(command); break;

@@ -215,7 +215,7 @@ Operands operands_bind(Command *command, const Spec *spec)
     sizes_solve(&sizes);
 
     command->reads_command_line = true;
-    if (command->options.verb <= VERB_BENCH)
+    if (command->options.verb <= VERB_TUNE)
         check_sizes_are_known(&sizes);
 
     command->reads_command_line = false;

@@ -14,6 +14,7 @@ const char options_help[] =
     "\n"
     "usage: systolix run     FILE A=a.npy gain=0.5 C=c.npy   run on files, or on sizes\n"
     "       systolix bench   FILE M=4096 N=4096 K=4096       time on sizes, or on files\n"
+    "       systolix tune    FILE M=4096 N=4096 K=4096       find and remember a faster schedule\n"
     "       systolix check   FILE                            prove it well formed\n"
     "       systolix emit    FILE [sizes]                    print the generated source\n"
     "       systolix explain FILE [sizes]                    print the schedule in use\n"
@@ -31,7 +32,10 @@ const char options_help[] =
     "  --check          compare the outputs with the reference interpreter\n"
     "  --seed N         for random inputs (default: 0)\n"
     "  --runs N         how often bench times the kernel (default: for about a second)\n"
-    "  --json           print the results of run, bench and devices as JSON\n"
+    "  --budget N       seconds that tune may take (default: 60)\n"
+    "  --roofline FILE  with bench: plot the kernel under the device's ceilings, as SVG\n"
+    "  --svg FILE       with explain: draw the array and its streams\n"
+    "  --json           print the results of run, bench, tune and devices as JSON\n"
     "  --report         with emit: print launches, registers and spills instead\n"
     "  --show-phases    print each phase's name, time and result to standard error\n"
     "  --show-code      print the generated source\n"
@@ -44,22 +48,34 @@ const char *const math_names[] = {
     [MATH_DEFAULT] = "default", [MATH_STRICT] = "strict", [MATH_FAST] = "fast"};
 
 static const char *const verb_names[] = {
-    [VERB_RUN] = "run",   [VERB_BENCH] = "bench",     [VERB_CHECK] = "check",
-    [VERB_EMIT] = "emit", [VERB_EXPLAIN] = "explain", [VERB_DEVICES] = "devices",
-    [VERB_HELP] = "help", [VERB_VERSION] = "version",
+    [VERB_TUNE] = "tune",       [VERB_RUN] = "run",   [VERB_BENCH] = "bench",
+    [VERB_CHECK] = "check",     [VERB_EMIT] = "emit", [VERB_EXPLAIN] = "explain",
+    [VERB_DEVICES] = "devices", [VERB_HELP] = "help", [VERB_VERSION] = "version",
 };
 
+enum { DEFAULT_BUDGET_SECONDS = 60 };
 enum { OPERAND = 1 }; // what getopt returns for a word that is no option
 
 static const struct option long_options[] = {
-    {"device", required_argument, NULL, 'd'}, {"target", required_argument, NULL, 't'},
-    {"arch", required_argument, NULL, 'a'},   {"kernel", required_argument, NULL, 'k'},
-    {"math", required_argument, NULL, 'm'},   {"schedule", required_argument, NULL, 's'},
-    {"seed", required_argument, NULL, 'e'},   {"runs", required_argument, NULL, 'n'},
-    {"check", no_argument, NULL, 'c'},        {"json", no_argument, NULL, 'j'},
-    {"report", no_argument, NULL, 'r'},       {"show-phases", no_argument, NULL, 'p'},
-    {"show-code", no_argument, NULL, 'o'},    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'v'},      {0},
+    {"device", required_argument, NULL, 'd'},
+    {"target", required_argument, NULL, 't'},
+    {"arch", required_argument, NULL, 'a'},
+    {"kernel", required_argument, NULL, 'k'},
+    {"math", required_argument, NULL, 'm'},
+    {"schedule", required_argument, NULL, 's'},
+    {"seed", required_argument, NULL, 'e'},
+    {"runs", required_argument, NULL, 'n'},
+    {"budget", required_argument, NULL, 'b'},
+    {"roofline", required_argument, NULL, 'f'},
+    {"svg", required_argument, NULL, 'g'},
+    {"check", no_argument, NULL, 'c'},
+    {"json", no_argument, NULL, 'j'},
+    {"report", no_argument, NULL, 'r'},
+    {"show-phases", no_argument, NULL, 'p'},
+    {"show-code", no_argument, NULL, 'o'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},
+    {0},
 };
 
 #define misuse(job, ...)                                                                           \
@@ -113,6 +129,9 @@ static void take_option(Job *job, Options *options, int letter, const char *valu
         break;
     case 'e': options->seed = count_option(job, "--seed", value, 0); break;
     case 'n': options->runs = count_option(job, "--runs", value, 1); break;
+    case 'b': options->budget_seconds = count_option(job, "--budget", value, 1); break;
+    case 'f': options->roofline = value; break;
+    case 'g': options->svg = value; break;
     case 'c': options->check = true; break;
     case 'j': options->json = true; break;
     case 'r': options->report = true; break;
@@ -124,7 +143,7 @@ static void take_option(Job *job, Options *options, int letter, const char *valu
 static void take_words(Job *job, Options *options, const Words *words)
 {
     if (words->count == 0)
-        misuse(job, "expected a command: run, bench, check, emit, explain or devices");
+        misuse(job, "expected a command: run, bench, tune, check, emit, explain or devices");
     const char *verb = words->items[0];
     options->verb = find_name(job, verb_names, COUNT_OF(verb_names), verb, "command");
     if (options->verb >= VERB_DEVICES) {
@@ -140,15 +159,19 @@ static void take_words(Job *job, Options *options, const Words *words)
 
     if (options->check && options->verb > VERB_BENCH)
         misuse(job, "--check is for 'run' and 'bench'");
-    if (options->json && options->verb > VERB_BENCH)
-        misuse(job, "--json is for 'run', 'bench' and 'devices'");
+    if (options->json && options->verb > VERB_TUNE)
+        misuse(job, "--json is for 'run', 'bench', 'tune' and 'devices'");
+    if (options->roofline && options->verb != VERB_BENCH)
+        misuse(job, "--roofline is for 'bench'");
+    if (options->svg && options->verb != VERB_EXPLAIN)
+        misuse(job, "--svg is for 'explain'");
     if (options->report && options->verb != VERB_EMIT)
         misuse(job, "--report is for 'emit'");
 }
 
 Options options_parse(Job *job, int argc, char **argv)
 {
-    Options options = {0};
+    Options options = {.budget_seconds = DEFAULT_BUDGET_SECONDS};
     Words words = {0};
     for (int at = optind, letter;
          (letter = getopt_long(argc, argv, "-:D:h", long_options, NULL)) != -1; at = optind) {

@@ -8,6 +8,7 @@
 typedef enum {
     VERB_RUN,
     VERB_BENCH,
+    VERB_TUNE,
     VERB_CHECK,
     VERB_EMIT,
     VERB_EXPLAIN,
@@ -25,9 +26,11 @@ typedef struct {
     Words operands; // each "NAME=VALUE"
     Words defines;
     const char *device, *target, *arch, *kernel, *schedule;
+    const char *roofline, *svg; // paths of pictures to write
     MathMode math;
     int64_t seed;
     int64_t runs; // 0 leaves it to the clock
+    int64_t budget_seconds;
     bool check, json, report, show_phases, show_code;
 } Options;
 

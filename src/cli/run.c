@@ -5,24 +5,13 @@
 #include <stdlib.h>
 
 #include "cli/json.h"
-#include "cli/tensors.h"
+#include "cli/run.h"
 
 // Without --runs, bench goes on until it has MAX_RUNS timings or the time is spent.
 enum { MIN_RUNS = 3, MAX_RUNS = 100 };
 #define BENCH_SECONDS 1.0
 
 enum { PREVIEW_ELEMENTS = 6 };
-
-typedef struct {
-    Job *job;
-    const Options *options;
-    const Spec *spec;
-    Runner *runner;
-    CallTensors tensors;
-    Call call;
-    CheckReport check;
-    LIST(double) seconds; // sorted
-} Run;
 
 static void call_kernel(Job *job, void *data)
 {
@@ -36,27 +25,29 @@ static int compare_seconds(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-static bool wants_more_runs(const Run *run, double start)
+static bool wants_more_runs(const Run *run, double end)
 {
     int count = run->seconds.count;
     if (run->options->runs)
         return count < run->options->runs;
-    return count < MIN_RUNS || (count < MAX_RUNS && phase_clock() - start < BENCH_SECONDS);
-}
-
-static void time_kernel(Run *run)
-{
-    Device *device = run->tensors.place->device;
-    for (double start = phase_clock(); wants_more_runs(run, start);)
-        list_push(run->job, &run->seconds, device_time(run->job, device, NULL, call_kernel, run));
-    if (run->seconds.items)
-        qsort(run->seconds.items, (size_t)run->seconds.count, sizeof(double), compare_seconds);
+    return count < MIN_RUNS || (count < MAX_RUNS && phase_clock() < end);
 }
 
 static double median_seconds(const Run *run)
 {
     int count = run->seconds.count;
     return (run->seconds.items[(count - 1) / 2] + run->seconds.items[count / 2]) / 2;
+}
+
+double run_time(Run *run, double budget_seconds)
+{
+    Device *device = run->tensors.place->device;
+    run->seconds.count = run->seconds.capacity = 0;
+    for (double end = phase_clock() + budget_seconds; wants_more_runs(run, end);)
+        list_push(run->job, &run->seconds, device_time(run->job, device, NULL, call_kernel, run));
+    if (run->seconds.items)
+        qsort(run->seconds.items, (size_t)run->seconds.count, sizeof(double), compare_seconds);
+    return median_seconds(run);
 }
 
 static void print_json(const Run *run)
@@ -132,32 +123,57 @@ static const char *device_name(Job *job, const Options *options)
     return spec_find_target(job, options->target, options->arch)->name;
 }
 
-void command_run(Command *command)
+const Place *run_open_place(Command *command)
+{
+    return place_open(command->job, device_name(command->job, &command->options));
+}
+
+Run *run_prepare(Command *command, const Place *place, const SpecTexts *texts)
 {
     Job *job = command->job;
     const Options *options = &command->options;
-    const Place *place = place_open(job, device_name(job, options));
     const Target *target = place_target(job, place, options->target, options->arch);
-    SpecTexts texts = command_parse(command);
-    const Spec *spec = spec_new(job, &texts, command_prove(command, &texts), target, options->math);
-    Operands operands = operands_bind(command, spec);
+    Run *run = job_make(job, Run, .job = job, .options = options);
+    run->spec = spec_new(job, texts, command_prove(command, texts), target, options->math);
+    run->operands = operands_bind(command, run->spec);
+    run->runner = runner_new(job, run->spec, place);
+    run->tensors = tensors_prepare(command, place, &run->operands);
+    run->call = (Call){.arguments = run->tensors.on_device, .count = run->tensors.count};
+    return run;
+}
 
-    Run run = {.job = job, .options = options, .spec = spec};
-    run.runner = runner_new(job, spec, place);
-    run.tensors = tensors_prepare(command, place, &operands);
-    run.call = (Call){.arguments = run.tensors.on_device, .count = run.tensors.count};
-    call_kernel(job, &run);
-    device_finish(job, place->device, NULL);
-    tensors_download_outputs(&run.tensors);
-    if (options->check) {
-        Arguments results = binding_host_arguments(job, operands.binding, run.tensors.on_host);
-        run.check = interp_check(job, spec->kernel, &results, options->math);
-    }
+void run_once(Run *run)
+{
+    call_kernel(run->job, run);
+    device_finish(run->job, run->tensors.place->device, NULL);
+    tensors_download_outputs(&run->tensors);
+}
+
+void run_check(Run *run)
+{
+    Arguments results =
+        binding_host_arguments(run->job, run->operands.binding, run->tensors.on_host);
+    run->check = interp_check(run->job, run->spec->kernel, &results, run->options->math);
+}
+
+void command_run(Command *command)
+{
+    const Options *options = &command->options;
+    const Place *place = run_open_place(command);
+    SpecTexts texts = command_parse(command);
+    Run *run = run_prepare(command, place, &texts);
+    if (options->check)
+        tensors_poison_outputs(&run->tensors);
+    run_once(run);
+    if (options->check)
+        run_check(run);
     if (options->verb == VERB_BENCH)
-        time_kernel(&run);
-    tensors_save_outputs(&run.tensors);
+        run_time(run, BENCH_SECONDS);
+    if (options->roofline)
+        roofline_write(command, run, median_seconds(run));
+    tensors_save_outputs(&run->tensors);
     if (options->json)
-        print_json(&run);
+        print_json(run);
     else
-        print_text(&run);
+        print_text(run);
 }

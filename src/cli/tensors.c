@@ -121,18 +121,21 @@ static bool needs_copy(const CallTensors *tensors, int index)
     return tensors->bytes[index] > 0 && !tensors->place->info.is_host;
 }
 
-static void fill(const CallTensors *tensors, int index, const Options *options)
+static void upload(const CallTensors *tensors, int index)
 {
-    void *host = tensors->on_host[index].tensor->data;
-    if (!parameter_is_output(parameter_at(tensors, index)))
-        fill_input(tensors, index, (uint64_t)options->seed);
-    else if (options->check && tensors->bytes[index] > 0)
-        memset(host, POISON_BYTE, tensors->bytes[index]);
-    else
-        return;
     if (needs_copy(tensors, index))
         device_upload(tensors->job, tensors->place->device, NULL,
-                      tensors->on_device[index].tensor->data, host, tensors->bytes[index]);
+                      tensors->on_device[index].tensor->data, tensors->on_host[index].tensor->data,
+                      tensors->bytes[index]);
+}
+
+void tensors_poison_outputs(const CallTensors *tensors)
+{
+    for (int i = 0; i < tensors->count; i++)
+        if (parameter_is_output(parameter_at(tensors, i)) && tensors->bytes[i] > 0) {
+            memset(tensors->on_host[i].tensor->data, POISON_BYTE, tensors->bytes[i]);
+            upload(tensors, i);
+        }
 }
 
 CallTensors tensors_prepare(Command *command, const Place *place, const Operands *operands)
@@ -157,8 +160,10 @@ CallTensors tensors_prepare(Command *command, const Place *place, const Operands
             allocate(&tensors, i);
     }
     for (int i = 0; i < count; i++)
-        if (parameter_at(&tensors, i).tensor)
-            fill(&tensors, i, &command->options);
+        if (parameter_at(&tensors, i).tensor && !parameter_is_output(parameter_at(&tensors, i))) {
+            fill_input(&tensors, i, (uint64_t)command->options.seed);
+            upload(&tensors, i);
+        }
     return tensors;
 }
 

@@ -15,9 +15,11 @@ typedef struct {
     size_t *bytes;
 } CallTensors;
 
-// Puts the inputs on the device, from their files or at random. Outputs are poisoned if the run is
-// to be checked, so that an element which the code skips cannot pass.
+// Puts the inputs on the device, from their files or at random.
 CallTensors tensors_prepare(Command *command, const Place *place, const Operands *operands);
+
+// Before a run that is to be checked, so that an element which the code skips cannot pass.
+void tensors_poison_outputs(const CallTensors *tensors);
 
 void tensors_download_outputs(const CallTensors *tensors);
 

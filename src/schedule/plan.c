@@ -132,8 +132,8 @@ static Estimate estimate_of(const Plan *plan)
 
 Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting)
 {
-    Plan *plan =
-        job_make(job, Plan, .kernel = planner->kernel, .intermediates = planner->intermediates);
+    Plan *plan = job_make(job, Plan, .planner = planner, .kernel = planner->kernel,
+                          .intermediates = planner->intermediates);
     Schedule schedule = {.kernel.text = planner->kernel->name,
                          .target.text = setting->target->name};
     Text text = text_new(job);

@@ -15,7 +15,11 @@ typedef struct {
     const LoopPlan *loop_plan; // set by plan_check, where no mapping took the part
 } PartPlan;
 
+// What is worth working out once for a kernel, such as its parts and which loops are parallel.
+typedef struct Planner Planner;
+
 typedef struct {
+    const Planner *planner;
     const Kernel *kernel;
     Tensors intermediates;
     LIST(PartPlan) parts;
@@ -24,8 +28,6 @@ typedef struct {
     const char *text;
 } Plan;
 
-// What is worth working out once for a kernel, such as its parts and which loops are parallel.
-typedef struct Planner Planner;
 const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_schedule,
                            const Target *target);
 

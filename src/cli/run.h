@@ -1,0 +1,29 @@
+// A kernel with its tensors on a device, ready to be run, checked and timed.
+
+#pragma once
+
+#include "cli/tensors.h"
+
+typedef struct {
+    Job *job;
+    const Options *options;
+    const Spec *spec;
+    Operands operands;
+    Runner *runner;
+    CallTensors tensors;
+    Call call;
+    CheckReport check;
+    LIST(double) seconds; // sorted
+} Run;
+
+const Place *run_open_place(Command *command);
+Run *run_prepare(Command *command, const Place *place, const SpecTexts *texts);
+
+// Runs it once, and brings the outputs to the host.
+void run_once(Run *run);
+void run_check(Run *run);
+// For about `budget_seconds`, unless --runs is given. Returns the median.
+double run_time(Run *run, double budget_seconds);
+
+// Measures the device's ceilings, and writes the picture that --roofline names.
+void roofline_write(Command *command, const Run *run, double seconds);
