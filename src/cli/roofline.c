@@ -4,7 +4,6 @@
 
 #include "cli/run.h"
 #include "cli/svg.h"
-#include "interp/work.h"
 
 static const char copy_spec[] = "kernel copy(x: f32[N]) -> (y: f32[N]) {\n"
                                 "    for i in 0..N { y[i] = x[i] }\n"
@@ -128,8 +127,7 @@ static void draw_roof(Text *svg, const Decades *d, const Ceilings *c)
 void roofline_write(Command *command, const Run *run, double seconds)
 {
     Job *job = command->job;
-    Arguments arguments = binding_host_arguments(job, run->operands.binding, run->tensors.on_host);
-    Work work = work_count(job, run->spec->kernel, &arguments);
+    Work work = run_count_work(run);
     if (work.bytes == 0)
         diag_abandon(job, STATUS_BAD_ARGUMENT, "no-work",
                      "a call on empty tensors has no place on a roofline");

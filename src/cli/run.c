@@ -50,6 +50,13 @@ double run_time(Run *run, double budget_seconds)
     return median_seconds(run);
 }
 
+Work run_count_work(const Run *run)
+{
+    Arguments arguments =
+        binding_host_arguments(run->job, run->operands.binding, run->tensors.on_host);
+    return work_count(run->job, run->spec->kernel, &arguments);
+}
+
 static void print_json(const Run *run)
 {
     Job *job = run->job;
@@ -60,6 +67,9 @@ static void print_json(const Run *run)
         json_set(job, root, "seconds", json_object_new_double(median_seconds(run)));
         json_set(job, root, "min_seconds", json_object_new_double(run->seconds.items[0]));
         json_set(job, root, "max_seconds", json_object_new_double(list_last(&run->seconds)));
+        Work work = run_count_work(run);
+        json_set(job, root, "operations", json_object_new_double(work.operations));
+        json_set(job, root, "bytes", json_object_new_double(work.bytes));
         json_set(job, root, "runs", json_object_new_int(run->seconds.count));
     }
     json_set(job, root, "kernel", json_object_new_string(kernel->name));

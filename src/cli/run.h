@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/tensors.h"
+#include "interp/work.h"
 
 typedef struct {
     Job *job;
@@ -22,6 +23,7 @@ Run *run_prepare(Command *command, const Place *place, const SpecTexts *texts);
 // Runs it once, and brings the outputs to the host.
 void run_once(Run *run);
 void run_check(Run *run);
+Work run_count_work(const Run *run);
 // For about `budget_seconds`, unless --runs is given. Returns the median.
 double run_time(Run *run, double budget_seconds);
 

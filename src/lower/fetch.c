@@ -43,7 +43,7 @@ IrValue *spreads_count(Lowering *l, const Spread *first, int count, int unit)
 
 IrValue *spreads_bind(Lowering *l, const Spread *first, int count, int unit, IrValue *point)
 {
-    IrValue *counts[MAX_RANK], *steps[MAX_RANK], *index = NULL;
+    IrValue *counts[MAX_RANK] = {0}, *steps[MAX_RANK], *index = NULL;
     for (int n = 0; n < count; n++)
         counts[n] = count_steps(l, &first[n], n == count - 1 ? unit : 1);
     lower_unflatten(l, point, counts, count, steps);

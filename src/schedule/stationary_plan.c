@@ -266,7 +266,7 @@ const void *stationary_complete(Job *job, const void *match, const Setting *sett
     StationaryPlan *plan = job_make(job, StationaryPlan, .s = match);
     Design d = {.job = job, .setting = setting, .plan = plan};
     int64_t extents[AXES];
-    double problems;
+    double problems = 0;
     if (setting->target->warp_lanes == 1)
         return NULL;
     *why_not = setting->math == MATH_STRICT && plan->s->reorders
