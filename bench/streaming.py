@@ -200,7 +200,16 @@ CASES: list[tuple[Callable[..., Problem], list[tuple[int | torch.dtype, ...]]]] 
     (gemv, [(8 * K, 8 * K), (4 * K, 4 * K), (8191, 8193), (16 * K, 8 * K, bfloat16)]),
     (gemv_transposed, [(8 * K, 8 * K), (8191, 8193), (16 * K, 8 * K, bfloat16)]),
     (trmv, [(16 * K,)]),
-    (softmax, [(16 * K, 4 * K), (512 * K, 128), (2 * K, 32000), (32 * K, 4 * K, bfloat16)]),
+    (
+        softmax,
+        [
+            (16 * K, 4 * K),
+            (512 * K, 128),
+            (2 * K, 32000),
+            (512, 128 * K),
+            (32 * K, 4 * K, bfloat16),
+        ],
+    ),
     (layer_norm, [(64 * K, 768), (32 * K, 4 * K, bfloat16)]),
     (prefix_sums, [(1, 256 * M), (1, 64 * M, torch.int32), (4 * K, 16 * K), (M, 64)]),
     (running_max, [(16, 4 * M)]),

@@ -36,7 +36,8 @@ def explain(spec, *words):
         ("gemv_transposed", "M=1033 N=64 -D T=f16", "blocks j, i_b"),
         ("banded_product", "N=200 w=40", "threads i_t, j_t"),
         ("layer_norm", "M=5 N=768 -D T=bf16", "x >> reg"),
-        ("column_softmax", "M=4100 N=12", "blocks j, i_b"),
+        ("column_softmax", "M=150 N=12", "x >> reg"),
+        ("softmax", "M=1 N=33001", "blocks i, j_b"),
         ("chained_products", "M=50 N=300", "tile j_3"),
         ("varying_lengths", "M=10 N=300", SWEEP),
         ("accumulation", "M=10 N=300", SWEEP),
@@ -46,7 +47,7 @@ def explain(spec, *words):
         ("exclusive_sums", "N=17001", "blocks t"),
         ("best_stretch", "C=2 N=17001", "blocks c, t"),
         ("state_space", "C=2 N=3000", "blocks c, t"),
-        ("segmented_sums", "N=9003", "blocks t"),
+        ("segmented_sums", "N=9003", "sram.scope(t) >> y"),
         ("rolling_hash", "C=2 N=9000 K=9", "blocks c, t"),
         ("gated", "B=1 N=1100 D=40", "blocks b, d, t"),
     ],
@@ -61,8 +62,9 @@ def test_designs(gpu, name, words, expected):
     "name, sizes, old, new",
     [
         ("softmax", "M=4096 N=4096", "by 4, 256, 4", "by 8, 128, 4"),
+        ("chained_products", "M=4096 N=4096", "j by 4, 256, 4", "j by 2, 64, 4"),
         ("transpose", "B=1 M=4096 N=4096", "j by 16, 4", "j by 32, 2"),
-        ("iir", "C=1 N=100000000", "by 256, 32", "by 64, 16"),
+        ("iir", "C=1 N=100000000", "by 256, 64", "by 64, 16"),
     ],
 )
 def test_schedules_come_back_and_can_be_edited(write_spec, name, sizes, old, new):

@@ -247,6 +247,23 @@ static const Expr *name_signal(const Expr *node, void *data)
     return node;
 }
 
+// An output that is a state is defined here alone. If this is its only signal, then each element
+// that the target reaches is defined, whatever the conditions of its cases say.
+static bool fills_tensor(const Finder *f, const Facts *facts, const Definition *definition)
+{
+    const Expr *target = definition->target, *is_inside = condition_constant(f->job, true);
+    list_each (other, &f->definitions)
+        if (*other != definition && (*other)->target->tensor == target->tensor)
+            return false;
+    for (int d = 0; d < target->args.count; d++) {
+        Range whole = {expr_index(f->job, 0),
+                       index_substitute(f->job, target->tensor->shape[d], &(Map){0})};
+        is_inside = condition_and(f->job, is_inside,
+                                  condition_within(f->job, target->args.items[d], whole));
+    }
+    return definition->past.count > 0 && facts_imply(facts, is_inside);
+}
+
 // The store of an output's signal, over the times from `begin` at which it is defined.
 static void add_store(Finder *f, const Facts *facts, const Definition *definition,
                       const Expr *is_defined, const Expr *begin)
@@ -254,7 +271,10 @@ static void add_store(Finder *f, const Facts *facts, const Definition *definitio
     Job *job = f->job;
     Step *store = job_make(job, Step, .target = definition->target,
                            .value = expr_var(job, definition->var), .condition = is_defined);
-    for (int lead = 0; lead < definition->cases.count; lead++) {
+    if (fills_tensor(f, facts, definition))
+        store->condition = condition_constant(job, true);
+    for (int lead = 0; lead < definition->cases.count && !condition_is_true(store->condition);
+         lead++) {
         const Expr *first = index_plus(job, f->time.begin, -lead);
         const Expr *has_begun = expr_binary(job, OP_LE, first, now(f));
         if (facts_imply(facts_and(facts, has_begun), is_defined) &&
@@ -262,7 +282,6 @@ static void add_store(Finder *f, const Facts *facts, const Definition *definitio
             facts_imply(f->facts, expr_binary(job, OP_LE, begin, first))) {
             begin = first;
             store->condition = condition_constant(job, true);
-            break;
         }
     }
     list_push(job, &store->loops, (Loop){f->time.index, begin, f->time.end});

@@ -8,11 +8,15 @@ enum {
     RUN_BYTES = 256,  // of all taps, in a thread's registers
     RUN_NODES = 3000, // of a run's expressions, which are written out
     MIN_RUN = 4,
-    MAX_RUN = 32,
+    MAX_RUN = 64,
     MIN_PARALLEL_RUN = 2 * START_STEPS, // the first run holds all boundary cases
     MIN_PARALLEL_TRIPS = 256,
-    FULL_SEQUENCES_PER_PROCESSOR = 200, // keep the memory busy without help from time
-    BLOCK_THREADS = 256,
+    LONG_TRIPS = 1 << 14,
+    MANY_STEPS = 1 << 23,
+    FULL_SHARE = 120, // sequences to a processor that keep the memory busy without help from time
+    BLOCK_THREADS = 128,
+    // A band's states take 1.5 us to reach the next. All sequences' bands should read for longer.
+    BAND_BYTES = 6 << 20,
 };
 
 const void *scan_match(Job *job, const Part *part)
@@ -28,7 +32,8 @@ static const Expr *find_lead(Context *c, const Scan *scan)
         list_push(c->job, &c->exprs, (*store)->target);
     const Expr *lead = NULL;
     list_each (access, &c->exprs)
-        if (!lead || (*access)->tensor->rank > lead->tensor->rank)
+        if (expr_uses_var(*access, scan->time.index) &&
+            (!lead || (*access)->tensor->rank > lead->tensor->rank))
             lead = *access;
     list_each (signal, &scan->signals)
         list_push(c->job, &c->exprs, signal->value);
@@ -49,52 +54,109 @@ static const char *find_order(const Scan *scan, const Setting *setting)
     return NULL;
 }
 
-static int choose_run(const Scan *scan)
+static int register_bytes(Type type)
 {
-    int bytes = 0, nodes = 0;
+    return type_bytes(type) < 4 ? 4 : type_bytes(type);
+}
+
+// What one step takes in registers: the larger of what it reads and what it writes.
+static int step_bytes(const Scan *scan)
+{
+    int read = 0, written = 0;
     const Tensor *counted = NULL;
     list_each (tap, &scan->taps) {
         if (expr_uses_var(tap->access, scan->time.index) && tap->access->tensor != counted) {
-            bytes += type_bytes(tap->access->type);
+            read += register_bytes(tap->access->type);
             counted = tap->access->tensor;
         }
     }
+    list_each (store, &scan->stores)
+        written += register_bytes((*store)->target->type);
+    return written > read ? written : read;
+}
+
+// The longest run that stays within `most_bytes`, and whose code stays short.
+static int choose_run(const Scan *scan, int most_bytes)
+{
+    int nodes = 0, run = MAX_RUN;
     list_each (signal, &scan->signals)
         nodes += tree_size(signal->value);
-    int run = MAX_RUN;
-    while (run > MIN_RUN && (run * bytes > RUN_BYTES || run * nodes > RUN_NODES))
+    while (run > MIN_RUN && (run * step_bytes(scan) > most_bytes || run * nodes > RUN_NODES))
         run /= 2;
-    return bytes > 4 && run == MAX_RUN ? run / 2 : run;
+    return run;
+}
+
+// The fewer the sequences, the more each must have in flight.
+static void choose_in_order(const Context *c, const Scan *scan, Spreads *loops, bool is_straight)
+{
+    const Target *target = c->setting->target;
+    Spread *along = &list_last(loops), *across = along - 1;
+    int64_t share = spreads_size(loops->items, loops->count - 1) / target->processors;
+    int run = choose_run(scan, is_straight && share > 2 * FULL_SHARE ? RUN_BYTES / 2 : RUN_BYTES);
+    along->by[LEVEL_RUN] = power_within(along->size, MIN_RUN, is_straight && run > 32 ? 32 : run);
+    across->by[LEVEL_THREADS] =
+        power_within(across->size / (16 * target->processors), target->warp_lanes, 64);
+}
+
+static void choose_parallel(const Context *c, const Scan *scan, const Expr *lead, Spreads *loops,
+                            bool is_straight)
+{
+    Spread *along = &list_last(loops), *across = along - 1;
+    int lanes = c->setting->target->warp_lanes;
+    int64_t sequences = spreads_size(loops->items, loops->count - 1);
+    // Long runs spread the cost of composing over more steps, but leave fewer blocks.
+    bool is_long = lead && spread_lanes(c, along, lead) > 1 && step_bytes(scan) == 4 &&
+                   along->size > LONG_TRIPS &&
+                   spreads_size(loops->items, loops->count) >= MANY_STEPS;
+    int run = choose_run(scan, is_long ? RUN_BYTES : RUN_BYTES / 2);
+    run = along->by[LEVEL_RUN] = run < MIN_PARALLEL_RUN ? MIN_PARALLEL_RUN : run;
+
+    // Where the batch runs along the memory, enough of it for whole sectors comes first.
+    int side = is_straight ? power_within(across->size, 1,
+                                          sequences >= 64   ? 32
+                                          : sequences >= 32 ? 16
+                                                            : 8)
+                           : 1;
+    int most = scan->linear->entry_count > 4 ? 256 : is_straight ? 512 : 256;
+    int depth = (is_straight || step_bytes(scan) > 4 ? 256 : BLOCK_THREADS) / side;
+    while (depth * side < most &&
+           (double)sequences * depth * depth * run * step_bytes(scan) < BAND_BYTES)
+        depth *= 2;
+    depth = power_within((along->size + run - 1) / run, across->name ? 2 : lanes, depth);
+    along->by[LEVEL_THREADS] = depth;
+    side = power_within(across->size, side,
+                        side > BLOCK_THREADS / depth ? side : BLOCK_THREADS / depth);
+    across->by[LEVEL_THREADS] = power_within(lanes / depth, side, BLOCK_THREADS);
+}
+
+// While a block waits for others it has no loads in flight, so many must share a processor. Left
+// alone, the compiler takes registers for half as many.
+static int count_resident(const Scan *scan, const PanelPlan *panel)
+{
+    int bytes = panel->along->by[LEVEL_RUN] * step_bytes(scan);
+    int cost = scan->linear->entry_count * scalars[scan->linear->scalar].bytes;
+    bool is_narrow = panel->buffer_count && panel->alignment == 1; // each load has its own guard
+    if (cost > 32 || bytes > RUN_BYTES || scan->taps.count > 8 || is_narrow)
+        return 0;
+    return (cost <= 8 && bytes < RUN_BYTES ? 1024 : 768) / panel_threads(panel);
 }
 
 static void choose(const Context *c, const Scan *scan, const Expr *lead, Spreads *loops)
 {
     const Target *target = c->setting->target;
     Spread *along = &list_last(loops), *across = along - 1;
-    int64_t sequences = spreads_size(loops->items, loops->count - 1);
-    int run = choose_run(scan);
+    bool is_straight = lead && spread_runs_along(c, across, lead) && across->size > 1;
+    bool is_full =
+        spreads_size(loops->items, loops->count - 1) >= FULL_SHARE * target->processors &&
+        across->size >= target->warp_lanes / 2;
+    // Staged in order, a sequence is read in short stretches, which memory serves less well.
+    bool composes_freely = !is_straight && scan->linear && scan->linear->entry_count <= 4;
     along->is_over_blocks = !find_order(scan, c->setting) && along->size >= MIN_PARALLEL_TRIPS &&
-                            (sequences < FULL_SEQUENCES_PER_PROCESSOR * target->processors ||
-                             across->size < target->warp_lanes / 2);
-    if (!along->is_over_blocks) {
-        along->by[LEVEL_RUN] = power_within(along->size, MIN_RUN, run);
-        across->by[LEVEL_THREADS] =
-            power_within(across->size / (16 * target->processors), target->warp_lanes, 64);
-        return;
-    }
-    // Where the batch runs along the memory, enough of it for whole sectors comes first.
-    int side = 1;
-    if (lead && spread_runs_along(c, across, lead))
-        side = across->size < 64 ? power_within(across->size, 1, 8)
-                                 : power_within(across->size / 8, 16, 32);
-    run = along->by[LEVEL_RUN] = run < MIN_PARALLEL_RUN ? MIN_PARALLEL_RUN : run;
-    int threads = scan->linear->entry_count > 9 ? BLOCK_THREADS / 2 : BLOCK_THREADS;
-    int depth = power_within((along->size + run - 1) / run, 2, threads / side);
-    if (!across->name)
-        depth = power_within(depth, target->warp_lanes, threads);
-    along->by[LEVEL_THREADS] = depth;
-    side = power_within(across->size, side, side > 128 / depth ? side : 128 / depth);
-    across->by[LEVEL_THREADS] = power_within(target->warp_lanes / depth, side, BLOCK_THREADS);
+                            (!is_full || composes_freely);
+    if (along->is_over_blocks)
+        choose_parallel(c, scan, lead, loops, is_straight);
+    else
+        choose_in_order(c, scan, loops, is_straight);
 }
 
 static const char *read_numbers(const Context *c, const Scan *scan, Spreads *loops,
@@ -135,14 +197,16 @@ const void *scan_complete(Job *job, const void *match, const Setting *setting,
         choose(&c, scan, lead, &loops);
     else if ((*why_not = read_numbers(&c, scan, &loops, directives)))
         return NULL;
-    ScanPlan *plan = job_make(job, ScanPlan, scan,
-                              {.loops = loops,
-                               .across = across,
-                               .along = along,
-                               .is_backward = scan->is_backward,
-                               .has_long_start = along->is_over_blocks});
+    ScanPlan *plan = job_make(job, ScanPlan, .scan = scan,
+                              .panel = {.loops = loops,
+                                        .across = across,
+                                        .along = along,
+                                        .is_backward = scan->is_backward,
+                                        .has_long_start = along->is_over_blocks});
     if ((*why_not = panel_route(&c, &plan->panel, &scan->taps, &scan->stores)))
         return NULL;
+    if (along->is_over_blocks)
+        plan->min_resident = count_resident(scan, &plan->panel);
     Directives written = {0};
     panel_write(&c, &plan->panel, &written);
     if (directives->count && !spreads_agree(job, directives, &written)) {

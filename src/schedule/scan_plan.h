@@ -10,4 +10,5 @@
 typedef struct {
     const Scan *scan;
     PanelPlan panel;
+    int min_resident; // as in IrLaunch
 } ScanPlan;

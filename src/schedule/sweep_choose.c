@@ -7,7 +7,8 @@ enum {
     FLIGHT_BYTES = 64,         // that each thread asks for before it waits
     RESIDENT_ELEMENTS = 32,    // of a row, in each thread's registers
     BLOCKS_PER_PROCESSOR = 16, // that a split aims at
-    MAX_SPLIT = 2048,
+    MAX_SPLIT = 1024,
+    LONG_ROW = 1024,
     MIN_SPLIT_TILES = 4, // fewer are done sooner than a second launch starts
 };
 
@@ -53,7 +54,7 @@ static int choose_lanes(const Context *c, const SweepPlan *plan, const Spread *l
     return is_used ? lanes : 1;
 }
 
-static int choose_unroll(const SweepPlan *plan, int lanes)
+static int choose_unroll(const SweepPlan *plan, int lanes, bool has_few_threads)
 {
     int bytes = 0;
     const Tensor *counted = NULL;
@@ -61,8 +62,10 @@ static int choose_unroll(const SweepPlan *plan, int lanes)
         bytes += tap->access->tensor == counted ? 0 : lanes * type_bytes(tap->access->type);
         counted = tap->access->tensor;
     }
-    int most = (lanes > 1 ? 8 : 16) / power_within(plan->sweep->taps.count / 2, 1, 4);
-    int flight = plan->is_ordered ? 2 * FLIGHT_BYTES : FLIGHT_BYTES;
+    int most = lanes == 1 ? 16 : plan->sweep->passes.count > 1 && lanes > 4 ? 2 : 8;
+    int taps = plan->sweep->taps.count;
+    most = least(most, taps > 6 ? 2 : taps > 3 ? 4 : taps > 2 ? 8 : 16);
+    int flight = has_few_threads ? 2 * FLIGHT_BYTES : FLIGHT_BYTES;
     return power_within(flight / (bytes ? bytes : FLIGHT_BYTES), 2, most);
 }
 
@@ -98,20 +101,50 @@ static void choose_split(const Context *c, SweepPlan *plan, int64_t blocks, int6
     column->by[LEVEL_BLOCKS] = power_within(tiles / 2 + 1, 1, split);
 }
 
+// The threads of a block, and how many of them lie across the rows.
+typedef struct {
+    int threads, side;
+} Shape;
+
+static Shape choose_shape(const Context *c, const SweepPlan *plan, int64_t rows, int lanes)
+{
+    enum { LINE_PIECES = 8 };
+    const Target *target = c->setting->target;
+    bool reduces = sweep_reduces(plan->sweep), is_long = plan->column->size >= LONG_ROW;
+    // With one large block to a processor, a row's later passes find much of it in the cache.
+    if (!plan->is_across) {
+        bool rereads = plan->sweep->passes.count > 1 && rows >= target->processors &&
+                       plan->column->size > RESIDENT_ELEMENTS * target->max_block_threads;
+        return (Shape){rereads ? target->max_block_threads : BLOCK_THREADS, 1};
+    }
+    // A row that starts anywhere in a line wastes less at its ends if a block takes much of it.
+    if (lanes == 1) {
+        bool is_wide = rows >= 16 * BLOCK_THREADS && plan->sweep->passes.count == 1;
+        return (Shape){BLOCK_THREADS, power_within(rows, 1, is_wide ? BLOCK_THREADS : 64)};
+    }
+    // Strips of one line may reach every processor without a split and its second launch.
+    int64_t strips = rows / LINE_PIECES;
+    if (reduces && is_long && !plan->is_ordered && 10 * strips >= 9 * target->processors &&
+        strips <= 8 * target->processors)
+        return (Shape){strips <= target->processors ? 4 * BLOCK_THREADS : 2 * BLOCK_THREADS,
+                       LINE_PIECES};
+    return (Shape){BLOCK_THREADS, power_within(rows, 1, reduces ? 32 : 64)};
+}
+
 void sweep_choose(const Context *c, SweepPlan *plan)
 {
     const Target *target = c->setting->target;
     Spread *row = plan->row, *column = plan->column;
     Spread *wide = plan->is_across ? row : column;
-    int lanes = wide->by[LEVEL_VECTOR] = choose_lanes(c, plan, wide);
-    int unroll = choose_unroll(plan, lanes), *by = column->by;
+    int lanes = wide->by[LEVEL_VECTOR] = choose_lanes(c, plan, wide), *by = column->by;
     int64_t pieces = divide_up(column->size, by[LEVEL_VECTOR]);
     int64_t rows = spreads_size(plan->loops.items, plan->row_count) / row->by[LEVEL_VECTOR];
-    bool reduces = sweep_reduces(plan->sweep);
+    Shape shape = choose_shape(c, plan, rows, lanes);
+    int block = least(shape.threads, target->max_block_threads), side = least(shape.side, block);
+    bool is_large = shape.threads > BLOCK_THREADS;
+    int unroll = choose_unroll(plan, lanes, is_large || plan->is_ordered);
 
     // Threads along the memory come first, and the others fill the block.
-    int block = least(BLOCK_THREADS, target->max_block_threads);
-    int side = plan->is_across ? power_within(rows, 1, reduces && lanes > 1 ? 32 : 64) : 1;
     int fewest = plan->is_across ? 1 : power_within(pieces, 1, lanes > 1 ? 4 : 8);
     by[LEVEL_THREADS] =
         plan->is_ordered ? 1 : power_within(divide_up(pieces, unroll), fewest, block / side);
@@ -123,26 +156,26 @@ void sweep_choose(const Context *c, SweepPlan *plan)
 
     // Few rows go into small blocks, so that they reach more processors.
     int team = sweep_shared_by(plan, LEVEL_THREADS);
-    int64_t share = reduces ? rows / (2 * target->processors) : rows;
+    int64_t share = sweep_reduces(plan->sweep) ? rows / (2 * target->processors) : rows;
     side = power_within(divide_up(target->warp_lanes, team), side, block);
     row->by[LEVEL_THREADS] = power_within(share, side, block / team > side ? block / team : side);
-    if (column->levels >> LEVEL_BLOCKS & 1 && !plan->is_resident)
+    if (column->levels >> LEVEL_BLOCKS & 1 && !plan->is_resident && !is_large)
         choose_split(c, plan, divide_up(rows, row->by[LEVEL_THREADS]), pieces);
 }
 
 void sweep_choose_panel(const Context *c, const SweepPlan *plan, Spread *across, Spread *along)
 {
-    enum { TILE_BYTES = 256, MAX_VECTOR = 4, THREAD_ELEMENTS = 32, THREADS = 128 };
+    enum { MAX_VECTOR = 4, DEPTH = 8 };
     Exprs streams = list_streams(c, plan);
     int bytes = type_bytes(list_last(&streams)->type);
     int lanes = across->by[LEVEL_VECTOR] = least(choose_lanes(c, plan, across), MAX_VECTOR);
-    int share = plan->sweep->taps.count > 2 || bytes > 4 ? THREAD_ELEMENTS / 2 : THREAD_ELEMENTS;
-    int run = power_within(16 / bytes, share / lanes > 16 ? 16 : share / lanes, 16);
-    along->by[LEVEL_RUN] = run = power_within(along->size, 1, run);
+    // Narrow loads need more of them in flight, and larger tiles to cover whole lines.
+    int share = bytes < 4 && lanes > 1 ? 64 : bytes > 4 ? 16 : 32;
+    share /= plan->sweep->taps.count > 2 ? 2 : 1;
+    int threads = lanes > 1 && bytes >= 4 ? BLOCK_THREADS / 2 : BLOCK_THREADS;
+    int run = along->by[LEVEL_RUN] = power_within(along->size, 1, share / lanes);
     int64_t places = divide_up(along->size, run), pieces = divide_up(across->size, lanes);
-    int depth = power_within(places, 1, power_within(TILE_BYTES / bytes / run, 1, 8));
-    int side = power_within(pieces, 1, THREADS / depth);
-    depth = power_within(places, depth, THREADS / side);
-    along->by[LEVEL_THREADS] = depth;
-    across->by[LEVEL_THREADS] = power_within(c->setting->target->warp_lanes / depth, side, THREADS);
+    int side = power_within(pieces, 1, threads / power_within(places, 1, DEPTH));
+    int depth = along->by[LEVEL_THREADS] = power_within(places, 1, threads / side);
+    across->by[LEVEL_THREADS] = power_within(c->setting->target->warp_lanes / depth, side, threads);
 }

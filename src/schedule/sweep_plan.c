@@ -114,8 +114,7 @@ static Spread *find_crossing(const Context *c, SweepPlan *plan)
 static const char *arrange_elements(const Context *c, SweepPlan *plan, const Expr *lead)
 {
     Spreads *loops = &plan->loops;
-    if (plan->sweep->columns.count == 0)
-        return "an equation has no loop";
+
     *loops = spreads_new(c, &plan->sweep->columns, lead);
     for (int n = 0; n < loops->count - 1; n++)
         if (!loop_is_invariant(&loops->items[n].loop))

@@ -198,22 +198,25 @@ static void look_back(const Scanner *s, const Affine *own, Affine *prefix, IrVal
     if (!posts_matrix)
         map = affine_square(a, own, __builtin_ctz((unsigned)s->depth));
     affine_settle(a, &map);
-    IrValue *has_start = both(b, is_at_depth(s, 0), ir_binary_int(b, OP_GT, band, 0));
     IrValue *other = ir_add(b, ir_binary_int(b, OP_MUL, band, s->depth), depth);
-    await(s, s->bands, post_place(s, bands, band, s->state_words), affine_entries(a, &start, false),
-          has_start);
     await(s, s->maps, post_place(s, tiles, other, s->map_words),
           affine_entries(a, &map, posts_matrix), ir_binary(b, OP_LE, depth, place));
-    apply(s, &map, &start, has_start);
     affine_scan(a, s->panel, &map);
 
-    IrValue *next = ir_binary_int(b, OP_ADD, band, 1), *is_own = ir_binary(b, OP_EQ, depth, place);
+    // Bands wait for each other in a chain, so as little as possible follows this wait.
+    IrValue *is_own = ir_binary(b, OP_EQ, depth, place);
+    IrValue *is_before = ir_binary(b, OP_EQ, ir_binary_int(b, OP_ADD, depth, 1), place);
+    IrValue *has_start =
+        both(b, ir_binary(b, OP_OR, is_own, is_before), ir_binary_int(b, OP_GT, band, 0));
+    await(s, s->bands, post_place(s, bands, band, s->state_words), affine_entries(a, &start, false),
+          has_start);
+    apply(s, &map, &start, has_start);
+    IrValue *next = ir_binary_int(b, OP_ADD, band, 1);
     post(s, s->bands, post_place(s, bands, next, s->state_words), affine_entries(a, &map, false),
          both(b, both(b, is_own, is_at_depth(s, s->depth - 1)), ir_binary(b, OP_LT, next, bands)));
     IrValue *first = ir_index(b, 0);
     share_states(s, ends, first, &start, both(b, is_own, is_at_depth(s, 0)));
-    share_states(s, ends, first, &map,
-                 ir_binary(b, OP_EQ, ir_binary_int(b, OP_ADD, depth, 1), place));
+    share_states(s, ends, first, &map, is_before);
     share_states(s, ends, ir_index(b, 1), &map, is_own);
 }
 
@@ -420,8 +423,9 @@ void scan_launch_parallel(Lowering *l, const ScanPlan *plan)
                       .sequences = ir_binary_int(b, OP_MUL, groups, s.side)};
     lay_out_board(&s);
 
-    lower_begin_launch(l, "scan", ir_mul(b, groups, s.board.tiles),
-                       (IrLaunch){.threads = panel_threads(panel)});
+    lower_begin_launch(
+        l, "scan", ir_mul(b, groups, s.board.tiles),
+        (IrLaunch){.threads = panel_threads(panel), .min_resident = plan->min_resident});
     IrValue *number = take_ticket(&s);
     s.group = ir_residue(b, number, groups);
     s.tile = ir_quotient(b, number, groups);

@@ -32,6 +32,10 @@ IrValue *repair_agree(IrBuilder *b, IrValue *x, IrValue *y, IrValue *slack)
         return both(b, re, repair_agree(b, ir_unary(b, OP_IM, x), ir_unary(b, OP_IM, y), slack));
     }
     IrValue *agree = ir_binary(b, OP_EQ, x, y);
+    if (scalar_is_float(x->type.scalar) && !slack) {
+        IrValue *one = ir_float(b, x->type.scalar, 1), *sign = ir_binary(b, OP_COPYSIGN, one, x);
+        agree = both(b, agree, ir_binary(b, OP_EQ, sign, ir_binary(b, OP_COPYSIGN, one, y)));
+    }
     if (scalar_is_float(x->type.scalar))
         agree =
             ir_binary(b, OP_OR, agree, both(b, ir_unary(b, OP_ISNAN, x), ir_unary(b, OP_ISNAN, y)));

@@ -41,7 +41,7 @@ void scan_launch_parallel(Lowering *l, const ScanPlan *plan);
 
 // The larger part of a number, without its sign.
 IrValue *repair_magnitude(IrBuilder *b, IrValue *x);
-// Whether both are NaN, or they are equal, or closer than `slack` if that is not NULL.
+// Whether both are NaN, or they are the same, or closer than `slack` if that is not NULL.
 IrValue *repair_agree(IrBuilder *b, IrValue *x, IrValue *y, IrValue *slack);
 IrValue *repair_kept_place(const Board *board, IrValue *sequence, IrValue *tile, int state);
 void repair_launch(const Board *board);

@@ -213,6 +213,22 @@ static void run_tile(const Sweeper *s, const Pass *pass, IrValue *tile, IrValue 
         run_slot(s, pass, slot);
 }
 
+// Every other pass goes backward, and so starts with what the cache still holds.
+static void run_tiles(const Sweeper *s, const Pass *pass, IrValue *first, IrValue *end,
+                      IrValue *step)
+{
+    IrBuilder *b = s->b;
+    IrValue *tile = ir_begin_for(b, "tile", first, end, step);
+    tile->count = 1;
+    if ((pass - s->plan->sweep->passes.items) % 2 && !s->plan->is_ordered) {
+        IrValue *reach = ir_binary_int(b, OP_SUB, ir_sub(b, end, first), 1);
+        IrValue *last = ir_add(b, first, ir_mul(b, ir_quotient(b, reach, step), step));
+        tile = ir_sub(b, last, ir_sub(b, tile, first));
+    }
+    run_tile(s, pass, tile, end);
+    ir_end(b);
+}
+
 static void run_resident(Sweeper *s, const Pass *pass, IrValue *begin, IrValue *end)
 {
     int count = s->plan->column->by[LEVEL_UNROLL];
@@ -283,10 +299,7 @@ static void run_columns(Sweeper *s, const Pass *pass)
     } else if (plan->column->is_over_blocks) {
         run_tile(s, pass, own, last);
     } else {
-        own = ir_begin_for(b, "tile", own, last, ir_mul(b, shares, tile));
-        own->count = 1;
-        run_tile(s, pass, own, last);
-        ir_end(b);
+        run_tiles(s, pass, own, last, ir_mul(b, shares, tile));
     }
     if (plan->is_resident || s->row_lanes * s->column_lanes > 1)
         run_singly(s, pass, last, end, share, shares);
