@@ -28,12 +28,12 @@ class Stencil:
 def iterate(
     spec: str, operands: list[torch.Tensor | float], steps: int, final: Callable[[], torch.Tensor]
 ) -> Problem:
-    y = torch.empty_like(operands[0])
+    y = torch.empty_like(torch.as_tensor(operands[0]))
     return Problem(spec, [*operands, y], y.numel() * steps, lambda: None, final, tolerance=1e-4)
 
 
 def repeat(step: Callable[..., tuple], steps: int, *state: torch.Tensor) -> torch.Tensor:
-    state = tuple(plane.double() for plane in state)
+    state = tuple(plane.to(torch.float64, copy=True) for plane in state)
     for _ in range(steps):
         state = step(*state)
     return state[0]
@@ -66,14 +66,19 @@ def heat_1d(steps: int = 1024) -> Problem:
     return iterate("bench/kernels/heat_1d.ure", [x, steps], steps, partial(repeat, step, steps, x))
 
 
-def heat_3d(steps: int = 24) -> Problem:
+def heat_3d(has_faces: bool, steps: int = 66) -> Problem:
+    inner = (slice(1, -1),) * 3
+
     def step(u: torch.Tensor) -> tuple:
-        wide = pad(u, (1,) * 6)
+        wide = u if has_faces else pad(u, (1,) * 6)
         around = sum(wide.roll(shift, axis) for axis in range(3) for shift in (-1, 1))
-        return (0.4 * u + 0.1 * around[1:-1, 1:-1, 1:-1],)
+        wide[inner] = (0.4 * wide + 0.1 * around)[inner]
+        return (wide if has_faces else wide[inner],)
 
     x = noise(512, 512, 512)
-    return iterate("bench/kernels/heat_3d.ure", [x, steps], steps, partial(repeat, step, steps, x))
+    made = iterate("bench/kernels/heat_3d.ure", [x, steps], steps, partial(repeat, step, steps, x))
+    made.defines = [f"HAS_FACES={int(has_faces)}"]
+    return made
 
 
 def wave(steps: int = 96) -> Problem:
@@ -130,7 +135,8 @@ STENCILS = [
     Stencil("heat 2048^2", partial(heat, 2048), 8, 5),
     Stencil("heat 8192^2, f64", partial(heat, SIDE, torch.float64, 96), 16, 10),
     Stencil("heat 2^24, clamped", heat_1d, 8, 3),
-    Stencil("heat 512^3", heat_3d, 8, 7),
+    Stencil("heat 512^3, zeros around", partial(heat_3d, has_faces=False), 8, 7),
+    Stencil("heat 512^3, fixed faces", partial(heat_3d, has_faces=True), 8, 7),
     Stencil("wave 8192^2, varying speed", wave, 16, 6),
     Stencil("Maxwell 8192^2", maxwell, 24, 8),
     Stencil("Life 8192^2, on a torus", life, 2, 12),

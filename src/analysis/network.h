@@ -12,6 +12,8 @@
 #include "analysis/network_digits.h"
 #include "analysis/part.h"
 
+enum { MAX_LAYER_PLANES = 8 };
+
 typedef uint64_t Wires; // a mask
 
 // tensor[position] = value, which reads the layer before through such tensors.

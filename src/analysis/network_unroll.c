@@ -7,7 +7,6 @@
 enum {
     MAX_INSTANCES = 1024, // of steps, over all stages
     MAX_LAYERS = 160,
-    MAX_LAYER_PLANES = 8,
     MAX_RADIX = 5,
 };
 

@@ -31,8 +31,9 @@ typedef struct {
 typedef struct {
     const Var *var;
     const Expr *value;
-    unsigned axes; // the mask of those that it depends on
-    bool changes;  // from level to level
+    unsigned axes;    // the mask of those that it depends on
+    bool changes;     // from level to level
+    unsigned readers; // a mask of fields
 } Coefficient;
 
 // One step, in terms of the taps' and the coefficients' Vars.
@@ -77,7 +78,7 @@ const Expr *field_subscript(const Field *field, const Expr *access, int axis);
 // Whether an access's time is a constant number of levels before `level`.
 bool field_match_lag(Job *job, const Field *field, const Expr *access, const Expr *level,
                      int64_t *lag);
-// The cells along an axis that `steps` steps spoil at the low and the high end of a tile.
+// The most cells along an axis that `steps` steps spoil at the low and the high end of a tile.
 void stencil_halo(const Stencil *stencil, int axis, int steps, int halo[2]);
 
 // Between stencil.c and stencil_update.c.

@@ -243,14 +243,21 @@ static Offsets find_offsets(Updater *u, Axis *axis, const Expr *subscript, const
     return (Offsets){1, {0}};
 }
 
+static Tap *find_tap(const Update *update, const Tap *wanted)
+{
+    list_each (tap, &update->taps)
+        if (tap->field == wanted->field && tap->lag == wanted->lag &&
+            memcmp(tap->offsets, wanted->offsets, sizeof tap->offsets) == 0)
+            return tap;
+    return NULL;
+}
+
 static const Expr *use_tap(Updater *u, Tap wanted, Type type)
 {
-    list_each (tap, &u->update->taps) {
-        if (tap->field == wanted.field && tap->lag == wanted.lag &&
-            memcmp(tap->offsets, wanted.offsets, sizeof wanted.offsets) == 0) {
-            tap->readers |= wanted.readers;
-            return expr_var(u->job, tap->var);
-        }
+    Tap *known = find_tap(u->update, &wanted);
+    if (known) {
+        known->readers |= wanted.readers;
+        return expr_var(u->job, known->var);
     }
     wanted.var = job_make(u->job, Var, VAR_INDEX, "tap", .type = type);
     list_push(u->job, &u->update->taps, wanted);
@@ -342,7 +349,8 @@ static const Expr *use_coefficient(const Expr *node, void *data)
     list_each (tap, &u->update->taps)
         if (expr_uses_var(node, tap->var))
             return NULL;
-    Coefficient wanted = {.changes = expr_uses_var(node, s->levels.index)};
+    Coefficient wanted = {.changes = expr_uses_var(node, s->levels.index),
+                          .readers = 1u << u->reader};
     for (int a = 0; a < s->axis_count; a++)
         wanted.axes |= (unsigned)expr_uses_var(node, s->axes[a].loop.index) << a;
     if (tree_holds_reduction(node)) // whose bounds may need their guards
@@ -355,9 +363,12 @@ static const Expr *use_coefficient(const Expr *node, void *data)
     if (node->type.scalar == SCALAR_INDEX && node->kind != EXPR_CAST)
         return node;
     wanted.value = expr_rewrite(u->job, node, guard_access, u);
-    list_each (known, &u->update->coefficients)
-        if (expr_equal(known->value, wanted.value))
+    list_each (known, &u->update->coefficients) {
+        if (expr_equal(known->value, wanted.value)) {
+            known->readers |= wanted.readers;
             return expr_var(u->job, known->var);
+        }
+    }
     wanted.var = job_make(u->job, Var, VAR_INDEX, "coefficient", .type = node->type);
     list_push(u->job, &u->update->coefficients, wanted);
     return expr_var(u->job, wanted.var);
@@ -397,5 +408,15 @@ bool stencil_find_updates(Stencil *stencil, const Facts *facts)
             facts = facts_and(facts, condition_within(job, expr_var(job, axis->loop.index), inner));
         total += axis->reach;
     }
-    return total > 0 && find_update(stencil, &stencil->interior, facts);
+    if (total == 0 || !find_update(stencil, &stencil->interior, facts))
+        return false;
+    // A design is made for the border's taps. The interior can have others only where it is empty.
+    list_each (tap, &stencil->interior.taps) {
+        const Tap *same = find_tap(&stencil->border, tap);
+        if (!same || tap->readers & ~same->readers) {
+            stencil->interior = stencil->border;
+            break;
+        }
+    }
+    return true;
 }

@@ -26,7 +26,8 @@ typedef struct {
     const Setting *setting;
     int radix, wire_count;
     int vector_bytes; // that one thread can access at once
-    Demand *demands;  // by layer
+    bool is_cpu;
+    Demand *demands; // by layer
 } Arranger;
 
 static int count_wires(Wires wires)
@@ -190,9 +191,23 @@ static WireOrder order_by_need(const Arranger *a, Wires wires, int first)
 
 // Passes
 
-// Registers that no butterfly needs first widen the global accesses, then take the farthest wires.
-static void assign_wires(const Arranger *a, NetworkPass *pass, Wires local, const Demand *demand)
+// A vector's lanes stay as they were if they can. Otherwise all of them change, so that the
+// change is a transposition.
+static void prefer_lanes(const Arranger *a, const NetworkPass *before, Demand *demand)
 {
+    bool stay = true;
+    for (int i = 0; i < a->plan->lane_digits; i++)
+        stay &= !(demand->mixed & wire_bit(before->threads.wires[i]));
+    for (int i = 0; i < a->plan->lane_digits; i++)
+        demand->stride_bytes[before->threads.wires[i]] = stay ? BURST_BYTES + i : 2 * FAR_BYTES;
+}
+
+// Registers that no butterfly needs first widen the global accesses, then take the farthest wires.
+static void assign_wires(const Arranger *a, NetworkPass *pass, Wires local, Demand *demand,
+                         const NetworkSweep *sweep)
+{
+    if (sweep->passes.count > 0 && !near_wires(demand, 1))
+        prefer_lanes(a, &list_last(&sweep->passes), demand);
     Wires slots = demand->mixed;
     WireOrder rest = order_by_stride(a, local & ~slots, demand, pass->end - 1);
     int low = 0, high = rest.count;
@@ -229,7 +244,7 @@ static bool cut_passes(const Arranger *a, NetworkSweep *sweep, const Span *span)
         if (n > 0 && (is_irregular || (!fits_pass(a, &joined) && (next->mixed || demand.mixed) &&
                                        (next->mixed || near_wires(next, 1))))) {
             pass.end = n;
-            assign_wires(a, &pass, span->local, &demand);
+            assign_wires(a, &pass, span->local, &demand, sweep);
             list_push(a->job, &sweep->passes, pass);
             pass = (NetworkPass){.first = n};
             joined = *next;
@@ -237,7 +252,7 @@ static bool cut_passes(const Arranger *a, NetworkSweep *sweep, const Span *span)
         demand = joined;
     }
     pass.end = span->end;
-    assign_wires(a, &pass, span->local, &demand);
+    assign_wires(a, &pass, span->local, &demand, sweep);
     list_push(a->job, &sweep->passes, pass);
     return sweep->passes.count <= MAX_PASSES;
 }
@@ -283,6 +298,27 @@ static Wires lane_wires(const Arranger *a, const WireOrder *threads, int banks)
     return wires;
 }
 
+static void lay_out_vectors(const Arranger *a, NetworkPass *writer, const NetworkPass *reader)
+{
+    WireOrder own = writer->threads, next = reader->threads;
+    own.count = next.count = a->plan->lane_digits;
+    writer->transposes = a->radix == 2 && !writer->exit.extent && own.count > 0;
+    list_each (plane, &a->network->layers.items[writer->end - 1].planes)
+        writer->transposes &= type_bytes(plane->tensor->type) >= BANK_BYTES;
+    int lanes = (int)digit_weight(a->radix, own.count);
+    writer->transposes &= !(lane_wires(a, &own, lanes) & lane_wires(a, &next, lanes));
+
+    const WireOrder *orders[] = {writer->transposes ? &own : &next, &next, &writer->slots,
+                                 &writer->threads};
+    for (size_t n = 0; n < COUNT_OF(orders); n++)
+        weights_extend(&writer->exit, a->radix, orders[n], ~(Wires)0);
+    writer->handed = writer->exit;
+    for (int i = 0; writer->transposes && i < own.count; i++) {
+        writer->handed.of[own.wires[i]] = writer->exit.of[next.wires[i]];
+        writer->handed.of[next.wires[i]] = writer->exit.of[own.wires[i]];
+    }
+}
+
 // The reader's lanes are neighbours, and the writer's are padded into different banks. An irregular
 // reader computes its own addresses, so each row is in its natural order.
 static void lay_out_exchange(const Arranger *a, NetworkPass *writer, const NetworkPass *reader)
@@ -294,12 +330,17 @@ static void lay_out_exchange(const Arranger *a, NetworkPass *writer, const Netwo
     Weights *weights = &writer->exit;
     if (reader->first < reader->end && !layer[1].is_regular)
         *weights = weights_of_position(a->network, layer);
+    if (a->is_cpu) {
+        lay_out_vectors(a, writer, reader);
+        return;
+    }
     weights_extend(weights, a->radix, &reader->threads, lane_wires(a, &reader->threads, banks));
     weights_extend(weights, a->radix, &reader->threads, ~written);
     weights_extend(weights, a->radix, &reader->slots, ~written);
     for (int i = 0; i < writer->threads.count; i++)
         if (!weights->of[writer->threads.wires[i]])
             pad_wire(a, weights, writer->threads.wires[i], &writer->threads, banks);
+    writer->handed = *weights;
 }
 
 static bool lay_out_sweep(const Arranger *a, NetworkSweep *sweep)
@@ -310,7 +351,7 @@ static bool lay_out_sweep(const Arranger *a, NetworkSweep *sweep)
         int64_t bytes = plane_offset_bytes(layer, layer->planes.count, pass->exit.extent);
         sweep->shared_bytes = bytes > sweep->shared_bytes ? bytes : sweep->shared_bytes;
     }
-    return sweep->shared_bytes <= a->setting->target->shared_bytes;
+    return sweep->shared_bytes * (1 + a->is_cpu) <= a->setting->target->shared_bytes;
 }
 
 // Sweeps
@@ -346,6 +387,19 @@ static Weights link_sweeps(const Arranger *a, Span *span, const WireOrder *block
     return weights;
 }
 
+// A vector holds at most MAX_LANES, and one part of a complex number.
+static int lane_bytes(const Network *network)
+{
+    int most = BANK_BYTES;
+    list_each (layer, &network->layers) {
+        list_each (plane, &layer->planes) {
+            int bytes = scalars[scalar_real(plane->tensor->type.scalar)].bytes;
+            most = bytes > most ? bytes : most;
+        }
+    }
+    return most;
+}
+
 bool network_arrange(Job *job, NetworkPlan *plan, const Setting *setting)
 {
     const Network *network = plan->network;
@@ -356,6 +410,11 @@ bool network_arrange(Job *job, NetworkPlan *plan, const Setting *setting)
                   network->radix,
                   network->digits + plan->row_digits,
                   .vector_bytes = setting->target->access_bytes};
+    a.is_cpu = setting->target->max_block_threads == 1;
+    while (a.is_cpu && plan->lane_digits < plan->thread_digits &&
+           digit_weight(a.radix, plan->lane_digits) * lane_bytes(network) < a.vector_bytes)
+        plan->lane_digits++;
+    a.vector_bytes = a.is_cpu ? 1 : a.vector_bytes;
     find_demands(&a);
     for (Span span = {.exit = no_demand()}; span.end < network->layers.count;) {
         span = (Span){.first = span.end, .entry = span.exit, .exit = no_demand()};
@@ -371,7 +430,7 @@ bool network_arrange(Job *job, NetworkPlan *plan, const Setting *setting)
             link = link_sweeps(&a, &span, &sweep.blocks);
         if (!cut_passes(&a, &sweep, &span) || !lay_out_sweep(&a, &sweep))
             return false;
-        list_last(&sweep.passes).exit = link;
+        list_last(&sweep.passes).exit = list_last(&sweep.passes).handed = link;
         list_push(job, &plan->sweeps, sweep);
     }
     return true;

@@ -14,12 +14,15 @@
 enum {
     LEAST_THREADS = 81,
     MOST_THREADS = 729,
+    LEAST_CPU_THREADS = 16,
+    MOST_CPU_THREADS = 4096,
     MOST_SLOTS = 32,
     MOST_WISHED_SLOTS = 64,
     LEAST_SLOTS = 8,
     SLOT_REGISTERS = 64,  // for all the elements of a thread
     MOST_ELEMENTS = 4096, // that one thread's code computes, which bounds the time to compile it
-    SWEEP_COST = 8,       // in passes
+    MOST_CPU_ELEMENTS = 512,
+    SWEEP_COST = 8, // in passes
 };
 
 const void *network_match(Job *job, const Part *part)
@@ -56,7 +59,7 @@ static int count_planes(const Network *network)
     return count;
 }
 
-// The elements of the widest tensor whose neighbours in memory belong to different rows, or 1.
+// The rows that one burst covers in a tensor that runs along the batch in memory, or 1.
 static int rows_per_burst(const Network *network, const Setting *setting)
 {
     int rows = 1;
@@ -79,72 +82,103 @@ static int cost_of(const NetworkPlan *plan)
     return cost;
 }
 
+// The digits of a block's rows, of the threads for each row, and of a thread's elements.
+typedef struct {
+    int rows, threads, slots;
+} Shape;
+
 typedef struct {
     Job *job;
     const Network *network;
     const Setting *setting;
-    int wished_rows, wished_threads, wished_slots; // in digits; -1 where the user leaves it open
+    Shape wished; // -1 where the user leaves it open
     int least_rows;
+    int64_t least_threads, most_threads, most_slots;
     NetworkPlan *best;
 } Search;
 
-// Ties go to the design that is tried first.
-static void consider(Search *s, int slot_digits, int thread_digits)
+static bool suits_slots(const Search *s, int slots)
 {
     const Network *network = s->network;
-    int local = slot_digits + thread_digits, rows = s->wished_rows;
-    if (rows < 0 && s->wished_threads >= 0)
-        rows = thread_digits - s->wished_threads;
-    else if (rows < 0)
-        rows = local - network->digits > s->least_rows ? local - network->digits : s->least_rows;
-    bool is_small = digit_weight(network->radix, thread_digits) < LEAST_THREADS;
-    bool has_choice =
-        s->wished_threads < 0 ? s->wished_rows < 0 : s->wished_rows < 0 && network->batch.count;
-    if (rows < 0 || rows > thread_digits || rows > MAX_ROW_DIGITS ||
-        (rows && !network->batch.count) || local > network->digits + rows ||
-        (s->wished_threads >= 0 && thread_digits - rows != s->wished_threads) ||
-        (is_small && (has_choice ? network->batch.count || local < network->digits
-                                 : s->wished_threads < 0 && local < network->digits + rows)))
-        return;
-    NetworkPlan *plan =
-        job_make(s->job, NetworkPlan, network, rows, thread_digits, slot_digits, {0});
-    if (network_arrange(s->job, plan, s->setting) && (!s->best || cost_of(plan) < cost_of(s->best)))
-        s->best = plan;
+    int64_t count = digit_weight(network->radix, slots);
+    if (s->wished.slots >= 0)
+        return slots == s->wished.slots && count <= MOST_WISHED_SLOTS;
+    bool is_largest = slots == network->digits || count * network->radix > s->most_slots;
+    return count <= s->most_slots && (count >= LEAST_SLOTS || is_largest);
 }
 
+// A block takes more rows only to fill its threads, and is small only if it cannot grow.
+static bool suits_shape(const Search *s, Shape shape)
+{
+    const Network *network = s->network;
+    if (shape.threads + shape.slots > network->digits || !suits_slots(s, shape.slots) ||
+        (s->wished.threads >= 0 && shape.threads != s->wished.threads))
+        return false;
+    bool has_all_threads = s->wished.threads >= 0 || shape.threads + shape.slots == network->digits;
+    if (s->wished.rows >= 0
+            ? shape.rows != s->wished.rows
+            : shape.rows < s->least_rows || (shape.rows > s->least_rows && !has_all_threads))
+        return false;
+    return digit_weight(network->radix, shape.rows + shape.threads) >= s->least_threads ||
+           (s->wished.rows >= 0 && has_all_threads);
+}
+
+// Ties go to the fewest threads, and then to the most elements for each.
 static void search(Search *s)
 {
     const Network *network = s->network;
-    int radix = network->radix, registers = count_registers(network);
-    int most_threads = s->wished_threads < 0 ? MOST_THREADS : s->setting->target->max_block_threads;
-    for (int threads = 0; digit_weight(radix, threads) <= most_threads; threads++) {
+    for (int total = 0; digit_weight(network->radix, total) <= s->most_threads; total++) {
         for (int slots = network->digits; slots >= 0; slots--) {
-            int64_t count = digit_weight(radix, slots);
-            bool fits = count <= MOST_SLOTS && count * registers <= SLOT_REGISTERS &&
-                        count * count_planes(network) <= MOST_ELEMENTS;
-            bool fills = count >= LEAST_SLOTS || slots == network->digits ||
-                         count * radix * registers > SLOT_REGISTERS;
-            if (s->wished_slots < 0 ? fits && fills
-                                    : slots == s->wished_slots && count <= MOST_WISHED_SLOTS)
-                consider(s, slots, threads);
+            for (int rows = 0; rows <= total && rows <= MAX_ROW_DIGITS; rows++) {
+                if (!suits_shape(s, (Shape){rows, total - rows, slots}))
+                    continue;
+                NetworkPlan *plan =
+                    job_make(s->job, NetworkPlan, network, rows, total, .slot_digits = slots);
+                if (network_arrange(s->job, plan, s->setting) &&
+                    (!s->best || cost_of(plan) < cost_of(s->best)))
+                    s->best = plan;
+            }
         }
         if (s->best && s->best->sweeps.count == 1)
             return;
     }
 }
 
-static bool write_outline(Job *job, const NetworkPlan *plan, Directives *directives)
+// On a CPU the threads are a loop, whose innermost trips share a vector.
+static void set_limits(Search *s)
+{
+    const Target *target = s->setting->target;
+    bool has_threads = target->max_block_threads > 1;
+    int most = s->wished.threads < 0 && MOST_THREADS < target->max_block_threads
+                   ? MOST_THREADS
+                   : target->max_block_threads;
+    s->least_threads = has_threads ? LEAST_THREADS : LEAST_CPU_THREADS;
+    s->most_threads = has_threads ? most : MOST_CPU_THREADS;
+    int slots =
+        (has_threads ? SLOT_REGISTERS : target->vector_registers / 2) / count_registers(s->network);
+    int compiled = (has_threads ? MOST_ELEMENTS : MOST_CPU_ELEMENTS) / count_planes(s->network);
+    slots = slots < compiled ? slots : compiled;
+    s->most_slots = slots < 1 ? 1 : slots < MOST_SLOTS ? slots : MOST_SLOTS;
+    list_each (layer, &s->network->layers) { // Each butterfly must fit.
+        int64_t butterfly = digit_weight(s->network->radix, __builtin_popcountll(layer->mixed));
+        if (layer->is_regular && butterfly > s->most_slots)
+            s->most_slots = butterfly;
+    }
+}
+
+static bool write_outline(Job *job, const NetworkPlan *plan, LevelKind threads,
+                          Directives *directives)
 {
     const Network *network = plan->network;
     int radix = network->radix;
     Outline outline = {.job = job, .wishes = directives};
     list_each (loop, &network->batch)
         outline_spread(&outline, loop->index->name);
-    OutlineLevel row = {LEVEL_THREADS, "row", digit_weight(radix, plan->row_digits)};
+    OutlineLevel row = {threads, "row", digit_weight(radix, plan->row_digits)};
     if (network->batch.count > 0)
         outline_tile(&outline, list_last(&network->batch).index->name, &row, 1);
     OutlineLevel levels[] = {
-        {LEVEL_THREADS, "thread", digit_weight(radix, plan->thread_digits - plan->row_digits)},
+        {threads, "thread", digit_weight(radix, plan->thread_digits - plan->row_digits)},
         {LEVEL_UNROLLED, "slot", digit_weight(radix, plan->slot_digits)},
     };
     outline_tile(&outline, network->position->name, levels, 2);
@@ -156,28 +190,28 @@ const void *network_complete(Job *job, const void *match, const Setting *setting
                              Directives *directives, const char **why_not)
 {
     const Network *network = match;
-    if (setting->target->warp_lanes == 1)
-        return NULL;
     int radix = network->radix;
     const char *position = network->position->name;
     Search s = {
         .job = job,
         .network = network,
         .setting = setting,
-        .wished_rows = -1,
-        .wished_threads = digit_place(radix, outline_wish(directives, position, 0, 2)),
-        .wished_slots = digit_place(radix, outline_wish(directives, position, 1, 2)),
+        .wished.threads = digit_place(radix, outline_wish(directives, position, 0, 2)),
+        .wished.slots = digit_place(radix, outline_wish(directives, position, 1, 2)),
         .least_rows = digits_for(radix, rows_per_burst(network, setting)),
     };
     if (network->batch.count > 0)
-        s.wished_rows = digit_place(
+        s.wished.rows = digit_place(
             radix, outline_wish(directives, list_last(&network->batch).index->name, 0, 1));
+    set_limits(&s);
     search(&s);
     if (!s.best) {
         *why_not = "its stages do not fit in a block of this size";
         return NULL;
     }
-    if (write_outline(job, s.best, directives))
+    if (write_outline(job, s.best,
+                      setting->target->max_block_threads > 1 ? LEVEL_THREADS : LEVEL_IN_ORDER,
+                      directives))
         return s.best;
     *why_not = job_format(job, "a network's schedule has only tiles, by powers of %d", radix);
     return NULL;

@@ -28,6 +28,9 @@ typedef struct {
     int first, end; // its layers; there are none in a pass that only rearranges
     WireOrder slots, threads;
     Weights exit; // where the planes of layer `end - 1` go
+    // On a CPU, square blocks of vectors are then transposed, to give the next pass its lanes.
+    bool transposes;
+    Weights handed; // where the next pass finds the planes
 } NetworkPass;
 
 typedef struct {
@@ -40,6 +43,7 @@ typedef struct {
     const Network *network;
     int row_digits; // wires that follow the network's own
     int thread_digits, slot_digits;
+    int lane_digits; // on a CPU, the lowest of a thread's: those that count a vector's lanes
     LIST(NetworkSweep) sweeps;
 } NetworkPlan;
 

@@ -1,4 +1,4 @@
-// Chooses a stencil's tile and its steps to a launch under a small model of the time, and says so:
+// Chooses a stencil's tile and its steps to a launch, and says so:
 //
 //     tile t by 12 as t_step                 steps in a launch
 //     tile i by 8, 16 as i_thread, i_cell    threads, and cells for each, halos included
@@ -6,6 +6,9 @@
 //     blocks i, j
 //     threads i_thread, j_thread
 //     unroll i_cell, j_cell
+//
+// A tile with one level is walked in order: `tile i by 64 as i_row` is a march, and on a CPU every
+// axis is like that.
 
 #include "schedule/stencil_plan.h"
 
@@ -13,223 +16,72 @@
 
 #include "schedule/mapping.h"
 #include "schedule/outline.h"
+#include "schedule/stencil_model.h"
 
 enum {
     MAX_TILED_AXES = 3,
-    MAX_STEPS_A_LAUNCH = 4096,
+    MAX_WISHED_STEPS = 4096,
     MAX_WISHED_CELLS = 256,
-    MAX_THREADS = 512,
+    PATCH_CELLS = 64,
     PATCH_REGISTERS = 72,
     PATCH_OPERATIONS = 2048, // in one step, which bounds the time to compile it
-    LARGE_EXTENT = 1 << 20,
+    MARCH_ROWS = 64,
+    LEAST_MARCH_STEPS = 16, // in the whole run
 };
 
-// The model, in cycles of one H100 multiprocessor.
-static const double OPERATIONS_PER_CYCLE = 115;
-static const double EXCHANGES_PER_CYCLE = 28; // words through shared memory or shuffles
-static const double BYTES_PER_CYCLE = 12;
-static const double STEP_CYCLES = 80; // the least that a step takes
-static const double LAUNCH_CYCLES = 4000;
+static const int STEP_CHOICES[] = {1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48, 64, 128, 256};
+static const int CELL_CHOICES[] = {1, 2, 3, 4, 6, 8, 12, 16};
 
 const void *stencil_match(Job *job, const Part *part)
 {
     return stencil_find(job, part);
 }
 
-static bool is_tiled(const Stencil *stencil, int axis)
+static const char *axis_name(const Stencil *stencil, int axis)
 {
-    return stencil->axes[axis].reach > 0 || axis == stencil->axis_count - 1;
+    return stencil->axes[axis].loop.index->name;
 }
-
-static int count_tiled(const Stencil *stencil)
-{
-    int count = 0;
-    for (int a = 0; a < stencil->axis_count; a++)
-        count += is_tiled(stencil, a);
-    return count;
-}
-
-int stencil_lookahead(const Stencil *stencil)
-{
-    return count_tiled(stencil) == 1 ? 8 : 2;
-}
-
-static int product_of(const int *factors, int count)
-{
-    int product = 1;
-    for (int n = 0; n < count; n++)
-        product *= factors[n];
-    return product;
-}
-
-int stencil_threads(const StencilPlan *plan)
-{
-    return product_of(plan->threads, plan->stencil->axis_count);
-}
-
-int stencil_cells(const StencilPlan *plan)
-{
-    return product_of(plan->cells, plan->stencil->axis_count);
-}
-
-int stencil_chunk(const StencilPlan *plan)
-{
-    int cells = plan->cells[plan->stencil->axis_count - 1];
-    return cells % 4 == 0 ? 4 : cells % 2 == 0 ? 2 : 1;
-}
-
-bool stencil_shuffles(const StencilPlan *plan, const Target *target)
-{
-    return target->warp_lanes % plan->threads[plan->stencil->axis_count - 1] == 0 &&
-           stencil_threads(plan) % target->warp_lanes == 0;
-}
-
-// What one cell costs.
-typedef struct {
-    double operations, registers;
-    double launch_bytes[2], step_bytes; // loaded and stored
-    int exchanged_words[MAX_AXES];      // of the planes that are read at an offset along each
-    int shared_words;                   // of those read at any offset
-} CellCost;
-
-static int words_of(Type type)
-{
-    return (type_bytes(type) + 3) / 4;
-}
-
-static bool count_operation(const Expr *node, void *data)
-{
-    double *operations = data;
-    if (node->kind != EXPR_OP && node->kind != EXPR_SELECT)
-        return node->kind != EXPR_ACCESS;
-    bool is_long = node->kind == EXPR_OP && (node->op == OP_DIV || node->op >= OP_RSQRT);
-    // Products mostly fuse with a sum, and all but f32 arithmetic runs at half the rate.
-    double count = is_long ? 12 : node->kind == EXPR_OP && node->op == OP_MUL ? 0.3 : 1;
-    *operations += count * (node->type.scalar == SCALAR_F32 ? 1 : 2);
-    return true;
-}
-
-static void add_plane_cost(const Stencil *stencil, int field, int lag, CellCost *cost)
-{
-    int words = words_of(stencil->fields[field].tensor->type);
-    unsigned axes = 0;
-    list_each (tap, &stencil->border.taps)
-        for (int a = 0; tap->field == field && tap->lag == lag && a < stencil->axis_count; a++)
-            axes |= (unsigned)(tap->offsets[a] != 0) << a;
-    for (int a = 0; a < stencil->axis_count; a++)
-        cost->exchanged_words[a] += axes >> a & 1 ? words : 0;
-    cost->shared_words += axes ? words : 0;
-}
-
-static CellCost cost_of_cell(const Stencil *stencil)
-{
-    CellCost cost = {0};
-    for (int f = 0; f < stencil->field_count; f++) {
-        const Field *field = &stencil->fields[f];
-        Type type = field->tensor->type;
-        expr_walk(stencil->interior.values[f], count_operation, &cost.operations);
-        cost.registers += words_of(type) * fmax(field->depth, 0.5);
-        for (int side = 0; side < 2; side++)
-            cost.launch_bytes[side] += field->depth * type_bytes(type);
-        cost.step_bytes += field->tensor->role == TENSOR_OUTPUT ? type_bytes(type) : 0;
-        for (int lag = 0; lag <= field->depth; lag++)
-            add_plane_cost(stencil, f, lag, &cost);
-    }
-    list_each (coefficient, &stencil->interior.coefficients) {
-        Type type = coefficient->value->type;
-        int axis_count = 0;
-        for (int a = 0; a < stencil->axis_count; a++)
-            axis_count += is_tiled(stencil, a) && coefficient->axes >> a & 1;
-        if (axis_count < count_tiled(stencil) || type.scalar == SCALAR_BOOL)
-            continue;
-        cost.registers += words_of(type) * (coefficient->changes ? stencil_lookahead(stencil) : 1);
-        *(coefficient->changes ? &cost.step_bytes : &cost.launch_bytes[0]) += type_bytes(type);
-    }
-    return cost;
-}
-
-static const int STEP_CHOICES[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256};
 
 typedef struct {
-    const Target *target;
-    CellCost cost;
-    double extents[MAX_AXES], step_count;
+    StencilModel model;
     StencilPlan wished; // 0 where the user leaves a number open
+    int step_choice_count;
     int halos[COUNT_OF(STEP_CHOICES)][MAX_AXES][2];
     StencilPlan plan, best;
     double least_cycles;
 } Search;
 
-// Rounded up to a power of two, so that the schedule takes few values.
-static double size_class(const Loop *loop, const Setting *setting)
+static int steps_at(const Search *s, int choice)
 {
-    Value begin, end;
-    if (!expr_evaluate(loop->begin, &setting->sizes, &begin) ||
-        !expr_evaluate(loop->end, &setting->sizes, &end))
-        return LARGE_EXTENT;
-    return fmin(exp2(ceil(log2(fmax((double)end.i - (double)begin.i, 16)))), LARGE_EXTENT);
+    return s->wished.steps ? s->wished.steps : STEP_CHOICES[choice];
 }
 
-// The words that a patch passes on in a step, and the most bytes that the block needs for them.
-static double count_exchanges(const Search *s, double *shared_bytes)
+static Search *search_new(Job *job, const StencilPlan *wished, StencilModel model)
 {
-    const StencilPlan *plan = &s->plan;
-    double words = 0, cells = stencil_cells(plan), hidden = 1, margin = 0, stride = 1;
-    for (int a = plan->stencil->axis_count - 1; a >= 0; stride *= plan->threads[a--]) {
-        bool shuffles = a == plan->stencil->axis_count - 1 && stencil_shuffles(plan, s->target);
-        int reach = plan->threads[a] > 1 ? plan->stencil->axes[a].reach : 0;
-        words += (shuffles ? 2 : 4) * reach * cells / plan->cells[a] * s->cost.exchanged_words[a];
-        hidden *= shuffles ? plan->cells[a] : fmax(plan->cells[a] - 2 * reach, 0);
-        margin += 8 * reach * stride * plan->stencil->field_count;
-    }
-    *shared_bytes = 4 * s->cost.shared_words * ((cells - hidden) * stride + margin) + 256;
-    return words;
-}
-
-// Infinite if the halos leave nothing of the tile.
-static double model_cycles(const Search *s, double exchanges)
-{
-    const StencilPlan *plan = &s->plan;
-    double blocks = 1, kept = 1, threads = stencil_threads(plan), steps = s->step_count;
-    for (int a = 0; a < plan->stencil->axis_count; a++) {
-        const Axis *axis = &plan->stencil->axes[a];
-        double tile = plan->threads[a] * plan->cells[a];
-        double inner = tile - plan->halos[a][0] - plan->halos[a][1];
-        if (inner <= 0)
-            return INFINITY;
-        if (axis->wraps || s->extents[a] > tile) {
-            blocks *= ceil(s->extents[a] / inner);
-            steps = axis->reach ? fmin(steps, plan->steps) : steps;
-        }
-        kept *= fmin(axis->wraps || s->extents[a] > tile ? inner : tile, s->extents[a]);
-    }
-    double cells = threads * stencil_cells(plan);
-    double shares = ceil(blocks / s->target->processors);
-    double resident = fmin(shares, floor(MAX_THREADS / threads));
-    double step = fmax((cells * s->cost.operations + threads * (exchanges / 2 + 8)) /
-                           OPERATIONS_PER_CYCLE * fmax(128 / (threads * resident), 1),
-                       threads * exchanges / EXCHANGES_PER_CYCLE);
-    double compute = steps * (step + STEP_CYCLES / resident);
-    double memory = ((cells + kept) / 2 * s->cost.launch_bytes[0] + kept * s->cost.launch_bytes[1] +
-                     steps * kept * s->cost.step_bytes) /
-                    BYTES_PER_CYCLE * fmin(blocks / s->target->processors, 1);
-    // Blocks that share a processor hide a part of one another's loads.
-    double block = fmax(compute, memory) + fmin(compute, memory) / fmax(resident, 1);
-    return ceil(s->step_count / steps) * (LAUNCH_CYCLES + shares * block);
+    const Stencil *stencil = wished->stencil;
+    Search *s = job_make(job, Search, model, *wished, wished->steps ? 1 : COUNT_OF(STEP_CHOICES),
+                         .plan.stencil = stencil, .least_cycles = INFINITY);
+    s->model.is_wished = wished->steps > 0;
+    for (int n = 0; n < s->step_choice_count; n++)
+        for (int a = 0; a < stencil->axis_count; a++)
+            stencil_halo(stencil, a, steps_at(s, n), s->halos[n][a]);
+    return s;
 }
 
 static void try_steps(Search *s)
 {
     StencilPlan *plan = &s->plan;
-    double shared_bytes, exchanges = count_exchanges(s, &shared_bytes);
-    int last = plan->stencil->axis_count - 1, chunk = stencil_chunk(plan);
-    size_t choice_count = s->wished.steps ? 1 : COUNT_OF(STEP_CHOICES);
-    for (size_t n = 0; n < choice_count && shared_bytes <= s->target->shared_bytes; n++) {
-        plan->steps = s->wished.steps ? s->wished.steps : STEP_CHOICES[n];
+    int last = plan->stencil->axis_count - 1, chunk = stencil_chunk(plan), depth = 0;
+    for (int f = 0; plan->march_axis != NO_MARCH && f < plan->stencil->field_count; f++)
+        depth = plan->stencil->fields[f].depth > depth ? plan->stencil->fields[f].depth : depth;
+    for (int n = 0; n < s->step_choice_count; n++) {
+        plan->steps = steps_at(s, n);
+        if (plan->steps < depth) // A march stores only levels that it has computed.
+            continue;
         memcpy(plan->halos, s->halos[n], sizeof plan->halos);
         for (int side = 0; side < 2; side++)
             plan->halos[last][side] = (plan->halos[last][side] + chunk - 1) / chunk * chunk;
-        double cycles = model_cycles(s, exchanges);
+        double cycles = stencil_model_fit(&s->model, plan);
         if (isinf(cycles))
             return;
         if (cycles < s->least_cycles) {
@@ -239,74 +91,180 @@ static void try_steps(Search *s)
     }
 }
 
+// Along the last axis a patch is best one wide access. A longer one loads and stores in pieces,
+// which many steps make up for, and a shorter one gives a small problem more threads.
+static bool suits_last_axis(const Search *s, int cells, int cells_left)
+{
+    bool is_alone = stencil_count_tiled(s->plan.stencil) - (s->plan.march_axis != NO_MARCH) == 1;
+    if (cells & (cells - 1))
+        return false;
+    return cells < 4 ? is_alone || 2 * cells > cells_left
+                     : cells == 4 || (is_alone && s->model.cell.step_bytes == 0);
+}
+
 // Tries the patches and the numbers of threads along `axis` and those before it.
 static void try_tiles(Search *s, int axis, int cells_left, int threads_left)
 {
-    static const int CELL_CHOICES[] = {1, 2, 3, 4, 6, 8, 12, 16};
     StencilPlan *plan = &s->plan;
+    const Stencil *stencil = plan->stencil;
     if (axis < 0) {
-        if (s->wished.threads[plan->stencil->axis_count - 1] ||
-            stencil_threads(plan) >= s->target->warp_lanes)
-            try_steps(s);
+        try_steps(s);
         return;
     }
-    bool is_last = axis == plan->stencil->axis_count - 1,
-         is_alone = count_tiled(plan->stencil) == 1;
-    if (s->wished.cells[axis] || !is_tiled(plan->stencil, axis)) {
-        plan->cells[axis] = s->wished.cells[axis] ? s->wished.cells[axis] : 1;
+    if (s->wished.cells[axis] || !stencil_is_tiled(stencil, axis) || axis == plan->march_axis) {
+        int cells = plan->cells[axis] = s->wished.cells[axis] ? s->wished.cells[axis] : 1;
         plan->threads[axis] = s->wished.cells[axis] ? s->wished.threads[axis] : 1;
         if (plan->threads[axis] <= threads_left)
-            try_tiles(s, axis - 1,
-                      cells_left > plan->cells[axis] ? cells_left / plan->cells[axis] : 1,
+            try_tiles(s, axis - 1, cells_left > cells ? cells_left / cells : 1,
                       threads_left / plan->threads[axis]);
         return;
     }
-    // Wider patches would load and store in pieces, which only many steps make up for.
-    int widest = is_alone && s->cost.step_bytes == 0 ? 16 : 4;
-    int most_threads = is_last && !is_alone ? s->target->warp_lanes : threads_left;
+    bool is_last = axis == stencil->axis_count - 1;
+    int most_threads = is_last && stencil_count_tiled(stencil) > 1 ? 32 : threads_left;
     for (size_t n = 0; n < COUNT_OF(CELL_CHOICES) && CELL_CHOICES[n] <= cells_left; n++) {
-        int cells = plan->cells[axis] = CELL_CHOICES[n];
-        if (is_last &&
-            (cells & (cells - 1) || cells > widest || (cells < 4 && 2 * cells <= cells_left)))
+        plan->cells[axis] = CELL_CHOICES[n];
+        if (is_last && !suits_last_axis(s, CELL_CHOICES[n], cells_left))
             continue;
         for (int threads = is_last ? 8 : 1; threads <= most_threads && threads <= threads_left;
              threads *= 2) {
             plan->threads[axis] = threads;
-            try_tiles(s, axis - 1, cells_left / cells, threads_left / threads);
+            try_tiles(s, axis - 1, cells_left / CELL_CHOICES[n], threads_left / threads);
         }
     }
 }
 
-static bool read_wishes(Search *s, const Directives *directives)
+static void try_designs(Search *s, int march_axis)
 {
-    const Stencil *stencil = s->plan.stencil;
-    int64_t steps = outline_wish(directives, stencil->levels.index->name, 0, 1), patch = 1;
-    s->wished.steps = (int)steps;
-    for (int a = 0; a < stencil->axis_count; a++) {
-        int64_t threads = outline_wish(directives, stencil->axes[a].loop.index->name, 0, 2);
-        int64_t cells = outline_wish(directives, stencil->axes[a].loop.index->name, 1, 2);
-        if (threads > MAX_THREADS || cells > MAX_WISHED_CELLS ||
-            (patch *= cells ? cells : 1) > MAX_WISHED_CELLS)
-            return false;
-        s->wished.threads[a] = (int)threads;
-        s->wished.cells[a] = (int)cells;
-    }
-    return steps <= MAX_STEPS_A_LAUNCH;
+    const CellCost *cell = &s->model.cell;
+    double cells = fmin(PATCH_REGISTERS / cell->registers, PATCH_OPERATIONS / cell->operations);
+    int most_threads = s->model.target->max_block_threads;
+    s->plan.march_axis = march_axis;
+    s->plan.march_rows = s->wished.march_rows ? s->wished.march_rows : MARCH_ROWS;
+    try_tiles(s, s->plan.stencil->axis_count - 1, (int)fmax(fmin(cells, PATCH_CELLS), 1),
+              most_threads < MAX_STENCIL_THREADS ? most_threads : MAX_STENCIL_THREADS);
 }
 
-static bool write_outline(Job *job, const StencilPlan *plan, Directives *directives)
+// The first axis with a reach, unless it is the last. A step that loads or stores a whole level is
+// as slow as memory either way.
+static int find_march_axis(const Stencil *stencil)
+{
+    for (int f = 0; f < stencil->field_count; f++)
+        if (stencil->fields[f].tensor->role == TENSOR_OUTPUT)
+            return NO_MARCH;
+    list_each (coefficient, &stencil->border.coefficients)
+        if (coefficient->changes)
+            return NO_MARCH;
+    for (int a = 0; a < stencil->axis_count - 1; a++)
+        if (stencil->axes[a].reach > 0)
+            return a;
+    return NO_MARCH;
+}
+
+static bool read_wishes(StencilPlan *wished, const Directives *directives, int march_axis)
+{
+    const Stencil *stencil = wished->stencil;
+    int64_t patch = 1;
+    for (int a = 0; a < stencil->axis_count; a++) {
+        int64_t threads = outline_wish(directives, axis_name(stencil, a), 0, 2);
+        int64_t cells = outline_wish(directives, axis_name(stencil, a), 1, 2);
+        int64_t rows = a == march_axis ? outline_wish(directives, axis_name(stencil, a), 0, 1) : 0;
+        if (threads > MAX_STENCIL_THREADS || cells > MAX_WISHED_CELLS || rows > INT32_MAX / 2 ||
+            (patch *= cells ? cells : 1) > MAX_WISHED_CELLS)
+            return false;
+        wished->threads[a] = (int)threads;
+        wished->cells[a] = (int)cells;
+        wished->march_rows += (int)rows;
+    }
+    return true;
+}
+
+static const StencilPlan *choose_for_gpu(Job *job, StencilPlan *wished, const Setting *setting,
+                                         const Directives *directives)
+{
+    const Stencil *stencil = wished->stencil;
+    int march_axis = find_march_axis(stencil);
+    if (!read_wishes(wished, directives, march_axis))
+        return NULL;
+    Search *s =
+        search_new(job, wished, stencil_model_new(stencil, setting->target, &setting->sizes));
+    if (!wished->march_rows)
+        try_designs(s, NO_MARCH);
+    // In two dimensions whole tiles were faster on an H100, by a fifth or more.
+    bool pays = stencil_count_tiled(stencil) > 2 && s->model.step_count >= LEAST_MARCH_STEPS;
+    bool may_march =
+        march_axis != NO_MARCH && !wished->cells[march_axis] && (wished->march_rows || pays);
+    Search *ends = NULL;
+    if (may_march) { // The schedule does not show these tiles, so they must not depend on sizes.
+        ends = search_new(job, &(StencilPlan){.stencil = stencil},
+                          stencil_model_new(stencil, setting->target, NULL));
+        try_designs(ends, NO_MARCH);
+    }
+    if (ends && !isinf(ends->least_cycles)) {
+        s->plan.ends = &ends->best;
+        try_designs(s, march_axis);
+    }
+    return isinf(s->least_cycles) ? NULL : &s->best;
+}
+
+// The tile fills the cache, with rows that are long enough for the vector unit, and the halos take
+// about a quarter of its shortest side.
+static const StencilPlan *choose_for_cpu(Job *job, StencilPlan *wished, const Target *target,
+                                         const Directives *directives)
+{
+    static const int ROW_BYTES[] = {0, 16384, 2048, 512}; // by the number of tiled axes
+    const Stencil *stencil = wished->stencil;
+    StencilPlan *plan = job_make(job, StencilPlan, stencil, wished->steps, .march_axis = NO_MARCH);
+    int tiled = stencil_count_tiled(stencil), cell_bytes = 0, shortest = INT32_MAX;
+    for (int f = 0; f < stencil->field_count; f++)
+        cell_bytes += (stencil->fields[f].depth + 1) * type_bytes(stencil->fields[f].tensor->type);
+    double bytes = cell_bytes;
+    for (int a = stencil->axis_count - 1, left = tiled; a >= 0; a--) {
+        int64_t cells = outline_wish(directives, axis_name(stencil, a), 0, 1);
+        int pad = 2 * stencil->axes[a].reach;
+        if (!cells && left == tiled)
+            cells = ROW_BYTES[tiled] * 2 / (cell_bytes > 16 ? 16 : cell_bytes > 4 ? 8 : 4);
+        else if (!cells)
+            cells = stencil_is_tiled(stencil, a)
+                        ? (int64_t)pow(target->shared_bytes / bytes, 1.0 / left) - pad
+                        : 1;
+        bytes *= (double)cells + (a == stencil->axis_count - 1 ? 2 * MAX_REACH * 4 : pad);
+        if (cells < 1 || bytes > target->shared_bytes)
+            return NULL;
+        left -= stencil_is_tiled(stencil, a);
+        plan->threads[a] = 1;
+        plan->cells[a] = (int)cells;
+        shortest = pad && cells / pad < shortest ? (int)cells / pad : shortest;
+    }
+    if (!plan->steps)
+        plan->steps = shortest < 8 ? 1 + shortest / 4 : shortest < 256 ? shortest / 4 : 64;
+    for (int a = 0; a < stencil->axis_count; a++) {
+        stencil_halo(stencil, a, plan->steps, plan->halos[a]);
+        int unit = a == stencil->axis_count - 1 ? stencil_chunk(plan) : 1;
+        for (int side = 0; side < 2; side++)
+            plan->halos[a][side] = (plan->halos[a][side] + unit - 1) / unit * unit;
+        if (plan->halos[a][0] + plan->halos[a][1] >= plan->cells[a])
+            return NULL;
+    }
+    return plan;
+}
+
+static bool write_outline(Job *job, const StencilPlan *plan, bool has_threads,
+                          Directives *directives)
 {
     const Stencil *stencil = plan->stencil;
     Outline outline = {.job = job, .wishes = directives};
     outline_tile(&outline, stencil->levels.index->name,
                  &(OutlineLevel){LEVEL_IN_ORDER, "step", plan->steps}, 1);
     for (int a = 0; a < stencil->axis_count; a++) {
-        const char *name = stencil->axes[a].loop.index->name;
-        OutlineLevel levels[] = {{LEVEL_THREADS, "thread", plan->threads[a]},
-                                 {LEVEL_UNROLLED, "cell", plan->cells[a]}};
-        if (is_tiled(stencil, a))
-            outline_tile(&outline, name, levels, 2);
-        outline_spread(&outline, name);
+        OutlineLevel patch[] = {{LEVEL_THREADS, "thread", plan->threads[a]},
+                                {LEVEL_UNROLLED, "cell", plan->cells[a]}};
+        OutlineLevel walk = {LEVEL_IN_ORDER, has_threads ? "row" : "cell",
+                             has_threads ? plan->march_rows : plan->cells[a]};
+        bool is_walked = !has_threads || a == plan->march_axis;
+        if (stencil_is_tiled(stencil, a))
+            outline_tile(&outline, axis_name(stencil, a), is_walked ? &walk : patch,
+                         is_walked ? 1 : 2);
+        outline_spread(&outline, axis_name(stencil, a));
     }
     return outline_finish(&outline, directives);
 }
@@ -315,31 +273,20 @@ const void *stencil_complete(Job *job, const void *match, const Setting *setting
                              Directives *directives, const char **why_not)
 {
     const Stencil *stencil = match;
-    if (setting->target->warp_lanes == 1)
-        return NULL;
-    if (count_tiled(stencil) > MAX_TILED_AXES) {
+    if (stencil_count_tiled(stencil) > MAX_TILED_AXES) {
         *why_not = "it has more than three dimensions";
         return NULL;
     }
-    Search *s = job_make(job, Search, setting->target, cost_of_cell(stencil),
-                         .step_count = size_class(&stencil->levels, setting),
-                         .plan.stencil = stencil, .least_cycles = INFINITY);
-    if (read_wishes(s, directives)) {
-        for (int a = 0; a < stencil->axis_count; a++) {
-            s->extents[a] = size_class(&stencil->axes[a].loop, setting);
-            for (size_t n = 0; n < (s->wished.steps ? 1 : COUNT_OF(STEP_CHOICES)); n++)
-                stencil_halo(stencil, a, s->wished.steps ? s->wished.steps : STEP_CHOICES[n],
-                             s->halos[n][a]);
-        }
-        double cells =
-            fmin(PATCH_REGISTERS / s->cost.registers, PATCH_OPERATIONS / s->cost.operations);
-        try_tiles(s, stencil->axis_count - 1, (int)fmax(fmin(cells, 64), 1), MAX_THREADS);
-    }
-    if (isinf(s->least_cycles))
-        *why_not = "no tile of this size both fits in a block and is wider than its halos";
-    else if (write_outline(job, &s->best, directives))
-        return &s->best;
-    else
-        *why_not = "a stencil's schedule has only a tile of steps, and two levels for each axis";
+    bool has_threads = setting->target->max_block_threads > 1;
+    int64_t steps = outline_wish(directives, stencil->levels.index->name, 0, 1);
+    StencilPlan wished = {.stencil = stencil, .steps = (int)steps};
+    const StencilPlan *plan = NULL;
+    if (steps <= MAX_WISHED_STEPS)
+        plan = has_threads ? choose_for_gpu(job, &wished, setting, directives)
+                           : choose_for_cpu(job, &wished, setting->target, directives);
+    if (plan && write_outline(job, plan, has_threads, directives))
+        return plan;
+    *why_not = plan ? "a stencil's schedule has only tiles, in the form that it prints"
+                    : "no tile of this size both fits in a block and is wider than its halos";
     return NULL;
 }

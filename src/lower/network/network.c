@@ -26,7 +26,6 @@ typedef struct {
 
     const NetworkSweep *sweep;
     IrValue *group, *block; // the rows, and the part of them, that this block has
-    IrValue *shared;
 
     const NetworkPass *pass;
     IrValue *thread;
@@ -129,7 +128,7 @@ static void lower_tables(Weaver *w)
     if (blocks == 0)
         return;
 
-    int threads = w->l->setting->target->warp_lanes > 1 ? TABLE_THREADS : 1;
+    int threads = w->l->setting->target->max_block_threads > 1 ? TABLE_THREADS : 1;
     IrValue *is_needed = ir_binary_int(b, OP_MIN, w->row_count, 1);
     lower_begin_launch(w->l, "tables", ir_binary_int(b, OP_MUL, is_needed, blocks),
                        (IrLaunch){.threads = threads});
@@ -275,13 +274,19 @@ static void lower_layer(Weaver *w, const Layer *layer)
 
 // Passes
 
-// The planes of a layer in shared or global memory.
+// The planes of a layer in shared or global memory. On a CPU, the parts of a complex number have a
+// buffer each, so that a vector holds only one kind.
 typedef struct {
-    const Layer *layer;
+    const Layer *layer; // NULL before the first layer and after the last
     const Weights *weights;
-    IrValue **buffers; // NULL before the first layer and after the last
     bool is_global;
+    IrValue *buffers[MAX_LAYER_PLANES][2];
 } Handover;
+
+static bool is_cpu(const Weaver *w)
+{
+    return w->l->setting->target->max_block_threads == 1;
+}
 
 static IrValue *handover_address(const Weaver *w, const Handover *h, int slot)
 {
@@ -289,6 +294,19 @@ static IrValue *handover_address(const Weaver *w, const Handover *h, int slot)
     if (!h->is_global)
         return address;
     return ir_add(w->b, address, ir_binary_int(w->b, OP_MUL, w->group, h->weights->extent));
+}
+
+static IrValue *load_element(IrBuilder *b, IrValue *const *buffers, IrValue *address)
+{
+    IrValue *first = ir_load(b, buffers[0], address);
+    return buffers[1] ? ir_binary(b, OP_COMPLEX, first, ir_load(b, buffers[1], address)) : first;
+}
+
+static void store_element(IrBuilder *b, IrValue *const *buffers, IrValue *address, IrValue *value)
+{
+    ir_store(b, buffers[0], address, buffers[1] ? ir_unary(b, OP_RE, value) : value);
+    if (buffers[1])
+        ir_store(b, buffers[1], address, ir_unary(b, OP_IM, value));
 }
 
 typedef struct {
@@ -305,21 +323,34 @@ static IrValue *load_anywhere(Lowering *l, const Expr *access, IrValue *const *i
         return NULL;
     Weights rows = *reader->entry->weights;
     memset(rows.of, 0, (size_t)w->network->digits * sizeof *rows.of);
-    return ir_load(l->b, reader->entry->buffers[plane],
-                   ir_add(l->b, address_of(w, &rows, w->slot), indices[0]));
+    return load_element(l->b, reader->entry->buffers[plane],
+                        ir_add(l->b, address_of(w, &rows, w->slot), indices[0]));
+}
+
+static void begin_threads(Weaver *w)
+{
+    IrBuilder *b = w->b;
+    int64_t lanes = digit_weight(w->radix, w->plan->lane_digits);
+    w->thread = lower_begin_threads(w->l, digit_weight(w->radix, w->plan->thread_digits) / lanes);
+    if (!is_cpu(w))
+        return;
+    w->thread->count = 1;
+    IrValue *lane = ir_begin_for(b, "lane", ir_index(b, 0), ir_index(b, lanes), ir_index(b, 1));
+    lane->count = IR_IN_SIMD;
+    w->thread = ir_add(b, ir_binary_int(b, OP_MUL, w->thread, lanes), lane);
 }
 
 static void lower_pass(Weaver *w, const Handover *entry, const Handover *exit)
 {
     const NetworkPass *pass = w->pass;
     const Layer *layers = w->network->layers.items;
-    w->thread = lower_begin_threads(w->l, digit_weight(w->radix, w->plan->thread_digits));
+    begin_threads(w);
     w->loaded = (Map){0};
-    if (entry->buffers) {
+    if (entry->layer) {
         w->values = job_array(w->l->job, IrValue *, entry->layer->planes.count * w->slot_count);
         for (int n = 0; n < entry->layer->planes.count * w->slot_count; n++)
-            w->values[n] = ir_load(w->b, entry->buffers[n / w->slot_count],
-                                   handover_address(w, entry, n % w->slot_count));
+            w->values[n] = load_element(w->b, entry->buffers[n / w->slot_count],
+                                        handover_address(w, entry, n % w->slot_count));
     }
     IrregularReader reader = {w, entry};
     for (int n = pass->first; n < pass->end; n++) {
@@ -328,32 +359,66 @@ static void lower_pass(Weaver *w, const Handover *entry, const Handover *exit)
         lower_layer(w, &layers[n]);
         w->l->storage = (Storage){0};
     }
-    if (exit->buffers) {
-        if (entry->buffers && !entry->is_global && !exit->is_global)
+    if (exit->layer) {
+        if (entry->layer && !entry->is_global && !exit->is_global)
             ir_barrier(w->b);
         for (int n = 0; n < exit->layer->planes.count * w->slot_count; n++)
-            ir_store(w->b, exit->buffers[n / w->slot_count],
-                     handover_address(w, exit, n % w->slot_count), w->values[n]);
+            store_element(w->b, exit->buffers[n / w->slot_count],
+                          handover_address(w, exit, n % w->slot_count), w->values[n]);
         if (!exit->is_global)
             ir_barrier(w->b);
     }
+    if (is_cpu(w))
+        ir_end(w->b);
     lower_end_threads(w->l);
 }
 
-static Handover hand_over(Weaver *w, const NetworkPass *pass, bool is_global)
+// In each round a vector takes the first or the second halves of two others, interleaved.
+// Its variable keeps the builder from folding the rounds into one choice from all the vectors.
+static void transpose_blocks(const Weaver *w, IrValue *buffer)
+{
+    IrBuilder *b = w->b;
+    int count = 1 << w->plan->lane_digits;
+    IrValue *rows[2][MAX_LANES], *lanes[MAX_LANES];
+    IrValue *first = ir_begin_for(b, "square", ir_index(b, 0), ir_index(b, w->pass->exit.extent),
+                                  ir_index(b, (int64_t)count * count));
+    first->count = 1;
+    for (int n = 0; n < count; n++)
+        rows[0][n] =
+            ir_load_lanes(b, buffer, ir_binary_int(b, OP_ADD, first, (int64_t)n * count), count, 1);
+    for (int round = 0; round < w->plan->lane_digits; round++) {
+        IrValue *const *from = rows[round % 2];
+        for (int n = 0; n < count; n++) {
+            for (int lane = 0; lane < count; lane++)
+                lanes[lane] =
+                    ir_lane_at(b, from[n / 2 + lane % 2 * count / 2], lane / 2 + n % 2 * count / 2);
+            rows[1 - round % 2][n] = ir_get(b, ir_variable(b, "row", ir_vector(b, lanes, count)));
+        }
+    }
+    for (int n = 0; n < count; n++)
+        ir_store_lanes(b, buffer, ir_binary_int(b, OP_ADD, first, (int64_t)n * count),
+                       rows[w->plan->lane_digits % 2][n], 1);
+    ir_end(b);
+}
+
+// Through global memory if `shared` is NULL.
+static Handover hand_over(Weaver *w, const NetworkPass *pass, IrValue *shared)
 {
     IrBuilder *b = w->b;
     const Layer *layer = &w->network->layers.items[pass->end - 1];
-    Handover h = {layer, &pass->exit, job_array(w->l->job, IrValue *, layer->planes.count),
-                  is_global};
+    Handover h = {layer, &pass->exit, .is_global = !shared};
+    int64_t extent = pass->exit.extent;
     for (int n = 0; n < layer->planes.count; n++) {
         const Tensor *tensor = layer->planes.items[n].tensor;
-        int64_t extent = pass->exit.extent;
-        h.buffers[n] =
-            is_global ? ir_workspace(b, tensor->name, tensor->type,
-                                     ir_binary_int(b, OP_MUL, w->group_count, extent))
-                      : ir_view(b, w->shared, ir_index(b, plane_offset_bytes(layer, n, extent)),
-                                tensor->type);
+        Type type = type_of(is_cpu(w) ? scalar_real(tensor->type.scalar) : tensor->type.scalar, 1);
+        for (int part = 0; part < type_bytes(tensor->type) / type_bytes(type); part++) {
+            int64_t offset =
+                plane_offset_bytes(layer, n, extent) + part * extent * type_bytes(type);
+            h.buffers[n][part] =
+                shared ? ir_view(b, shared, ir_index(b, offset), type)
+                       : ir_workspace(b, tensor->name, type,
+                                      ir_binary_int(b, OP_MUL, w->group_count, extent));
+        }
     }
     return h;
 }
@@ -365,22 +430,35 @@ static Handover lower_sweep(Weaver *w, Handover entry)
     const NetworkSweep *sweep = w->sweep;
     Handover link = {0};
     if (sweep != &list_last(&w->plan->sweeps))
-        link = hand_over(w, &list_last(&sweep->passes), true);
+        link = hand_over(w, &list_last(&sweep->passes), NULL);
 
     IrValue *blocks_per_group = ir_index(b, digit_weight(w->radix, sweep->blocks.count));
-    IrLaunch launch = {.threads = (int)digit_weight(w->radix, w->plan->thread_digits)};
+    IrLaunch launch = {.threads =
+                           is_cpu(w) ? 1 : (int)digit_weight(w->radix, w->plan->thread_digits)};
     int warp_threads = (launch.threads + 31) / 32 * 32;
     launch.min_resident = PROCESSOR_REGISTERS / THREAD_REGISTERS / warp_threads;
-    launch.is_tuned = true;
+    // With more passes or sweeps, a few spilled registers cost less than a block fewer.
+    launch.is_tuned = w->plan->sweeps.count == 1 && sweep->passes.count <= 2;
     lower_begin_launch(w->l, "sweep", ir_mul(b, w->group_count, blocks_per_group), launch);
     w->group = ir_named(ir_quotient(b, ir_block_id(b), blocks_per_group), "group");
     w->block = ir_residue(b, ir_block_id(b), blocks_per_group);
-    w->shared = ir_named(ir_alloc(b, SPACE_SHARED, TYPE(U8), sweep->shared_bytes, 16), "exchange");
-    list_each (pass, &sweep->passes) {
-        Handover exit = pass == &list_last(&sweep->passes) ? link : hand_over(w, pass, false);
-        w->pass = pass;
+    // A CPU's threads run one after another, so a pass cannot write where it reads.
+    IrValue *shared[2];
+    for (int n = 0; n < 2; n++)
+        shared[n] = n && !is_cpu(w)
+                        ? shared[0]
+                        : ir_named(ir_alloc(b, SPACE_SHARED, TYPE(U8), sweep->shared_bytes,
+                                            w->l->setting->target->access_bytes),
+                                   "exchange");
+    for (int n = 0; n < sweep->passes.count; n++) {
+        w->pass = &sweep->passes.items[n];
+        Handover exit = n == sweep->passes.count - 1 ? link : hand_over(w, w->pass, shared[n % 2]);
         lower_pass(w, &entry, &exit);
+        for (int p = 0; w->pass->transposes && p < 2 * exit.layer->planes.count; p++)
+            if (exit.buffers[p / 2][p % 2])
+                transpose_blocks(w, exit.buffers[p / 2][p % 2]);
         entry = exit;
+        entry.weights = &w->pass->handed;
     }
     ir_end(b);
     return link;
