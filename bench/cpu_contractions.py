@@ -230,8 +230,8 @@ def measure(library: Library, workload: Workload, rounds: int, quantile: float) 
     return peer / ours >= (workload.floor or 0)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(workloads: Sequence[Workload], description: str | None) -> int:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("pattern", nargs="?", default="", help="run the workloads that match")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each contender")
     parser.add_argument("--quantile", type=float, default=0.5, help="lower it on a busy machine")
@@ -241,11 +241,11 @@ def main() -> int:
     print(BLAS.openblas_get_config().decode(), "|", BLAS.openblas_get_num_threads(), "threads")
 
     library = Library("cpu")
-    chosen = [workload for workload in WORKLOADS if re.search(options.pattern, workload.name)]
+    chosen = [workload for workload in workloads if re.search(options.pattern, workload.name)]
     missed = [w.name for w in chosen if not measure(library, w, options.rounds, options.quantile)]
     print(*(f"{name}: below its floor" for name in missed), sep="\n")
     return 1 if missed else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(WORKLOADS, __doc__))

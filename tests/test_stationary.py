@@ -1,4 +1,4 @@
-"""Stationary recurrences on the GPU: factorisations, solves and their like, kept on chip."""
+"""Stationary recurrences: factorisations, solves and their like, kept on chip."""
 
 import os
 import random
@@ -13,11 +13,6 @@ KERNELS = ROOT / "bench" / "kernels"
 VARIED = ROOT / "tests" / "stationary.ure"
 ON_CHIP = "runs with its state on chip"
 DTYPES = {"f32": np.float32, "f64": np.float64, "c64": np.complex64}
-
-
-@pytest.fixture(params=["cuda", "emulated cuda"])
-def gpu(request):
-    return open_device(request.param)
 
 
 def conditioned(rng, shape, dtype):
@@ -40,7 +35,7 @@ def signature(spec, kernel):
     return shapes, re.findall(r"(\w+): ", found[2])
 
 
-def run(gpu, folder, spec, kernel, sizes, *words, scalar="f32", is_on_chip=True):
+def run(device, folder, spec, kernel, sizes, *words, scalar="f32", is_on_chip=True):
     """Compares with the interpreter, and returns the inputs and the outputs."""
     shapes, outputs = signature(spec, kernel)
     rng = np.random.default_rng(sum(sizes.values()))
@@ -50,8 +45,8 @@ def run(gpu, folder, spec, kernel, sizes, *words, scalar="f32", is_on_chip=True)
     }
     words = ["--kernel", kernel, *words, *([] if scalar == "f32" else ["-D", f"T={scalar}"])]
     known = [f"{name}={size}" for name, size in sizes.items()]
-    assert (ON_CHIP in gpu("explain", spec, *known, *words).stdout) == is_on_chip
-    results = gpu.run(folder, spec, inputs, outputs, *words)
+    assert (ON_CHIP in device("explain", spec, *known, *words).stdout) == is_on_chip
+    results = device.run(folder, spec, inputs, outputs, *words)
     expected = open_device("interp").run(folder, spec, inputs, outputs, *words)
     tolerance = 0 if "strict" in words else 100 * np.finfo(DTYPES[scalar]).eps
     for result, wanted in zip(results, expected, strict=True):
@@ -65,14 +60,14 @@ def assert_close(result, wanted):
 
 
 @pytest.mark.parametrize(("batch", "n"), [(19, 1), (11, 7), (3, 29), (1, 67)])
-def test_lu(gpu, tmp_path, batch, n):
-    a, lu = run(gpu, tmp_path, EXAMPLES / "lu.ure", "lu", {"B": batch, "N": n})
+def test_lu(device, tmp_path, batch, n):
+    a, lu = run(device, tmp_path, EXAMPLES / "lu.ure", "lu", {"B": batch, "N": n})
     assert_close((np.tril(lu, -1) + np.eye(n)) @ np.triu(lu), a)
 
 
 @pytest.mark.parametrize(("batch", "m", "n"), [(9, 8, 5), (2, 71, 19)])
-def test_qr(gpu, tmp_path, batch, m, n):
-    a, q, r = run(gpu, tmp_path, EXAMPLES / "qr.ure", "qr", {"B": batch, "M": m, "N": n})
+def test_qr(device, tmp_path, batch, m, n):
+    a, q, r = run(device, tmp_path, EXAMPLES / "qr.ure", "qr", {"B": batch, "M": m, "N": n})
     assert_close(q @ np.triu(r), a)
     assert_close(q.swapaxes(1, 2) @ q, np.broadcast_to(np.eye(n), r.shape))
 
@@ -81,37 +76,39 @@ def test_qr(gpu, tmp_path, batch, m, n):
     ("spec", "triangle"),
     [(EXAMPLES / "trsm.ure", np.tril), (KERNELS / "back_substitution.ure", np.triu)],
 )
-def test_triangular_solves(gpu, tmp_path, spec, triangle):
-    matrix, y, x = run(gpu, tmp_path, spec, spec.stem, {"B": 2, "N": 21, "R": 45})
+def test_triangular_solves(device, tmp_path, spec, triangle):
+    matrix, y, x = run(device, tmp_path, spec, spec.stem, {"B": 2, "N": 21, "R": 45})
     assert_close(triangle(matrix) @ x, y)
 
 
 @pytest.mark.parametrize("scalar", DTYPES)
-def test_cholesky(gpu, tmp_path, scalar):
+def test_cholesky(device, tmp_path, scalar):
     spec = KERNELS / "cholesky.ure"
-    a, factor = run(gpu, tmp_path, spec, "cholesky", {"B": 3, "N": 23}, scalar=scalar)
+    a, factor = run(device, tmp_path, spec, "cholesky", {"B": 3, "N": 23}, scalar=scalar)
     assert_close(factor, np.linalg.cholesky(a))
 
 
-def test_inverse(gpu, tmp_path):
-    a, inverse = run(gpu, tmp_path, KERNELS / "inverse.ure", "inverse", {"B": 2, "N": 19})
+def test_inverse(device, tmp_path):
+    a, inverse = run(device, tmp_path, KERNELS / "inverse.ure", "inverse", {"B": 2, "N": 19})
     assert_close(inverse, np.linalg.inv(a))
 
 
 @pytest.mark.parametrize("kernel", re.findall(r"^kernel (\w+)", VARIED.read_text(), re.MULTILINE))
-def test_other_ways_to_write_it(gpu, tmp_path, kernel):
+def test_other_ways_to_write_it(device, tmp_path, kernel):
     rng = random.Random(kernel)
     n = rng.randint(9, 26)
     sizes = {"B": 3, "C": 2, "N": n, "M": n + rng.randint(0, 9), "R": 5, "S": 37}
     used = {size for shape in signature(VARIED, kernel)[0].values() for size in shape}
-    run(gpu, tmp_path, VARIED, kernel, {size: sizes[size] for size in sorted(used)})
+    known = {size: sizes[size] for size in sorted(used)}
+    has_plane = kernel != "trsv"
+    run(device, tmp_path, VARIED, kernel, known, is_on_chip=has_plane or device.name != "cpu")
 
 
-def test_pivoting(gpu, tmp_path):
+def test_pivoting(device, tmp_path):
     spec, n = KERNELS / "pivoted_lu.ure", 21
-    assert ON_CHIP in gpu("explain", spec, "B=5", f"N={n}").stdout
+    assert ON_CHIP in device("explain", spec, "B=5", f"N={n}").stdout
     a = np.random.default_rng(0).standard_normal((5, n, n), np.float32)
-    pivots, lu = gpu.run(tmp_path, spec, {"A": a}, ["Pivots", "LU"])
+    pivots, lu = device.run(tmp_path, spec, {"A": a}, ["Pivots", "LU"])
     for matrix, rows in zip(a, pivots, strict=True):
         for k, row in enumerate(rows):
             matrix[[k, row]] = matrix[[row, k]]
@@ -120,20 +117,20 @@ def test_pivoting(gpu, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SYSTOLIX_TEST_SEEDS", 8))))
-def test_random_kernels(gpu, write_spec, seed):
+def test_random_kernels(device, write_spec, seed):
     text, sizes = random_case(seed)
     spec = write_spec(text)
-    assert ON_CHIP in gpu("explain", spec, *sizes).stdout, text
-    gpu("bench", spec, *sizes, "--check", "--runs", "1")
+    assert ON_CHIP in device("explain", spec, *sizes).stdout, text
+    device("bench", spec, *sizes, "--check", "--runs", "1")
 
 
 @pytest.mark.parametrize(
     ("name", "sizes", "is_on_chip"),
     [("lu", {"N": 19}, True), ("trsm", {"N": 19, "R": 3}, True), ("qr", {"M": 6, "N": 5}, False)],
 )
-def test_strict_math_keeps_the_bits(gpu, tmp_path, name, sizes, is_on_chip):
+def test_strict_math_keeps_the_bits(device, tmp_path, name, sizes, is_on_chip):
     spec, sizes = EXAMPLES / f"{name}.ure", {"B": 2, **sizes}
-    run(gpu, tmp_path, spec, name, sizes, "--math", "strict", is_on_chip=is_on_chip)
+    run(device, tmp_path, spec, name, sizes, "--math", "strict", is_on_chip=is_on_chip)
 
 
 @pytest.mark.parametrize(
@@ -144,18 +141,20 @@ def test_strict_math_keeps_the_bits(gpu, tmp_path, name, sizes, is_on_chip):
         "tile i by 1, 32 as ii, iii  tile j by 9, 4 as jj, jjj  tile k by 64 as kk",
     ],
 )
-def test_a_schedule_is_followed_and_round_trips(gpu, tmp_path, write_spec, tiles):
+def test_a_schedule_is_followed_and_round_trips(device, tmp_path, write_spec, tiles):
+    if device.name == "cpu":
+        tiles = tiles.replace("tile b by 16 as t  space s, q", "vector s").replace("64", "3")
     spec, sizes = EXAMPLES / "qr.ure", {"B": 3, "M": 23, "N": 13}
     known = [f"{name}={size}" for name, size in sizes.items()]
-    schedule = write_spec(f"schedule qr on cuda {{ {tiles} }}")
-    run(gpu, tmp_path, spec, "qr", sizes, "--schedule", schedule)
-    text = gpu("explain", spec, *known, "--schedule", schedule).stdout
+    schedule = write_spec(f"schedule qr {{ {tiles} }}")
+    run(device, tmp_path, spec, "qr", sizes, "--schedule", schedule)
+    text = device("explain", spec, *known, "--schedule", schedule).stdout
     assert all(directive in text for directive in tiles.split("  "))
-    assert gpu("explain", spec, *known, "--schedule", write_spec(text)).stdout == text
+    assert device("explain", spec, *known, "--schedule", write_spec(text)).stdout == text
 
 
-def test_what_does_not_fit_runs_as_loops(gpu, tmp_path, write_spec):
+def test_what_does_not_fit_runs_as_loops(device, tmp_path, write_spec):
     spec = EXAMPLES / "lu.ure"
-    assert "does not fit on a processor" in gpu("explain", spec, "B=64", "N=300").stdout
-    run(gpu, tmp_path, spec, "lu", {"B": 2, "N": 0}, is_on_chip=False)
-    run(gpu, tmp_path, spec, "lu", {"B": 0, "N": 4})
+    assert "one problem does not fit" in device("explain", spec, "B=64", "N=3000").stdout
+    run(device, tmp_path, spec, "lu", {"B": 2, "N": 0}, is_on_chip=False)
+    run(device, tmp_path, spec, "lu", {"B": 0, "N": 4})

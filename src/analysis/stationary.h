@@ -125,5 +125,17 @@ Shape shape_of(const Stationary *s, const Expr *expr);
 // The terms of a domain that vary along no other axes than those of `shape`.
 const Expr *domain_within(Job *job, const Stationary *s, const Expr *domain, Shape shape);
 
+// The tests that tell which terms a reduction has. The others tell only whether it is needed.
+const Expr *term_domain(Job *job, const Stationary *s, const Field *reduction);
+
+bool field_reads(const Field *reader, const Field *source);
+
+// Whether the steady update of a state can wait for several steps: it is a plane that reads no
+// other, and only slices read it, which can make up for the steps that it has missed.
+bool field_can_be_deferred(const Stationary *s, const Field *update);
+
+// The value that a condition of the form `a == b` gives an index, or NULL.
+const Expr *equality_solve(Job *job, const Expr *condition, const Var *index);
+
 // Whether it divides, or calls a function of math.h.
 bool is_costly(const Expr *expr);

@@ -80,6 +80,38 @@ const Expr *domain_within(Job *job, const Stationary *s, const Expr *domain, Sha
     return rest;
 }
 
+const Expr *term_domain(Job *job, const Stationary *s, const Field *reduction)
+{
+    const Expr *rest = condition_constant(job, true);
+    Exprs terms = condition_terms(job, reduction->domain);
+    list_each (term, &terms)
+        if (shape_has(shape_of(s, *term), reduction->axis))
+            rest = condition_and(job, rest, *term);
+    return rest;
+}
+
+bool field_reads(const Field *reader, const Field *source)
+{
+    list_each (read, &reader->reads)
+        if (read->source == source)
+            return true;
+    return false;
+}
+
+bool field_can_be_deferred(const Stationary *s, const Field *update)
+{
+    if (update->shape != SHAPE_PLANE || update->target)
+        return false;
+    list_each (reader, &s->programs[STEP_STEADY].fields)
+        list_each (read, &(*reader)->reads) {
+            bool is_state = read->source->state == update->state;
+            if (*reader == update ? read->source->shape == SHAPE_PLANE && !is_state
+                                  : is_state && (*reader)->kind != FIELD_SLICE)
+                return false;
+        }
+    return true;
+}
+
 static void add_field(Builder *b, Field *field)
 {
     StepProgram *program = &b->s->programs[b->kind];

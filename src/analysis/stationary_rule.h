@@ -72,9 +72,6 @@ static inline bool rule_accumulates(const Rule *rule)
 // An expression of the writer's loops, as the reader sees it.
 const Expr *link_image(Job *job, const Link *link, const Expr *expr);
 
-// The value that a condition of the form `a == b` gives an index, or NULL.
-const Expr *equality_solve(Job *job, const Expr *condition, const Var *index);
-
 // An access to `tensor` has the lag for its first subscript, and then a position on each axis.
 typedef struct {
     Tensor tensor; // first, so that an access leads back here

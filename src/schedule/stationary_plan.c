@@ -11,6 +11,13 @@
 //     unroll ii, jj
 //     L >> sram.scope(k)                 what is fetched or written a chunk at a time
 //     sram.scope(k) >> X
+//
+// A CPU has the same tiles and streams, and no groups:
+//
+//     order b, i, j, k, ii, jj, kk, iii, jjj      or k, kk, ii, jj, if no plane can be deferred
+//     blocks b, i, j
+//     unroll iii
+//     vector jjj
 
 #include "schedule/stationary_plan.h"
 
@@ -107,14 +114,9 @@ static bool read_tile(Design *d, const Directive *tile)
 
 // Neighbouring threads go along the memory of the planes that are read or written whole, or else
 // of the lines.
-static int choose_fast_axis(const Design *d, const Directives *directives)
+static int find_contiguous_axis(const Design *d)
 {
     const Stationary *s = d->plan->s;
-    list_each (space, directives) {
-        const char *lanes = d->namings[0].inner[1];
-        if (space->kind == DIRECTIVE_SPACE && space->space.count == AXES && lanes)
-            return strcmp(list_last(&space->space).items[0].loop.text, lanes) != 0;
-    }
     int votes[AXES] = {0};
     for (StepKind kind = 0; kind < STEP_KINDS; kind++)
         list_each (it, &s->programs[kind].fields) {
@@ -126,6 +128,23 @@ static int choose_fast_axis(const Design *d, const Directives *directives)
                     votes[axis] += field->shape == SHAPE_PLANE ? 100 : 1;
         }
     return s->axes[1].range.end && (!s->axes[0].range.end || votes[1] >= votes[0]);
+}
+
+static int choose_fast_axis(const Design *d, const Directives *directives,
+                            const int64_t extents[AXES])
+{
+    list_each (it, directives)
+        for (int axis = 0; axis < AXES; axis++) {
+            const char *lanes = d->namings[axis].inner[1];
+            const Name *named = it->kind == DIRECTIVE_VECTOR ? it->loops.items
+                                : it->kind == DIRECTIVE_SPACE && it->space.count == AXES
+                                    ? &list_last(&it->space).items[0].loop
+                                    : NULL;
+            if (lanes && named)
+                return axis ^ (strcmp(named->text, lanes) != 0);
+        }
+    int axis = find_contiguous_axis(d);
+    return d->setting->target->has_simd_loops ? stationary_vector_axis(axis, extents) : axis;
 }
 
 static bool is_same(Job *job, const Directive *a, const Directive *b)
@@ -180,6 +199,14 @@ static void append_names(Job *job, Names *names, const Names *more)
         list_push(job, names, *name);
 }
 
+static bool defers(const Design *d)
+{
+    list_each (it, &d->plan->s->programs[STEP_STEADY].fields)
+        if ((*it)->kind == FIELD_VALUE && (*it)->state && field_can_be_deferred(d->plan->s, *it))
+            return d->setting->target->has_simd_loops;
+    return false;
+}
+
 static Directives write_directives(Design *d)
 {
     Job *job = d->job;
@@ -211,9 +238,14 @@ static Directives write_directives(Design *d)
     append_names(job, &order.loops, &blocks.loops);
     append_names(job, &order.loops, &threads.loops);
     list_push(job, &order.loops, (Name){.text = d->namings[NAMING_STEP].name});
+    append_names(job, &order.loops, defers(d) ? &unroll.loops : &(Names){0});
     list_push(job, &order.loops, inner_name(d, NAMING_STEP, 0));
-    append_names(job, &order.loops, &unroll.loops);
+    append_names(job, &order.loops, defers(d) ? &(Names){0} : &unroll.loops);
     append_names(job, &order.loops, &lanes);
+    if (d->setting->target->has_simd_loops) {
+        space = (Directive){.kind = DIRECTIVE_VECTOR, .loops = {&list_last(&lanes), .count = 1}};
+        unroll.loops = (Names){lanes.items, .count = lanes.count - 1};
+    }
     const Directive rest[] = {order, blocks, threads, space, unroll};
     for (size_t n = 0; n < COUNT_OF(rest); n++)
         if (rest[n].loops.count || rest[n].space.count)
@@ -267,7 +299,7 @@ const void *stationary_complete(Job *job, const void *match, const Setting *sett
     Design d = {.job = job, .setting = setting, .plan = plan};
     int64_t extents[AXES];
     double problems = 0;
-    if (setting->target->warp_lanes == 1)
+    if (setting->target->warp_lanes == 1 && !setting->target->has_simd_loops)
         return NULL;
     *why_not = setting->math == MATH_STRICT && plan->s->reorders
                    ? "strict math keeps its sums in order"
@@ -279,13 +311,15 @@ const void *stationary_complete(Job *job, const void *match, const Setting *sett
     if (*why_not)
         return NULL;
 
-    plan->fast_axis = choose_fast_axis(&d, directives);
-    if (!stationary_choose(plan, setting, extents, problems) || !has_few_chunks(plan)) {
+    plan->fast_axis = choose_fast_axis(&d, directives, extents);
+    if (setting->target->has_simd_loops)
+        *why_not = stationary_choose_for_cores(plan, setting->target, extents);
+    else if (!stationary_choose(plan, setting, extents, problems) || !has_few_chunks(plan))
         *why_not = directives->count
                        ? "the schedule's tiles do not fit the problem or the processor"
                        : "one problem does not fit on a processor";
+    if (*why_not)
         return NULL;
-    }
     Directives complete = write_directives(&d);
     list_each (directive, directives)
         if (!is_among(job, directive, &complete)) {

@@ -4,6 +4,9 @@
 //     position = tile's origin + lanes * cell + lane
 //
 // so every thread loses work at the same rate as the steps eat into a plane.
+//
+// On a CPU a problem has one core. The lanes of the fast axis are a vector's, and those of the
+// other are the rows of a register tile.
 
 #pragma once
 
@@ -65,3 +68,10 @@ StationaryFootprint stationary_footprint(const StationaryPlan *plan, const Setti
 // not fit on a processor.
 bool stationary_choose(StationaryPlan *plan, const Setting *setting, const int64_t extents[AXES],
                        double problems);
+
+// For a CPU: the axis that its vectors lie along, given the one that memory runs along.
+int stationary_vector_axis(int contiguous_axis, const int64_t extents[AXES]);
+
+// As stationary_choose, but returns why the problems do not suit, or NULL.
+const char *stationary_choose_for_cores(StationaryPlan *plan, const Target *target,
+                                        const int64_t extents[AXES]);

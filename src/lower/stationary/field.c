@@ -172,18 +172,6 @@ static void lower_slice(Work *w)
     }
 }
 
-// The tests that tell which terms there are. The others tell only whether the result is needed.
-static const Expr *term_domain(const Work *w)
-{
-    Job *job = w->g->l->job;
-    const Expr *rest = condition_constant(job, true);
-    Exprs terms = condition_terms(job, w->field->domain);
-    list_each (term, &terms)
-        if (shape_has(shape_of(w->g->s, *term), w->field->axis))
-            rest = condition_and(job, rest, *term);
-    return rest;
-}
-
 // Combines the thread's own terms of one result. NULL if that is known to be unused.
 static IrValue *reduce_own(Work *w, const Expr *has_term, int cell)
 {
@@ -215,7 +203,7 @@ static void lower_reduction(Work *w)
     Group *g = w->g;
     const Field *field = w->field;
     const Shelf *shelf = map_get(&g->shelves, field);
-    const Expr *has_term = term_domain(w);
+    const Expr *has_term = term_domain(g->l->job, g->s, field);
     if (field->shape != SHAPE_SCALAR) {
         int axis = !field->axis;
         IrValue **totals = job_array(g->l->job, IrValue *, g->plan->cells[axis]);

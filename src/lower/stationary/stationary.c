@@ -1,4 +1,4 @@
-// The launch of a stationary recurrence:
+// The launch of a stationary recurrence on a GPU:
 //
 //     read the constants
 //     for each chunk of steps, with code of its own while the steps cross a tile {
@@ -8,43 +8,17 @@
 //     }
 //     the final step
 
-#include "lower/contraction.h"
 #include "lower/mapping.h"
+#include "lower/stationary/core.h"
 #include "lower/stationary/group.h"
-
-static IrValue *count_tiles(const Group *g, int axis)
-{
-    const StationaryAxis *a = &g->s->axes[axis];
-    if (a->is_coupled || !a->range.end)
-        return ir_index(g->b, 1);
-    IrValue *extent = ir_binary_int(g->b, OP_MAX, lower_expr(g->l, a->range.end), 1);
-    return ir_quotient_up(g->b, extent, ir_index(g->b, stationary_tile(g->plan, axis)));
-}
-
-// A task is a tile of a problem. Fills in the count of each batch loop, and then of each axis.
-static IrValue *count_tasks(const Group *g, IrValue **counts)
-{
-    int depth = g->s->batch.count;
-    IrValue *tasks = ir_index(g->b, 1);
-    for (int n = 0; n < depth + AXES; n++) {
-        if (n < depth) {
-            const Loop *loop = &g->s->batch.items[n];
-            IrValue *extent = lower_expr(g->l, index_minus(g->l->job, loop->end, loop->begin));
-            counts[n] = ir_binary_int(g->b, OP_MAX, extent, 0);
-        } else {
-            counts[n] = count_tiles(g, n - depth);
-        }
-        tasks = ir_mul(g->b, tasks, counts[n]);
-    }
-    return tasks;
-}
+#include "lower/stationary/task.h"
 
 // A group that is left over repeats the last task, and so stores the same bits to the same places.
-static void find_task(Group *g, IrValue *tasks, IrValue *const *counts)
+static void find_task(Group *g, const Tasks *tasks)
 {
     IrBuilder *b = g->b;
     const StationaryPlan *plan = g->plan;
-    int threads = stationary_group_threads(plan), fast = plan->fast_axis, depth = g->s->batch.count;
+    int threads = stationary_group_threads(plan), fast = plan->fast_axis;
     g->number = ir_binary_int(b, OP_DIV, ir_thread_id(b), threads);
     g->thread = ir_binary_int(b, OP_MOD, ir_thread_id(b), threads);
     g->lanes[fast] = ir_binary_int(b, OP_MOD, g->thread, plan->lanes[fast]);
@@ -52,16 +26,8 @@ static void find_task(Group *g, IrValue *tasks, IrValue *const *counts)
 
     IrValue *task = ir_add(b, ir_binary_int(b, OP_MUL, ir_block_id(b), plan->groups), g->number);
     if (plan->groups > 1)
-        task = ir_binary(b, OP_MIN, task, ir_binary_int(b, OP_SUB, tasks, 1));
-    IrValue **indices = job_array(g->l->job, IrValue *, depth + AXES);
-    lower_unflatten(g->l, ir_convert(b, SCALAR_U32, task), counts, depth + AXES, indices);
-    for (int n = 0; n < depth; n++) {
-        const Loop *loop = &g->s->batch.items[n];
-        lower_bind(g->l, loop->index, ir_add(b, lower_expr(g->l, loop->begin), indices[n]));
-    }
-    for (int axis = 0; axis < AXES; axis++)
-        g->origins[axis] =
-            ir_binary_int(b, OP_MUL, indices[depth + axis], stationary_tile(plan, axis));
+        task = ir_binary(b, OP_MIN, task, ir_binary_int(b, OP_SUB, tasks->total, 1));
+    tasks_bind(g->l, plan, tasks, task, g->origins);
 }
 
 // The plan holds only for sizes within its tiles. Saying so lets tests on them take 32 bits.
@@ -175,17 +141,21 @@ void stationary_lower(Lowering *l, const void *data)
     const StationaryPlan *plan = data;
     const Stationary *s = plan->s;
     IrBuilder *b = l->b;
+    if (l->setting->target->has_simd_loops) {
+        stationary_lower_for_cores(l, plan);
+        return;
+    }
     Group g = {.l = l, .b = b, .plan = plan, .s = s};
-    IrValue **counts = job_array(l->job, IrValue *, s->batch.count + AXES);
-    IrValue *tasks = count_tasks(&g, counts), *sizes[AXES] = {0};
+    Tasks tasks = tasks_count(l, plan);
+    IrValue *sizes[AXES] = {0};
     for (int axis = 0; axis < AXES; axis++)
         if (s->axes[axis].range.end && s->axes[axis].range.end->kind == EXPR_VAR)
             sizes[axis] = lower_expr(l, s->axes[axis].range.end);
 
-    lower_begin_launch(l, "steps", ir_quotient_up(b, tasks, ir_index(b, plan->groups)),
+    lower_begin_launch(l, "steps", ir_quotient_up(b, tasks.total, ir_index(b, plan->groups)),
                        (IrLaunch){.threads = plan->groups * stationary_group_threads(plan),
                                   .min_resident = stationary_footprint(plan, l->setting).blocks});
-    find_task(&g, tasks, counts);
+    find_task(&g, &tasks);
     bound_sizes(&g);
     g.step_count = ir_binary_int(b, OP_MIN, lower_expr(l, s->step_count), MAX_STATIONARY_STEPS);
     g.step_count = ir_binary_int(b, OP_MAX, g.step_count, 1);

@@ -1,0 +1,292 @@
+// A stationary recurrence on a CPU. Each block goes through some of the tasks:
+//
+//     read the constants; the first step
+//     for each chunk of steps {
+//         fetch its streams
+//         for its steps { the fields, but for deferred planes }
+//         take the deferred planes through all of its steps
+//         empty its outboxes
+//     }
+//     the final step
+
+#include "lower/stationary/core.h"
+
+#include "lower/stationary/task.h"
+
+enum {
+    BLOCKS_PER_PROCESSOR = 4, // so that one slow core does not hold the others up
+    CACHE_LINE_BYTES = 64,
+};
+
+static const Fields *fields_of(const Core *c, StepKind kind)
+{
+    return &c->s->programs[kind].fields;
+}
+
+static const Field *find_field(const Core *c, StepKind kind, FieldKind sort, const State *state)
+{
+    list_each (field, fields_of(c, kind))
+        if ((*field)->kind == sort && (*field)->state == state)
+            return *field;
+    return NULL;
+}
+
+// The steady field that updates the plane which `field` holds, if that update is deferred.
+static const Field *deferred_update(const Core *c, StepKind kind, const Field *field)
+{
+    const Field *update = kind == STEP_STEADY && field->state && c->plan->chunk_steps > 1
+                              ? find_field(c, kind, FIELD_VALUE, field->state)
+                              : NULL;
+    return update && field_can_be_deferred(c->s, update) ? update : NULL;
+}
+
+// Whether an earlier plane is still read once its state has been overwritten.
+static bool needs_copy(const Core *c, StepKind kind, const Field *earlier)
+{
+    if (earlier->shape != SHAPE_PLANE || deferred_update(c, kind, earlier))
+        return false;
+    bool is_overwritten = false;
+    list_each (field, fields_of(c, kind)) {
+        if (is_overwritten && field_reads(*field, earlier))
+            return true;
+        is_overwritten |= (*field)->kind == FIELD_VALUE && (*field)->state == earlier->state;
+    }
+    return false;
+}
+
+// The input that a plane of the first step is a plain copy of, if nothing else needs either's
+// memory. It is then fetched in place.
+static const Field *sole_input(const Core *c, const Field *field)
+{
+    if (field->kind != FIELD_VALUE || field->shape != SHAPE_PLANE || field->reads.count != 1)
+        return NULL;
+    const Read *read = field->reads.items;
+    bool is_copy = field->value->kind == EXPR_VAR && field->value->var == read->var &&
+                   read->source->kind == FIELD_INPUT && read->source->shape == SHAPE_PLANE;
+    list_each (other, fields_of(c, STEP_FIRST))
+        if (*other != field && field_reads(*other, read->source))
+            return NULL;
+    bool is_read_before = find_field(c, STEP_FIRST, FIELD_EARLIER, field->state);
+    return is_copy && !is_read_before ? read->source : NULL;
+}
+
+static int64_t count_elements(const Core *c, Shape shape)
+{
+    if (shape == SHAPE_PLANE) {
+        int rows = stationary_tile(c->plan, c->slow) + c->plan->lanes[c->slow] + c->width;
+        return (int64_t)rows * c->pitch;
+    }
+    return (int64_t)(c->plan->chunk_steps + 1) * (shape == SHAPE_SCALAR ? 1 : c->line_length);
+}
+
+// What a field's memory is known by. A state has the same in every kind of step.
+static const void *owner_of(const Core *c, StepKind kind, const Field *field)
+{
+    list_each (reader, fields_of(c, kind))
+        if (kind == STEP_FIRST && sole_input(c, *reader) == field)
+            return owner_of(c, kind, *reader);
+    bool is_own = !field->state || (field->kind == FIELD_EARLIER && needs_copy(c, kind, field));
+    return is_own ? (const void *)field : field->state;
+}
+
+// Deals out a block's memory, unless that is NULL, and returns how many bytes it takes.
+static int64_t place_fields(Core *c, IrValue *memory)
+{
+    Job *job = c->l->job;
+    Map owners = {0};
+    int64_t bytes = 0;
+    for (StepKind kind = 0; kind < STEP_KINDS; kind++)
+        list_each (it, fields_of(c, kind)) {
+            const Field *field = *it;
+            const void *owner = owner_of(c, kind, field);
+            const Field *first = map_get(&owners, owner);
+            if (first) {
+                map_put(job, &c->buffers, field, map_get(&c->buffers, first));
+                continue;
+            }
+            map_put(job, &owners, owner, field);
+            if (memory)
+                map_put(job, &c->buffers, field,
+                        ir_named(ir_view(c->b, memory, ir_index(c->b, bytes), field->type),
+                                 field->name));
+            bytes += count_elements(c, field->shape) * type_bytes(field->type);
+            bytes += -bytes & (CACHE_LINE_BYTES - 1);
+        }
+    return bytes;
+}
+
+// Sets all of a field at the bound step: to `value`, or else to what `source` holds at turn `from`.
+static void fill(Core *c, const Field *field, IrValue *value, const Field *source, IrValue *from)
+{
+    int depth = 0;
+    for (int n = 0; n < AXES; n++) {
+        int axis = n ? c->fast : c->slow;
+        if (!shape_has(field->shape, axis))
+            continue;
+        Stretch all = {ir_index(c->b, 0), ir_index(c->b, stationary_tile(c->plan, axis)), NULL};
+        if (field->shape == SHAPE_PLANE && axis == c->slow) {
+            core_begin_each(c, axis, all);
+            depth++;
+        } else {
+            core_begin_lanes(c, axis, core_begin_vectors(c, axis, all));
+            depth += 2;
+        }
+    }
+    Core then = *c;
+    then.turn = from;
+    core_set(c, field, value ? value : core_get(&then, source));
+    while (depth--)
+        ir_end(c->b);
+}
+
+static void lower_earlier(Core *c, StepKind kind, const Field *field)
+{
+    if (kind == STEP_FIRST)
+        fill(c, field, ir_constant(c->b, field->type.scalar, field->state->initial), NULL, NULL);
+    else if (needs_copy(c, kind, field))
+        fill(c, field, NULL, find_field(c, kind, FIELD_VALUE, field->state), c->turn);
+}
+
+static bool has_outbox(const Core *c, StepKind kind, const Field *field)
+{
+    return kind == STEP_STEADY && stationary_has_outbox(c->s, field, c->l->setting);
+}
+
+static void lower_step(Core *c, StepKind kind)
+{
+    list_each (it, fields_of(c, kind)) {
+        const Field *field = *it;
+        switch (field->kind) {
+        case FIELD_EARLIER: lower_earlier(c, kind, field); break;
+        case FIELD_INPUT: core_fetch(c, field); break;
+        case FIELD_REDUCTION: core_reduce(c, field); break;
+        case FIELD_SLICE:
+            core_slice(c, field, deferred_update(c, kind, field->reads.items[0].source));
+            break;
+        case FIELD_VALUE:
+            if (!deferred_update(c, kind, field) && !(kind == STEP_FIRST && sole_input(c, field)))
+                core_compute(c, field, 1);
+            if (field->target && !has_outbox(c, kind, field))
+                core_deliver(c, field);
+            break;
+        default: break;
+        }
+    }
+}
+
+// Moves the lines and scalars that last from the chunk's last step to slot 0.
+static void carry_over(Core *c, StepKind kind, IrValue *count)
+{
+    c->turn = ir_index(c->b, -1);
+    list_each (field, fields_of(c, kind))
+        if ((*field)->kind == FIELD_VALUE && (*field)->state && (*field)->shape != SHAPE_PLANE)
+            fill(c, *field, NULL, *field, ir_binary_int(c->b, OP_SUB, count, 1));
+}
+
+static void begin_turns(Core *c, IrValue *count)
+{
+    IrBuilder *b = c->b;
+    IrValue *turn = ir_begin_for(b, c->s->step->name, ir_index(b, 0), count, ir_index(b, 1));
+    turn->count = 1;
+    core_bind_turn(c, turn);
+}
+
+// Only the last chunk can be short, and only the final step can need what that leaves.
+static void lower_deferred(Core *c, const Field *update, IrValue *count)
+{
+    ir_begin_if(c->b, ir_binary_int(c->b, OP_EQ, count, c->plan->chunk_steps));
+    core_bind_turn(c, ir_index(c->b, 0));
+    core_compute(c, update, c->plan->chunk_steps);
+    if (find_field(c, STEP_FINAL, FIELD_EARLIER, update->state)) {
+        ir_else(c->b);
+        begin_turns(c, count);
+        core_compute(c, update, 1);
+        ir_end(c->b);
+    }
+    ir_end(c->b);
+}
+
+static void lower_chunk(Core *c, IrValue *count)
+{
+    const Fields *fields = fields_of(c, STEP_STEADY);
+    list_each (field, fields)
+        if ((*field)->kind == FIELD_STREAM)
+            core_fetch_chunk(c, *field, count);
+    begin_turns(c, count);
+    lower_step(c, STEP_STEADY);
+    ir_end(c->b);
+    list_each (field, fields) {
+        if (deferred_update(c, STEP_STEADY, *field) == *field)
+            lower_deferred(c, *field, count);
+        if (has_outbox(c, STEP_STEADY, *field))
+            core_deliver_chunk(c, *field, count);
+    }
+    carry_over(c, STEP_STEADY, count);
+}
+
+static void lower_lone_step(Core *c, StepKind kind, IrValue *step)
+{
+    c->chunk_start = step;
+    core_bind_turn(c, ir_index(c->b, 0));
+    lower_step(c, kind);
+}
+
+static void lower_task(Core *c)
+{
+    IrBuilder *b = c->b;
+    IrValue *step_count = lower_expr(c->l, c->s->step_count);
+    IrValue *whole = ir_index(b, c->plan->chunk_steps);
+    list_each (field, fields_of(c, STEP_STEADY))
+        if ((*field)->kind == FIELD_CONSTANT)
+            core_fetch(c, *field);
+    lower_lone_step(c, STEP_FIRST, ir_index(b, 0));
+    carry_over(c, STEP_FIRST, ir_index(b, 1));
+    c->chunk_start = ir_begin_for(b, "chunk", ir_index(b, 1), step_count, whole);
+    c->chunk_start->count = 1;
+    lower_chunk(c, ir_binary(b, OP_MIN, whole, ir_sub(b, step_count, c->chunk_start)));
+    ir_end(b);
+    lower_lone_step(c, STEP_FINAL, step_count);
+}
+
+// The padding takes part in the arithmetic, and leftover bits may be subnormal numbers, which are
+// slow.
+static IrValue *take_memory(const Core *c, IrValue *workspace, int64_t bytes)
+{
+    IrBuilder *b = c->b;
+    IrValue *memory =
+        ir_view(b, workspace, ir_binary_int(b, OP_MUL, ir_block_id(b), bytes), TYPE(U8));
+    IrValue *byte = ir_begin_for(b, "byte", ir_index(b, 0), ir_index(b, bytes), ir_index(b, 1));
+    ir_store(b, memory, byte, ir_int(b, SCALAR_U8, 0));
+    ir_end(b);
+    return memory;
+}
+
+void stationary_lower_for_cores(Lowering *l, const StationaryPlan *plan)
+{
+    IrBuilder *b = l->b;
+    int fast = plan->fast_axis, width = plan->lanes[fast];
+    int rows = stationary_tile(plan, !fast) + plan->lanes[!fast];
+    int vectors = (rows + width - 1) / width;
+    // An odd number of vectors spreads a column over all sets of the cache.
+    Core c = {l, b, plan, plan->s, fast, !fast, width, .pitch = (plan->cells[fast] | 1) * width};
+    c.line_length = (vectors > plan->cells[fast] ? vectors : plan->cells[fast]) * width;
+
+    Tasks tasks = tasks_count(l, plan);
+    IrValue *blocks = ir_binary(b, OP_MIN, tasks.total,
+                                ir_binary_int(b, OP_MUL, l->processors, BLOCKS_PER_PROCESSOR));
+    int64_t bytes = place_fields(&c, NULL);
+    IrValue *workspace =
+        ir_workspace(b, "state", TYPE(U8), ir_binary_int(b, OP_MUL, blocks, bytes));
+
+    lower_begin_launch(l, "steps", blocks, (IrLaunch){.threads = 1});
+    place_fields(&c, take_memory(&c, workspace, bytes));
+    IrValue *bounds[2];
+    for (int n = 0; n < 2; n++)
+        bounds[n] = ir_quotient(
+            b, ir_mul(b, ir_binary_int(b, OP_ADD, ir_block_id(b), n), tasks.total), blocks);
+    tasks_bind(l, plan, &tasks, ir_begin_for(b, "task", bounds[0], bounds[1], ir_index(b, 1)),
+               c.origins);
+    lower_task(&c);
+    ir_end(b);
+    ir_end(b);
+}

@@ -1,0 +1,230 @@
+// Loops over a core's fields, bounded by their domains, and copies to and from global memory.
+
+#include "lower/stationary/core.h"
+#include "schedule/contraction.h"
+
+void core_bind_offset(Core *c, int axis, IrValue *offset)
+{
+    c->offsets[axis] = offset;
+    lower_bind(c->l, c->s->axes[axis].position, ir_add(c->b, c->origins[axis], offset));
+}
+
+void core_bind_turn(Core *c, IrValue *turn)
+{
+    c->turn = turn;
+    lower_bind(c->l, c->s->step, ir_add(c->b, c->chunk_start, turn));
+}
+
+// Takes a term such as `i > k` into the bounds of `var`, which counts from `origin`.
+static bool narrow(const Core *c, Stretch *stretch, const Expr *term, const Var *var,
+                   IrValue *origin)
+{
+    Job *job = c->l->job;
+    const Expr *limit = condition_as_limit(job, term), *edge = equality_solve(job, term, var);
+    int64_t factor = 0;
+    if (limit && index_factor(job, limit, var, &factor))
+        edge = index_solve(job, limit, var);
+    if (!edge || expr_reads_tensor(term, NULL))
+        return false;
+    IrValue *at = ir_sub(c->b, lower_expr(c->l, edge), origin);
+    if (factor >= 0)
+        stretch->begin = ir_binary(c->b, OP_MAX, stretch->begin, at);
+    if (factor <= 0)
+        stretch->end = ir_binary(c->b, OP_MIN, stretch->end, ir_binary_int(c->b, OP_ADD, at, 1));
+    return true;
+}
+
+static Stretch find_stretch(const Core *c, const Expr *domain, const Var *var, IrValue *origin,
+                            IrValue *count, Shape unbound)
+{
+    Job *job = c->l->job;
+    Stretch stretch = {ir_index(c->b, 0), count, condition_constant(job, true)};
+    Exprs terms = condition_terms(job, domain);
+    list_each (term, &terms)
+        if (shape_of(c->s, *term) & unbound || !narrow(c, &stretch, *term, var, origin))
+            stretch.rest = condition_and(job, stretch.rest, *term);
+    return stretch;
+}
+
+Stretch core_stretch(const Core *c, const Expr *domain, int axis, Shape unbound)
+{
+    return find_stretch(c, domain, c->s->axes[axis].position, c->origins[axis],
+                        ir_index(c->b, stationary_tile(c->plan, axis)), unbound);
+}
+
+Stretch core_turns(const Core *c, const Expr *domain, IrValue *count)
+{
+    return find_stretch(c, domain, c->s->step, c->chunk_start, count, SHAPE_SCALAR);
+}
+
+// Moves to `*chosen` the terms that can be tested without the axes of `unbound`, and without the
+// step unless `has_step`. One that reads a tensor must stay behind the terms that guard it.
+static const Expr *take_terms(const Core *c, const Expr *domain, Shape unbound, bool has_step,
+                              const Expr **chosen)
+{
+    Job *job = c->l->job;
+    const Expr *rest = *chosen = condition_constant(job, true);
+    Exprs terms = condition_terms(job, domain);
+    list_each (term, &terms) {
+        bool waits = shape_of(c->s, *term) & unbound || expr_reads_tensor(*term, NULL) ||
+                     (!has_step && expr_uses_var(*term, c->s->step));
+        const Expr **side = waits ? &rest : chosen;
+        *side = condition_and(job, *side, *term);
+    }
+    return rest;
+}
+
+const Expr *core_begin_domain(const Core *c, const Expr *domain)
+{
+    const Expr *test, *rest = take_terms(c, domain, SHAPE_PLANE, true, &test);
+    ir_begin_if(c->b, lower_expr(c->l, test));
+    return rest;
+}
+
+static IrValue *begin_rolled(const Core *c, const Var *var, IrValue *begin, IrValue *end, int step)
+{
+    IrValue *loop = ir_begin_for(c->b, var->name, begin, end, ir_index(c->b, step));
+    loop->count = 1;
+    return loop;
+}
+
+IrValue *core_begin_vectors(const Core *c, int axis, Stretch stretch)
+{
+    IrValue *vector = ir_binary_int(c->b, OP_DIV, stretch.begin, c->width);
+    return begin_rolled(c, c->s->axes[axis].position, ir_binary_int(c->b, OP_MUL, vector, c->width),
+                        stretch.end, c->width);
+}
+
+IrValue *core_begin_lanes(Core *c, int axis, IrValue *first)
+{
+    IrBuilder *b = c->b;
+    IrValue *lane = ir_begin_for(b, "lane", ir_index(b, 0), ir_index(b, c->width), ir_index(b, 1));
+    lane->count = IR_IN_SIMD;
+    core_bind_offset(c, axis, ir_add(b, first, lane));
+    return lane;
+}
+
+IrValue *core_begin_each(Core *c, int axis, Stretch stretch)
+{
+    IrValue *offset = begin_rolled(c, c->s->axes[axis].position, stretch.begin, stretch.end, 1);
+    core_bind_offset(c, axis, offset);
+    return offset;
+}
+
+IrValue *core_index(const Core *c, const Field *field)
+{
+    IrBuilder *b = c->b;
+    if (field->shape == SHAPE_PLANE)
+        return ir_add(b, ir_binary_int(b, OP_MUL, c->offsets[c->slow], c->pitch),
+                      c->offsets[c->fast]);
+    IrValue *slot = field->kind == FIELD_CONSTANT
+                        ? ir_index(b, 0)
+                        : ir_binary_int(b, OP_ADD, c->turn, field->kind != FIELD_EARLIER);
+    if (field->shape == SHAPE_SCALAR)
+        return slot;
+    return ir_add(b, ir_binary_int(b, OP_MUL, slot, c->line_length),
+                  c->offsets[line_axis(field->shape)]);
+}
+
+IrValue *core_get(const Core *c, const Field *field)
+{
+    return ir_load(c->b, map_get(&c->buffers, field), core_index(c, field));
+}
+
+void core_set(const Core *c, const Field *field, IrValue *value)
+{
+    ir_store(c->b, map_get(&c->buffers, field), core_index(c, field), value);
+}
+
+// Between the bound element and global memory, where `test` holds.
+static void move_element(Core *c, const Field *field, const Expr *access, const Expr *test)
+{
+    Job *job = c->l->job;
+    ir_begin_if(c->b, lower_expr(c->l, test));
+    if (access == field->target) {
+        const Var *held = job_make(job, Var, .kind = VAR_INDEX, .type = field->type);
+        lower_bind(c->l, held, core_get(c, field));
+        lower_stmt(c->l,
+                   &(Stmt){.kind = STMT_EQUATION, .target = access, .value = expr_var(job, held)});
+    } else {
+        core_set(c, field, lower_expr(c->l, access));
+    }
+    ir_end(c->b);
+}
+
+// Loops over the axes of `left`, along global memory last.
+static void move_within(Core *c, const Field *field, const Expr *access, const Expr *domain,
+                        Shape left)
+{
+    if (left == SHAPE_SCALAR) {
+        move_element(c, field, access, domain);
+        return;
+    }
+    int closeness[AXES], axis = line_axis(left);
+    for (int n = 0; n < AXES; n++)
+        closeness[n] = operand_closeness(access, c->s->axes[n].position, c->l->setting);
+    if (left == SHAPE_PLANE)
+        axis = closeness[c->slow] > closeness[c->fast] ? c->fast : c->slow;
+    left &= ~shape_along(axis);
+    Stretch stretch = core_stretch(c, domain, axis, left);
+    IrValue *loop = core_begin_each(c, axis, stretch);
+    if (!left && closeness[axis] == MAX_RANK)
+        loop->count = IR_IN_SIMD;
+    move_within(c, field, access, stretch.rest, left);
+    ir_end(c->b);
+}
+
+static void move(Core *c, const Field *field, const Expr *access)
+{
+    move_within(c, field, access, core_begin_domain(c, field->domain), field->shape);
+    ir_end(c->b);
+}
+
+// Memory that runs along the steps is visited once a chunk, and not once a step.
+static void move_chunk(Core *c, const Field *field, const Expr *access, IrValue *count)
+{
+    const Var *step = c->s->step;
+    if (field->shape == SHAPE_SCALAR || !stationary_is_strided(c->s, access, c->l->setting)) {
+        core_bind_turn(c, begin_rolled(c, step, ir_index(c->b, 0), count, 1));
+        move(c, field, access);
+        ir_end(c->b);
+        return;
+    }
+    int axis = line_axis(field->shape);
+    const Expr *outer, *inner = take_terms(c, field->domain, SHAPE_SCALAR, false, &outer);
+    Stretch line = core_stretch(c, outer, axis, SHAPE_SCALAR);
+    core_begin_each(c, axis, line);
+    Stretch turns = core_turns(c, condition_and(c->l->job, line.rest, inner), count);
+    int whole = c->plan->chunk_steps;
+    ir_begin_if(c->b, ir_binary_int(c->b, OP_EQ, ir_sub(c->b, turns.end, turns.begin), whole));
+    for (int turn = 0; turn < whole; turn++) {
+        core_bind_turn(c, ir_index(c->b, turn));
+        move_element(c, field, access, turns.rest);
+    }
+    ir_else(c->b);
+    core_bind_turn(c, begin_rolled(c, step, turns.begin, turns.end, 1));
+    move_element(c, field, access, turns.rest);
+    ir_end(c->b);
+    ir_end(c->b);
+    ir_end(c->b);
+}
+
+void core_fetch(Core *c, const Field *field)
+{
+    move(c, field, field->value);
+}
+
+void core_deliver(Core *c, const Field *field)
+{
+    move(c, field, field->target);
+}
+
+void core_fetch_chunk(Core *c, const Field *field, IrValue *count)
+{
+    move_chunk(c, field, field->value, count);
+}
+
+void core_deliver_chunk(Core *c, const Field *field, IrValue *count)
+{
+    move_chunk(c, field, field->target, count);
+}

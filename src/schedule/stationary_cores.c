@@ -1,0 +1,69 @@
+// The design of a stationary recurrence for a CPU.
+
+#include "schedule/stationary_plan.h"
+
+// Measured on Zen 5, with LU, QR and triangular solves of order 8 to 128.
+enum { CHUNK_STEPS = 8, TILE_ROWS = 2, FREE_TILE = 128 };
+
+enum {
+    MIN_WIDTH = 4,
+    MAX_WIDTH = 64,
+    MAX_TILE_OPERATIONS = 128, // rows times steps: each has code of its own
+    MAX_TILE = 1 << 16,
+    // Past the second-level cache, a chunk still saves most of the passes over a plane.
+    MAX_PLANE_BYTES = 8 << 20,
+};
+
+// The widest element of a plane that steady steps work on; 0 if there is none.
+static int plane_element_bytes(const Stationary *s)
+{
+    int bytes = 0;
+    list_each (field, &s->programs[STEP_STEADY].fields)
+        if ((*field)->shape == SHAPE_PLANE && (*field)->kind != FIELD_INPUT &&
+            type_bytes((*field)->type) > bytes)
+            bytes = type_bytes((*field)->type);
+    return bytes;
+}
+
+static int64_t power_of_two_above(int64_t number)
+{
+    int64_t power = 1;
+    while (power < number && power <= MAX_TILE)
+        power *= 2;
+    return power;
+}
+
+int stationary_vector_axis(int contiguous_axis, const int64_t extents[AXES])
+{
+    bool is_short = extents[contiguous_axis] < MIN_WIDTH && extents[!contiguous_axis] > MIN_WIDTH;
+    return contiguous_axis ^ is_short;
+}
+
+const char *stationary_choose_for_cores(StationaryPlan *plan, const Target *target,
+                                        const int64_t extents[AXES])
+{
+    const Stationary *s = plan->s;
+    int fast = plan->fast_axis, bytes = plane_element_bytes(s);
+    if (!bytes)
+        return "it has no plane to keep in the cache";
+    int width = MIN_WIDTH;
+    while (width * bytes < target->access_bytes && width < extents[fast])
+        width *= 2;
+    plan->lanes[fast] = plan->lanes[fast] ?: width;
+    plan->lanes[!fast] = plan->lanes[!fast] ?: TILE_ROWS;
+    plan->chunk_steps = plan->chunk_steps ?: CHUNK_STEPS;
+    for (int axis = 0; axis < AXES; axis++) {
+        int64_t tile = power_of_two_above(extents[axis]), lanes = plan->lanes[axis];
+        if (!s->axes[axis].is_coupled && tile > FREE_TILE)
+            tile = FREE_TILE;
+        plan->cells[axis] = plan->cells[axis] ?: (int)((tile + lanes - 1) / lanes);
+        if (s->axes[axis].is_coupled && stationary_tile(plan, axis) < extents[axis])
+            return "one problem does not fit in the tiles";
+    }
+    if (plan->groups || plan->lanes[fast] > MAX_WIDTH ||
+        plan->lanes[!fast] * plan->chunk_steps > MAX_TILE_OPERATIONS)
+        return "the schedule's tiles do not fit the processor";
+    if ((int64_t)stationary_tile(plan, 0) * stationary_tile(plan, 1) * bytes > MAX_PLANE_BYTES)
+        return "one problem does not fit in the cache";
+    return NULL;
+}
