@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -119,4 +120,10 @@ class Library:
         text = (ROOT / spec).read_bytes()
         self.call("sx_compile", self.device, text, ctypes.byref(options), ctypes.byref(kernel))
         arguments = (Argument * len(tensors))(*map(argument_of, tensors))
-        return lambda: self.call("sx_run", kernel, arguments, len(tensors), None)
+        start = partial(self.functions.sx_run, kernel, arguments, len(tensors), None, self.error)
+
+        def run() -> None:
+            if start() != 0:
+                raise RuntimeError(self.error.value.decode())
+
+        return run

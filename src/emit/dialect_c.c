@@ -16,6 +16,8 @@
 
 static const Routine routines[] = {
     {"thread_id", FOR(VOID), "i32", "void", "return 0;"},
+    {"prefetch", FOR(VOID), "void", "const void *buffer, i64 bytes",
+     "__builtin_prefetch((const void *)((__UINTPTR_TYPE__)buffer + bytes), 0, 2);"},
     ATOMIC("add", "return __atomic_fetch_add(at, x, __ATOMIC_RELAXED);"),
     ATOMIC("or", "return __atomic_fetch_or(at, x, __ATOMIC_RELAXED);"),
     ATOMIC("min", REPLACE_WHILE("x < old")),

@@ -29,7 +29,7 @@ static bool is_restricted(const Printer *p, const Entry *entry, const IrValue *b
     return !shares_memory(entry, buffer);
 }
 
-static const char *argument_type(Printer *p, const IrValue *argument)
+const char *print_argument_type(Printer *p, const IrValue *argument)
 {
     if (argument->space == SPACE_TILE_MAP)
         return job_format(p->job, "const __grid_constant__ %s ",
@@ -52,7 +52,7 @@ void print_parameters(Printer *p, const Entry *entry, const char *last)
     const char *separator = "\n    ";
     list_each (it, &entry->arguments) {
         bool restricts = (*it)->space == SPACE_GLOBAL && is_restricted(p, entry, *it);
-        text_printf(&p->out, "%s%s%s%s", separator, argument_type(p, *it),
+        text_printf(&p->out, "%s%s%s%s", separator, print_argument_type(p, *it),
                     restricts ? "__restrict__ " : "", print_new_name(p, *it));
         if (takes_offset(p, *it))
             text_printf(&p->out, ", u64 %soffset", p->notes[(*it)->id].name);
@@ -118,7 +118,7 @@ void print_block_loop(Printer *p, const Entry *entry)
     for (int i = 0; i < entry->arguments.count + entry->has_faults; i++)
         text_printf(
             &p->out, "        *(%s*)arguments[%d],\n",
-            i < entry->arguments.count ? argument_type(p, entry->arguments.items[i]) : "u64 *", i);
+            i < entry->arguments.count ? print_argument_type(p, entry->arguments.items[i]) : "u64 *", i);
     text_printf(&p->out, "        first, end, block_count);\n}\n");
 }
 

@@ -382,7 +382,10 @@ const char *print_element(Printer *p, const IrValue *access)
         job_format(p->job, "%s[%s]", name, print_use(p, access->args.items[1]).text);
     if (type.lanes == 1)
         return element;
-    return job_format(p->job, "*(%s%s *)&%s", print_qualifiers(p, buffer),
+    // Or GCC loads it again for each use, where the author of a tuned launch has counted loads.
+    bool is_kept = p->func->target->has_simd && access->parent->launch->launch.is_tuned &&
+                   p->notes[access->id].use_count > 1 && ir_buffer_root(buffer)->count != type.lanes;
+    return job_format(p->job, "*(%s%s%s *)&%s", is_kept ? "volatile " : "", print_qualifiers(p, buffer),
                       prelude_type(&p->prelude, type), element);
 }
 

@@ -75,6 +75,9 @@ void print_line(Printer *p, const char *format, ...) PRINTF_LIKE(2);
 const char *print_new_name(Printer *p, const IrValue *value);
 void print_alloc(Printer *p, const IrValue *alloc);
 void print_block(Printer *p, const IrBlock *block);
+// The first block of an IR_APART branch, as a call.
+void print_apart(Printer *p, const IrValue *branch);
+const char *print_argument_type(Printer *p, const IrValue *argument);
 
 Entry print_entry_of(const Printer *p, const IrValue *launch);
 void print_note_uses(Printer *p, const IrValue *user);

@@ -127,7 +127,10 @@ static void print_if(Printer *p, const IrValue *branch)
     for (; branch; branch = sole_branch(p, otherwise)) {
         print_line(p, "%sif (%s) {", otherwise ? "} else " : "",
                    print_use(p, branch->args.items[0]).text);
-        print_inner(p, branch->blocks[0]);
+        if (branch->count == IR_APART)
+            print_apart(p, branch);
+        else
+            print_inner(p, branch->blocks[0]);
         otherwise = branch->blocks[1];
     }
     if (otherwise && otherwise->first) {

@@ -16,6 +16,8 @@
     X(SET_REGISTERS, "set_registers", 2)                                                           \
     /* () True in one lane of the warp, all of whose lanes call it. */                             \
     X(ELECT, "elect", 0)                                                                           \
+    /* (buffer, bytes) A CPU's hint that memory this far on, which need not exist, is wanted. */   \
+    X(PREFETCH, "prefetch", 0)                                                                     \
     /* () A barrier for the warp. */                                                               \
     X(WARP_SYNC, "warp_sync", 0)                                                                   \
     /* (counter, count) Waits until a global counter has reached a count, and sees what was stored \

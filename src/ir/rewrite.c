@@ -69,7 +69,7 @@ static IrValue *keep_declared(const IrValue *old, IrValue *copy)
         copy->multiple = old->multiple;
     if (old->blocks[0])
         copy->safe_distance = old->safe_distance;
-    if (old->op == IR_WORKSPACE)
+    if (old->op == IR_WORKSPACE || old->op == IR_IF)
         copy->count = old->count;
     if (old->space != SPACE_NONE) {
         copy->is_read_only |= old->is_read_only;

@@ -16,12 +16,20 @@ enum {
     MIN_PRODUCTS = 512, // in one matrix product; below it, plain loops are done first
 };
 
+bool tiles_is_gather(const Expr *access)
+{
+    list_each (subscript, &access->args)
+        if (expr_reads_tensor(*subscript, NULL))
+            return true;
+    return false;
+}
+
 // Whether each subscript is a sum of terms that follow either the depth or the other loops, so that
 // an element's address is that of its row plus that of its depth.
 static bool is_separable(Job *job, const Contraction *c, const Expr *access)
 {
     list_each (subscript, &access->args) {
-        if ((*subscript)->type.scalar != SCALAR_INDEX || expr_reads_tensor(*subscript, NULL))
+        if ((*subscript)->type.scalar != SCALAR_INDEX)
             return false;
         const ExprSum *sum = expr_linearize(job, *subscript);
         list_each (term, &sum->terms) {
@@ -35,27 +43,27 @@ static bool is_separable(Job *job, const Contraction *c, const Expr *access)
     return true;
 }
 
-// Whether a loop's next iteration reads the next element in memory.
-static bool is_contiguous(Job *job, const Expr *access, const Var *index, const Setting *setting)
+int64_t tiles_stride(Job *job, const Expr *access, const Var *index, const Setting *setting)
 {
-    int unit = setting_layout(setting, access->tensor).unit_dimension;
+    int64_t stride = 0, factor;
     for (int d = 0; d < access->args.count; d++) {
-        int64_t factor;
-        if (!index_factor(job, access->args.items[d], index, &factor) || factor != (d == unit))
-            return false;
+        bool is_unit = d == setting_layout(setting, access->tensor).unit_dimension;
+        if (!index_factor(job, access->args.items[d], index, &factor) || (factor && !is_unit))
+            return 0;
+        stride += factor;
     }
-    return unit >= 0;
+    return stride;
 }
 
 static bool can_be_direct(Job *job, const TilesPlan *plan, Side side, const Setting *setting)
 {
     const Expr *value = plan->operands[side].value;
     if (value->kind != EXPR_ACCESS || value->type.scalar != plan->scalar ||
-        !is_separable(job, plan->contraction, value))
+        tiles_is_gather(value) || !is_separable(job, plan->contraction, value))
         return false;
     return side == SIDE_ROWS ||
            (plan->plane_count == 1 && plan->sides[side].loop_count == 1 &&
-            is_contiguous(job, value, tiles_inner_loop(plan, side)->index, setting));
+            tiles_stride(job, value, tiles_inner_loop(plan, side)->index, setting) == 1);
 }
 
 static bool note_scalar_work(const Expr *node, void *has_some)
@@ -93,14 +101,9 @@ static void choose_tile(TilesPlan *plan, const Target *target)
     int vectors = (int)ceil((double)columns->cells / plan->lanes);
     if (rows->cells)
         return;
-    double least = INFINITY;
-    for (int count = 1; count <= MAX_ROWS; count += count == 1 ? 1 : 2) {
-        double cycles = ceil(fmin(rows->size, 96) / count) * tile_cycles(plan, count, vectors);
-        if (cycles <= least && (count == 1 || (count + 1) * vectors <= registers)) {
-            least = cycles;
-            rows->cells = count;
-        }
-    }
+    rows->cells = 1;
+    for (int count = 2; count <= MAX_ROWS && rows->cells < rows->size; count += 2)
+        rows->cells = (count + 1) * vectors <= registers ? count : rows->cells;
 }
 
 static void choose_streams(Job *job, TilesPlan *plan, const bool has_stream[2],
@@ -130,8 +133,12 @@ static void choose_block(TilesPlan *plan, const Target *target)
                    !plan->operands[SIDE_COLUMNS].is_along_depth &&
                    sides[SIDE_COLUMNS].size > 2 * sides[SIDE_COLUMNS].cells &&
                    sides[SIDE_COLUMNS].size * sides[SIDE_DEPTH].size * bytes > target->shared_bytes;
+    // A shorter step leaves room for more columns, and so for longer runs of memory.
+    int step = STEP * 4 / (bytes < 4 ? 4 : bytes);
+    while (step > STEP / 4 && step / 2 >= sides[SIDE_DEPTH].size)
+        step /= 2;
     if (!sides[SIDE_DEPTH].cells)
-        sides[SIDE_DEPTH].cells = streams ? STREAMED_STEP : STEP * 4 / (bytes < 4 ? 4 : bytes);
+        sides[SIDE_DEPTH].cells = streams ? STREAMED_STEP : step;
     sides[SIDE_DEPTH].tiles = 1;
     int columns =
         streams ? STREAMED_BYTES / bytes : target->shared_bytes / (sides[SIDE_DEPTH].cells * bytes);
@@ -151,8 +158,9 @@ static double element_cycles(Job *job, const TilesPlan *plan, Side side, const E
     Value extent;
     expr_evaluate(loop->extent, &setting->sizes, &extent);
     double run = fmax((double)extent.i, 1);
-    if (!is_contiguous(job, access, loop->index, setting))
-        return (tiles_runs_along(plan, side, access, setting) ? 1 : 3) + 4 / run;
+    int64_t stride = tiles_stride(job, access, loop->index, setting);
+    if (stride != 1 && (stride != 2 || run <= plan->lanes))
+        return (stride ? 2 : 3) + 4 / run;
     return (2 * ceil(run / plan->lanes) + 4) / run;
 }
 
@@ -160,14 +168,14 @@ static double model_cycles(Job *job, const TilesPlan *plan, const Setting *setti
 {
     const TiledSide *rows = &plan->sides[SIDE_ROWS], *columns = &plan->sides[SIDE_COLUMNS];
     double depth = plan->sides[SIDE_DEPTH].size;
-    double cycles = ceil(rows->size / rows->cells) * round_up(columns->size, plan->lanes) /
+    double cycles = round_up(rows->size, 2) / rows->cells * round_up(columns->size, plan->lanes) /
                     columns->cells * depth *
                     tile_cycles(plan, rows->cells, columns->cells / plan->lanes);
     for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
         const TiledOperand *operand = &plan->operands[side];
         double each = element_cycles(job, plan, operand->is_along_depth ? SIDE_DEPTH : side,
                                      operand->access, setting);
-        each += side == SIDE_COLUMNS && operand->is_along_depth ? 4.0 / plan->lanes : 0;
+        each += side == SIDE_COLUMNS && operand->is_along_depth ? 12.0 / plan->lanes : 0;
         Side other = side_opposite(side);
         cycles += (operand->is_direct ? 1.0 / plan->lanes : each) * plan->sides[side].size * depth *
                   ceil(plan->sides[other].size / tiles_block_size(plan, other));

@@ -47,6 +47,12 @@ static inline bool tiles_has_lone_loops(const TilesPlan *plan)
            plan->sides[SIDE_DEPTH].loop_count == 1;
 }
 
+// How many elements on an access lies at a loop's next iteration; 0 if that is not a constant.
+int64_t tiles_stride(Job *job, const Expr *access, const Var *index, const Setting *setting);
+
+// Whether a subscript reads a tensor.
+bool tiles_is_gather(const Expr *access);
+
 // The most rows, columns or terms that a block holds at once.
 static inline int tiles_block_size(const TilesPlan *plan, Side side)
 {

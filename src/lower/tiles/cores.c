@@ -8,13 +8,14 @@
 //                 take the step's terms into registers
 //                 put the sums aside, or after the last step run the epilogue on them
 //
-// A tile that overhangs the rows repeats the last real one. One that overhangs the columns has code
-// of its own, with no more vectors than it needs.
+// A tile that overhangs the result has code of its own, with fewer rows or vectors. Any rows that
+// it still has too many repeat the last real one.
 
 #include "lower/tiles/pack.h"
 
 // A thread is woken for no fewer vector operations than this: some ten microseconds.
-enum { MIN_THREAD_WORK = 1 << 16, MAX_CELLS = 64 };
+enum { MIN_THREAD_WORK = 1 << 16 };
+enum { MAX_CELLS = 64, MAX_EDGE_ROWS = 4, PREFETCHED_ROWS = 2 };
 
 // An operand as the tiles read it: from a pack, or from its tensor.
 typedef struct {
@@ -39,25 +40,18 @@ typedef struct {
     Span rows, columns;
     Span terms;    // those of the step that it needs, counted from the step's first
     IrValue *home; // of its sums between steps
+    IrValue *rows_ahead[PREFETCHED_ROWS]; // offsets in the rows' tensor; NULL if there are none
 } Tile;
 
-static IrValue *direct_buffer(const Block *k, Side side)
-{
-    const Placement *placement =
-        map_get(&k->t->l->placements, k->t->plan->operands[side].access->tensor);
-    return placement->buffer;
-}
+// One version of the code for a tile.
+typedef struct {
+    int rows, vectors;
+    bool is_direct; // for the columns' operand
+} Shape;
 
 static IrValue *direct_offset(const Block *k, Side side)
 {
-    const Expr *access = k->t->plan->operands[side].access;
-    const Placement *placement = map_get(&k->t->l->placements, access->tensor);
-    IrValue *offset = ir_index(k->b, 0);
-    for (int d = 0; d < access->args.count; d++)
-        offset =
-            ir_add(k->b, offset,
-                   ir_mul(k->b, lower_expr(k->t->l, access->args.items[d]), placement->strides[d]));
-    return offset;
+    return tiling_element(k->t, k->t->plan->operands[side].access).offset;
 }
 
 // How far the bound term lies from the one at which every depth loop is 0. It leaves that bound.
@@ -111,31 +105,42 @@ static IrValue *own_offset(const Block *k, Side side, bool is_direct, IrValue *f
     return direct_offset(k, side);
 }
 
-static Planes load(const Block *k, Side side, bool is_direct, IrValue *offset)
+// The operand from one of its rows or columns on, as a buffer for each plane or as one of its own
+// type. Each then takes one address register, and all share the term's offset.
+static Planes view_from(const Block *k, Side side, bool is_direct, IrValue *offset)
 {
-    const TilesPlan *plan = k->t->plan;
-    int lanes = side == SIDE_ROWS ? 1 : plan->lanes;
-    Planes planes = {0};
-    if (is_direct)
-        planes = planes_of(k->t, ir_load_lanes(k->b, direct_buffer(k, side), offset, lanes, 1));
-    for (int p = 0; p < plan->plane_count; p++) {
-        if (!is_direct)
-            planes.of[p] =
-                ir_load_lanes(k->b, k->supplies[side].pack.buffers.of[p], offset, lanes, 1);
-        if (lanes == 1)
-            planes.of[p] = ir_splat(k->b, planes.of[p], plan->lanes);
+    const Placement *placement =
+        map_get(&k->t->l->placements, k->t->plan->operands[side].access->tensor);
+    Planes views = is_direct ? (Planes){{placement->buffer}} : k->supplies[side].pack.buffers;
+    for (int p = 0; p < 2 && views.of[p]; p++) {
+        Type type = views.of[p]->type;
+        views.of[p] =
+            ir_view(k->b, views.of[p], tiling_times(k->t, offset, type_bytes(type)), type);
     }
+    return views;
+}
+
+// With one lane, the element is broadcast.
+static Planes load(const Block *k, Planes views, IrValue *offset, int lanes)
+{
+    IrValue *first = ir_load_lanes(k->b, views.of[0], offset, lanes, 1);
+    Planes planes = views.of[1]
+                        ? (Planes){{first, ir_load_lanes(k->b, views.of[1], offset, lanes, 1)}}
+                        : planes_of(k->t, first);
+    for (int p = 0; p < k->t->plan->plane_count && lanes == 1; p++)
+        planes.of[p] = ir_splat(k->b, planes.of[p], k->t->plan->lanes);
     return planes;
 }
 
 // Sets each sum to what earlier steps left, or with `combines` takes that in.
-static void recall_sums(const Block *k, const Tile *tile, const Planes *sums, int vectors,
+static void recall_sums(const Block *k, const Tile *tile, const Planes *sums, Shape shape,
                         bool combines)
 {
     const TilesPlan *plan = k->t->plan;
     ir_begin_if(k->b, ir_unary(k->b, OP_NOT, k->is_first));
-    for (int n = 0; n < plan->sides[SIDE_ROWS].cells * vectors; n++) {
-        int64_t offset = (int64_t)(n / vectors * k->vectors + n % vectors) * plan->lanes;
+    for (int n = 0; n < shape.rows * shape.vectors; n++) {
+        int64_t offset =
+            (int64_t)(n / shape.vectors * k->vectors + n % shape.vectors) * plan->lanes;
         for (int p = 0; p < plan->plane_count; p++) {
             IrValue *earlier = ir_load_lanes(k->b, k->sums.of[p],
                                              tiling_plus(k->t, tile->home, offset), plan->lanes, 1);
@@ -148,12 +153,13 @@ static void recall_sums(const Block *k, const Tile *tile, const Planes *sums, in
     ir_end(k->b);
 }
 
-static void store_sums(const Block *k, const Tile *tile, const Planes *sums, int vectors)
+static void store_sums(const Block *k, const Tile *tile, const Planes *sums, Shape shape)
 {
     const TilesPlan *plan = k->t->plan;
     IrValue *start = ir_select(k->b, k->is_last, ir_index(k->b, 0), tile->home);
-    for (int n = 0; n < plan->sides[SIDE_ROWS].cells * vectors; n++) {
-        int64_t offset = (int64_t)(n / vectors * k->vectors + n % vectors) * plan->lanes;
+    for (int n = 0; n < shape.rows * shape.vectors; n++) {
+        int64_t offset =
+            (int64_t)(n / shape.vectors * k->vectors + n % shape.vectors) * plan->lanes;
         for (int p = 0; p < plan->plane_count; p++)
             ir_store_lanes(k->b, k->sums.of[p], tiling_plus(k->t, start, offset),
                            ir_get(k->b, sums[n].of[p]), 1);
@@ -162,58 +168,74 @@ static void store_sums(const Block *k, const Tile *tile, const Planes *sums, int
 
 // A step's sums start afresh unless the written order is to be kept, which is more accurate and
 // lets the earlier ones arrive from the cache meanwhile.
-static void multiply_tile(const Block *k, const Tile *tile, const int vectors,
-                          IrValue *const *row_offsets, bool is_direct)
+static void multiply_tile(const Block *k, const Tile *tile, Shape shape,
+                          IrValue *const *row_offsets)
 {
     const Tiling *t = k->t;
     IrBuilder *b = k->b;
-    int rows = t->plan->sides[SIDE_ROWS].cells;
+    int rows = shape.rows, vectors = shape.vectors;
+    bool is_direct = shape.is_direct;
     bool keeps_order = t->l->setting->math == MATH_STRICT;
     bool has_direct_rows = t->plan->operands[SIDE_ROWS].is_direct;
-    Planes sums[MAX_CELLS], across[MAX_CELLS];
+    Planes sums[MAX_CELLS], across[MAX_CELLS], row_views[MAX_CELLS];
     for (int n = 0; n < rows * vectors; n++)
         sums[n] = tiling_new_sum(t, t->plan->lanes);
     if (keeps_order)
-        recall_sums(k, tile, sums, vectors, false);
+        recall_sums(k, tile, sums, shape, false);
 
-    IrValue *first_column = own_offset(k, SIDE_COLUMNS, is_direct, tile->columns.begin);
+    for (int row = 0; row < rows; row++)
+        row_views[row] = view_from(k, SIDE_ROWS, has_direct_rows, row_offsets[row]);
+    Planes columns = view_from(k, SIDE_COLUMNS, is_direct,
+                               own_offset(k, SIDE_COLUMNS, is_direct, tile->columns.begin));
+    IrValue *ahead_views[PREFETCHED_ROWS];
+    for (int n = 0; n < PREFETCHED_ROWS && tile->rows_ahead[n]; n++)
+        ahead_views[n] = view_from(k, SIDE_ROWS, true, tile->rows_ahead[n]).of[0];
     IrValue *term = walk_begin(t, "term", tile->terms, 1);
-    IrValue *line = ir_add(b, first_column, term_offset(k, SIDE_COLUMNS, is_direct, term));
+    IrValue *line = term_offset(k, SIDE_COLUMNS, is_direct, term);
     for (int v = 0; v < vectors; v++)
         across[v] =
-            load(k, SIDE_COLUMNS, is_direct, tiling_plus(t, line, (int64_t)v * t->plan->lanes));
+            load(k, columns, tiling_plus(t, line, (int64_t)v * t->plan->lanes), t->plan->lanes);
     IrValue *along = term_offset(k, SIDE_ROWS, has_direct_rows, term);
+    for (int n = 0; n < PREFETCHED_ROWS && tile->rows_ahead[n] && vectors > 2; n++)
+        walk_prefetch(t, ahead_views[n], term_offset(k, SIDE_ROWS, true, term));
     for (int row = 0; row < rows; row++) {
-        Planes element = load(k, SIDE_ROWS, has_direct_rows, ir_add(b, row_offsets[row], along));
+        Planes element = load(k, row_views[row], along, 1);
         for (int v = 0; v < vectors; v++)
             tiling_accumulate(t, sums[row * vectors + v], (Planes[]){element, across[v]});
     }
     ir_end(b);
 
     if (!keeps_order)
-        recall_sums(k, tile, sums, vectors, true);
-    store_sums(k, tile, sums, vectors);
+        recall_sums(k, tile, sums, shape, true);
+    store_sums(k, tile, sums, shape);
 }
 
-// Only a whole tile reads the columns' operand where it lies.
+// Tries the shapes from the smallest. Only a tile of the full width reads the columns' operand
+// where it lies.
 static void multiply_any_tile(const Block *k, const Tile *tile, IrValue *const *row_offsets)
 {
     IrBuilder *b = k->b;
     const TilesPlan *plan = k->t->plan;
-    IrValue *width = span_length(k->t, tile->columns);
+    int rows = plan->sides[SIDE_ROWS].cells, columns = plan->sides[SIDE_COLUMNS].cells, open = 0;
     bool is_direct = plan->operands[SIDE_COLUMNS].is_direct;
-    if (is_direct) {
-        ir_begin_if(b, ir_binary_int(b, OP_EQ, width, plan->sides[SIDE_COLUMNS].cells));
-        multiply_tile(k, tile, k->vectors, row_offsets, true);
+    IrValue *width = span_length(k->t, tile->columns), *height = span_length(k->t, tile->rows);
+    IrValue *fits = ir_int(b, SCALAR_BOOL, 0);
+    for (int vectors = 1; vectors < k->vectors + is_direct; vectors++, open++) {
+        int most = vectors * plan->lanes;
+        fits = ir_binary_int(b, OP_LE, width, most - (most == columns));
+        walk_begin_apart(k->t, "narrow_tile", fits);
+        multiply_tile(k, tile, (Shape){rows, vectors, false}, row_offsets);
         ir_else(b);
     }
-    for (int vectors = k->vectors; vectors > 1; vectors--) {
-        ir_begin_if(b, ir_binary_int(b, OP_GT, width, (int64_t)(vectors - 1) * plan->lanes));
-        multiply_tile(k, tile, vectors, row_offsets, false);
+    for (int fewer = 2; fewer < rows && fewer <= MAX_EDGE_ROWS; fewer += 2, open++) {
+        fits = ir_binary_int(b, OP_LE, height, fewer);
+        walk_begin_apart(k->t, "low_tile", fits);
+        multiply_tile(k, tile, (Shape){fewer, k->vectors, is_direct}, row_offsets);
         ir_else(b);
     }
-    multiply_tile(k, tile, 1, row_offsets, false);
-    for (int open = 1; open < k->vectors + is_direct; open++)
+    walk_begin_apart(k->t, "tile", ir_unary(b, OP_NOT, fits));
+    multiply_tile(k, tile, (Shape){rows, k->vectors, is_direct}, row_offsets);
+    for (; open >= 0; open--)
         ir_end(b);
 }
 
@@ -280,9 +302,31 @@ static void finish_tile(const Block *k, const Tile *tile)
     IrValue *row = walk_begin_count(t, "row", span_length(t, tile->rows), 1);
     places_bind(t, &k->slab, ir_add(k->b, ir_sub(k->b, tile->rows.begin, k->slab.span.begin), row));
     Finishing f = {k, tiling_times(t, row, t->plan->sides[SIDE_COLUMNS].cells)};
-    run_each_lane(t, &run, (Span){ir_index(k->b, 0), run.length}, finish_lane, &f);
+    run_visit(t, &run, (Span){ir_index(k->b, 0), run.length},
+              &(RunWork){.on_lane = finish_lane, .data = &f});
     ir_end(k->b);
     run_end(t, &run);
+}
+
+// While a row of tiles is multiplied, each tile fetches a few of the next one's rows.
+static void choose_rows_ahead(const Block *k, Tile *tile)
+{
+    const Tiling *t = k->t;
+    const TilesPlan *plan = t->plan;
+    const TiledOperand *operand = &plan->operands[SIDE_ROWS];
+    if (!operand->is_along_depth || plan->operands[SIDE_COLUMNS].is_direct ||
+        tiles_is_gather(operand->access) ||
+        (!operand->is_direct && plan->sides[SIDE_DEPTH].loop_count > 1))
+        return;
+    IrValue *number = ir_quotient(k->b, ir_sub(k->b, tile->columns.begin, k->columns.begin),
+                                  ir_index(k->b, plan->sides[SIDE_COLUMNS].cells));
+    for (int n = 0; n < PREFETCHED_ROWS; n++) {
+        IrValue *row = ir_residue(k->b, tiling_plus(t, tiling_times(t, number, PREFETCHED_ROWS), n),
+                                  ir_index(k->b, plan->sides[SIDE_ROWS].cells));
+        tiling_bind_flat(t, SIDE_ROWS, ir_add(k->b, tile->rows.end, row));
+        tiling_bind_flat(t, SIDE_DEPTH, ir_index(k->b, 0));
+        tile->rows_ahead[n] = direct_offset(k, SIDE_ROWS);
+    }
 }
 
 static void run_row_of_tiles(const Block *k, Span rows)
@@ -308,8 +352,9 @@ static void run_row_of_tiles(const Block *k, Span rows)
     IrValue *beside = tiling_plus(t, ir_sub(b, column, k->columns.begin), width);
     tile.home = ir_add(b, above, tiling_times(t, beside, height));
 
+    choose_rows_ahead(k, &tile);
     multiply_any_tile(k, &tile, row_offsets);
-    ir_begin_if(b, k->is_last);
+    walk_begin_apart(t, "finish", k->is_last);
     finish_tile(k, &tile);
     ir_end(b);
     ir_end(b);
@@ -324,7 +369,7 @@ static void pack_rows(Block *k)
     *pack = is_along_depth ? pack_new(t, SIDE_ROWS, k->slab_rows, step)
                            : pack_new(t, SIDE_ROWS, step, k->slab_rows);
     Span needed = tiling_needed_depth(t, k->slab.span, k->columns, k->terms.span);
-    ir_begin_if(k->b, ir_binary(k->b, OP_LT, needed.begin, needed.end));
+    walk_begin_apart(t, "pack_rows", ir_binary(k->b, OP_LT, needed.begin, needed.end));
     if (is_along_depth)
         pack_fill(t, pack, SIDE_ROWS, &k->slab, SIDE_DEPTH, k->terms.span);
     else
@@ -341,10 +386,6 @@ static void pack_columns(Block *k)
     Pack *pack = &k->supplies[SIDE_COLUMNS].pack;
     *pack = pack_new(t, SIDE_COLUMNS, plan->sides[SIDE_DEPTH].cells + plan->lanes,
                      tiles_block_size(plan, SIDE_COLUMNS));
-    if (plan->operands[SIDE_COLUMNS].is_along_depth) {
-        pack_fill_turned(t, pack, k->terms.span, k->columns);
-        return;
-    }
     Span columns = k->columns;
     Pack part = *pack;
     if (plan->operands[SIDE_COLUMNS].is_direct) {
@@ -355,8 +396,11 @@ static void pack_columns(Block *k)
             ir_view(b, part.buffers.of[0], tiling_times(t, whole, scalars[plan->scalar].bytes),
                     type_of(plan->scalar, 1));
     }
-    ir_begin_if(b, ir_binary(b, OP_LT, columns.begin, columns.end));
-    pack_fill(t, &part, SIDE_COLUMNS, &k->terms, SIDE_COLUMNS, columns);
+    walk_begin_apart(t, "pack_columns", ir_binary(b, OP_LT, columns.begin, columns.end));
+    if (plan->operands[SIDE_COLUMNS].is_along_depth)
+        pack_fill_turned(t, pack, k->terms.span, columns);
+    else
+        pack_fill(t, &part, SIDE_COLUMNS, &k->terms, SIDE_COLUMNS, columns);
     ir_end(b);
 }
 

@@ -4,7 +4,7 @@
 
 #include "analysis/part_product.h"
 
-enum { CACHE_LINE_BYTES = 64 };
+enum { CACHE_LINE_BYTES = 64, BAND_LINES = 16 };
 
 // Lines are an odd number of cache lines apart, so that they spread over all of a cache's sets.
 Pack pack_new(const Tiling *t, Side side, int line_count, int line_length)
@@ -24,6 +24,9 @@ typedef struct {
     const Pack *pack;
     const Expr *value;
     IrValue *line; // where it starts
+    int64_t stride;
+    const Expr *access; // the main one
+    IrValue *ahead;     // from its element to that of a later line
 } Filling;
 
 // Takes what it can of the operand's guard off its value, and returns the part of the run that
@@ -34,6 +37,8 @@ static Span apply_guard(const Tiling *t, const Run *run, Filling *filling)
     Job *job = t->l->job;
     const Var *index = tiles_inner_loop(t->plan, run->side)->index;
     Span real = {ir_index(t->b, 0), run->length};
+    if (condition_is_true(product_support(job, filling->value)))
+        return real;
     const Expr *rest = condition_constant(job, true);
     Exprs terms = condition_terms(job, product_support(job, filling->value));
     lower_bind(t->l, index, run->first);
@@ -47,7 +52,8 @@ static Span apply_guard(const Tiling *t, const Run *run, Filling *filling)
     }
     const Expr *zero = expr_constant(job, filling->value->type.scalar, (Value){0});
     filling->value = expr_select(job, rest, product_without_guards(filling->value), zero);
-    return real;
+    real.begin = ir_binary(t->b, OP_MIN, real.begin, run->length);
+    return (Span){real.begin, ir_binary(t->b, OP_MAX, real.begin, real.end)};
 }
 
 static void fill_lane(const Tiling *t, IrValue *position, IrValue *is_real, void *data)
@@ -65,17 +71,105 @@ static void fill_lane(const Tiling *t, IrValue *position, IrValue *is_real, void
         ir_store(b, filling->pack->buffers.of[p], ir_add(b, filling->line, position), planes.of[p]);
 }
 
-// The last vector of a run ends in zeros, which the next run overwrites.
+// Picks a vector's elements out of two loads, which reach no further than they do.
+static void fill_vector(const Tiling *t, IrValue *position, int lanes, void *data)
+{
+    const Filling *filling = data;
+    IrBuilder *b = t->b;
+    Element first = tiling_element(t, filling->value);
+    int64_t shift = (filling->stride - 1) * (lanes - 1);
+    IrValue *low = ir_load_lanes(b, first.buffer, first.offset, lanes, 1);
+    IrValue *high = ir_load_lanes(b, first.buffer, tiling_plus(t, first.offset, shift), lanes, 1);
+    IrValue *picked[MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++) {
+        int64_t at = lane * filling->stride;
+        picked[lane] =
+            at < lanes ? ir_lane_at(b, low, (int)at) : ir_lane_at(b, high, (int)(at - shift));
+    }
+    ir_store_lanes(b, filling->pack->buffers.of[0], ir_add(b, filling->line, position),
+                   ir_vector(b, picked, lanes), 1);
+}
+
+static void prefetch_vector(const Tiling *t, void *data)
+{
+    const Filling *filling = data;
+    Element element = tiling_element(t, filling->access);
+    walk_prefetch(t, element.buffer, ir_add(t->b, element.offset, filling->ahead));
+}
+
+// Each line starts somewhere new, which the processor's own prefetching does not foresee.
+static IrValue *look_ahead(const Tiling *t, const Expr *access, const Places *lines, IrValue *line)
+{
+    tiling_bind_flat(t, lines->side,
+                     tiling_plus(t, ir_add(t->b, lines->span.begin, line), BAND_LINES));
+    IrValue *later = tiling_element(t, access).offset;
+    places_bind(t, lines, line);
+    return ir_sub(t->b, later, tiling_element(t, access).offset);
+}
+
+static void fill_zeros(const Tiling *t, const Filling *filling, IrValue *position, int lanes)
+{
+    IrValue *zeros = ir_splat(t->b, ir_int(t->b, scalar_real(t->plan->scalar), 0), lanes);
+    for (int p = 0; p < t->plan->plane_count; p++)
+        ir_store_lanes(t->b, filling->pack->buffers.of[p], ir_add(t->b, filling->line, position),
+                       zeros, 1);
+}
+
+// The first vector, which is usually all, is stored without asking: the loop becomes a call.
+static void fill_padding(const Tiling *t, const Filling *filling, const Run *run, Span part)
+{
+    int lanes = run_lanes(t, run->side);
+    if (part.begin == part.end)
+        return;
+    fill_zeros(t, filling, ir_add(t->b, run->position, part.begin), lanes);
+    part.begin = tiling_plus(t, part.begin, lanes);
+    fill_zeros(t, filling, ir_add(t->b, run->position, walk_begin(t, "padding", part, lanes)),
+               lanes);
+    ir_end(t->b);
+}
+
+static void fill_run(const Tiling *t, Filling *filling, const Run *run)
+{
+    Span real = apply_guard(t, run, filling);
+    const Expr *value = filling->value;
+    if (value->kind == EXPR_ACCESS && type_equal(value->type, filling->pack->buffers.of[0]->type))
+        filling->stride = tiles_stride(t->l->job, value,
+                                       tiles_inner_loop(t->plan, run->side)->index, t->l->setting);
+    bool is_near = filling->stride == 1 || filling->stride == 2;
+    fill_padding(t, filling, run, (Span){ir_index(t->b, 0), real.begin});
+    run_visit(t, run, real,
+              &(RunWork){fill_lane, is_near ? fill_vector : NULL,
+                         filling->ahead ? prefetch_vector : NULL, filling});
+    fill_padding(t, filling, run, (Span){real.end, run->length});
+}
+
+// A line is written from left to right, so that what overruns one stretch is overwritten by the
+// next. It ends in zeros, since lanes that hold subnormal rubbish can be slow. A band of lines
+// shares the work of finding each run.
 void pack_fill(const Tiling *t, const Pack *pack, Side side, const Places *lines, Side along,
                Span span)
 {
+    const TiledOperand *operand = &t->plan->operands[side];
+    Filling filling = {.pack = pack, .value = operand->value, .access = operand->access};
+    tiling_bind_flat(t, along, span.begin); // here, so that the bands share its divisions
+    IrValue *count = span_length(t, lines->span);
+    Span band = span_cut(t, walk_begin_count(t, "band", count, BAND_LINES),
+                         ir_index(t->b, BAND_LINES), count);
+    if (lines->side == SIDE_DEPTH && !tiles_is_gather(operand->access))
+        filling.ahead = look_ahead(t, operand->access, lines, band.begin);
+
     Run run = run_begin(t, along, span);
-    Filling filling = {pack, t->plan->operands[side].value,
-                       tiling_times(t, places_begin(t, lines), pack->pitch)};
-    Span real = apply_guard(t, &run, &filling);
-    run_each_lane(t, &run, real, fill_lane, &filling);
+    IrValue *line = walk_begin(t, "line", band, 1);
+    places_bind(t, lines, line);
+    filling.line = tiling_times(t, line, pack->pitch);
+    fill_run(t, &filling, &run);
     ir_end(t->b);
     run_end(t, &run);
+
+    filling.line = tiling_times(t, walk_begin(t, "line", band, 1), pack->pitch);
+    fill_zeros(t, &filling, span_length(t, span), t->plan->lanes);
+    ir_end(t->b);
+    ir_end(t->b);
 }
 
 // Interleaving the first half of the vectors with the second, log2(lanes) times, transposes them.

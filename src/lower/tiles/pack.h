@@ -5,7 +5,7 @@
 
 #include "lower/tiles/walk.h"
 
-// Lines of elements, in a buffer for each plane. A line may be overrun by less than a vector.
+// Lines of elements, in a buffer for each plane. A line may be overrun by a vector.
 typedef struct {
     Planes buffers;
     int pitch;

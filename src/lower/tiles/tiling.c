@@ -104,6 +104,17 @@ Span tiling_needed_depth(const Tiling *t, Span rows, Span columns, Span depth)
     return depth;
 }
 
+Element tiling_element(const Tiling *t, const Expr *access)
+{
+    const Placement *placement = map_get(&t->l->placements, access->tensor);
+    Element element = {placement->buffer, ir_index(t->b, 0)};
+    for (int d = 0; d < access->args.count; d++) {
+        IrValue *subscript = ir_convert(t->b, SCALAR_INDEX, lower_expr(t->l, access->args.items[d]));
+        element.offset = ir_add(t->b, element.offset, ir_mul(t->b, subscript, placement->strides[d]));
+    }
+    return element;
+}
+
 IrValue *tiling_operand(const Tiling *t, const Expr *value)
 {
     return ir_convert(t->b, t->plan->scalar, lower_expr(t->l, value));

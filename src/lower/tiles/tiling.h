@@ -65,6 +65,13 @@ void tiling_bind_flat(const Tiling *t, Side side, IrValue *flat);
 // may end before it begins. The other sides are left bound to anything.
 Span tiling_needed_depth(const Tiling *t, Span rows, Span columns, Span depth);
 
+typedef struct {
+    IrValue *buffer, *offset;
+} Element;
+
+// Where an access falls at the bound indices.
+Element tiling_element(const Tiling *t, const Expr *access);
+
 // An operand at the bound indices, in the tiles' type.
 IrValue *tiling_operand(const Tiling *t, const Expr *value);
 

@@ -14,6 +14,17 @@ IrValue *walk_begin_count(const Tiling *t, const char *name, IrValue *count, int
     return walk_begin(t, name, (Span){ir_index(t->b, 0), count}, step);
 }
 
+void walk_begin_apart(const Tiling *t, const char *name, IrValue *condition)
+{
+    ir_begin_if(t->b, condition);
+    ir_named(ir_cursor(t->b)->owner, name)->count = IR_APART;
+}
+
+void walk_prefetch(const Tiling *t, IrValue *buffer, IrValue *offset)
+{
+    ir_call(t->b, PREFETCH, VOID, buffer, tiling_times(t, offset, type_bytes(buffer->type)));
+}
+
 Run run_begin(const Tiling *t, Side side, Span span)
 {
     IrBuilder *b = t->b;
@@ -56,7 +67,7 @@ void run_end(const Tiling *t, const Run *run)
 }
 
 // A loop of a few iterations takes a vector no wider than it needs.
-static int lanes_of_run(const Tiling *t, Side side)
+int run_lanes(const Tiling *t, Side side)
 {
     int lanes = t->plan->lanes;
     int64_t extent;
@@ -66,37 +77,50 @@ static int lanes_of_run(const Tiling *t, Side side)
     return lanes;
 }
 
-// Lanes are compared in 32 bits, so that a mask takes one vector.
-static IrValue *bound_in_lanes(const Tiling *t, IrValue *bound, IrValue *start, int lanes)
+static IrValue *bind_offset(const Tiling *t, const Run *run, IrValue *offset)
 {
-    IrValue *offset = ir_binary_int(t->b, OP_MAX, ir_sub(t->b, bound, start), 0);
-    return ir_convert(t->b, SCALAR_I32, ir_binary_int(t->b, OP_MIN, offset, lanes));
+    lower_bind(t->l, tiles_inner_loop(t->plan, run->side)->index, ir_add(t->b, run->first, offset));
+    return ir_add(t->b, run->position, offset);
 }
 
-void run_each_lane(const Tiling *t, const Run *run, Span real, LaneFunction *function, void *data)
+// Lanes are compared in 32 bits, so that a mask takes one vector. A NULL count is all of them.
+static void visit_lanes(const Tiling *t, const Run *run, IrValue *start, IrValue *count,
+                        const RunWork *work)
 {
     IrBuilder *b = t->b;
-    int lanes = lanes_of_run(t, run->side);
-    IrValue *start = walk_begin_count(t, "vector", run->length, lanes);
-    ir_begin_if(b, ir_binary(b, OP_AND, ir_binary(b, OP_LE, real.begin, start),
-                             ir_binary(b, OP_LE, tiling_plus(t, start, lanes), real.end)));
-    for (int is_masked = 0; is_masked <= 1; is_masked++) {
-        IrValue *begin = bound_in_lanes(t, real.begin, start, lanes);
-        IrValue *end = bound_in_lanes(t, real.end, start, lanes);
-        IrValue *lane = ir_begin_for(b, "lane", ir_int(b, SCALAR_I32, 0),
-                                     ir_int(b, SCALAR_I32, lanes), ir_int(b, SCALAR_I32, 1));
-        lane->count = 1;
-        IrValue *is_real =
-            ir_binary(b, OP_AND, ir_binary(b, OP_LE, begin, lane), ir_binary(b, OP_LT, lane, end));
-        IrValue *offset = ir_add(b, start, ir_convert(b, SCALAR_INDEX, lane));
-        lower_bind(t->l, tiles_inner_loop(t->plan, run->side)->index,
-                   ir_add(b, run->first, offset));
-        function(t, ir_add(b, run->position, offset), is_masked ? is_real : NULL, data);
-        ir_end(b);
-        if (!is_masked)
-            ir_else(b);
-    }
+    IrValue *real = count ? ir_convert(b, SCALAR_I32, count) : NULL;
+    IrValue *lane =
+        ir_begin_for(b, "lane", ir_int(b, SCALAR_I32, 0),
+                     ir_int(b, SCALAR_I32, run_lanes(t, run->side)), ir_int(b, SCALAR_I32, 1));
+    lane->count = IR_IN_SIMD;
+    IrValue *position = bind_offset(t, run, ir_add(b, start, ir_convert(b, SCALAR_INDEX, lane)));
+    work->on_lane(t, position, real ? ir_binary(b, OP_LT, lane, real) : NULL, work->data);
     ir_end(b);
+}
+
+static void announce(const Tiling *t, const Run *run, IrValue *start, const RunWork *work)
+{
+    bind_offset(t, run, start);
+    if (work->before_vector)
+        work->before_vector(t, work->data);
+}
+
+void run_visit(const Tiling *t, const Run *run, Span part, const RunWork *work)
+{
+    IrBuilder *b = t->b;
+    int lanes = run_lanes(t, run->side);
+    ir_begin_if(b, ir_binary_int(b, OP_GE, span_length(t, part), lanes));
+    IrValue *start = walk_begin(t, "vector", part, lanes);
+    start = ir_binary(b, OP_MIN, start, tiling_plus(t, part.end, -lanes));
+    announce(t, run, start, work);
+    if (work->on_vector)
+        work->on_vector(t, bind_offset(t, run, start), lanes, work->data);
+    else
+        visit_lanes(t, run, start, NULL, work);
+    ir_end(b);
+    ir_else(b);
+    announce(t, run, part.begin, work);
+    visit_lanes(t, run, part.begin, span_length(t, part), work);
     ir_end(b);
 }
 

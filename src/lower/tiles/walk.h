@@ -16,13 +16,21 @@ typedef struct {
 Run run_begin(const Tiling *t, Side side, Span span);
 void run_end(const Tiling *t, const Run *run);
 
-// Builds the work on one iteration, which is bound and has this position within the span.
-// Where `is_real` is given, it is only to be read if that holds.
-typedef void LaneFunction(const Tiling *t, IrValue *position, IrValue *is_real, void *data);
+// Each function builds the work from an iteration that is bound, and has `position` in the span.
+typedef struct {
+    // For one, in a loop that the target's compiler makes into vector code. Where `is_real` is
+    // given, the iteration is only to be read if that holds.
+    void (*on_lane)(const Tiling *t, IrValue *position, IrValue *is_real, void *data);
+    void (*on_vector)(const Tiling *t, IrValue *position, int lanes, void *data); // optional
+    void (*before_vector)(const Tiling *t, void *data);                           // optional
+    void *data;
+} RunWork;
 
-// Goes through a run as loops over the lanes of one vector, which the target's compiler makes into
-// vector instructions, with masks for a vector that is not wholly within `real`.
-void run_each_lane(const Tiling *t, const Run *run, Span real, LaneFunction *function, void *data);
+int run_lanes(const Tiling *t, Side side);
+
+// Covers part of a run with whole vectors, the last of which may repeat iterations. Only a part
+// that is shorter than a vector needs a mask.
+void run_visit(const Tiling *t, const Run *run, Span part, const RunWork *work);
 
 // The indices of each iteration in a span.
 typedef struct {
@@ -39,3 +47,7 @@ IrValue *places_begin(const Tiling *t, const Places *places);
 // A loop by `step` that is not to be unrolled.
 IrValue *walk_begin(const Tiling *t, const char *name, Span span, int64_t step);
 IrValue *walk_begin_count(const Tiling *t, const char *name, IrValue *count, int64_t step);
+// Asks the cache for an element, which need not exist.
+void walk_prefetch(const Tiling *t, IrValue *buffer, IrValue *offset);
+// A branch that is compiled apart.
+void walk_begin_apart(const Tiling *t, const char *name, IrValue *condition);
