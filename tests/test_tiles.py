@@ -64,7 +64,7 @@ def test_random_contraction(seed, device, tmp_path):
     tiles = small_blocks(device, *(rng.choice(loops) for loops in [*sides, drawn.depth]), rng)
     schedule = f"schedule drawn {{ {tiles} }}" if seed % 2 else ""
     # Tensor cores would take it first.
-    arch = rng.choice(["native", "avx2", "neon", "avx512"]) if device.name == "cpu" else "sm_80"
+    arch = rng.choice(["native", "avx2", "neon", "avx512"]) if device.name == "cpu" else "sm_75"
     words = ["--arch", arch] if device.name == "cpu" or not schedule else []
     done = device(*prepare(tmp_path, drawn, schedule), *words, "--show-code")
     assert is_on_tiles(done) or (not schedule and min(map(drawn.count, sides)) < 24)
@@ -148,7 +148,7 @@ def test_threads_share_a_large_product(tmp_path):
     np.testing.assert_array_equal(found, a @ b)
 
 
-@pytest.mark.parametrize("arch", ["avx512", "neon", "sm_80"])
+@pytest.mark.parametrize("arch", ["avx512", "neon", "sm_75"])
 @pytest.mark.parametrize(
     "words",
     [
@@ -160,7 +160,7 @@ def test_threads_share_a_large_product(tmp_path):
 )
 def test_schedule_gives_itself(words, arch, tmp_path):
     words = [*words, "--arch", arch]
-    if arch == "sm_80" and "M=5" in words:
+    if arch == "sm_75" and "M=5" in words:
         words[1] = "M=50"
     text = systolix("explain", *words).stdout
     assert "runs on register tiles" in text
@@ -170,7 +170,7 @@ def test_schedule_gives_itself(words, arch, tmp_path):
 
 @pytest.mark.parametrize(
     ("arch", "old", "new"),
-    [("avx2", "A >> reg", "A >> sram.scope(ii)"), ("sm_80", "k by 16 ", "k by 8 ")],
+    [("avx2", "A >> reg", "A >> sram.scope(ii)"), ("sm_75", "k by 16 ", "k by 8 ")],
 )
 def test_edited_schedule_changes_the_code(arch, old, new, tmp_path):
     words = [GEMM, "M=2048", "N=2048", "K=2048", "--arch", arch]
