@@ -16,6 +16,24 @@ COMMAND = BUILD / "bin" / "systolix"
 EXAMPLES = ROOT / "examples"
 TIMEOUT_SECONDS = 300
 
+# Small sizes that no tile divides, for targets whose compilers are slow.
+AWKWARD_SIZES = {
+    "capsule": "N=2 CI=3 H=7 W=9 CO=5 KY=3 KX=2",
+    "conv": "N=2 CI=5 H=9 W=21 CO=19 KY=3 KX=2",
+    "fft": "B=3",
+    "gemm": "M=67 K=35 N=131",
+    "gemm_bf16": "M=77 K=83 N=70",
+    "gemm_systolic": "M=33 K=65 N=17",
+    "heat": "N=37 M=45 rate=0.2 steps=5",
+    "iir": "C=19 N=203 gain=0.5",
+    "lu": "B=5 N=13",
+    "pairhmm": "G=2 R=3 L=37 H=2 W=41",
+    "qr": "B=3 M=19 N=11",
+    "smith_waterman": "S=5 Q=70 P=21 L=45",
+    "trsm": "B=3 N=13 R=19",
+    "vector_views": "N=1028",
+}
+
 
 def systolix(*words, status=0, env=None, **options):
     """Runs the command and checks its exit status, unless `status` is None."""
@@ -123,6 +141,8 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SYSTOLIX_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("SYSTOLIX_TUNING_DIR", str(tmp_path_factory.mktemp("tuning")))
+        patch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.mktemp("pocl")))
+        patch.setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")  # or it builds each kernel twice
         yield
 
 

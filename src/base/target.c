@@ -21,11 +21,13 @@
         .access_bytes = 16                                                                         \
     }
 
-#define ESIMD_TARGET(part, cores, shared_kib, ...)                                                 \
+// Registers are counted as vectors of 16 words.
+#define ESIMD_TARGET(part, cores, threads, registers, shared_kib, ...)                             \
     {                                                                                              \
         .name = "esimd", .arch = (part), .dialect = DIALECT_ESIMD, .processors = (cores),          \
-        .max_block_threads = 512, .warp_lanes = 16, .shared_bytes = (shared_kib) << 10,            \
-        .access_bytes = 16, .is_standalone = true, .has_vector_warps = true, __VA_ARGS__           \
+        .max_block_threads = (threads), .warp_lanes = 16, .shared_bytes = (shared_kib) << 10,      \
+        .access_bytes = 16, .vector_registers = (registers), .is_standalone = true,                \
+        .has_vector_warps = true, __VA_ARGS__                                                      \
     }
 
 #define FPGA_TARGET(part, ...)                                                                     \
@@ -66,11 +68,11 @@ static const Target targets[] = {
     OPENCL_TARGET("generic", 32, 256, 1, 32),
     OPENCL_TARGET("nvidia", 132, 1024, 32, 48),
     OPENCL_TARGET("intel", 96, 256, 32, 64),
-    ESIMD_TARGET("dg2", 32, 64, .product_columns = 8, .lacks_f64 = true,
+    ESIMD_TARGET("dg2", 32, 1024, 64, 64, .product_columns = 8, .lacks_f64 = true,
                  .lacks_exact_division = true),
-    ESIMD_TARGET("tgllp", 6, 64, .lacks_f64 = true, .lacks_exact_division = true),
-    ESIMD_TARGET("pvc", 128, 128, .product_columns = 16),
-    ESIMD_TARGET("host", 1, 0), // DPC++'s host device
+    ESIMD_TARGET("tgllp", 6, 1024, 64, 64, .lacks_f64 = true, .lacks_exact_division = true),
+    ESIMD_TARGET("pvc", 128, 1024, 128, 128, .product_columns = 16),
+    ESIMD_TARGET("host", 1, 16, 64, 0), // DPC++'s host device, which has no barrier
     // The GX 1150 and the GX 2800, at the clock rates that T2SP reports for its GEMM on them.
     FPGA_TARGET("arria10", 1518, 2713, 244, 34),
     FPGA_TARGET("stratix10", 5760, 11721, 251, 76),

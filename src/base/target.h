@@ -54,6 +54,12 @@ typedef struct {
     Fabric fabric;
 } Target;
 
+// As many of the wanted threads as a block may have.
+static inline int target_threads(const Target *target, int wanted)
+{
+    return wanted < target->max_block_threads ? wanted : target->max_block_threads;
+}
+
 // The cpu is also named "c". A NULL `name` matches any, and a NULL `arch` picks the usual one,
 // which for the cpu is this processor's, also called "native". NULL if there is none.
 const Target *target_find(const char *name, const char *arch);

@@ -18,7 +18,7 @@ const char options_help[] =
     "       systolix check   FILE                            prove it well formed\n"
     "       systolix emit    FILE [sizes]                    print the generated source\n"
     "       systolix explain FILE [sizes]                    print the schedule in use\n"
-    "       systolix devices                                 list the devices, fastest first\n"
+    "       systolix devices                                 list the devices, the default first\n"
     "\n"
     "options:\n"
     "  --device NAME    cpu, cuda[:N], opencl[:N|:NAME], fpga[:N][:FILE.aocx] or interp\n"

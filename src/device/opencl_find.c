@@ -53,15 +53,16 @@ static bool offers_sub_groups_of(const OpenclApi *cl, void *handle, int lanes)
     return false;
 }
 
-// Shuffles are of use only where a kernel can know the width of its sub-groups when it is written.
-static const Target *target_of(Job *job, const OpenclApi *cl, void *handle)
+// Shuffles are of use only where a kernel can know the width of its sub-groups when it is written,
+// and where each can go its own way. PoCL has Intel's extension, but its shuffles are barriers.
+static const Target *target_of(Job *job, const OpenclApi *cl, void *handle, const char *platform)
 {
     const char *extensions =
         job_format(job, " %s ", opencl_text(job, cl, handle, CL_DEVICE_EXTENSIONS));
     const Target *intel = target_find("opencl", "intel"), *model = target_find("opencl", NULL);
     if (strstr(extensions, " cl_nv_compiler_options "))
         model = target_find("opencl", "nvidia");
-    else if (strstr(extensions, " cl_intel_subgroups ") &&
+    else if (strstr(platform, "Intel") && strstr(extensions, " cl_intel_subgroups ") &&
              offers_sub_groups_of(cl, handle, intel->warp_lanes))
         model = intel;
 
@@ -77,12 +78,13 @@ static const Target *target_of(Job *job, const OpenclApi *cl, void *handle)
 
 static DeviceInfo describe(Job *job, const OpenclApi *cl, const OpenclFind *found, int ordinal)
 {
-    const Target *target = target_of(job, cl, found->handle);
+    const char *platform =
+        query_text(job, cl->clGetPlatformInfo, found->platform, CL_PLATFORM_NAME);
+    const Target *target = target_of(job, cl, found->handle, platform);
     return (DeviceInfo){
         .name = job_format(job, "opencl:%d", ordinal),
-        .description =
-            job_format(job, "%s (%s)", opencl_text(job, cl, found->handle, CL_DEVICE_NAME),
-                       query_text(job, cl->clGetPlatformInfo, found->platform, CL_PLATFORM_NAME)),
+        .description = job_format(job, "%s (%s)",
+                                  opencl_text(job, cl, found->handle, CL_DEVICE_NAME), platform),
         .alias = query_text(job, cl->clGetPlatformInfo, found->platform, CL_PLATFORM_VERSION),
         .target = target,
         .ordinal = ordinal,

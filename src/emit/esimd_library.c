@@ -50,25 +50,28 @@ static const Part parts[] = {
      "    " EACH_LANE "\n"
      "        x[lane] = T(function(T(x[lane]), T(more[lane])...));\n"
      "    return x;\n}\n"},
-    {"sx_interleave", "",
-     "template <class T, class... More> SX_DEVICE auto sx_interleave(" LANES
-     " x, More... more)\n{\n"
-     "    constexpr int N = 1 + sizeof...(more);\n"
-     "    simd<T, SX_LANES * N> all;\n"
-     "    int n = 0;\n"
-     "    all.template select<SX_LANES, N>(0) = x;\n"
-     "    ((all.template select<SX_LANES, N>(++n) = more), ...);\n"
+    {"sx_join", "",
+     "template <class T, class... More> SX_DEVICE auto sx_join(" LANES " x, More... more)\n{\n"
+     "    simd<T, SX_LANES * (1 + sizeof...(more))> all;\n"
+     "    int at = 0;\n"
+     "    all.template select<SX_LANES, 1>(0) = x;\n"
+     "    ((all.template select<SX_LANES, 1>(at += SX_LANES) = more), ...);\n"
      "    return all;\n}\n"},
     {"sx_element", "",
-     "template <int AT, class T, int N> SX_DEVICE " LANES " sx_element(simd<T, N> all)\n{\n"
-     "    return all.template select<SX_LANES, N / SX_LANES>(AT);\n}\n"},
+     "template <class T, int N> SX_DEVICE " LANES " sx_element(simd<T, N> all, int n)\n{\n"
+     "    return all.template select<SX_LANES, 1>(n * SX_LANES);\n}\n"},
+    {"sx_turn", "",
+     "// From the order of memory, where a lane's elements lie together, and back to it.\n"
+     "template <class T, int N> SX_DEVICE simd<T, N> sx_turn(simd<T, N> x)\n{\n"
+     "    return x.template replicate_vs_w_hs<N / SX_LANES, 1, SX_LANES, N / SX_LANES>(0);\n}\n"
+     "template <class T, int N> SX_DEVICE simd<T, N> sx_turn_back(simd<T, N> x)\n{\n"
+     "    return x.template replicate_vs_w_hs<SX_LANES, 1, N / SX_LANES, SX_LANES>(0);\n}\n"},
     {"sx_merge", "",
      "template <class T, int N> SX_DEVICE void sx_merge(simd<T, N> &all, simd<T, N> x, sx_mask "
      "mask)\n{\n"
      "    const auto words = sx_select(mask, " LANES_OF("u16") "(1), " LANES_OF(
          "u16") "(0));\n"
-                "    all.merge(x, words.template replicate_vs_w_hs<SX_LANES, 1, N / SX_LANES, "
-                "0>(0) != 0);\n}\n"},
+                "    all.merge(x, words.template replicate<N / SX_LANES>() != 0);\n}\n"},
     {"sx_shuffle", "",
      "template <class T> SX_DEVICE T sx_shuffle(" LANES " x, i32 lane)\n{\n"
      "    return x[lane & (SX_LANES - 1)];\n}\n"
@@ -179,37 +182,43 @@ static const Part parts[] = {
                                       "sizeof(T), x, esimd::overaligned<16>);\n"
                                       "    return ALIGN >= 16;\n}\n"},
     {"sx_load", "sx_global ",
-     "// N neighbouring elements for each lane.\n"
+     "// N neighbouring elements for each lane. SLM gives four words at once.\n"
      "template <int N, class Buffer, class I> SX_DEVICE auto sx_load(Buffer buffer, I index, "
      "sx_mask mask)\n{\n"
-     "    simd<typename decltype(sx_gather(buffer, index, mask))::element_type, SX_LANES * N> "
-     "all;\n"
+     "    using T = typename decltype(sx_gather(buffer, index, mask))::element_type;\n"
+     "    constexpr int RUN = !std::is_pointer_v<Buffer> && sizeof(T) == 4 && N >= 4 ? 4 : 1;\n"
+     "    simd<T, SX_LANES * N> all;\n"
      "#pragma unroll\n"
-     "    for (int n = 0; n < N; n++)\n"
-     "        all.template select<SX_LANES, N>(n) = sx_gather(buffer, I(index + n), mask);\n"
+     "    for (int n = 0; n < N; n += RUN) {\n"
+     "        auto part = all.template select<RUN * SX_LANES, 1>(n * SX_LANES);\n"
+     "        if constexpr (RUN == 1)\n"
+     "            part = sx_gather(buffer, I(index + n), mask);\n"
+     "        else\n"
+     "            part = esimd::slm_gather_rgba<T, SX_LANES, "
+     "esimd::rgba_channel_mask::ABGR>(buffer.at(index + n), mask);\n"
+     "    }\n"
      "    return all;\n}\n"},
-    {"sx_store", "sx_global ",
+    {"sx_store", "sx_global sx_element ",
      "template <int N, class Buffer, class I, class V>\n"
      "SX_DEVICE void sx_store(Buffer buffer, I index, V all, sx_mask mask)\n{\n"
      "#pragma unroll\n"
      "    for (int n = 0; n < N; n++)\n"
-     "        sx_scatter(buffer, I(index + n), all.template select<SX_LANES, N>(n).read(), "
-     "mask);\n}\n"},
+     "        sx_scatter(buffer, I(index + n), sx_element(all, n), mask);\n}\n"},
     {"sx_index", "",
      "template <class Buffer> using sx_index = std::conditional_t<std::is_pointer_v<Buffer>, i64, "
      "i32>;\n"},
-    {"sx_load_block", "sx_load sx_index ",
+    {"sx_load_block", "sx_load sx_index sx_turn ",
      "template <int N, int ALIGN, class Buffer, class... Mask>\n"
      "SX_DEVICE auto sx_load_block(Buffer buffer, sx_index<Buffer> first, Mask... mask)\n{\n"
      "    decltype(sx_load<N>(buffer, sx_ramp(first, N), sx_mask(1))) all;\n"
-     "    if (!((sx_all(mask) && ...) && sx_read<ALIGN>(buffer, first, all)))\n"
-     "        all = sx_load<N>(buffer, sx_ramp(first, N), (sx_mask(1) & ... & mask));\n"
-     "    return all;\n}\n"},
-    {"sx_store_block", "sx_store sx_index ",
+     "    if ((sx_all(mask) && ...) && sx_read<ALIGN>(buffer, first, all))\n"
+     "        return sx_turn(all);\n"
+     "    return sx_load<N>(buffer, sx_ramp(first, N), (sx_mask(1) & ... & mask));\n}\n"},
+    {"sx_store_block", "sx_store sx_index sx_turn ",
      "template <int N, int ALIGN, class Buffer, class V, class... Mask>\n"
      "SX_DEVICE void sx_store_block(Buffer buffer, sx_index<Buffer> first, V all, Mask... "
      "mask)\n{\n"
-     "    if (!((sx_all(mask) && ...) && sx_write<ALIGN>(buffer, first, all)))\n"
+     "    if (!((sx_all(mask) && ...) && sx_write<ALIGN>(buffer, first, sx_turn_back(all))))\n"
      "        sx_store<N>(buffer, sx_ramp(first, N), all, (sx_mask(1) & ... & mask));\n}\n"},
     // Only the signed extremes take signed lanes.
     {"sx_atomic", "sx_global ",
@@ -270,19 +279,19 @@ static const Part parts[] = {
                                                        "    y.merge(" LANES_OF(
                                                            "To") "(Range::max()), is_high);\n"
                                                                  "    return y;\n}\n"},
-    {"sx_f16_to_f32", "",
-     "SX_DEVICE " LANES_OF("f32") " sx_f16_to_f32(" LANES_OF(
+    {"sx_f32_from_f16", "",
+     "SX_DEVICE " LANES_OF("f32") " sx_f32_from_f16(" LANES_OF(
          "f16") " x) { return sx_bits<sycl::half>(x); }\n"},
-    {"sx_f32_to_f16", "",
-     "SX_DEVICE " LANES_OF("f16") " sx_f32_to_f16(" LANES_OF(
+    {"sx_f16_from_f32", "",
+     "SX_DEVICE " LANES_OF("f16") " sx_f16_from_f32(" LANES_OF(
          "f32") " x)\n{\n"
                 "    return sx_bits<f16>(" LANES_OF("sycl::half") "(x));\n}\n"},
-    {"sx_bf16_to_f32", "",
-     "SX_DEVICE " LANES_OF("f32") " sx_bf16_to_f32(" LANES_OF(
+    {"sx_f32_from_bf16", "",
+     "SX_DEVICE " LANES_OF("f32") " sx_f32_from_bf16(" LANES_OF(
          "bf16") " x)\n{\n"
                  "    return sx_bits<f32>(" LANES_OF("u32") "(x) << 16u);\n}\n"},
-    {"sx_f32_to_bf16", "",
-     "SX_DEVICE " LANES_OF("bf16") " sx_f32_to_bf16(" LANES_OF(
+    {"sx_bf16_from_f32", "",
+     "SX_DEVICE " LANES_OF("bf16") " sx_bf16_from_f32(" LANES_OF(
          "f32") " x)\n{\n"
                 "    const " LANES_OF(
                     "u32") " bits = sx_bits<u32>(x);\n"
@@ -341,8 +350,10 @@ static const Function functions[] = {
      "else\n"
      "    return sx_bits<T>(sx_words(x) & ~sx_sign<T>);"},
     {"negate", "sx_sign ", 1, "return sx_bits<T>(sx_words(x) ^ sx_sign<T>);"},
-    {"copysign", "sx_sign ", 2,
-     "return sx_bits<T>((sx_words(x) & ~sx_sign<T>) | (sx_words(y) & sx_sign<T>));"},
+    // As bitwise operations it would be recognised, and become a call that the GPU's compiler
+    // lacks.
+    {"copysign", "sx_abs sx_negate ", 2,
+     "return sx_select(sx_words(y) >= sx_sign<T>, sx_negate(sx_abs(x)), sx_abs(x));"},
     {"isnan", "", 1, "return !(x == x);"},
     {"isinf", "sx_abs ", 1, "return sx_abs(x) == std::numeric_limits<T>::infinity();"},
     {"isfinite", "sx_abs ", 1, "return sx_abs(x) < std::numeric_limits<T>::infinity();"},
@@ -366,9 +377,15 @@ static const Function functions[] = {
     BUILTIN("asin"),
     BUILTIN("acos"),
     BUILTIN("atan"),
-    BUILTIN("floor"),
-    BUILTIN("ceil"),
-    BUILTIN("trunc"),
+    {"trunc", "sx_builtin sx_abs sx_copysign sx_saturate ", 1,
+     "if constexpr (sizeof(T) == 4)\n"
+     "    return SX_BUILTIN(trunc, x);\n"
+     "else\n"
+     "    return sx_select(sx_abs(x) < 0x1p52, sx_copysign(V(sx_saturate<i64>(x)), x), x);"},
+    {"floor", "sx_trunc ", 1,
+     "const V whole = sx_trunc(x);\nreturn sx_select(whole > x, V(whole - T(1)), whole);"},
+    {"ceil", "sx_trunc ", 1,
+     "const V whole = sx_trunc(x);\nreturn sx_select(whole < x, V(whole + T(1)), whole);"},
     BUILTIN_OF_TWO("pow"),
     BUILTIN_OF_TWO("atan2"),
     {"exp2", "sx_pow ", 1, "return sx_pow(V(2), x);"},

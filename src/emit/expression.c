@@ -421,8 +421,10 @@ static Code print_intrinsic(Printer *p, const IrValue *value)
     passed.args.count -= intrinsics[value->intrinsic].attribute_count;
     Scalar scalar =
         value->intrinsic == INTRINSIC_PERMUTE ? value->args.items[0]->type.scalar : SCALAR_VOID;
-    const char *own = prelude_routine(&p->prelude, intrinsics[value->intrinsic].name, scalar);
-    return call(p, own ? own : ptx_intrinsic(&p->prelude, p->func->target, value), &passed);
+    const char *name = intrinsics[value->intrinsic].name;
+    if (p->dialect == &dialect_cuda && !prelude_routine(&p->prelude, name, scalar))
+        return call(p, ptx_intrinsic(&p->prelude, p->func->target, value), &passed);
+    return call(p, print_routine(p, name, scalar), &passed);
 }
 
 Code print_definition(Printer *p, const IrValue *value)

@@ -1,8 +1,8 @@
 // Prints a launch so that each warp is one thread of SIMD code, in ESIMD's terms.
 //
 // What is uniform is a scalar, and so is a ramp, as lane 0 has it: the usual printer takes those.
-// What varies is a simd<T, N>, in which the elements of one lane's vector lie together. Where lanes
-// diverge, a mask says which of them run.
+// What varies is a simd<T, N>. For a vector, that holds every lane's first element, then every
+// lane's second. Where lanes diverge, a mask says which of them run.
 
 #pragma once
 

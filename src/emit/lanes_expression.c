@@ -183,7 +183,7 @@ static const char *define_conversion(const Lanes *l, const IrValue *value)
     if (scalar_is_float(from) && (scalars[from].bytes == 2 || scalars[to].bytes == 2))
         return TEXT(
             l, "%s(%s)",
-            esimd_part(prelude, TEXT(l, "sx_%s_to_%s", scalars[from].name, scalars[to].name)),
+            esimd_part(prelude, TEXT(l, "sx_%s_from_%s", scalars[to].name, scalars[from].name)),
             lanes_use(l, x));
     return lanes_use_as(l, x, scalar_name(l, value));
 }
@@ -197,6 +197,16 @@ static const char *as_number(const Lanes *l, const IrValue *value)
 static const char *from_number(const Lanes *l, const IrValue *value, const char *number)
 {
     return is_mask(value) ? TEXT(l, "%s != 0", number) : number;
+}
+
+static const char *define_bitcast(const Lanes *l, const IrValue *value)
+{
+    const IrValue *x = value->args.items[0];
+    const char *scalar = prelude_type(&l->p->prelude, type_of(value->type.scalar, 1));
+    if (x->type.lanes == value->type.lanes)
+        return TEXT(l, "sx_bits<%s>(%s)", scalar, as_number(l, x));
+    return TEXT(l, "%s(sx_bits<%s>(sx_turn_back(%s)))", esimd_part(&l->p->prelude, "sx_turn"),
+                scalar, as_number(l, x));
 }
 
 static const char *define_shuffle(const Lanes *l, const IrValue *value)
@@ -245,16 +255,14 @@ const char *lanes_define(const Lanes *l, const IrValue *value)
                     lanes_use_as(l, args[1], scalar_name(l, value)),
                     lanes_use_as(l, args[2], scalar_name(l, value)));
     case IR_CONVERT: return define_conversion(l, value);
-    case IR_BITCAST:
-        return TEXT(l, "sx_bits<%s>(%s)", prelude_type(prelude, type_of(value->type.scalar, 1)),
-                    as_number(l, args[0]));
+    case IR_BITCAST: return define_bitcast(l, value);
     case IR_VECTOR:
-        return TEXT(l, "%s(%s)", esimd_part(prelude, "sx_interleave"),
+        return TEXT(l, "%s(%s)", esimd_part(prelude, "sx_join"),
                     arguments_as(l, value, scalar_name(l, value)));
     case IR_LANE:
         return from_number(l, value,
-                           TEXT(l, "%s<%d>(%s)", esimd_part(prelude, "sx_element"),
-                                (int)args[1]->constant.i, lanes_use(l, args[0])));
+                           TEXT(l, "%s(%s, %d)", esimd_part(prelude, "sx_element"),
+                                lanes_use(l, args[0]), (int)args[1]->constant.i));
     case IR_SHUFFLE: return define_shuffle(l, value);
     case IR_INTRINSIC: return define_intrinsic(l, value);
     default:

@@ -162,7 +162,8 @@ static void print_memory_access(const Lanes *l, const IrValue *access)
     const char *verb = is_load ? "load" : "store", *buffer = print_use(p, args[0]).text;
     const char *value = is_load ? "" : TEXT(l, ", %s", stored_value(l, access)), *call;
     const Spread *index = &l->spreads[args[1]->id];
-    if (index->kind == SPREAD_RAMP && index->stride == count)
+    bool gathers_words = is_load && args[0]->space == SPACE_SHARED && count > 1;
+    if (index->kind == SPREAD_RAMP && index->stride == count && !gathers_words)
         call = TEXT(l, "%s<%d, %d>(%s, %s%s%s%s)",
                     esimd_part(&p->prelude, TEXT(l, "sx_%s_block", verb)), count,
                     spread_alignment(l->spreads, access), buffer, print_use(p, args[1]).text, value,
@@ -199,6 +200,7 @@ static bool is_ours(const Lanes *l, const IrValue *value)
     case IR_IF: return spread_diverges(l->spreads, value);
     case IR_LOAD:
     case IR_STORE: return lanes_vary(l, value) || value->args.items[0]->space == SPACE_SHARED;
+    case IR_BARRIER: return value->parent->launch->launch.threads <= l->width;
     case IR_SHUFFLE:
     case IR_FAULT: return true;
     default: return lanes_vary(l, value) || value->space == SPACE_SHARED;
@@ -218,6 +220,7 @@ static void print_ours(Printer *p, const IrValue *value)
         (value->args.items[0]->space == SPACE_PRIVATE ? print_private_access
                                                       : print_memory_access)(l, value);
         break;
+    case IR_BARRIER: print_line(p, "%s();", esimd_part(&p->prelude, "sx_warp_sync")); break;
     case IR_ATOMIC: declare(l, value, define_atomic(l, value)); break;
     case IR_FAULT:
         print_line(p, "%s<sx_umin>(faults, simd<i64, %d>(0), %s | u64(%" PRId64 ") << 56, %s);",

@@ -44,6 +44,11 @@
     X(ANY_LANE, "any_lane", 0)                                                                     \
     /* (x) The same U32, which the target's compiler cannot see through or move. */                \
     X(CONCEAL, "conceal", 0)                                                                       \
+    /* (sums, a, b) Gives sums + a b. A warp holds each as vectors: its lanes' first elements,     \
+       then their second. Sums and a are row-major; a row of b has a pair of terms in each word.   \
+     */                                                                                            \
+    X(PRODUCT_F16, "product_f16", 0)                                                               \
+    X(PRODUCT_BF16, "product_bf16", 0)                                                             \
     /* (buffer) The address of a shared buffer. */                                                 \
     X(SHARED_ADDRESS, "shared_address", 0)                                                         \
     /* () Shows the thread's shared stores to the copy engine and the tensor cores. */             \
@@ -88,6 +93,9 @@
     X(WARP_MMA, "warp_mma", 2)                                                                     \
     /* (sums, 4 of row g, 4 of row g + 8, 4 of column g) A warp's 16 x 8 x 16 f64 product. */      \
     X(MMA_F64, "mma_f64", 0)
+
+// Of PRODUCT_*. The target says how many columns.
+enum { PRODUCT_ROWS = 8, PRODUCT_DEPTH = 16 };
 
 typedef enum {
 #define X(id, name, attributes) INTRINSIC_##id,

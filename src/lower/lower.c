@@ -81,7 +81,7 @@ static void check_ranges(Lowering *l, const Kernel *kernel)
     }
     if (!most)
         return;
-    int threads = l->setting->target->max_block_threads > 1 ? CHECK_THREADS : 1;
+    int threads = target_threads(l->setting->target, CHECK_THREADS);
     IrValue *blocks = ir_binary(b, OP_MIN, ir_quotient_up(b, most, ir_index(b, CHECK_ELEMENTS)),
                                 ir_binary_int(b, OP_MUL, l->processors, 8));
     lower_begin_launch(l, "check_ranges", blocks, (IrLaunch){.threads = threads});

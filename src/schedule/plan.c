@@ -75,11 +75,13 @@ static Directives copy_directives(Job *job, const Directives *directives)
     return copy;
 }
 
-// Mappings size their state for hundreds of registers in each thread, and count on shared memory.
-// Where a warp's lanes share one thread's registers, they run only if a schedule asks for them.
-static bool suits(const PartPlanner *planner, const Target *target)
+// Most mappings size their state for hundreds of registers in each thread, and count on shared
+// memory. Where a warp's lanes share one thread's registers, they run only if a schedule asks for
+// them.
+static bool suits(MappingId mapping, const PartPlanner *planner, const Target *target)
 {
-    return !target->has_vector_warps || (planner->directives.count && target->shared_bytes);
+    return !target->has_vector_warps || mapping == MAPPING_tiles ||
+           (planner->directives.count && target->shared_bytes);
 }
 
 // Says in `comment` how the part runs, and what kept it from a mapping.
@@ -91,7 +93,7 @@ static PartPlan complete_part(Job *job, const PartPlanner *planner, const Settin
     Text declined = text_new(job);
     for (int m = 0; m < MAPPING_COUNT; m++) {
         const char *why_not = NULL;
-        if (!planner->matches[m] || !suits(planner, setting->target))
+        if (!planner->matches[m] || !suits(m, planner, setting->target))
             continue;
         plan.mapping = m;
         plan.mapping_plan =

@@ -12,6 +12,7 @@ typedef struct {
 // Each fills in the sides whose `cells` are 0, and `is_direct` unless the operand `has_stream`.
 Verdict tiles_choose_for_cores(Job *job, TilesPlan *plan, const bool has_stream[2],
                                const Setting *setting);
+Verdict tiles_choose_for_warps(TilesPlan *plan, const bool has_stream[2], const Setting *setting);
 Verdict tiles_choose_for_grid(TilesPlan *plan, const Setting *setting);
 
 // Whether the innermost loop of a side runs along an access's memory.

@@ -206,7 +206,7 @@ static Directive write_stream(const Reader *r, Side side, Name scope)
 {
     const TiledOperand *operand = &r->plan.operands[side];
     Directive stream = {.kind = DIRECTIVE_READ, .subject.text = operand->access->tensor->name};
-    if (r->setting->target->max_block_threads > 1)
+    if (r->setting->target->max_block_threads > 1 && !operand->is_direct)
         list_push(r->job, &stream.stages, (Stage){.kind = STAGE_FIFO, .depth = 2});
     list_push(r->job, &stream.stages,
               operand->is_direct ? (Stage){.kind = STAGE_REG}
@@ -288,7 +288,9 @@ static Verdict try_plan(Reader *r, const Contraction *contraction, int rows, Dir
     read_numbers(r, SIDE_COLUMNS);
     read_numbers(r, SIDE_DEPTH);
     read_streams(r);
-    verdict = r->setting->target->max_block_threads > 1
+    verdict = r->setting->target->has_vector_warps
+                  ? tiles_choose_for_warps(&r->plan, r->has_stream, r->setting)
+              : r->setting->target->max_block_threads > 1
                   ? tiles_choose_for_grid(&r->plan, r->setting)
                   : tiles_choose_for_cores(r->job, &r->plan, r->has_stream, r->setting);
     if (verdict.obstacle)

@@ -16,6 +16,8 @@ static Tiling tiling_new(Lowering *l, const TilesPlan *plan)
             t.extents[side][i] = ir_binary_int(b, OP_MAX, extent, 1);
             t.counts[side] = ir_mul(b, t.counts[side], ir_binary_int(b, OP_MAX, extent, 0));
         }
+        if (l->setting->target->is_standalone && side != SIDE_BATCH)
+            ir_require(b, ir_binary_int(b, OP_LE, t.counts[side], MAX_GRID_SIDE));
         // Saying what the plan has made sure of lets indices be 32 bits wide.
         if (l->setting->target->max_block_threads > 1 && side != SIDE_BATCH)
             t.counts[side] = ir_binary_int(b, OP_MIN, t.counts[side], MAX_GRID_SIDE);
@@ -29,7 +31,9 @@ void tiles_lower(Lowering *l, const void *plan)
     Tiling t = tiling_new(l, plan);
     IrValue *least = ir_binary(b, OP_MIN, t.counts[SIDE_ROWS], t.counts[SIDE_COLUMNS]);
     ir_begin_if(b, ir_binary_int(b, OP_GT, ir_binary(b, OP_MIN, least, t.counts[SIDE_BATCH]), 0));
-    if (l->setting->target->max_block_threads > 1)
+    if (l->setting->target->has_vector_warps)
+        tiles_lower_for_warps(&t);
+    else if (l->setting->target->max_block_threads > 1)
         tiles_lower_for_grid(&t);
     else
         tiles_lower_for_cores(&t);

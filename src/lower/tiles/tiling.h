@@ -88,4 +88,5 @@ IrValue *tiling_is_spoilt(const Tiling *t, Planes sum);
 
 // In host code, where the result is known to have a cell.
 void tiles_lower_for_cores(const Tiling *t);
+void tiles_lower_for_warps(const Tiling *t);
 void tiles_lower_for_grid(const Tiling *t);

@@ -295,7 +295,8 @@ static int element_bytes(const Step *step)
 // Fills a block with threads from the contiguous loop outward.
 static void cut_for_gpu(Chooser *c, const Step *step, int first, bool has_inner_work, double work)
 {
-    int64_t left = has_inner_work && !step->is_fold ? RECURRENCE_THREADS : BLOCK_THREADS;
+    int64_t left = target_threads(
+        c->setting->target, has_inner_work && !step->is_fold ? RECURRENCE_THREADS : BLOCK_THREADS);
     int warp = c->setting->target->warp_lanes;
     for (int i = c->cuts.count - 1; i >= first && left > 1; i--) {
         Cut *cut = &c->cuts.items[i];
@@ -306,8 +307,8 @@ static void cut_for_gpu(Chooser *c, const Step *step, int first, bool has_inner_
             continue;
         }
         int lanes = c->setting->target->access_bytes / element_bytes(step);
-        if (has_inner_work || i + 1 < c->cuts.count || lanes < 2 || work < WIDE_ACCESS_WORK ||
-            cut->extent < warp * lanes)
+        if (c->setting->target->has_vector_warps || has_inner_work || i + 1 < c->cuts.count ||
+            lanes < 2 || work < WIDE_ACCESS_WORK || cut->extent < warp * lanes)
             lanes = 1;
         // A square tile lets a reduction's threads share what they read.
         bool is_narrow =
