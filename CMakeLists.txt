@@ -42,6 +42,10 @@ set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 find_library(JSON_C_LIBRARY libjson-c.a REQUIRED)
 
+# The assembler includes this text, which the compiler's list of dependencies leaves out.
+set_source_files_properties(src/emit/esimd_library.c PROPERTIES
+    OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/emit/esimd_library.hpp)
+
 add_library(systolix SHARED $<TARGET_OBJECTS:systolix_core>)
 target_include_directories(systolix PUBLIC include)
 target_link_libraries(systolix PRIVATE ${CORE_LIBRARIES})

@@ -40,7 +40,7 @@ static int warp_count(const Printer *p, const Entry *entry)
 
 static void print_kernel(Printer *p, const Entry *entry)
 {
-    esimd_part(&p->prelude, "sx_mask");
+    esimd_part(&p->prelude, "mask");
     text_printf(&p->out, "\nclass %s_kernel;\nSX_DEVICE void %s(", entry->symbol, entry->symbol);
     print_parameters(p, entry, "i32 block_id, i32 block_count, i32 warp_id");
     int shared_bytes = ir_launch_shared_bytes(entry->launch);

@@ -38,7 +38,7 @@ bool lanes_need_vector(const IrValue *value);
 // The computation of a value that touches no memory.
 const char *lanes_define(const Lanes *l, const IrValue *value);
 
-// Defines a part of the C++ library in esimd_library.c, and what that stands on. Returns `name`.
-const char *esimd_part(Prelude *prelude, const char *name);
-// The name of a function of math.h on vectors, or NULL if there is none.
+// Both define sx_NAME from esimd_library.hpp, and return that. Only the first may find none, and
+// returns NULL then.
 const char *esimd_function(Prelude *prelude, const char *name);
+const char *esimd_part(Prelude *prelude, const char *name);

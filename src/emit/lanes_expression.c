@@ -63,7 +63,7 @@ const char *lanes_compare(const Lanes *l, const IrValue *x, Op op, const IrValue
 {
     if (x->type.scalar == SCALAR_INDEX && !lanes_vary(l, x) && !lanes_vary(l, y))
         return TEXT(l, "sx_ramp<i32>(%s(%s, %s), %" PRId64 ") %s 0",
-                    esimd_part(&l->p->prelude, "sx_gap"), print_use(l->p, x).text,
+                    esimd_part(&l->p->prelude, "gap"), print_use(l->p, x).text,
                     print_use(l->p, y).text, l->spreads[x->id].stride - l->spreads[y->id].stride,
                     ops[op].spelling);
     const char *scalar = common_scalar(l, x, y);
@@ -83,7 +83,7 @@ static const char *arguments_as(const Lanes *l, const IrValue *call, const char 
 static const char *each_lane(const Lanes *l, const IrValue *value, const char *routine)
 {
     Scalar scalar = value->type.scalar;
-    return TEXT(l, "%s(SX_FUNCTION(%s), %s)", esimd_part(&l->p->prelude, "sx_each"),
+    return TEXT(l, "%s(SX_FUNCTION(%s), %s)", esimd_part(&l->p->prelude, "each"),
                 print_routine(l->p, routine, scalar),
                 arguments_as(l, value, prelude_type(&l->p->prelude, value->type)));
 }
@@ -178,12 +178,12 @@ static const char *define_conversion(const Lanes *l, const IrValue *value)
     if (to == SCALAR_BOOL)
         return TEXT(l, "%s != 0", lanes_use(l, x));
     if (scalar_is_float(from) && scalar_is_integer(to))
-        return TEXT(l, "%s<%s>(%s)", esimd_part(prelude, "sx_saturate"),
+        return TEXT(l, "%s<%s>(%s)", esimd_part(prelude, "saturate"),
                     prelude_type(prelude, value->type), lanes_use(l, x));
     if (scalar_is_float(from) && (scalars[from].bytes == 2 || scalars[to].bytes == 2))
         return TEXT(
             l, "%s(%s)",
-            esimd_part(prelude, TEXT(l, "sx_%s_from_%s", scalars[to].name, scalars[from].name)),
+            esimd_part(prelude, TEXT(l, "%s_from_%s", scalars[to].name, scalars[from].name)),
             lanes_use(l, x));
     return lanes_use_as(l, x, scalar_name(l, value));
 }
@@ -205,14 +205,14 @@ static const char *define_bitcast(const Lanes *l, const IrValue *value)
     const char *scalar = prelude_type(&l->p->prelude, type_of(value->type.scalar, 1));
     if (x->type.lanes == value->type.lanes)
         return TEXT(l, "sx_bits<%s>(%s)", scalar, as_number(l, x));
-    return TEXT(l, "%s(sx_bits<%s>(sx_turn_back(%s)))", esimd_part(&l->p->prelude, "sx_turn"),
-                scalar, as_number(l, x));
+    return TEXT(l, "%s(sx_bits<%s>(sx_turn_back(%s)))", esimd_part(&l->p->prelude, "turn"), scalar,
+                as_number(l, x));
 }
 
 static const char *define_shuffle(const Lanes *l, const IrValue *value)
 {
     const IrValue *x = value->args.items[0], *lane = value->args.items[1];
-    const char *function = esimd_part(&l->p->prelude, "sx_shuffle");
+    const char *function = esimd_part(&l->p->prelude, "shuffle");
     if (!lanes_vary(l, value))
         return TEXT(l, "%s(%s, i32(%s))", function, as_number(l, x), print_use(l->p, lane).text);
     return from_number(
@@ -223,7 +223,7 @@ static const char *define_intrinsic(const Lanes *l, const IrValue *call)
 {
     const IntrinsicInfo *info = &intrinsics[call->intrinsic];
     Text text = text_new(l->p->job);
-    text_printf(&text, "%s(", esimd_part(&l->p->prelude, TEXT(l, "sx_%s", info->name)));
+    text_printf(&text, "%s(", esimd_part(&l->p->prelude, TEXT(l, "%s", info->name)));
     for (int i = info->attribute_count; i < call->args.count; i++)
         text_printf(&text, "%s%s", i > info->attribute_count ? ", " : "",
                     lanes_use(l, call->args.items[i]));
@@ -257,11 +257,11 @@ const char *lanes_define(const Lanes *l, const IrValue *value)
     case IR_CONVERT: return define_conversion(l, value);
     case IR_BITCAST: return define_bitcast(l, value);
     case IR_VECTOR:
-        return TEXT(l, "%s(%s)", esimd_part(prelude, "sx_join"),
+        return TEXT(l, "%s(%s)", esimd_part(prelude, "join"),
                     arguments_as(l, value, scalar_name(l, value)));
     case IR_LANE:
         return from_number(l, value,
-                           TEXT(l, "%s(%s, %d)", esimd_part(prelude, "sx_element"),
+                           TEXT(l, "%s(%s, %d)", esimd_part(prelude, "element"),
                                 lanes_use(l, args[0]), (int)args[1]->constant.i));
     case IR_SHUFFLE: return define_shuffle(l, value);
     case IR_INTRINSIC: return define_intrinsic(l, value);

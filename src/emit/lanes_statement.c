@@ -96,7 +96,7 @@ static void print_buffer(const Lanes *l, const IrValue *buffer)
                    print_is_variable(buffer) ? "" : TEXT(l, "[%" PRId64 "]", buffer->count ?: 1));
         return;
     }
-    const char *type = esimd_part(&p->prelude, "sx_slm"), *start;
+    const char *type = esimd_part(&p->prelude, "slm"), *start;
     if (buffer->op == IR_VIEW) {
         start = TEXT(l, "%s.start", print_use(p, buffer->args.items[0]).text);
     } else {
@@ -126,10 +126,10 @@ static void print_private_access(const Lanes *l, const IrValue *access)
         const char *place =
             TEXT(l, "%s, %s, %s", name, lanes_use_as(l, args[1], "i32"), current_mask(l));
         if (value)
-            print_line(p, "%s(%s, %s);", esimd_part(&p->prelude, "sx_place"), place, value);
+            print_line(p, "%s(%s, %s);", esimd_part(&p->prelude, "place"), place, value);
         else
             declare(l, access,
-                    TEXT(l, "%s<%s>(%s)", esimd_part(&p->prelude, "sx_pick"), lanes_type(l, access),
+                    TEXT(l, "%s<%s>(%s)", esimd_part(&p->prelude, "pick"), lanes_type(l, access),
                          place));
         return;
     }
@@ -142,8 +142,7 @@ static void print_private_access(const Lanes *l, const IrValue *access)
     else if (args[2]->type.lanes == 1)
         print_line(p, "%s.merge(%s, %s);", element, value, l->mask);
     else
-        print_line(p, "%s(%s, %s, %s);", esimd_part(&p->prelude, "sx_merge"), element, value,
-                   l->mask);
+        print_line(p, "%s(%s, %s, %s);", esimd_part(&p->prelude, "merge"), element, value, l->mask);
 }
 
 static const char *lane_indices(const Lanes *l, const IrValue *access)
@@ -164,13 +163,13 @@ static void print_memory_access(const Lanes *l, const IrValue *access)
     const Spread *index = &l->spreads[args[1]->id];
     bool gathers_words = is_load && args[0]->space == SPACE_SHARED && count > 1;
     if (index->kind == SPREAD_RAMP && index->stride == count && !gathers_words)
-        call = TEXT(l, "%s<%d, %d>(%s, %s%s%s%s)",
-                    esimd_part(&p->prelude, TEXT(l, "sx_%s_block", verb)), count,
-                    spread_alignment(l->spreads, access), buffer, print_use(p, args[1]).text, value,
-                    l->mask ? ", " : "", l->mask ? l->mask : "");
+        call =
+            TEXT(l, "%s<%d, %d>(%s, %s%s%s%s)", esimd_part(&p->prelude, TEXT(l, "%s_block", verb)),
+                 count, spread_alignment(l->spreads, access), buffer, print_use(p, args[1]).text,
+                 value, l->mask ? ", " : "", l->mask ? l->mask : "");
     else
-        call = TEXT(l, "%s<%d>(%s, %s%s, %s)", esimd_part(&p->prelude, TEXT(l, "sx_%s", verb)),
-                    count, buffer, lane_indices(l, access), value,
+        call = TEXT(l, "%s<%d>(%s, %s%s, %s)", esimd_part(&p->prelude, TEXT(l, "%s", verb)), count,
+                    buffer, lane_indices(l, access), value,
                     lanes_vary(l, access) ? current_mask(l) : "sx_ramp<i32>(0, 1) == 0");
     if (!is_load)
         print_line(p, "%s;", call);
@@ -187,7 +186,7 @@ static const char *define_atomic(const Lanes *l, const IrValue *atomic)
     const char *name = op == OP_ADD  ? "add"
                        : op == OP_OR ? "bit_or"
                                      : TEXT(l, "%s%s", is_signed ? "s" : "u", ops[op].spelling);
-    return TEXT(l, "%s<sx_%s>(%s, %s, %s, %s)", esimd_part(&l->p->prelude, "sx_atomic"), name,
+    return TEXT(l, "%s<sx_%s>(%s, %s, %s, %s)", esimd_part(&l->p->prelude, "atomic"), name,
                 print_use(l->p, atomic->args.items[0]).text, lane_indices(l, atomic),
                 stored_value(l, atomic), current_mask(l));
 }
@@ -220,11 +219,11 @@ static void print_ours(Printer *p, const IrValue *value)
         (value->args.items[0]->space == SPACE_PRIVATE ? print_private_access
                                                       : print_memory_access)(l, value);
         break;
-    case IR_BARRIER: print_line(p, "%s();", esimd_part(&p->prelude, "sx_warp_sync")); break;
+    case IR_BARRIER: print_line(p, "%s();", esimd_part(&p->prelude, "warp_sync")); break;
     case IR_ATOMIC: declare(l, value, define_atomic(l, value)); break;
     case IR_FAULT:
         print_line(p, "%s<sx_umin>(faults, simd<i64, %d>(0), %s | u64(%" PRId64 ") << 56, %s);",
-                   esimd_part(&p->prelude, "sx_atomic"), l->width,
+                   esimd_part(&p->prelude, "atomic"), l->width,
                    lanes_use_as(l, value->args.items[0], "u64"), value->count, current_mask(l));
         break;
     default: declare(l, value, lanes_define(l, value)); break;

@@ -46,10 +46,16 @@ bool prelude_has(const Prelude *prelude, const char *name)
     return find(prelude, name);
 }
 
+const char *prelude_note(Prelude *prelude, const char *name)
+{
+    map_put_bytes(prelude->job, &prelude->defined, name, strlen(name), name);
+    return name;
+}
+
 const char *prelude_add(Prelude *prelude, const char *name, const char *text)
 {
     if (!find(prelude, name)) {
-        map_put_bytes(prelude->job, &prelude->defined, name, strlen(name), name);
+        prelude_note(prelude, name);
         text_printf(&prelude->text, "\n%s", text);
     }
     return name;

@@ -16,7 +16,10 @@ typedef struct {
 } Prelude;
 
 Prelude prelude_new(const IrFunc *func);
+
 bool prelude_has(const Prelude *prelude, const char *name);
+// Counts `name` as defined, and returns it.
+const char *prelude_note(Prelude *prelude, const char *name);
 
 // Adds `text` as it stands, unless `name` is already defined. Returns `name`.
 const char *prelude_add(Prelude *prelude, const char *name, const char *text);
