@@ -224,7 +224,8 @@ def measure(library: Library, workload: Workload, rounds: int, quantile: float) 
     goals = f"floor {workload.floor}, target {workload.target}" if workload.floor else ""
     print(
         f"{workload.name:30} {ours * 1e6:9.1f} us {problem.operations / ours / 1e9:6.1f} G/s | "
-        f"{workload.peer_name:9} {problem.operations / peer / 1e9:6.1f} | {peer / ours:5.2f}x  {goals}",
+        f"{workload.peer_name:9} {problem.operations / peer / 1e9:6.1f} | "
+        f"{peer / ours:5.2f}x  {goals}",
         flush=True,
     )
     return peer / ours >= (workload.floor or 0)

@@ -52,7 +52,9 @@ class OneDnn:
 
     def step(self, description: Handle, memories: dict[int, tuple[Handle, Handle]]) -> Step:
         primitive = self.make("primitive_create", description)
-        arguments = (Argument * len(memories))(*((kind, m[1]) for kind, m in memories.items()))
+        arguments = (Argument * len(memories))(
+            *(Argument(kind, memory) for kind, (_, memory) in memories.items())
+        )
         execute = self.functions.dnnl_primitive_execute
         return lambda: execute(primitive, self.stream, len(memories), arguments)
 

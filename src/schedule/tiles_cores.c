@@ -13,6 +13,7 @@ enum {
     // What a user's numbers may come to.
     MAX_TILE_VECTORS = 64,
     MAX_BLOCK_BYTES = 4 << 20,
+    MIN_LONGER_SIDE = 4,
     MIN_PRODUCTS = 512, // in one matrix product; below it, plain loops are done first
 };
 
@@ -125,7 +126,7 @@ static void choose_streams(Job *job, TilesPlan *plan, const bool has_stream[2],
 
 static void choose_block(TilesPlan *plan, const Target *target)
 {
-    enum { STEP = 512, STREAMED_STEP = 16, STREAMED_BYTES = 4096, BLOCK_ROWS = 1024 };
+    enum { STEP = 512, STREAMED_STEP = 16, STREAMED_BYTES = 4096, BLOCK_SIDE = 1024 };
     TiledSide *sides = plan->sides;
     int bytes = scalars[plan->scalar].bytes;
     // An operand that is read but once comes fastest as a few long rows at a time.
@@ -135,7 +136,7 @@ static void choose_block(TilesPlan *plan, const Target *target)
                    sides[SIDE_COLUMNS].size * sides[SIDE_DEPTH].size * bytes > target->shared_bytes;
     // A shorter step leaves room for more columns, and so for longer runs of memory.
     int step = STEP * 4 / (bytes < 4 ? 4 : bytes);
-    while (step > STEP / 4 && step / 2 >= sides[SIDE_DEPTH].size)
+    while (step > STEP / 4 && step >= 2 * sides[SIDE_DEPTH].size)
         step /= 2;
     if (!sides[SIDE_DEPTH].cells)
         sides[SIDE_DEPTH].cells = streams ? STREAMED_STEP : step;
@@ -143,10 +144,11 @@ static void choose_block(TilesPlan *plan, const Target *target)
     int columns =
         streams ? STREAMED_BYTES / bytes : target->shared_bytes / (sides[SIDE_DEPTH].cells * bytes);
     if (!sides[SIDE_COLUMNS].tiles)
-        sides[SIDE_COLUMNS].tiles = (int)fmax(fmin(columns, 1024) / sides[SIDE_COLUMNS].cells, 1);
+        sides[SIDE_COLUMNS].tiles =
+            (int)fmax(fmin(columns, BLOCK_SIDE) / sides[SIDE_COLUMNS].cells, 1);
     if (!sides[SIDE_ROWS].tiles) {
         double rows = 2.0 * target->shared_bytes / tiles_block_size(plan, SIDE_COLUMNS) / bytes;
-        sides[SIDE_ROWS].tiles = (int)ceil(fmin(rows, BLOCK_ROWS) / sides[SIDE_ROWS].cells);
+        sides[SIDE_ROWS].tiles = (int)ceil(fmin(rows, BLOCK_SIDE) / sides[SIDE_ROWS].cells);
     }
 }
 
@@ -213,8 +215,10 @@ Verdict tiles_choose_for_cores(Job *job, TilesPlan *plan, const bool has_stream[
     if (has_scalar_work || !target->has_simd)
         return (Verdict){.obstacle = "the vector unit cannot work out the term"};
     double products = sides[SIDE_ROWS].size * sides[SIDE_COLUMNS].size * sides[SIDE_DEPTH].size;
-    if (products < MIN_PRODUCTS && !(sides[SIDE_ROWS].cells && sides[SIDE_COLUMNS].cells))
-        return (Verdict){.obstacle = "it is too small to gain"};
+    bool is_thin = fmax(sides[SIDE_ROWS].size, sides[SIDE_COLUMNS].size) < MIN_LONGER_SIDE;
+    if ((products < MIN_PRODUCTS || is_thin) &&
+        !(sides[SIDE_ROWS].cells && sides[SIDE_COLUMNS].cells))
+        return (Verdict){.obstacle = "it is too small or too thin to gain"};
 
     plan->lanes = target->access_bytes / scalars[scalar_real(plan->scalar)].bytes;
     plan->lanes = plan->lanes < MAX_LANES ? plan->lanes : MAX_LANES;
