@@ -88,6 +88,21 @@ void guard_end(IrBuilder *b, IrValue *condition)
         ir_end(b);
 }
 
+IrValue *simd_begin(IrBuilder *b, IrValue *lanes)
+{
+    IrValue *lane = ir_begin_for(b, "lane", ir_index(b, 0), lanes, ir_index(b, 1));
+    lane->count = IR_IN_SIMD;
+    return lane;
+}
+
+IrValue *simd_array(IrBuilder *b, const char *name, IrValue *initial, int lanes)
+{
+    IrValue *array = ir_named(ir_alloc(b, SPACE_PRIVATE, initial->type, lanes, 0), name);
+    ir_store(b, array, simd_begin(b, ir_index(b, lanes)), initial);
+    ir_end(b);
+    return array;
+}
+
 struct Fetched {
     IrValue *loaded; // narrow lanes stay packed in words, since unpacking them would wait
     Type type;
@@ -131,6 +146,8 @@ static IrValue *load_guarded(IrBuilder *b, IrValue *buffer, const Element *first
     if (lanes > 1 && type_bytes(buffer->type) < 4)
         type = type_bytes(type) < 4 ? TYPE(U16) : type_of(SCALAR_U32, type_bytes(type) / 4);
     IrValue *zero = ir_splat(b, ir_int(b, type.scalar, 0), type.lanes);
+    if (lanes == 1 && is_true(first->guard))
+        return ir_load(b, buffer, first->offset);
     IrValue *kept = ir_variable(b, buffer->name, zero);
     guard_begin(b, first->guard);
     IrValue *loaded = ir_load_lanes(b, buffer, first->offset, lanes, 1);

@@ -24,6 +24,10 @@ IrValue *both(IrBuilder *b, IrValue *x, IrValue *y);
 void guard_begin(IrBuilder *b, IrValue *condition);
 void guard_end(IrBuilder *b, IrValue *condition);
 
+// For a CPU: a loop over so many lanes, and an array with a value in each.
+IrValue *simd_begin(IrBuilder *b, IrValue *lanes);
+IrValue *simd_array(IrBuilder *b, const char *name, IrValue *initial, int lanes);
+
 // Loads that have started. Nothing waits for one until its value is taken.
 typedef struct {
     Lowering *l;

@@ -27,7 +27,7 @@ static int width_of(const PanelPlan *plan)
 
 static int tile_of(const PanelPlan *plan)
 {
-    return run_of(plan) * plan->along->by[LEVEL_THREADS];
+    return run_of(plan) * plan->along->by[LEVEL_THREADS] * plan->along->by[LEVEL_SERIAL];
 }
 
 static int side_of(const PanelPlan *plan)

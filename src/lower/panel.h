@@ -28,6 +28,17 @@ IrValue *panel_bind_group(Lowering *l, const PanelPlan *plan, IrValue *group);
 // The index along after so many steps from the start of the first tile.
 IrValue *panel_index_after(Lowering *l, const PanelPlan *plan, IrValue *steps);
 
+// What a scan adds to a CPU's panel. `begin` runs at the start of a block, and `step` at each point
+// before the stores.
+typedef struct {
+    void (*begin)(Lowering *l, void *data);
+    void (*step)(Lowering *l, IrValue *lane, void *data);
+    void *data;
+} PanelWork;
+
+// The whole launch on a CPU. `work` may be NULL.
+void panel_launch_simd(Lowering *l, const PanelPlan *plan, const PanelWork *work);
+
 Panel *panel_new(Lowering *l, const PanelPlan *plan, IrValue *group);
 
 // Tiles, and the steps of a run, count in the order of the loop.

@@ -113,9 +113,41 @@ static int find_buffer(PanelPlan *plan, const PanelFeed *feed, bool *is_reused)
     return plan->buffer_count++;
 }
 
+// On a CPU the lanes of a vector take the place of the threads, and a tile in the cache that of
+// shared memory.
+static const char *route_simd(const Context *c, PanelPlan *plan, const Taps *taps,
+                              const Steps *stores)
+{
+    int64_t bytes = 0;
+    for (int n = 0; n < taps->count + stores->count; n++) {
+        const Step *store = n < taps->count ? NULL : stores->items[n - taps->count];
+        Tap tap = store ? (Tap){.access = store->target} : taps->items[n];
+        const Loop *loop = store && store->loops.count ? store->loops.items : &plan->along->loop;
+        PanelFeed feed = {
+            .route = ROUTE_STRAIGHT, .tap = tap, .store = store, .range = {loop->begin, loop->end}};
+        bool moves = expr_uses_var(tap.access, loop->index);
+        if (!moves && !store) {
+            feed.route = ROUTE_CONSTANT;
+        } else if (moves && expr_uses_var(tap.access, plan->across->loop.index) &&
+                   !spread_runs_along(c, plan->across, tap.access) &&
+                   (!store || condition_is_true(store->condition))) {
+            feed.route = ROUTE_STAGED;
+            bytes += type_bytes(tap.access->type);
+        }
+        list_push(c->job, &plan->feeds, feed);
+    }
+    plan->alignment = 1;
+    bytes *= (int64_t)plan->across->by[LEVEL_VECTOR] * plan->along->by[LEVEL_SERIAL];
+    bool fits = bytes <= c->setting->target->shared_bytes &&
+                plan->across->by[LEVEL_VECTOR] <= MAX_SIMD_LANES;
+    return fits ? NULL : "its tiles do not fit in the cache";
+}
+
 const char *panel_route(const Context *c, PanelPlan *plan, const Taps *taps, const Steps *stores)
 {
     const Target *target = c->setting->target;
+    if (target->has_simd_loops)
+        return route_simd(c, plan, taps, stores);
     int64_t threads = (int64_t)plan->across->by[LEVEL_THREADS] * plan->along->by[LEVEL_THREADS];
     if (threads % target->warp_lanes || threads > target->max_block_threads)
         return "its threads are not whole warps that fit a block";

@@ -1,4 +1,4 @@
-// The mapping of scans. The numbers here were measured on an H100.
+// The mapping of scans. The numbers for a GPU were measured on an H100.
 
 #include "schedule/scan_plan.h"
 
@@ -8,6 +8,7 @@ enum {
     RUN_BYTES = 256,  // of all taps, in a thread's registers
     RUN_NODES = 3000, // of a run's expressions, which are written out
     MIN_RUN = 4,
+    MIN_SIMD_SEQUENCES = 16,
     MAX_RUN = 64,
     MIN_PARALLEL_RUN = 2 * START_STEPS, // the first run holds all boundary cases
     MIN_PARALLEL_TRIPS = 256,
@@ -159,27 +160,51 @@ static void choose(const Context *c, const Scan *scan, const Expr *lead, Spreads
         choose_in_order(c, scan, loops, is_straight);
 }
 
-static const char *read_numbers(const Context *c, const Scan *scan, Spreads *loops,
-                                const Directives *given)
+static bool read_numbers(const Context *c, Spreads *loops, const Directives *given)
 {
     Spread *along = &list_last(loops), *across = along - 1;
     list_each (loop, loops)
         if (!spread_read(loop, given))
-            return "the schedule asks for another design";
+            return false;
     int lanes = c->setting->target->warp_lanes;
     along->is_over_blocks = along->by[LEVEL_THREADS] > 1;
     if (!across->name && along->by[LEVEL_THREADS] < lanes)
         across->by[LEVEL_THREADS] = lanes / along->by[LEVEL_THREADS];
-    if (along->is_over_blocks && along->by[LEVEL_RUN] < MIN_PARALLEL_RUN)
-        return "a thread's run of steps is too short to compose";
-    return along->is_over_blocks ? find_order(scan, c->setting) : NULL;
+    return true;
+}
+
+// A step that only adds to its state takes less time than turning a tile over.
+static bool gains_from_simd(const Context *c, const Scan *scan, const Expr *lead,
+                            const Spread *across)
+{
+    const Linear *linear = scan->linear;
+    bool only_adds = linear && linear->plus == OP_ADD && linear->entry_count == 0;
+    return across->size >= MIN_SIMD_SEQUENCES &&
+           (!only_adds || (lead && spread_runs_along(c, across, lead)));
+}
+
+// Each lane of a vector takes a sequence, in order. Several vectors hide a step's latency.
+static void choose_simd(const Context *c, const Scan *scan, const Expr *lead, Spreads *loops)
+{
+    enum { STRAIGHT_LANES = 512, TILE_BYTES = 256 };
+    const Target *target = c->setting->target;
+    Spread *along = &list_last(loops), *across = along - 1;
+    int64_t share = spreads_size(loops->items, loops->count - 1) / target->processors;
+    bool is_straight = lead && spread_runs_along(c, across, lead);
+    int most = is_straight ? power_within(share, MIN_SIMD_SEQUENCES, STRAIGHT_LANES)
+                           : target->access_bytes / 2;
+    across->by[LEVEL_VECTOR] = power_within(across->size, 2, most);
+    if (!is_straight)
+        along->by[LEVEL_SERIAL] =
+            power_within(along->size, 1, power_within(TILE_BYTES / (step_bytes(scan) + 1), 16, 64));
 }
 
 const void *scan_complete(Job *job, const void *match, const Setting *setting,
                           Directives *directives, const char **why_not)
 {
     const Scan *scan = match;
-    if (setting->target->warp_lanes == 1)
+    bool is_simd = setting->target->has_simd_loops;
+    if (!spreads_suit(setting->target, directives))
         return NULL;
     Context c = {.job = job, .setting = setting, .names = job_array(job, Map, 1)};
     c.nest = loops_join(job, &scan->batch, &(Loops){0});
@@ -190,29 +215,33 @@ const void *scan_complete(Job *job, const void *match, const Setting *setting,
         loop->is_over_blocks = true;
     list_push(job, &loops, spread_new(&c, &scan->time));
     Spread *along = &list_last(&loops), *across = along - 1;
-    across->levels = 1u << LEVEL_THREADS;
-    along->levels = 1u << LEVEL_THREADS | 1u << LEVEL_RUN;
-
-    if (directives->count == 0)
-        choose(&c, scan, lead, &loops);
-    else if ((*why_not = read_numbers(&c, scan, &loops, directives)))
+    across->levels = is_simd ? LEVEL(VECTOR) : LEVEL(THREADS);
+    along->levels = is_simd ? LEVEL(SERIAL) : LEVEL(THREADS) | LEVEL(RUN);
+    if (is_simd && !directives->count && !gains_from_simd(&c, scan, lead, across))
         return NULL;
+    if (directives->count == 0)
+        (is_simd ? choose_simd : choose)(&c, scan, lead, &loops);
+    else if (!read_numbers(&c, &loops, directives))
+        return NULL;
+
     ScanPlan *plan = job_make(job, ScanPlan, .scan = scan,
                               .panel = {.loops = loops,
                                         .across = across,
                                         .along = along,
                                         .is_backward = scan->is_backward,
                                         .has_long_start = along->is_over_blocks});
-    if ((*why_not = panel_route(&c, &plan->panel, &scan->taps, &scan->stores)))
-        return NULL;
-    if (along->is_over_blocks)
-        plan->min_resident = count_resident(scan, &plan->panel);
+    const char *obstacle = panel_route(&c, &plan->panel, &scan->taps, &scan->stores);
     Directives written = {0};
     panel_write(&c, &plan->panel, &written);
-    if (directives->count && !spreads_agree(job, directives, &written)) {
-        *why_not = "the schedule asks for another design";
+    if (directives->count && !spreads_agree(job, directives, &written))
         return NULL;
-    }
+    if (along->is_over_blocks && !obstacle)
+        obstacle = along->by[LEVEL_RUN] < MIN_PARALLEL_RUN
+                       ? "a thread's run of steps is too short to compose"
+                       : find_order(scan, setting);
+    if ((*why_not = obstacle))
+        return NULL;
+    plan->min_resident = along->is_over_blocks ? count_resident(scan, &plan->panel) : 0;
     *directives = written;
     return plan;
 }

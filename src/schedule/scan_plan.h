@@ -1,4 +1,4 @@
-// Scans on a GPU. docs/streaming.md describes the designs and their schedules.
+// Scans on a GPU or a CPU. docs/streaming.md describes the designs and their schedules.
 
 #pragma once
 

@@ -12,9 +12,9 @@ static const struct {
     DirectiveKind kind;
     char suffix;
 } levels[LEVEL_COUNT] = {
-    [LEVEL_BLOCKS] = {DIRECTIVE_BLOCKS, 'b'},   [LEVEL_UNROLL] = {DIRECTIVE_UNROLL, 'u'},
-    [LEVEL_THREADS] = {DIRECTIVE_THREADS, 't'}, [LEVEL_RUN] = {DIRECTIVE_UNROLL, 'r'},
-    [LEVEL_VECTOR] = {DIRECTIVE_VECTOR, 'v'},
+    [LEVEL_BLOCKS] = {DIRECTIVE_BLOCKS, 'b'}, [LEVEL_SERIAL] = {DIRECTIVE_ORDER, 's'},
+    [LEVEL_UNROLL] = {DIRECTIVE_UNROLL, 'u'}, [LEVEL_THREADS] = {DIRECTIVE_THREADS, 't'},
+    [LEVEL_RUN] = {DIRECTIVE_UNROLL, 'r'},    [LEVEL_VECTOR] = {DIRECTIVE_VECTOR, 'v'},
 };
 
 int power_within(int64_t number, int least, int most)
@@ -187,13 +187,25 @@ int spread_lanes(const Context *c, const Spread *spread, const Expr *access)
     return align_bytes / type_bytes(access->type);
 }
 
-static bool lists(const Directives *directives, DirectiveKind kind, const char *name)
+// The directive that says how a loop runs; for an ordinary one, `order`.
+static DirectiveKind kind_of(const Directives *directives, const char *name)
 {
     list_each (d, directives)
         list_each (loop, &d->loops)
-            if (d->kind == kind && strcmp(loop->text, name) == 0)
-                return true;
-    return false;
+            if (d->kind != DIRECTIVE_TILE && d->kind != DIRECTIVE_ORDER &&
+                strcmp(loop->text, name) == 0)
+                return d->kind;
+    return DIRECTIVE_ORDER;
+}
+
+bool spreads_suit(const Target *target, const Directives *given)
+{
+    if (!target->has_simd_loops)
+        return target->warp_lanes > 1;
+    list_each (d, given)
+        if (d->kind == DIRECTIVE_TILE)
+            return true;
+    return given->count == 0;
 }
 
 bool spread_read(Spread *spread, const Directives *given)
@@ -211,7 +223,7 @@ bool spread_read(Spread *spread, const Directives *given)
             const char *name = tile->loops.items[n].text;
             int64_t factor = tile->factors.items[n];
             while (level < LEVEL_COUNT &&
-                   !(spread->levels >> level & 1 && lists(given, levels[level].kind, name)))
+                   !(spread->levels >> level & 1 && kind_of(given, name) == levels[level].kind))
                 level++;
             if (level == LEVEL_COUNT || factor < 1 || factor > MAX_FACTOR ||
                 (level >= LEVEL_THREADS && !is_power_of_two(factor)))

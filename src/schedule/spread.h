@@ -1,4 +1,4 @@
-// How the memory-bound mappings spread their loops over a GPU, and the directives that say so.
+// How the memory-bound mappings spread their loops over a machine, and the directives that say so.
 
 #pragma once
 
@@ -6,15 +6,20 @@
 #include "lang/directive.h"
 #include "schedule/setting.h"
 
+enum { MAX_SIMD_LANES = 4096 }; // of a CPU's `vector` loop
+
 // The levels of a tile, from the outside in.
 typedef enum {
     LEVEL_BLOCKS, // blocks that take turns at the tiles of a reduction
+    LEVEL_SERIAL, // an ordinary loop
     LEVEL_UNROLL, // pieces that a thread has in flight at once
     LEVEL_THREADS,
     LEVEL_RUN, // neighbours that one thread takes in turn
     LEVEL_VECTOR,
     LEVEL_COUNT
 } Level;
+
+#define LEVEL(name) (1u << LEVEL_##name)
 
 typedef struct {
     Loop loop;
@@ -59,6 +64,9 @@ int power_within(int64_t number, int least, int most);
 // Takes the numbers of the user's `tile`, if there is one, and otherwise tiles by 1. False unless
 // each is a level that the loop may have, and those of threads and vectors are powers of two.
 bool spread_read(Spread *spread, const Directives *given);
+
+// Whether the target has warps or SIMD loops. A CPU's schedule with no tile asks for plain loops.
+bool spreads_suit(const Target *target, const Directives *given);
 
 // Adds tile, order, blocks, threads, unroll and vector.
 void spreads_write(const Context *c, const Spreads *spreads, Directives *out);

@@ -1,4 +1,4 @@
-// The numbers of a sweep, from the sizes. All were measured on an H100.
+// The numbers of a sweep, from the sizes. Those for a GPU were measured on an H100.
 
 #include "schedule/sweep_plan.h"
 
@@ -37,7 +37,7 @@ static Exprs list_streams(const Context *c, const SweepPlan *plan)
 static int choose_lanes(const Context *c, const SweepPlan *plan, const Spread *loop)
 {
     Exprs streams = list_streams(c, plan);
-    int lanes = loop->levels >> LEVEL_VECTOR & 1 ? MAX_LANES : 1;
+    int lanes = loop->levels & LEVEL(VECTOR) ? MAX_LANES : 1;
     bool is_used = false;
     list_each (access, &streams) {
         if (spread_runs_along(c, loop, *access)) {
@@ -159,7 +159,7 @@ void sweep_choose(const Context *c, SweepPlan *plan)
     int64_t share = sweep_reduces(plan->sweep) ? rows / (2 * target->processors) : rows;
     side = power_within(divide_up(target->warp_lanes, team), side, block);
     row->by[LEVEL_THREADS] = power_within(share, side, block / team > side ? block / team : side);
-    if (column->levels >> LEVEL_BLOCKS & 1 && !plan->is_resident && !is_large)
+    if (column->levels & LEVEL(BLOCKS) && !plan->is_resident && !is_large)
         choose_split(c, plan, divide_up(rows, row->by[LEVEL_THREADS]), pieces);
 }
 
@@ -178,4 +178,39 @@ void sweep_choose_panel(const Context *c, const SweepPlan *plan, Spread *across,
     int side = power_within(pieces, 1, threads / power_within(places, 1, DEPTH));
     int depth = along->by[LEVEL_THREADS] = power_within(places, 1, threads / side);
     across->by[LEVEL_THREADS] = power_within(c->setting->target->warp_lanes / depth, side, threads);
+}
+
+// Four vectors of totals hide an addition's latency. Across the rows, a page or so of them makes
+// each column a long read, and still stays in the first-level cache.
+void sweep_choose_simd(const Context *c, SweepPlan *plan)
+{
+    enum { ACROSS_LANES = 1024, TILE_SIDE = 64, BLOCK_ELEMENTS = 1 << 14 };
+    const Target *target = c->setting->target;
+    Spread *row = plan->row, *column = plan->column, *wide = plan->is_across ? row : column;
+    int most = plan->panel ? TILE_SIDE : plan->is_across ? ACROSS_LANES : target->access_bytes;
+    int64_t rows = spreads_size(plan->loops.items, plan->row_count);
+    // Where a row cannot be split, the blocks must come from the rows.
+    if (plan->is_across && plan->is_ordered)
+        most = power_within(rows / target->processors, target->access_bytes, most);
+    int lanes = 1;
+    if (wide->levels & LEVEL(VECTOR))
+        lanes = wide->by[LEVEL_VECTOR] =
+            power_within(plan->is_across ? wide->size : wide->size / 2 + 1, 2, most);
+    if (column->is_over_blocks) {
+        int trips = plan->panel ? TILE_SIDE : BLOCK_ELEMENTS / lanes;
+        column->by[LEVEL_SERIAL] =
+            power_within(divide_up(column->size, column->by[LEVEL_VECTOR]), 1, trips);
+        return;
+    }
+    int64_t blocks = divide_up(rows, row->by[LEVEL_VECTOR]);
+    int64_t terms = spreads_size(row + 1, (int)(column - row)) / column->by[LEVEL_VECTOR];
+    int serial = BLOCK_ELEMENTS / lanes;
+    if (!(column->levels & LEVEL(BLOCKS)) || blocks >= 2 * target->processors || terms < 4 * serial)
+        return;
+    int split = power_within(terms / serial / 2, 1,
+                             power_within(4 * target->processors / (blocks + 1), 2, MAX_SPLIT));
+    if (plan->outer)
+        split /= plan->outer->by[LEVEL_BLOCKS] = power_within(plan->outer->size / 2 + 1, 1, split);
+    column->by[LEVEL_BLOCKS] = split;
+    column->by[LEVEL_SERIAL] = split > 1 ? serial : 1;
 }

@@ -8,13 +8,13 @@
 
 enum {
     MAX_THREAD_ELEMENTS = 128,
+
+    MIN_SIMD_TRIPS = 16,
     // A reduction that reads each element more often than this is not bound by memory. It is left
     // to other paths, unless it has too few rows for them.
     MAX_REUSE = 8,
-    FEW_ROWS_PER_PROCESSOR = 256,
+    FEW_WARPS = 8,
 };
-
-#define LEVEL(name) (1u << LEVEL_##name)
 
 const void *sweep_match(Job *job, const Part *part)
 {
@@ -160,6 +160,16 @@ static void allow_levels(SweepPlan *plan)
         plan->outer->levels = shared;
 }
 
+// A core has one thread, and its compiler unrolls for itself.
+static void allow_simd_levels(SweepPlan *plan)
+{
+    list_each (loop, &plan->loops)
+        loop->levels &= LEVEL(BLOCKS) | LEVEL(VECTOR);
+    plan->column->levels |= LEVEL(SERIAL);
+    if (plan->is_ordered)
+        plan->column->levels = 0;
+}
+
 static int64_t count_elements(const Context *c, const Tensor *tensor)
 {
     double count = 1;
@@ -180,7 +190,8 @@ static bool is_bound_by_memory(const Context *c, const SweepPlan *plan)
     }
     bool has_known_trips = !expr_reads_tensor(plan->column->loop.end, NULL);
     return !sweep_reduces(plan->sweep) || !has_known_trips ||
-           rows < FEW_ROWS_PER_PROCESSOR * c->setting->target->processors ||
+           rows < (int64_t)c->setting->target->processors * c->setting->target->warp_lanes *
+                      FEW_WARPS ||
            spreads_size(plan->loops.items, plan->loops.count) <= MAX_REUSE * most;
 }
 
@@ -202,7 +213,9 @@ static const char *check_numbers(const SweepPlan *plan, const Target *target)
     if (threads < target->warp_lanes || threads > target->max_block_threads)
         return "its threads are not whole warps that fit a block";
     int lanes = row->by[LEVEL_VECTOR] * column->by[LEVEL_VECTOR];
-    if (lanes > MAX_LANES || lanes * column->by[LEVEL_UNROLL] > MAX_THREAD_ELEMENTS)
+    if (target->has_simd_loops
+            ? lanes > MAX_SIMD_LANES
+            : lanes > MAX_LANES || lanes * column->by[LEVEL_UNROLL] > MAX_THREAD_ELEMENTS)
         return "a thread's share does not fit its registers";
     if (plan->outer && (double)plan->outer->by[LEVEL_BLOCKS] * column->by[LEVEL_BLOCKS] > 1 << 16)
         return "a row is split among too many blocks";
@@ -212,49 +225,77 @@ static const char *check_numbers(const SweepPlan *plan, const Target *target)
     return NULL;
 }
 
-static const char *complete_sweep(const Context *shared, SweepPlan *plan, const Directives *given,
-                                  Directives *written)
+static const char *arrange(const Context *c, SweepPlan *plan)
 {
-    const Sweep *sweep = plan->sweep;
-    Context c = context_of(shared, sweep);
-    const Expr *lead = find_lead(&c, plan);
+    const Expr *lead = find_lead(c, plan);
     const char *obstacle = NULL;
-    if (sweep_reduces(sweep))
-        arrange_reduction(&c, plan, lead);
-    else if ((obstacle = arrange_elements(&c, plan, lead)))
+    if (sweep_reduces(plan->sweep))
+        arrange_reduction(c, plan, lead);
+    else if ((obstacle = arrange_elements(c, plan, lead)))
         return obstacle;
     allow_levels(plan);
+    if (c->setting->target->has_simd_loops)
+        allow_simd_levels(plan);
+    return NULL;
+}
 
+static bool take_numbers(const Context *c, SweepPlan *plan, const Directives *given)
+{
+    const Target *target = c->setting->target;
     if (given->count) {
         list_each (loop, &plan->loops)
             if (!spread_read(loop, given))
-                return "the schedule asks for another design";
-        plan->is_resident = asks_for_registers(plan, given);
-    } else if (!is_bound_by_memory(&c, plan)) {
-        return "it reads each element many times";
+                return false;
+        plan->is_resident = !target->has_simd_loops && asks_for_registers(plan, given);
+    } else if (target->has_simd_loops) {
+        sweep_choose_simd(c, plan);
     } else if (plan->panel) {
-        sweep_choose_panel(&c, plan, plan->row, plan->column);
+        sweep_choose_panel(c, plan, plan->row, plan->column);
     } else {
-        sweep_choose(&c, plan);
+        sweep_choose(c, plan);
     }
     // A loop that only fills a place has no name to be tiled by.
-    if (!plan->row->name) {
-        int threads = sweep_shared_by(plan, LEVEL_THREADS), lanes = c.setting->target->warp_lanes;
-        plan->row->by[LEVEL_THREADS] = threads < lanes ? lanes / threads : 1;
-    }
+    int threads = sweep_shared_by(plan, LEVEL_THREADS);
+    if (!plan->row->name)
+        plan->row->by[LEVEL_THREADS] =
+            threads < target->warp_lanes ? target->warp_lanes / threads : 1;
+    return true;
+}
 
+// Returns NULL, or why the numbers cannot be.
+static const char *write_sweep(const Context *c, SweepPlan *plan, Directives *written)
+{
+    const Sweep *sweep = plan->sweep;
     if (plan->panel) {
         *plan->panel =
             (PanelPlan){.loops = plan->loops, .across = plan->row, .along = plan->column};
-        obstacle = panel_route(&c, plan->panel, &sweep->taps, &sweep->passes.items[0].stores);
-        panel_write(&c, plan->panel, written);
+        const char *obstacle =
+            panel_route(c, plan->panel, &sweep->taps, &sweep->passes.items[0].stores);
+        panel_write(c, plan->panel, written);
         return obstacle;
     }
-    spreads_write(&c, &plan->loops, written);
+    spreads_write(c, &plan->loops, written);
     for (int n = 0; plan->is_resident && n < plan->streamed.count; n++)
-        spread_write_stream(c.job, plan->column, DIRECTIVE_READ, STAGE_REG,
+        spread_write_stream(c->job, plan->column, DIRECTIVE_READ, STAGE_REG,
                             plan->streamed.items[n].access->tensor, written);
-    return check_numbers(plan, c.setting->target);
+    return check_numbers(plan, c->setting->target);
+}
+
+static bool reorders(const SweepPlan *plan, const Target *target)
+{
+    return sweep_reduces(plan->sweep) &&
+           (sweep_shared_by(plan, LEVEL_THREADS) > 1 || sweep_shared_by(plan, LEVEL_BLOCKS) > 1 ||
+            (target->has_simd_loops && plan->column->by[LEVEL_VECTOR] > 1));
+}
+
+// Plain loops are as fast at element-wise work along one loop, and on a CPU at short or ordered
+// rows.
+static bool beats_loops(const SweepPlan *plan, const Target *target)
+{
+    const Spread *wide = plan->is_across ? plan->row : plan->column;
+    return (plan->panel || sweep_reduces(plan->sweep)) &&
+           (!target->has_simd_loops ||
+            (wide->levels & LEVEL(VECTOR) && wide->size >= MIN_SIMD_TRIPS));
 }
 
 // Totals between sweeps may not take more memory than a tensor of the kernel's.
@@ -276,24 +317,32 @@ const void *sweep_complete(Job *job, const void *match, const Setting *setting,
                            Directives *directives, const char **why_not)
 {
     const Sweeps *sweeps = match;
-    if (setting->target->warp_lanes == 1 || (sweeps->reassociates && setting->math == MATH_STRICT))
+    const Target *target = setting->target;
+    if (!spreads_suit(target, directives) || (sweeps->reassociates && setting->math == MATH_STRICT))
         return NULL;
-    Context c = {.job = job, .setting = setting, .names = job_array(job, Map, 1)};
-    if (directives->count == 0 && !has_room(&c, sweeps)) {
-        *why_not = "its totals would take too much memory";
-        return NULL;
-    }
+    Context shared = {.job = job, .setting = setting, .names = job_array(job, Map, 1)};
     SweepPlans *plans = job_make(job, SweepPlans, .scratch = sweeps->scratch);
     Directives written = {0};
+    const char *obstacle = NULL;
+    const char *doubt = has_room(&shared, sweeps) ? NULL : "its totals would take too much memory";
+    // Plain loops cannot follow a schedule of several sweeps, or one that reorders a reduction.
+    bool gains = false, is_demanded = false;
     list_each (sweep, &sweeps->sweeps) {
-        list_push(job, &plans->sweeps, job_make(job, SweepPlan, .sweep = *sweep));
-        if ((*why_not = complete_sweep(&c, list_last(&plans->sweeps), directives, &written)))
+        SweepPlan *plan = job_make(job, SweepPlan, .sweep = *sweep);
+        list_push(job, &plans->sweeps, plan);
+        Context c = context_of(&shared, *sweep);
+        if ((*why_not = arrange(&c, plan)) || !take_numbers(&c, plan, directives))
             return NULL;
+        const char *own = write_sweep(&c, plan, &written);
+        obstacle = obstacle ? obstacle : own;
+        doubt = is_bound_by_memory(&c, plan) ? doubt : "it reads each element many times";
+        gains |= beats_loops(plan, target);
+        is_demanded |= directives->count && (sweeps->sweeps.count > 1 || reorders(plan, target));
     }
-    if (directives->count && !spreads_agree(job, directives, &written)) {
-        *why_not = "the schedule asks for another design";
+    if ((directives->count && !spreads_agree(job, directives, &written)) || !(gains || is_demanded))
         return NULL;
-    }
+    if ((*why_not = obstacle ? obstacle : is_demanded ? NULL : doubt))
+        return NULL;
     *directives = written;
     return plans;
 }

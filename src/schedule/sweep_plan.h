@@ -1,4 +1,4 @@
-// Sweeps on a GPU. docs/streaming.md describes the designs and their schedules.
+// Sweeps on a GPU or a CPU. docs/streaming.md describes the designs and their schedules.
 
 #pragma once
 
@@ -33,4 +33,5 @@ static inline int sweep_shared_by(const SweepPlan *plan, Level level)
 
 // Sets the loops' numbers for the sizes of this call.
 void sweep_choose(const Context *c, SweepPlan *plan);
+void sweep_choose_simd(const Context *c, SweepPlan *plan);
 void sweep_choose_panel(const Context *c, const SweepPlan *plan, Spread *across, Spread *along);

@@ -83,9 +83,42 @@ static void launch_in_order(Lowering *l, const ScanPlan *plan)
     ir_end(b);
 }
 
+// On a CPU each state is an array, with an element for each lane.
+typedef struct {
+    const ScanPlan *plan;
+    States arrays;
+} LaneStates;
+
+static void begin_lanes(Lowering *l, void *data)
+{
+    LaneStates *s = data;
+    IrBuilder *b = l->b;
+    const Scan *scan = s->plan->scan;
+    int width = s->plan->panel.across->by[LEVEL_VECTOR];
+    States zeros = states_of(b, scan, (Value){0});
+    for (int n = 0; n < scan->states.count; n++)
+        s->arrays.at[n] = simd_array(b, "state", zeros.at[n], width);
+}
+
+static void step_lane(Lowering *l, IrValue *lane, void *data)
+{
+    const LaneStates *s = data;
+    const Scan *scan = s->plan->scan;
+    States states;
+    for (int n = 0; n < scan->states.count; n++)
+        states.at[n] = ir_load(l->b, s->arrays.at[n], lane);
+    scan_step(l, scan, &states, ir_int(l->b, SCALAR_BOOL, true));
+    for (int n = 0; n < scan->states.count; n++)
+        ir_store(l->b, s->arrays.at[n], lane, states.at[n]);
+}
+
 void scan_lower(Lowering *l, const void *plan)
 {
-    if (((const ScanPlan *)plan)->panel.along->is_over_blocks)
+    const PanelPlan *panel = &((const ScanPlan *)plan)->panel;
+    if (l->setting->target->has_simd_loops)
+        panel_launch_simd(l, panel,
+                          &(PanelWork){begin_lanes, step_lane, &(LaneStates){.plan = plan}});
+    else if (panel->along->is_over_blocks)
         scan_launch_parallel(l, plan);
     else
         launch_in_order(l, plan);

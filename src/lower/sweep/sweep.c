@@ -42,12 +42,11 @@ static Sum *sum_of_total(const Sweeper *s, const Total *total)
     return map_get(&s->sums, total->var);
 }
 
-static Scalar accumulator_of(const Sweeper *s, const Total *total)
+Scalar sweep_accumulator(const Lowering *l, const Total *total)
 {
     Scalar scalar = total->var->type.scalar;
     bool is_half = scalar_is_float(scalar) && scalars[scalar].bytes == 2;
-    return is_half && total->op == OP_ADD && s->l->setting->math != MATH_STRICT ? SCALAR_F32
-                                                                                : scalar;
+    return is_half && total->op == OP_ADD && l->setting->math != MATH_STRICT ? SCALAR_F32 : scalar;
 }
 
 static IrValue *row_at(const Sweeper *s, int lane)
@@ -309,7 +308,7 @@ static void begin_sums(const Sweeper *s, const Pass *pass)
 {
     each_total(total, pass)
     {
-        Scalar scalar = accumulator_of(s, total);
+        Scalar scalar = sweep_accumulator(s->l, total);
         IrValue *identity = ir_constant(s->b, scalar, value_identity(total->op, scalar));
         for (int lane = 0; lane < s->row_lanes; lane++)
             sum_of_total(s, total)->lanes[lane] = ir_variable(s->b, "total", identity);
@@ -476,7 +475,7 @@ static void launch_split(Sweeper *s, const Pass *pass)
     IrValue *rows = ir_binary_int(b, OP_MUL, s->units, s->row_lanes);
     each_total(total, pass)
     {
-        Type type = type_of(accumulator_of(s, total), 1);
+        Type type = type_of(sweep_accumulator(s->l, total), 1);
         Sum *sum = sum_of_total(s, total);
         sum->shares = ir_workspace(b, "shares", type, ir_binary_int(b, OP_MUL, rows, s->split));
         sum->finished = ir_workspace(b, "totals", type, rows);
@@ -523,6 +522,8 @@ void sweep_lower(Lowering *l, const void *plan)
     list_each (sweep, &plans->sweeps) {
         if ((*sweep)->panel)
             sweep_transpose(l, *sweep);
+        else if (l->setting->target->has_simd_loops)
+            sweep_in_simd(l, *sweep);
         else
             lower_sweep(l, *sweep);
     }

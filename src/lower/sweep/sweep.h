@@ -20,6 +20,15 @@ Team team_new(IrBuilder *b, int side, int size, bool is_across);
 // All threads of the block call it.
 void team_combine(Lowering *l, const Team *team, Op op, IrValue **values, int count);
 
+// sweep.c
+
+// What a total is added up in.
+Scalar sweep_accumulator(const Lowering *l, const Total *total);
+
+// simd.c
+
+void sweep_in_simd(Lowering *l, const SweepPlan *plan);
+
 // transpose.c
 
 void sweep_transpose(Lowering *l, const SweepPlan *plan);

@@ -32,6 +32,10 @@ void sweep_transpose(Lowering *l, const SweepPlan *plan)
 {
     IrBuilder *b = l->b;
     const PanelPlan *panel = plan->panel;
+    if (l->setting->target->has_simd_loops) {
+        panel_launch_simd(l, panel, NULL);
+        return;
+    }
     IrValue *tiles = panel_count_tiles(l, panel);
     lower_begin_launch(l, "transpose", ir_mul(b, tiles, panel_count_groups(l, panel)),
                        (IrLaunch){.threads = panel_threads(panel), .is_tuned = true});
