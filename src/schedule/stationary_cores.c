@@ -3,11 +3,12 @@
 #include "schedule/stationary_plan.h"
 
 // Measured on Zen 5, with LU, QR and triangular solves of order 8 to 128.
-enum { CHUNK_STEPS = 8, TILE_ROWS = 2, FREE_TILE = 128 };
+enum { CHUNK_STEPS = 8, TILE_ROWS = 2, FREE_TILE = 128, GROUPS = 4 };
 
 enum {
     MIN_WIDTH = 4,
     MAX_WIDTH = 64,
+    MAX_GROUPS = 16,
     MAX_TILE_OPERATIONS = 128, // rows times steps: each has code of its own
     MAX_TILE = 1 << 16,
     // Past the second-level cache, a chunk still saves most of the passes over a plane.
@@ -40,7 +41,7 @@ int stationary_vector_axis(int contiguous_axis, const int64_t extents[AXES])
 }
 
 const char *stationary_choose_for_cores(StationaryPlan *plan, const Target *target,
-                                        const int64_t extents[AXES])
+                                        const int64_t extents[AXES], double problems)
 {
     const Stationary *s = plan->s;
     int fast = plan->fast_axis, bytes = plane_element_bytes(s);
@@ -60,10 +61,13 @@ const char *stationary_choose_for_cores(StationaryPlan *plan, const Target *targ
         if (s->axes[axis].is_coupled && stationary_tile(plan, axis) < extents[axis])
             return "one problem does not fit in the tiles";
     }
-    if (plan->groups || plan->lanes[fast] > MAX_WIDTH ||
+    int64_t plane_bytes = (int64_t)stationary_tile(plan, 0) * stationary_tile(plan, 1) * bytes;
+    bool has_room = 2 * GROUPS * plane_bytes <= target->cache_bytes;
+    plan->groups = plan->groups ?: has_room && problems >= GROUPS * target->processors ? GROUPS : 1;
+    if (plan->groups > MAX_GROUPS || plan->lanes[fast] > MAX_WIDTH ||
         plan->lanes[!fast] * plan->chunk_steps > MAX_TILE_OPERATIONS)
         return "the schedule's tiles do not fit the processor";
-    if ((int64_t)stationary_tile(plan, 0) * stationary_tile(plan, 1) * bytes > MAX_PLANE_BYTES)
+    if (plane_bytes * plan->groups > MAX_PLANE_BYTES)
         return "one problem does not fit in the cache";
     return NULL;
 }

@@ -12,9 +12,9 @@
 //     L >> sram.scope(k)                 what is fetched or written a chunk at a time
 //     sram.scope(k) >> X
 //
-// A CPU has the same tiles and streams, and no groups:
+// A CPU has the same tiles and streams, and its groups take turns on one core:
 //
-//     order b, i, j, k, ii, jj, kk, iii, jjj      or k, kk, ii, jj, if no plane can be deferred
+//     order b, i, j, k, bb, ii, jj, kk, iii, jjj      kk follows k if no plane can be deferred
 //     blocks b, i, j
 //     unroll iii
 //     vector jjj
@@ -199,11 +199,11 @@ static void append_names(Job *job, Names *names, const Names *more)
         list_push(job, names, *name);
 }
 
-static bool defers(const Design *d)
+static bool defers(const Stationary *s)
 {
-    list_each (it, &d->plan->s->programs[STEP_STEADY].fields)
-        if ((*it)->kind == FIELD_VALUE && (*it)->state && field_can_be_deferred(d->plan->s, *it))
-            return d->setting->target->has_simd_loops;
+    list_each (it, &s->programs[STEP_STEADY].fields)
+        if ((*it)->kind == FIELD_VALUE && (*it)->state && field_can_be_deferred(s, *it))
+            return true;
     return false;
 }
 
@@ -216,6 +216,7 @@ static Directives write_directives(Design *d)
     Directive threads = {.kind = DIRECTIVE_THREADS}, space = {.kind = DIRECTIVE_SPACE};
     Directive unroll = {.kind = DIRECTIVE_UNROLL};
     Names lanes = {0};
+    bool is_for_cores = d->setting->target->has_simd_loops;
     for (int n = 0; n < plan->s->batch.count; n++)
         list_push(job, &blocks.loops, d->taken.items[n]);
     if ((plan->groups > 1 || d->namings[NAMING_GROUPS].inner[0]) && plan->s->batch.count) {
@@ -236,13 +237,16 @@ static Directives write_directives(Design *d)
         list_push(job, &space.space, sum);
     }
     append_names(job, &order.loops, &blocks.loops);
-    append_names(job, &order.loops, &threads.loops);
-    list_push(job, &order.loops, (Name){.text = d->namings[NAMING_STEP].name});
-    append_names(job, &order.loops, defers(d) ? &unroll.loops : &(Names){0});
-    list_push(job, &order.loops, inner_name(d, NAMING_STEP, 0));
-    append_names(job, &order.loops, defers(d) ? &(Names){0} : &unroll.loops);
+    Names chunks = {&(Name){.text = d->namings[NAMING_STEP].name}, .count = 1};
+    Names steps = {(Name[]){inner_name(d, NAMING_STEP, 0)}, .count = 1};
+    const Names *const nests[][4] = {{&threads.loops, &chunks, &steps, &unroll.loops},
+                                     {&chunks, &steps, &threads.loops, &unroll.loops},
+                                     {&chunks, &threads.loops, &unroll.loops, &steps}};
+    for (size_t n = 0; n < COUNT_OF(nests[0]); n++)
+        append_names(job, &order.loops, nests[is_for_cores ? 1 + defers(plan->s) : 0][n]);
     append_names(job, &order.loops, &lanes);
-    if (d->setting->target->has_simd_loops) {
+    if (is_for_cores) {
+        threads.loops.count = 0;
         space = (Directive){.kind = DIRECTIVE_VECTOR, .loops = {&list_last(&lanes), .count = 1}};
         unroll.loops = (Names){lanes.items, .count = lanes.count - 1};
     }
@@ -313,7 +317,7 @@ const void *stationary_complete(Job *job, const void *match, const Setting *sett
 
     plan->fast_axis = choose_fast_axis(&d, directives, extents);
     if (setting->target->has_simd_loops)
-        *why_not = stationary_choose_for_cores(plan, setting->target, extents);
+        *why_not = stationary_choose_for_cores(plan, setting->target, extents, problems);
     else if (!stationary_choose(plan, setting, extents, problems) || !has_few_chunks(plan))
         *why_not = directives->count
                        ? "the schedule's tiles do not fit the problem or the processor"

@@ -19,7 +19,7 @@ typedef struct {
     int cells[AXES]; // of a plane, in each thread
     int fast_axis;   // along which threads are neighbours
     int chunk_steps; // that share a fetch of the streams, and a copy of the loop's code
-    int groups;      // in a block; more than one only if each lies within a warp
+    int groups;      // in a block; more than one only if each lies within a warp, or on a CPU
 } StationaryPlan;
 
 // The step count of a plan is below this, so that it takes 32 bits.
@@ -74,4 +74,4 @@ int stationary_vector_axis(int contiguous_axis, const int64_t extents[AXES]);
 
 // As stationary_choose, but returns why the problems do not suit, or NULL.
 const char *stationary_choose_for_cores(StationaryPlan *plan, const Target *target,
-                                        const int64_t extents[AXES]);
+                                        const int64_t extents[AXES], double problems);

@@ -8,6 +8,9 @@
 //         empty its outboxes
 //     }
 //     the final step
+//
+// A step of a small problem is one long chain of latencies, so several tasks may take turns at each
+// of these, and the processor overlaps them.
 
 #include "lower/stationary/core.h"
 
@@ -17,6 +20,14 @@ enum {
     BLOCKS_PER_PROCESSOR = 4, // so that one slow core does not hold the others up
     CACHE_LINE_BYTES = 64,
 };
+
+// The tasks that take turns.
+typedef struct {
+    IrValue *count;
+    IrValue *memory;  // of the first; each has `bytes`
+    IrValue *indices; // for each, those of the batch and then its origins
+    int64_t bytes;
+} Crew;
 
 static const Fields *fields_of(const Core *c, StepKind kind)
 {
@@ -43,7 +54,8 @@ static const Field *deferred_update(const Core *c, StepKind kind, const Field *f
 // Whether an earlier plane is still read once its state has been overwritten.
 static bool needs_copy(const Core *c, StepKind kind, const Field *earlier)
 {
-    if (earlier->shape != SHAPE_PLANE || deferred_update(c, kind, earlier))
+    if (kind == STEP_FIRST || earlier->kind != FIELD_EARLIER || earlier->shape != SHAPE_PLANE ||
+        deferred_update(c, kind, earlier))
         return false;
     bool is_overwritten = false;
     list_each (field, fields_of(c, kind)) {
@@ -54,8 +66,8 @@ static bool needs_copy(const Core *c, StepKind kind, const Field *earlier)
     return false;
 }
 
-// The input that a plane of the first step is a plain copy of, if nothing else needs either's
-// memory. It is then fetched in place.
+// The input that a plane of the first step is a plain copy of, if nothing else reads it.
+// It is then fetched in place.
 static const Field *sole_input(const Core *c, const Field *field)
 {
     if (field->kind != FIELD_VALUE || field->shape != SHAPE_PLANE || field->reads.count != 1)
@@ -66,8 +78,7 @@ static const Field *sole_input(const Core *c, const Field *field)
     list_each (other, fields_of(c, STEP_FIRST))
         if (*other != field && field_reads(*other, read->source))
             return NULL;
-    bool is_read_before = find_field(c, STEP_FIRST, FIELD_EARLIER, field->state);
-    return is_copy && !is_read_before ? read->source : NULL;
+    return is_copy ? read->source : NULL;
 }
 
 static int64_t count_elements(const Core *c, Shape shape)
@@ -85,8 +96,7 @@ static const void *owner_of(const Core *c, StepKind kind, const Field *field)
     list_each (reader, fields_of(c, kind))
         if (kind == STEP_FIRST && sole_input(c, *reader) == field)
             return owner_of(c, kind, *reader);
-    bool is_own = !field->state || (field->kind == FIELD_EARLIER && needs_copy(c, kind, field));
-    return is_own ? (const void *)field : field->state;
+    return !field->state || needs_copy(c, kind, field) ? (const void *)field : field->state;
 }
 
 // Deals out a block's memory, unless that is NULL, and returns how many bytes it takes.
@@ -115,8 +125,8 @@ static int64_t place_fields(Core *c, IrValue *memory)
     return bytes;
 }
 
-// Sets all of a field at the bound step: to `value`, or else to what `source` holds at turn `from`.
-static void fill(Core *c, const Field *field, IrValue *value, const Field *source, IrValue *from)
+// Sets all of a field at the bound step to what `source` holds at turn `from`.
+static void copy(Core *c, const Field *field, const Field *source, IrValue *from)
 {
     int depth = 0;
     for (int n = 0; n < AXES; n++) {
@@ -134,17 +144,9 @@ static void fill(Core *c, const Field *field, IrValue *value, const Field *sourc
     }
     Core then = *c;
     then.turn = from;
-    core_set(c, field, value ? value : core_get(&then, source));
+    core_set(c, field, core_get(&then, source));
     while (depth--)
         ir_end(c->b);
-}
-
-static void lower_earlier(Core *c, StepKind kind, const Field *field)
-{
-    if (kind == STEP_FIRST)
-        fill(c, field, ir_constant(c->b, field->type.scalar, field->state->initial), NULL, NULL);
-    else if (needs_copy(c, kind, field))
-        fill(c, field, NULL, find_field(c, kind, FIELD_VALUE, field->state), c->turn);
 }
 
 static bool has_outbox(const Core *c, StepKind kind, const Field *field)
@@ -154,10 +156,14 @@ static bool has_outbox(const Core *c, StepKind kind, const Field *field)
 
 static void lower_step(Core *c, StepKind kind)
 {
+    c->kind = kind;
     list_each (it, fields_of(c, kind)) {
         const Field *field = *it;
         switch (field->kind) {
-        case FIELD_EARLIER: lower_earlier(c, kind, field); break;
+        case FIELD_EARLIER:
+            if (needs_copy(c, kind, field))
+                copy(c, field, find_field(c, kind, FIELD_VALUE, field->state), c->turn);
+            break;
         case FIELD_INPUT: core_fetch(c, field); break;
         case FIELD_REDUCTION: core_reduce(c, field); break;
         case FIELD_SLICE:
@@ -180,7 +186,54 @@ static void carry_over(Core *c, StepKind kind, IrValue *count)
     c->turn = ir_index(c->b, -1);
     list_each (field, fields_of(c, kind))
         if ((*field)->kind == FIELD_VALUE && (*field)->state && (*field)->shape != SHAPE_PLANE)
-            fill(c, *field, NULL, *field, ir_binary_int(c->b, OP_SUB, count, 1));
+            copy(c, *field, *field, ir_binary_int(c->b, OP_SUB, count, 1));
+}
+
+static IrValue *index_slot(const Core *c, IrValue *member, int n)
+{
+    IrValue *first = ir_binary_int(c->b, OP_MUL, member, c->s->batch.count + AXES);
+    return ir_binary_int(c->b, OP_ADD, first, n);
+}
+
+static IrValue *begin_crew(const Core *c, const Crew *crew)
+{
+    IrValue *member =
+        ir_begin_for(c->b, "member", ir_index(c->b, 0), crew->count, ir_index(c->b, 1));
+    member->count = 1;
+    return member;
+}
+
+// Opens a loop over the crew, and turns to each task.
+static void begin_members(Core *c, const Crew *crew)
+{
+    IrBuilder *b = c->b;
+    IrValue *member = begin_crew(c, crew);
+    int depth = c->s->batch.count;
+    for (int n = 0; n < depth; n++)
+        lower_bind(c->l, c->s->batch.items[n].index,
+                   ir_load(b, crew->indices, index_slot(c, member, n)));
+    for (int axis = 0; axis < AXES; axis++)
+        c->origins[axis] = c->s->axes[axis].is_coupled
+                               ? ir_index(b, 0)
+                               : ir_load(b, crew->indices, index_slot(c, member, depth + axis));
+    place_fields(c,
+                 ir_view(b, crew->memory, ir_binary_int(b, OP_MUL, member, crew->bytes), TYPE(U8)));
+}
+
+static void enlist(const Core *c, Crew *crew, const Tasks *tasks, IrValue *first, IrValue *end)
+{
+    IrBuilder *b = c->b;
+    int size = c->plan->groups, depth = c->s->batch.count;
+    crew->count =
+        size == 1 ? ir_index(b, 1) : ir_binary_int(b, OP_MIN, ir_sub(b, end, first), size);
+    crew->indices = ir_alloc(b, SPACE_PRIVATE, TYPE(INDEX), (int64_t)size * (depth + AXES), 0);
+    IrValue *member = begin_crew(c, crew), *origins[AXES];
+    tasks_bind(c->l, c->plan, tasks, ir_add(b, first, member), origins);
+    for (int n = 0; n < depth + AXES; n++)
+        ir_store(b, crew->indices, index_slot(c, member, n),
+                 n < depth ? map_get(&c->l->values, c->s->batch.items[n].index)
+                           : origins[n - depth]);
+    ir_end(b);
 }
 
 static void begin_turns(Core *c, IrValue *count)
@@ -206,15 +259,22 @@ static void lower_deferred(Core *c, const Field *update, IrValue *count)
     ir_end(c->b);
 }
 
-static void lower_chunk(Core *c, IrValue *count)
+static void lower_chunk(Core *c, const Crew *crew, IrValue *count)
 {
     const Fields *fields = fields_of(c, STEP_STEADY);
+    begin_members(c, crew);
     list_each (field, fields)
         if ((*field)->kind == FIELD_STREAM)
             core_fetch_chunk(c, *field, count);
+    ir_end(c->b);
+
     begin_turns(c, count);
+    begin_members(c, crew);
     lower_step(c, STEP_STEADY);
     ir_end(c->b);
+    ir_end(c->b);
+
+    begin_members(c, crew);
     list_each (field, fields) {
         if (deferred_update(c, STEP_STEADY, *field) == *field)
             lower_deferred(c, *field, count);
@@ -222,6 +282,7 @@ static void lower_chunk(Core *c, IrValue *count)
             core_deliver_chunk(c, *field, count);
     }
     carry_over(c, STEP_STEADY, count);
+    ir_end(c->b);
 }
 
 static void lower_lone_step(Core *c, StepKind kind, IrValue *step)
@@ -231,21 +292,27 @@ static void lower_lone_step(Core *c, StepKind kind, IrValue *step)
     lower_step(c, kind);
 }
 
-static void lower_task(Core *c)
+static void lower_tasks(Core *c, const Crew *crew)
 {
     IrBuilder *b = c->b;
     IrValue *step_count = lower_expr(c->l, c->s->step_count);
     IrValue *whole = ir_index(b, c->plan->chunk_steps);
+    begin_members(c, crew);
     list_each (field, fields_of(c, STEP_STEADY))
         if ((*field)->kind == FIELD_CONSTANT)
             core_fetch(c, *field);
     lower_lone_step(c, STEP_FIRST, ir_index(b, 0));
     carry_over(c, STEP_FIRST, ir_index(b, 1));
+    ir_end(b);
+
     c->chunk_start = ir_begin_for(b, "chunk", ir_index(b, 1), step_count, whole);
     c->chunk_start->count = 1;
-    lower_chunk(c, ir_binary(b, OP_MIN, whole, ir_sub(b, step_count, c->chunk_start)));
+    lower_chunk(c, crew, ir_binary(b, OP_MIN, whole, ir_sub(b, step_count, c->chunk_start)));
     ir_end(b);
+
+    begin_members(c, crew);
     lower_lone_step(c, STEP_FINAL, step_count);
+    ir_end(b);
 }
 
 // The padding takes part in the arithmetic, and leftover bits may be subnormal numbers, which are
@@ -274,19 +341,20 @@ void stationary_lower_for_cores(Lowering *l, const StationaryPlan *plan)
     Tasks tasks = tasks_count(l, plan);
     IrValue *blocks = ir_binary(b, OP_MIN, tasks.total,
                                 ir_binary_int(b, OP_MUL, l->processors, BLOCKS_PER_PROCESSOR));
-    int64_t bytes = place_fields(&c, NULL);
+    Crew crew = {.bytes = place_fields(&c, NULL)};
+    int64_t bytes = crew.bytes * plan->groups;
     IrValue *workspace =
         ir_workspace(b, "state", TYPE(U8), ir_binary_int(b, OP_MUL, blocks, bytes));
 
     lower_begin_launch(l, "steps", blocks, (IrLaunch){.threads = 1});
-    place_fields(&c, take_memory(&c, workspace, bytes));
+    crew.memory = take_memory(&c, workspace, bytes);
     IrValue *bounds[2];
     for (int n = 0; n < 2; n++)
         bounds[n] = ir_quotient(
             b, ir_mul(b, ir_binary_int(b, OP_ADD, ir_block_id(b), n), tasks.total), blocks);
-    tasks_bind(l, plan, &tasks, ir_begin_for(b, "task", bounds[0], bounds[1], ir_index(b, 1)),
-               c.origins);
-    lower_task(&c);
+    IrValue *first = ir_begin_for(b, "task", bounds[0], bounds[1], ir_index(b, plan->groups));
+    enlist(&c, &crew, &tasks, first, bounds[1]);
+    lower_tasks(&c, &crew);
     ir_end(b);
     ir_end(b);
 }

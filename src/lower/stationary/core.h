@@ -20,6 +20,7 @@ typedef struct {
     Map buffers;            // each Field to its own; several may share one
     IrValue *origins[AXES]; // of the tile
     IrValue *offsets[AXES]; // of the bound positions, within the tile
+    StepKind kind;
     IrValue *chunk_start;
     IrValue *turn; // the bound step, within the chunk
 } Core;
@@ -39,9 +40,6 @@ void core_bind_turn(Core *c, IrValue *turn);
 // Where a domain lies along an axis of the tile. Terms that vary along `unbound` give no bound.
 Stretch core_stretch(const Core *c, const Expr *domain, int axis, Shape unbound);
 
-// The same along the chunk's first `count` steps.
-Stretch core_turns(const Core *c, const Expr *domain, IrValue *count);
-
 // Opens a branch for the terms of a domain that vary along no axis, and returns the others.
 const Expr *core_begin_domain(const Core *c, const Expr *domain);
 
@@ -55,7 +53,6 @@ IrValue *core_begin_lanes(Core *c, int axis, IrValue *first);
 IrValue *core_begin_each(Core *c, int axis, Stretch stretch);
 
 // A field's element at the bound step and positions.
-IrValue *core_index(const Core *c, const Field *field);
 IrValue *core_get(const Core *c, const Field *field);
 void core_set(const Core *c, const Field *field, IrValue *value);
 

@@ -3,8 +3,10 @@
 
 #include "lower/stationary/core.h"
 
-// Rows of a plane that are combined before the result in memory is.
-enum { REDUCED_ROWS = 8 };
+enum {
+    REDUCED_ROWS = 8,   // of a plane, that are combined before the result in memory is
+    SLICED_VECTORS = 4, // that catch up together
+};
 
 static IrValue *load_read(const Core *c, const Field *field, const Read *read)
 {
@@ -146,21 +148,68 @@ static IrValue *new_vector(const Core *c, const Field *field)
     return ir_named(ir_alloc(c->b, SPACE_PRIVATE, field->type, c->width, 0), field->name);
 }
 
-// Takes a vector of a deferred plane through the steps that the plane has yet to take.
-static void catch_up(Core *c, const Field *update, IrValue *vector, int axis, IrValue *first,
-                     IrValue *pending)
+// Neighbouring vectors of a slice, in registers.
+typedef struct {
+    int axis, count;
+    IrValue *first, *vectors[SLICED_VECTORS];
+} Run;
+
+static void bind_in_run(Core *c, const Run *run, int vector, IrValue *lane)
+{
+    IrValue *first = ir_binary_int(c->b, OP_ADD, run->first, (int64_t)vector * c->width);
+    core_bind_offset(c, run->axis, ir_add(c->b, first, lane));
+}
+
+// Takes a run of a deferred plane through the steps that the plane has yet to take.
+static void catch_up(Core *c, const Field *update, const Run *run, IrValue *pending)
 {
     IrBuilder *b = c->b;
     IrValue *now = c->turn;
     IrValue *turn = ir_begin_for(b, "pending", ir_index(b, 0), pending, ir_index(b, 1));
     turn->count = 1;
     core_bind_turn(c, turn);
-    IrValue **uniform = load_uniform(c, update, axis);
-    IrValue *lane = core_begin_lanes(c, axis, first);
-    ir_store(b, vector, lane, evaluate(c, update, uniform, ir_load(b, vector, lane)));
+    IrValue **uniform = load_uniform(c, update, run->axis);
+    IrValue *lane = core_begin_lanes(c, run->axis, run->first);
+    for (int n = 0; n < run->count; n++) {
+        bind_in_run(c, run, n, lane);
+        IrValue *before = ir_load(b, run->vectors[n], lane);
+        ir_store(b, run->vectors[n], lane, evaluate(c, update, uniform, before));
+    }
     ir_end(b);
     ir_end(b);
     core_bind_turn(c, now);
+}
+
+// The C compiler would store a column's elements one by one, and a load of the whole vector would
+// then have to wait until they had all reached the cache.
+static void gather_column(Core *c, const Field *plane, const Run *run)
+{
+    int count = c->width < MAX_LANES ? c->width : MAX_LANES;
+    if (!op_has_simd(OP_ADD, plane->type.scalar))
+        count = 1;
+    for (int first = 0; first < c->width; first += count) {
+        IrValue *lanes[MAX_LANES];
+        for (int n = 0; n < count; n++) {
+            bind_in_run(c, run, 0, ir_index(c->b, first + n));
+            lanes[n] = core_get(c, plane);
+        }
+        ir_store_lanes(c->b, run->vectors[0], ir_index(c->b, first), ir_vector(c->b, lanes, count),
+                       1);
+    }
+}
+
+static void load_run(Core *c, const Field *plane, const Run *run)
+{
+    if (run->axis == c->slow) {
+        gather_column(c, plane, run);
+        return;
+    }
+    IrValue *lane = core_begin_lanes(c, run->axis, run->first);
+    for (int n = 0; n < run->count; n++) {
+        bind_in_run(c, run, n, lane);
+        ir_store(c->b, run->vectors[n], lane, core_get(c, plane));
+    }
+    ir_end(c->b);
 }
 
 void core_slice(Core *c, const Field *field, const Field *update)
@@ -172,15 +221,23 @@ void core_slice(Core *c, const Field *field, const Field *update)
     at = ir_binary_int(b, OP_MAX, at, 0);
     core_bind_offset(c, !axis, ir_binary_int(b, OP_MIN, at, stationary_tile(c->plan, !axis) - 1));
 
-    IrValue *vector = new_vector(c, field);
-    IrValue *first = core_begin_vectors(c, axis, core_stretch(c, plane->domain, axis, 0));
-    IrValue *lane = core_begin_lanes(c, axis, first);
-    ir_store(b, vector, lane, core_get(c, plane));
-    ir_end(b);
+    // A column is gathered element by element, so it takes no more vectors than it must.
+    Run run = {axis, .count = update && axis == c->fast ? SLICED_VECTORS : 1};
+    while (c->plan->cells[axis] % run.count)
+        run.count /= 2;
+    for (int n = 0; n < run.count; n++)
+        run.vectors[n] = new_vector(c, field);
+    Core wide = *c;
+    wide.width *= run.count;
+    run.first = core_begin_vectors(&wide, axis, core_stretch(c, plane->domain, axis, SHAPE_SCALAR));
+    load_run(c, plane, &run);
     if (update)
-        catch_up(c, update, vector, axis, first,
-                 ir_binary_int(b, OP_ADD, c->turn, plane == update));
-    core_set(c, field, ir_load(b, vector, core_begin_lanes(c, axis, first)));
+        catch_up(c, update, &run, ir_binary_int(b, OP_ADD, c->turn, plane == update));
+    IrValue *lane = core_begin_lanes(c, axis, run.first);
+    for (int n = 0; n < run.count; n++) {
+        bind_in_run(c, &run, n, lane);
+        core_set(c, field, ir_load(b, run.vectors[n], lane));
+    }
     ir_end(b);
     ir_end(b);
 }

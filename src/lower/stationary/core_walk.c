@@ -52,31 +52,16 @@ Stretch core_stretch(const Core *c, const Expr *domain, int axis, Shape unbound)
                         ir_index(c->b, stationary_tile(c->plan, axis)), unbound);
 }
 
-Stretch core_turns(const Core *c, const Expr *domain, IrValue *count)
-{
-    return find_stretch(c, domain, c->s->step, c->chunk_start, count, SHAPE_SCALAR);
-}
-
-// Moves to `*chosen` the terms that can be tested without the axes of `unbound`, and without the
-// step unless `has_step`. One that reads a tensor must stay behind the terms that guard it.
-static const Expr *take_terms(const Core *c, const Expr *domain, Shape unbound, bool has_step,
-                              const Expr **chosen)
-{
-    Job *job = c->l->job;
-    const Expr *rest = *chosen = condition_constant(job, true);
-    Exprs terms = condition_terms(job, domain);
-    list_each (term, &terms) {
-        bool waits = shape_of(c->s, *term) & unbound || expr_reads_tensor(*term, NULL) ||
-                     (!has_step && expr_uses_var(*term, c->s->step));
-        const Expr **side = waits ? &rest : chosen;
-        *side = condition_and(job, *side, *term);
-    }
-    return rest;
-}
-
 const Expr *core_begin_domain(const Core *c, const Expr *domain)
 {
-    const Expr *test, *rest = take_terms(c, domain, SHAPE_PLANE, true, &test);
+    Job *job = c->l->job;
+    const Expr *test = condition_constant(job, true), *rest = test;
+    Exprs terms = condition_terms(job, domain);
+    list_each (term, &terms) {
+        // One that reads a tensor must stay behind the terms that guard it.
+        const Expr **side = shape_of(c->s, *term) || expr_reads_tensor(*term, NULL) ? &rest : &test;
+        *side = condition_and(job, *side, *term);
+    }
     ir_begin_if(c->b, lower_expr(c->l, test));
     return rest;
 }
@@ -111,12 +96,27 @@ IrValue *core_begin_each(Core *c, int axis, Stretch stretch)
     return offset;
 }
 
-IrValue *core_index(const Core *c, const Field *field)
+// A stream that is only ever broadcast keeps the order that it has in global memory.
+static bool lies_along_steps(const Core *c, const Field *field)
+{
+    if (field->kind != FIELD_STREAM || field->shape != shape_along(c->slow) ||
+        !stationary_is_strided(c->s, field->value, c->l->setting))
+        return false;
+    list_each (other, &c->s->programs[STEP_STEADY].fields)
+        if ((*other)->shape == field->shape && field_is_fresh(*other))
+            return false;
+    return true;
+}
+
+static IrValue *index_of(const Core *c, const Field *field)
 {
     IrBuilder *b = c->b;
     if (field->shape == SHAPE_PLANE)
         return ir_add(b, ir_binary_int(b, OP_MUL, c->offsets[c->slow], c->pitch),
                       c->offsets[c->fast]);
+    if (lies_along_steps(c, field))
+        return ir_add(b, ir_binary_int(b, OP_MUL, c->offsets[c->slow], c->plan->chunk_steps),
+                      c->turn);
     IrValue *slot = field->kind == FIELD_CONSTANT
                         ? ir_index(b, 0)
                         : ir_binary_int(b, OP_ADD, c->turn, field->kind != FIELD_EARLIER);
@@ -128,12 +128,14 @@ IrValue *core_index(const Core *c, const Field *field)
 
 IrValue *core_get(const Core *c, const Field *field)
 {
-    return ir_load(c->b, map_get(&c->buffers, field), core_index(c, field));
+    if (c->kind == STEP_FIRST && field->kind == FIELD_EARLIER)
+        return ir_constant(c->b, field->type.scalar, field->state->initial);
+    return ir_load(c->b, map_get(&c->buffers, field), index_of(c, field));
 }
 
 void core_set(const Core *c, const Field *field, IrValue *value)
 {
-    ir_store(c->b, map_get(&c->buffers, field), core_index(c, field), value);
+    ir_store(c->b, map_get(&c->buffers, field), index_of(c, field), value);
 }
 
 // Between the bound element and global memory, where `test` holds.
@@ -152,6 +154,24 @@ static void move_element(Core *c, const Field *field, const Expr *access, const 
     ir_end(c->b);
 }
 
+// Whole vectors, the last of which may overlap the one before, if there is room for one.
+static void move_run(Core *c, const Field *field, const Expr *access, int axis, Stretch run)
+{
+    IrBuilder *b = c->b;
+    IrValue *last = ir_binary_int(b, OP_SUB, run.end, c->width);
+    ir_begin_if(b, ir_binary(b, OP_LE, run.begin, last));
+    IrValue *first = begin_rolled(c, c->s->axes[axis].position, run.begin, run.end, c->width);
+    core_begin_lanes(c, axis, ir_binary(b, OP_MIN, first, last));
+    move_element(c, field, access, run.rest);
+    ir_end(b);
+    ir_end(b);
+    ir_else(b);
+    core_begin_each(c, axis, run);
+    move_element(c, field, access, run.rest);
+    ir_end(b);
+    ir_end(b);
+}
+
 // Loops over the axes of `left`, along global memory last.
 static void move_within(Core *c, const Field *field, const Expr *access, const Expr *domain,
                         Shape left)
@@ -167,9 +187,12 @@ static void move_within(Core *c, const Field *field, const Expr *access, const E
         axis = closeness[c->slow] > closeness[c->fast] ? c->fast : c->slow;
     left &= ~shape_along(axis);
     Stretch stretch = core_stretch(c, domain, axis, left);
-    IrValue *loop = core_begin_each(c, axis, stretch);
-    if (!left && closeness[axis] == MAX_RANK)
-        loop->count = IR_IN_SIMD;
+    bool is_across = field->shape == SHAPE_PLANE && axis == c->slow;
+    if (!left && !is_across && closeness[axis] == MAX_RANK) {
+        move_run(c, field, access, axis, stretch);
+        return;
+    }
+    core_begin_each(c, axis, stretch);
     move_within(c, field, access, stretch.rest, left);
     ir_end(c->b);
 }
@@ -178,6 +201,26 @@ static void move(Core *c, const Field *field, const Expr *access)
 {
     move_within(c, field, access, core_begin_domain(c, field->domain), field->shape);
     ir_end(c->b);
+}
+
+// The part of a line that some step of the chunk needs. A linear bound is widest at one end.
+static Stretch find_hull(Core *c, const Field *field, IrValue *count)
+{
+    Job *job = c->l->job;
+    int axis = line_axis(field->shape);
+    Stretch hull = {ir_index(c->b, 0), ir_index(c->b, stationary_tile(c->plan, axis)),
+                    condition_constant(job, true)};
+    Exprs terms = condition_terms(job, field->domain);
+    list_each (term, &terms) {
+        const Expr *limit = condition_as_limit(job, *term);
+        int64_t slope = 0;
+        bool is_linear = limit && index_factor(job, limit, c->s->step, &slope);
+        core_bind_turn(c, slope > 0 ? ir_binary_int(c->b, OP_SUB, count, 1) : ir_index(c->b, 0));
+        if (!is_linear || !narrow(c, &hull, *term, c->s->axes[axis].position, c->origins[axis]) ||
+            slope)
+            hull.rest = condition_and(job, hull.rest, *term);
+    }
+    return hull;
 }
 
 // Memory that runs along the steps is visited once a chunk, and not once a step.
@@ -190,17 +233,16 @@ static void move_chunk(Core *c, const Field *field, const Expr *access, IrValue 
         ir_end(c->b);
         return;
     }
-    int axis = line_axis(field->shape);
-    const Expr *outer, *inner = take_terms(c, field->domain, SHAPE_SCALAR, false, &outer);
-    Stretch line = core_stretch(c, outer, axis, SHAPE_SCALAR);
-    core_begin_each(c, axis, line);
-    Stretch turns = core_turns(c, condition_and(c->l->job, line.rest, inner), count);
+    Stretch line = find_hull(c, field, count);
+    core_begin_each(c, line_axis(field->shape), line);
+    Stretch turns = find_stretch(c, line.rest, step, c->chunk_start, count, SHAPE_SCALAR);
     int whole = c->plan->chunk_steps;
     ir_begin_if(c->b, ir_binary_int(c->b, OP_EQ, ir_sub(c->b, turns.end, turns.begin), whole));
-    for (int turn = 0; turn < whole; turn++) {
-        core_bind_turn(c, ir_index(c->b, turn));
-        move_element(c, field, access, turns.rest);
-    }
+    IrValue *turn = begin_rolled(c, step, ir_index(c->b, 0), ir_index(c->b, whole), 1);
+    turn->count = lies_along_steps(c, field) ? IR_IN_SIMD : whole;
+    core_bind_turn(c, turn);
+    move_element(c, field, access, turns.rest);
+    ir_end(c->b);
     ir_else(c->b);
     core_bind_turn(c, begin_rolled(c, step, turns.begin, turns.end, 1));
     move_element(c, field, access, turns.rest);
