@@ -143,7 +143,7 @@ def test_strict_math_keeps_the_bits(device, tmp_path, name, sizes, is_on_chip):
 )
 def test_a_schedule_is_followed_and_round_trips(device, tmp_path, write_spec, tiles):
     if device.name == "cpu":
-        tiles = tiles.replace("tile b by 16 as t  space s, q", "vector s").replace("64", "3")
+        tiles = tiles.replace("space s, q", "vector s").replace("64", "3")
     spec, sizes = EXAMPLES / "qr.ure", {"B": 3, "M": 23, "N": 13}
     known = [f"{name}={size}" for name, size in sizes.items()]
     schedule = write_spec(f"schedule qr {{ {tiles} }}")
@@ -158,3 +158,13 @@ def test_what_does_not_fit_runs_as_loops(device, tmp_path, write_spec):
     assert "one problem does not fit" in device("explain", spec, "B=64", "N=3000").stdout
     run(device, tmp_path, spec, "lu", {"B": 2, "N": 0}, is_on_chip=False)
     run(device, tmp_path, spec, "lu", {"B": 0, "N": 4})
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"), [("lu", {"N": 11}), ("qr", {"M": 9, "N": 6}), ("trsm", {"N": 3, "R": 131})]
+)
+def test_small_problems_take_turns_on_a_core(tmp_path, name, sizes):
+    cpu, spec, sizes = open_device("cpu"), EXAMPLES / f"{name}.ure", {"B": 43, **sizes}
+    known = [f"{size}={number}" for size, number in sizes.items()]
+    assert "tile b by 4" in cpu("explain", spec, *known).stdout
+    run(cpu, tmp_path, spec, name, sizes)

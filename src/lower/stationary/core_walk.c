@@ -154,6 +154,27 @@ static void move_element(Core *c, const Field *field, const Expr *access, const 
     ir_end(c->b);
 }
 
+// Asks for the bound element of a problem that the core will soon come to.
+static void prefetch(const Core *c, const Expr *access)
+{
+    IrBuilder *b = c->b;
+    if (!c->s->batch.count)
+        return;
+    const Var *problem = list_last(&c->s->batch).index;
+    const Expr *later = index_plus(c->l->job, expr_var(c->l->job, problem), c->plan->groups);
+    const Placement *placement = map_get(&c->l->placements, access->tensor);
+    IrValue *offset = ir_index(b, 0);
+    for (int d = 0; d < access->args.count; d++) {
+        const Expr *subscript = index_replace(c->l->job, access->args.items[d], problem, later);
+        if (expr_reads_tensor(subscript, NULL))
+            return;
+        IrValue *index = ir_convert(b, SCALAR_INDEX, lower_expr(c->l, subscript));
+        offset = ir_add(b, offset, ir_mul(b, index, placement->strides[d]));
+    }
+    offset = ir_binary_int(b, OP_MUL, offset, type_bytes(access->type));
+    ir_call(b, PREFETCH, VOID, placement->buffer, offset);
+}
+
 // Whole vectors, the last of which may overlap the one before, if there is room for one.
 static void move_run(Core *c, const Field *field, const Expr *access, int axis, Stretch run)
 {
@@ -161,6 +182,8 @@ static void move_run(Core *c, const Field *field, const Expr *access, int axis, 
     IrValue *last = ir_binary_int(b, OP_SUB, run.end, c->width);
     ir_begin_if(b, ir_binary(b, OP_LE, run.begin, last));
     IrValue *first = begin_rolled(c, c->s->axes[axis].position, run.begin, run.end, c->width);
+    core_bind_offset(c, axis, first);
+    prefetch(c, access);
     core_begin_lanes(c, axis, ir_binary(b, OP_MIN, first, last));
     move_element(c, field, access, run.rest);
     ir_end(b);
@@ -236,6 +259,8 @@ static void move_chunk(Core *c, const Field *field, const Expr *access, IrValue 
     Stretch line = find_hull(c, field, count);
     core_begin_each(c, line_axis(field->shape), line);
     Stretch turns = find_stretch(c, line.rest, step, c->chunk_start, count, SHAPE_SCALAR);
+    core_bind_turn(c, ir_index(c->b, 0));
+    prefetch(c, access);
     int whole = c->plan->chunk_steps;
     ir_begin_if(c->b, ir_binary_int(c->b, OP_EQ, ir_sub(c->b, turns.end, turns.begin), whole));
     IrValue *turn = begin_rolled(c, step, ir_index(c->b, 0), ir_index(c->b, whole), 1);
