@@ -84,12 +84,13 @@ static const Expr *unroll_reduction(const Expr *node, void *job)
     const Expr *total = expr_constant(job, scalar, value_identity(node->op, scalar));
     for (int64_t n = 0; n < term_count; n++) {
         const Expr *term = node->args.items[0];
-        int64_t inner_count = term_count;
-        list_each (loop, &node->loops) {
-            loop_match_bounds(loop, &begin, &count);
-            inner_count /= count;
+        int64_t rest = n;
+        for (int depth = node->loops.count - 1; depth >= 0; depth--, rest /= count) {
+            const Loop *loop = &node->loops.items[depth];
+            if (!loop_match_bounds(loop, &begin, &count) || count == 0)
+                return NULL;
             term = expr_rewrite(job, term, fix_index,
-                                &(Fixing){job, loop->index, begin + n / inner_count % count});
+                                &(Fixing){job, loop->index, begin + rest % count});
         }
         total = expr_binary(job, node->op, total, term);
     }

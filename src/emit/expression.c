@@ -384,9 +384,10 @@ const char *print_element(Printer *p, const IrValue *access)
         return element;
     // Or GCC loads it again for each use, where the author of a tuned launch has counted loads.
     bool is_kept = p->func->target->has_simd && access->parent->launch->launch.is_tuned &&
-                   p->notes[access->id].use_count > 1 && ir_buffer_root(buffer)->count != type.lanes;
-    return job_format(p->job, "*(%s%s%s *)&%s", is_kept ? "volatile " : "", print_qualifiers(p, buffer),
-                      prelude_type(&p->prelude, type), element);
+                   p->notes[access->id].use_count > 1 &&
+                   ir_buffer_root(buffer)->count != type.lanes;
+    return job_format(p->job, "*(%s%s%s *)&%s", is_kept ? "volatile " : "",
+                      print_qualifiers(p, buffer), prelude_type(&p->prelude, type), element);
 }
 
 static Code print_load(Printer *p, const IrValue *value)

@@ -231,6 +231,17 @@ typedef struct {
     Demand entry, exit; // of the accesses to the sweeps before and after
 } Span;
 
+// Whether one more layer would take a vector's lanes and leave too few wires to replace them.
+static bool starves_lanes(const Arranger *a, const NetworkSweep *sweep, const Span *span,
+                          const Demand *demand, const Demand *joined)
+{
+    Wires lanes = 0;
+    for (int i = 0; sweep->passes.count > 0 && i < a->plan->lane_digits; i++)
+        lanes |= wire_bit(list_last(&sweep->passes).threads.wires[i]);
+    return demand->mixed && !(demand->mixed & lanes) && joined->mixed & lanes &&
+           count_wires(span->local & ~lanes & ~joined->mixed) < a->plan->lane_digits;
+}
+
 static bool cut_passes(const Arranger *a, NetworkSweep *sweep, const Span *span)
 {
     NetworkPass pass = {.first = span->first};
@@ -241,8 +252,9 @@ static bool cut_passes(const Arranger *a, NetworkSweep *sweep, const Span *span)
         Demand joined = join_demands(demand, next);
         if (count_wires(next->mixed) > a->plan->slot_digits)
             return false;
-        if (n > 0 && (is_irregular || (!fits_pass(a, &joined) && (next->mixed || demand.mixed) &&
-                                       (next->mixed || near_wires(next, 1))))) {
+        bool is_full =
+            !fits_pass(a, &joined) && (next->mixed || (demand.mixed && near_wires(next, 1)));
+        if (n > 0 && (is_irregular || is_full || starves_lanes(a, sweep, span, &demand, &joined))) {
             pass.end = n;
             assign_wires(a, &pass, span->local, &demand, sweep);
             list_push(a->job, &sweep->passes, pass);
@@ -412,6 +424,7 @@ bool network_arrange(Job *job, NetworkPlan *plan, const Setting *setting)
                   .vector_bytes = setting->target->access_bytes};
     a.is_cpu = setting->target->max_block_threads == 1;
     while (a.is_cpu && plan->lane_digits < plan->thread_digits &&
+           plan->lane_digits < a.wire_count / 2 &&
            digit_weight(a.radix, plan->lane_digits) * lane_bytes(network) < a.vector_bytes)
         plan->lane_digits++;
     a.vector_bytes = a.is_cpu ? 1 : a.vector_bytes;

@@ -14,7 +14,6 @@
 enum {
     LEAST_THREADS = 81,
     MOST_THREADS = 729,
-    LEAST_CPU_THREADS = 16,
     MOST_CPU_THREADS = 4096,
     MOST_SLOTS = 32,
     MOST_WISHED_SLOTS = 64,
@@ -56,7 +55,7 @@ static int count_planes(const Network *network)
     int count = 0;
     list_each (layer, &network->layers)
         count += layer->planes.count + layer->outputs.count;
-    return count;
+    return count > 0 ? count : 1;
 }
 
 // The rows that one burst covers in a tensor that runs along the batch in memory, or 1.
@@ -152,7 +151,7 @@ static void set_limits(Search *s)
     int most = s->wished.threads < 0 && MOST_THREADS < target->max_block_threads
                    ? MOST_THREADS
                    : target->max_block_threads;
-    s->least_threads = has_threads ? LEAST_THREADS : LEAST_CPU_THREADS;
+    s->least_threads = has_threads ? LEAST_THREADS : 1;
     s->most_threads = has_threads ? most : MOST_CPU_THREADS;
     int slots =
         (has_threads ? SLOT_REGISTERS : target->vector_registers / 2) / count_registers(s->network);

@@ -243,7 +243,7 @@ static double fit_march(const StencilModel *model, StencilPlan *plan, const Tall
     count_march_words(model, plan, &pipeline, &held, &published);
     double registers = ceil(((held + 1) * cells + MARCH_SPARE_REGISTERS) / 8) * 8;
     // Each of a processor's four partitions holds whole warps.
-    int warps = 4 * (int)fmin(PROCESSOR_REGISTERS / 128 / registers, 6);
+    int warps = 4 * (int)fmin(PROCESSOR_REGISTERS / (128 * registers), 6);
     plan->resident = registers > THREAD_REGISTERS + 1 ? 0 : warps * 32 / warp_threads(plan);
     if (!fit_shared(model, plan, tally->edge_bytes * published))
         return INFINITY;
