@@ -122,7 +122,8 @@ class Library:
         arguments = (Argument * len(tensors))(*map(argument_of, tensors))
         start = partial(self.functions.sx_run, kernel, arguments, len(tensors), None, self.error)
 
-        def run() -> None:
+        # The default keeps the tensors alive: the arguments hold only their addresses.
+        def run(_tensors: object = tensors) -> None:
             if start() != 0:
                 raise RuntimeError(self.error.value.decode())
 
