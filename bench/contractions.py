@@ -180,6 +180,7 @@ WORKLOADS = [
     Workload("f32 gemm 81920x128x2400", "cuBLAS", partial(gemm, 81920, 128, 2400)),
     Workload("f32 gemm 46080x384x1728", "cuBLAS", partial(gemm, 46080, 384, 1728)),
     Workload("f32 gemm 128x128x100000", "cuBLAS", partial(gemm, 128, 128, 100000)),
+    Workload("f32 gemm 64 x 256^3", "cuBLAS", partial(batched_gemm, 64, 256, 256, 256)),
     Workload(
         "f32 gemm 4096^3, as sm_80",
         "cuBLAS",

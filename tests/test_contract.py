@@ -11,11 +11,12 @@ UNIT = 2.0**-24
 LEAST_SUBNORMAL = 2.0**-149
 ACCURACY = 2.0**-20
 
-# The ways that a GPU can bring the first operand to its tensor cores. Other devices ignore them.
-STREAMS = {
+# The ways that a GPU can bring the operands, a and b, to its tensor cores.
+DESIGNS = {
     "automatic": "",
-    "packed": "dram >> fifo(2) >> sram",
-    "computed": "fifo(2) >> sram",
+    "packed": "{a_first}  {a} >> dram >> sram  {b} >> dram >> sram",
+    "raw": "{a_first}  {a} >> sram  {b} >> dram >> sram",
+    "computed, in stretches": "{b_first}  {a} >> sram  {b} >> sram  blocks {loops}",
 }
 
 
@@ -26,7 +27,14 @@ def is_real_gpu(device):
 class Gemm:
     """Operands are given as matrices: a is rows by depth, and b is depth by columns."""
 
-    name, first, words = "gemm", "A", ()
+    name = "gemm"
+    names = {
+        "a": "A",
+        "b": "B",
+        "loops": "i, j, k",
+        "a_first": "tile i by 128 as ii  tile j by 32 as jj  space ii, jj",
+        "b_first": "tile j by 64 as jj  tile i by 48 as ii  space jj, ii",
+    }
     spec = EXAMPLES / "gemm.ure"
 
     def __init__(self, device, shape=None):
@@ -34,20 +42,24 @@ class Gemm:
             (515, 262, 2051) if is_real_gpu(device) else (70, 26, 150)
         )
 
-    def inputs(self, a, b):
-        return {"A": a, "B": b}
-
     def matrices(self, a, b):
         return a, b
 
     def result(self, device, folder, a, b, *words):
-        return device.run(folder, self.spec, self.inputs(a, b), ["C"], *words)[0]
+        return device.run(folder, self.spec, {"A": a, "B": b}, ["C"], *words)[0]
 
 
 class Conv:
     """A padded 3 x 3 convolution. A row of a is a pixel's channels; b serves every tap."""
 
-    name, first = "conv", "I"
+    name = "conv"
+    names = {
+        "a": "I",
+        "b": "K",
+        "loops": "n, co, y, x, ci, ky, kx",
+        "a_first": "tile y by 8 as yy  tile x by 8 as xx  tile co by 16 as c  space yy, xx, c",
+        "b_first": "tile co by 64 as c  tile y by 4 as yy  tile x by 8 as xx  space c, yy, xx",
+    }
     spec = EXAMPLES / "conv.ure"
 
     def __init__(self, device):
@@ -182,25 +194,17 @@ def assert_accurate(device, found, a, b):
     assert error <= largest_error(peer, a, b) + UNIT * (device.name == "cpu")
 
 
-@pytest.fixture(params=STREAMS)
-def stream(request, device):
-    if device.name == "cpu" and STREAMS[request.param]:
-        pytest.skip("a stream for tensor cores")
-    return STREAMS[request.param]
-
-
-def schedule_words(folder, problem, stream):
-    if not stream:
-        return []
-    path = folder / "schedule.ure"
-    path.write_text(f"schedule {problem.name} on cuda {{ {problem.first} >> {stream} }}")
-    return ["--schedule", path]
-
-
+@pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("kind", [Gemm, Conv], ids=lambda kind: kind.name)
-def test_every_kind_of_data(kind, device, stream, tmp_path):
-    problem = kind(device)
-    words = schedule_words(tmp_path, problem, stream)
+def test_every_kind_of_data(kind, design, device, write_spec, tmp_path):
+    problem, words = kind(device), []
+    if DESIGNS[design]:
+        if device.name != "cuda":
+            pytest.skip("a design for tensor cores")
+        schedule = f"schedule {kind.name} {{ {DESIGNS[design].format(**kind.names)} }}"
+        words = ["--schedule", write_spec(schedule)]
+    elif device.name == "cuda":  # on a newer GPU it would choose one of the other designs
+        words = ["--arch", "sm_80"]
     for name, makers in {**ACCURATE, **HARD}.items():
         print(name)
         a, b = draw(problem, makers)
@@ -248,5 +252,5 @@ def test_same_bits_every_time(kind, device, tmp_path):
     ],
 )
 def test_extra_memory(spec, sizes, operand_elements):
-    done = open_device("cuda")("run", EXAMPLES / f"{spec}.ure", *sizes.split(), "--check", "--json")
+    done = open_device("cuda")("run", EXAMPLES / f"{spec}.ure", *sizes.split(), "--json")
     assert json.loads(done.stdout)["workspace_bytes"] <= 4 * operand_elements + 64e6

@@ -47,7 +47,7 @@ def assert_right(folder, contraction):
 @pytest.mark.parametrize("arch", ["sm_90a", "sm_80"])
 def test_random_contraction(arch, seed, gpu, tmp_path):
     contraction = Contraction(seed, scale=1 if gpu.env else 1 + seed % 7)
-    is_automatic = seed % 3 == 0 and contraction.count(contraction.depth) >= 128
+    is_automatic = seed % 3 == 0 and contraction.count(contraction.depth) > 128
     schedule = "" if is_automatic else contraction.schedule(seed % 3 > 0, arch)
     done = gpu(*prepare(tmp_path, contraction, schedule), "--arch", arch, "--show-code")
     assert uses_tensor_cores(done.stdout + done.stderr)
@@ -70,6 +70,21 @@ def test_operands_read_in_place(kind, a, b, gpu, write_spec):
     assert kind != "f16" or "cp.async.bulk.tensor" in done.stdout + done.stderr
 
 
+def test_gathers_short_runs(gpu, write_spec):
+    """Memory runs on from a piece of a line to the next row."""
+    schedule = write_spec("""schedule capsule {
+        tile n by 16 as nn  tile r by 4 as rr  tile co by 4 as co_in  tile c by 4 as cc
+        tile ci by 8 as ci_in  tile m by 4 as mm
+        space nn, rr, co_in, cc
+        P >> fifo(2) >> sram
+    }""")
+    sizes = ["N=17", "CI=9", "CO=3", "H=3", "W=4", "KY=2", "KX=2"]
+    done = gpu(
+        "run", EXAMPLES / "capsule.ure", *sizes, "--schedule", schedule, "--check", "--show-code"
+    )
+    assert "cp.async.cg" in done.stdout + done.stderr
+
+
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])
 @pytest.mark.parametrize("seed", SEEDS[:10])
 def test_sanitizer_is_silent(tool, seed, tmp_path):
@@ -77,7 +92,12 @@ def test_sanitizer_is_silent(tool, seed, tmp_path):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("no compute-sanitizer")
     contraction = Contraction(seed)
-    words = prepare(tmp_path, contraction, contraction.schedule(is_complete=seed % 3 > 0))
+    arch = "sm_80" if seed % 4 == 3 else "sm_90a"
+    words = [
+        *prepare(tmp_path, contraction, contraction.schedule(seed % 3 > 0, arch)),
+        "--arch",
+        arch,
+    ]
     sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", "--print-limit", "3"]
     subprocess.run([*sanitizer, COMMAND, *words, "--device", "cuda"], check=True, timeout=300)
     assert_right(tmp_path, contraction)
@@ -89,6 +109,7 @@ TUNED = {
     "f32 skinny": (GEMM, "M=81920 N=128 K=2400"),
     "f32 deep": (GEMM, "M=128 N=128 K=100000"),
     "f64": (GEMM, f"{LARGE} -D T=f64"),
+    "f32 shallow": (GEMM, "M=8192 N=8192 K=64"),
     "bf16": (EXAMPLES / "gemm_bf16.ure", LARGE),
     "bf16 odd": (EXAMPLES / "gemm_bf16.ure", "M=4097 N=4099 K=4093"),
     "i8": (KERNELS / "gemm_i8.ure", LARGE),
@@ -121,6 +142,16 @@ def test_compiles_without_spills(name):
     assert "Potential Performance Loss" not in done.stdout  # as when wgmma is serialized
 
 
+@pytest.mark.parametrize(("arch", "kib"), [("sm_80", 163), ("sm_89", 99), ("sm_120", 99)])
+@pytest.mark.parametrize("name", ["f32", "f64", "bf16"])
+def test_compiles_for_other_gpus(name, arch, kib):
+    if not has_nvrtc():
+        pytest.skip("no NVRTC")
+    done = for_cuda("emit", *TUNED[name], "--arch", arch, "--report")
+    (shared_bytes,) = re.findall(r"_product_\d: \d+ threads, (\d+) bytes", done.stdout)
+    assert int(shared_bytes) <= kib << 10
+
+
 def test_recurrences_give_the_same_schedule():
     systolic = for_cuda("explain", EXAMPLES / "gemm_systolic.ure", LARGE).stdout
     assert systolic == for_cuda("explain", GEMM, LARGE).stdout
@@ -145,6 +176,7 @@ def test_each_edit_changes_the_code(write_spec):
         ("scope(kk)", "scope(k)"),
         ("fifo(3)", "fifo(4)"),
         ("A >> dram", "A"),
+        ("space", "blocks i, j, k  space"),
         ("space ii, jj", "space jj, ii"),
     ]
     sources = {

@@ -10,10 +10,12 @@
 
 enum {
     MAX_CONSUMERS = 4,
-    MAX_COLUMNS = 256,   // of one matrix instruction
-    COLUMNS_GRAIN = 16,  // of the tiles that are tried
-    MAX_FIFO_DEPTH = 8,  // that is chosen; more hides no more latency
-    SECTOR_ELEMENTS = 8, // a shorter run of elements wastes memory bandwidth
+    MAX_RESIDENTS = 4,
+    RESERVED_SHARED_BYTES = 1024, // by the system, for each block
+    MAX_COLUMNS = 256,            // of one matrix instruction
+    COLUMNS_GRAIN = 16,           // of the tiles that are tried
+    MAX_FIFO_DEPTH = 8,           // that is chosen; more hides no more latency
+    SECTOR_ELEMENTS = 8,          // a shorter run of elements wastes memory bandwidth
 };
 
 // Boxes
@@ -104,17 +106,21 @@ static Obstacle check_shape(Job *job, const TensorPlan *plan)
 static Obstacle check_registers(Job *job, const TensorPlan *plan)
 {
     int columns = plan->operands[SIDE_COLUMNS].box;
-    RegisterShares shares = tensor_registers(plan);
-    if (shares.needed <= shares.consumer &&
-        (!plan->format->is_split || columns <= MAX_SPLIT_COLUMNS))
+    if (tensor_has_registers(plan) && (!plan->format->is_split || columns <= MAX_SPLIT_COLUMNS))
         return (Obstacle){0};
     return (Obstacle){job_format(job, "a tile of %d x %d takes too many registers in each thread",
                                  plan->operands[SIDE_ROWS].box, columns),
                       true};
 }
 
-// Gives the open FIFOs the depth that fills shared memory.
-static Obstacle fit_fifos(Job *job, TensorPlan *plan)
+static int64_t shared_room(const Target *target, int residents)
+{
+    return (target->shared_bytes + RESERVED_SHARED_BYTES) / residents - RESERVED_SHARED_BYTES;
+}
+
+// Gives the open FIFOs the depth that fills a share of shared memory. How many blocks then fit
+// follows from the FIFOs alone, as it must if the schedule is to determine the code.
+static Obstacle fit_fifos(Job *job, TensorPlan *plan, int shares)
 {
     // Room to align the streams, and for the split's tables of scales and counts.
     int64_t taken = 1024, open_step = 0, room = plan->target->shared_bytes;
@@ -128,12 +134,16 @@ static Obstacle fit_fifos(Job *job, TensorPlan *plan)
         taken += step * operand->fifo_depth;
         open_step += operand->fifo_depth ? 0 : step;
     }
-    int64_t depth = open_step ? (room - taken) / open_step : 0;
+    int64_t depth = open_step ? (shared_room(plan->target, shares) - taken) / open_step : 0;
     depth = depth < 1 ? 1 : depth > MAX_FIFO_DEPTH ? MAX_FIFO_DEPTH : depth;
     for (Operand *operand = plan->operands; operand < plan->operands + 2; operand++)
         operand->fifo_depth = operand->fifo_depth ? operand->fifo_depth : (int)depth;
 
     taken += depth * open_step;
+    plan->residents = MAX_RESIDENTS;
+    while (plan->residents > 1 &&
+           (taken > shared_room(plan->target, plan->residents) || !tensor_has_registers(plan)))
+        plan->residents--;
     if (taken <= room)
         return (Obstacle){0};
     return (Obstacle){
@@ -169,13 +179,11 @@ typedef struct {
     Choice *best;
 } Chooser;
 
-static void consider(Chooser *c, TensorPlan plan)
+static void consider_sharing(Chooser *c, TensorPlan plan)
 {
     Obstacle *obstacle = &c->best->obstacle;
-    if ((*obstacle = check_registers(c->job, &plan)).reason ||
-        (*obstacle = fit_fifos(c->job, &plan)).reason)
-        return;
-    bool is_open = !c->wishes->has_blocks && 2 * model_tiles(&plan) <= plan.target->processors;
+    bool is_open = !c->wishes->has_blocks &&
+                   2 * model_tiles(&plan) <= plan.target->processors * plan.residents;
     for (int i = 0; i <= is_open; i++) {
         plan.shares_depth |= i;
         if ((*obstacle = check_counts(&plan, c->extents)).reason)
@@ -186,6 +194,21 @@ static void consider(Chooser *c, TensorPlan plan)
             c->best->cycles = cycles;
             c->best->plan = plan;
         }
+    }
+}
+
+static void consider(Chooser *c, TensorPlan plan)
+{
+    plan.residents = 1;
+    if ((c->best->obstacle = check_registers(c->job, &plan)).reason)
+        return;
+    for (int shares = 1; shares <= MAX_RESIDENTS; shares++) {
+        TensorPlan fitted = plan;
+        if ((c->best->obstacle = fit_fifos(c->job, &fitted, shares)).reason ||
+            fitted.residents < shares)
+            return;
+        consider_sharing(c, fitted);
+        shares = fitted.residents;
     }
 }
 

@@ -14,13 +14,15 @@ static const double L2_CYCLES = 2.6, CYCLES_PER_PIECE = 0.3, COMPUTE_CYCLES = 40
                     POWER_CYCLES = 0.75;
 // For which a consumer waits on its own instructions.
 static const double STEP_LATENCY = 120, LINE_LATENCY = 80, SPLIT_LATENCY = 160;
-static const double RAW_LATENCY = 300, RAW_LATENCY_PER_CONSUMER = 70;
+static const double RAW_LATENCY = 300, RAW_LATENCY_PER_CONSUMER = 70, RAW_ISSUE_CYCLES = 250;
+static const double COMPUTE_LATENCY = 2400, MEMORY_LATENCY = 2000;
 // Warps that load their own operands are slower, and more so without registers to load them ahead.
 static const double WARP_MMA_SLOWDOWN = 1.8, CRAMPED_SLOWDOWN = 1.4;
-enum { AHEAD_REGISTERS = 56 };
+// Copies that cannot be merged each make a request of the L2 cache.
+static const double SCATTERED_SLOWDOWN = 4;
 
-static const double TILE_CYCLES = 1200, STORE_CYCLES_PER_CELL = 0.1;
-static const double LAUNCH_CYCLES = 3000;
+static const double TILE_CYCLES = 1500, SPLIT_TILE_CYCLES = 2200, STORE_CYCLES_PER_CELL = 0.15;
+static const double LAUNCH_CYCLES = 3000, CYCLES_PER_STRETCH = 50;
 static const double DRAM_BYTES_PER_CYCLE = 1500;
 
 static double size_of(const Expr *extent, const Setting *setting)
@@ -97,7 +99,7 @@ double model_tiles(const TensorPlan *plan)
 
 static double count_stretches(const TensorPlan *plan)
 {
-    double room = floor(plan->target->processors / fmax(model_tiles(plan), 1));
+    double room = floor(plan->target->processors * plan->residents / fmax(model_tiles(plan), 1));
     return plan->shares_depth ? fmax(fmin(room, model_boxes(plan, SIDE_DEPTH)), 1) : 1;
 }
 
@@ -112,8 +114,14 @@ static double partial_sum_bytes(const TensorPlan *plan)
     return plan->shares_depth ? cells * scalars[plan->format->accumulator].bytes : 0;
 }
 
-static double consumer_cycles(const TensorPlan *plan)
+// Cycles for which a block keeps some unit of its processor busy, and those that it takes alone.
+typedef struct {
+    double busy, alone;
+} Cycles;
+
+static Cycles consumer_cycles(const TensorPlan *plan)
 {
+    int consumers = tensor_consumers(plan);
     double cores = 0.95 * count_cells(plan) / plan->format->cells_per_cycle;
     if (!tensor_uses_warpgroups(plan) && plan->format->operand != SCALAR_F64)
         cores *= WARP_MMA_SLOWDOWN;
@@ -121,30 +129,40 @@ static double consumer_cycles(const TensorPlan *plan)
     if (!plan->target->has_tensor_pipeline &&
         registers.needed + AHEAD_REGISTERS > registers.consumer)
         cores *= CRAMPED_SLOWDOWN;
+    double power =
+        POWER_CYCLES * (plan->operands[SIDE_ROWS].box + plan->operands[SIDE_COLUMNS].box);
     if (tensor_is_raw(plan, SIDE_ROWS))
-        return 1.05 * cores + RAW_LATENCY + RAW_LATENCY_PER_CONSUMER * tensor_consumers(plan);
+        return (Cycles){cores + RAW_ISSUE_CYCLES * consumers,
+                        1.05 * cores + RAW_LATENCY + RAW_LATENCY_PER_CONSUMER * consumers};
 
     // A lone consumer has nobody to fill its pauses.
-    cores *= tensor_consumers(plan) == 1 ? 1.1 : 1;
-    cores += POWER_CYCLES * (plan->operands[SIDE_ROWS].box + plan->operands[SIDE_COLUMNS].box);
     double latency = plan->format->is_split ? SPLIT_LATENCY : LINE_LATENCY;
-    return fmax(cores, latency + STEP_LATENCY / tensor_step_lines(plan));
+    return (Cycles){cores + power, fmax(cores * (consumers == 1 ? 1.1 : 1) + power,
+                                        latency + STEP_LATENCY / tensor_step_lines(plan))};
 }
 
 // The slowest of the consumers, the L2 cache and the producer sets the pace.
-static double line_cycles(const TensorPlan *plan)
+static Cycles line_cycles(const TensorPlan *plan)
 {
-    double cache = 0, producer = 0;
-    int least_depth = 3;
-    for (const Operand *operand = plan->operands; operand < plan->operands + 2; operand++) {
-        cache += operand->box * L2_CYCLES;
+    Cycles line = consumer_cycles(plan);
+    double cache = 0, copies = 0, computing = 0;
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
+        const Operand *operand = &plan->operands[side];
+        bool is_scattered = operand->feed == FEED_GATHERED && !operand->gather.is_along_depth &&
+                            tensor_run_elements(plan, side) == plan->format->line_elements;
+        cache += operand->box * L2_CYCLES * (is_scattered ? SCATTERED_SLOWDOWN : 1);
         if (operand->feed == FEED_GATHERED)
-            producer += operand->box * CYCLES_PER_PIECE * LINE_BYTES / operand->gather.piece_bytes;
+            copies += operand->box * CYCLES_PER_PIECE * LINE_BYTES / operand->gather.piece_bytes;
         if (operand->feed == FEED_COMPUTED)
-            producer += operand->box * COMPUTE_CYCLES;
-        least_depth = operand->fifo_depth < least_depth ? operand->fifo_depth : least_depth;
+            computing += fmax(operand->box * COMPUTE_CYCLES, COMPUTE_LATENCY);
+        line.alone =
+            fmax(line.alone, MEMORY_LATENCY / operand->fifo_depth / tensor_step_lines(plan));
     }
-    return fmax(consumer_cycles(plan), fmax(cache, producer)) * (1 + 0.3 * (3 - least_depth));
+    line.busy = fmax(line.busy + copies, cache);
+    line.alone = fmax(line.alone, fmax(cache, copies + computing));
+    if (plan->operands[SIDE_ROWS].fifo_depth < 3 || plan->operands[SIDE_COLUMNS].fifo_depth < 3)
+        line.alone *= 1.5;
+    return line;
 }
 
 // Only whole runs of 32 columns are traded or staged.
@@ -154,6 +172,20 @@ static double store_cycles(const TensorPlan *plan)
     return (count_cells(plan) +
             (plan->stores == STORES_STAGED ? 40.0 : 5.0) * left * plan->operands[SIDE_ROWS].box) *
            STORE_CYCLES_PER_CELL;
+}
+
+// Blocks on one processor fill most of one another's pauses.
+static double product_cycles(const TensorPlan *plan)
+{
+    double stretches = count_stretches(plan), stores = store_cycles(plan);
+    double lines = ceil(model_boxes(plan, SIDE_DEPTH) / stretches) * tensor_step_lines(plan);
+    Cycles line = line_cycles(plan);
+    double turns = ceil(model_tiles(plan) * stretches / plan->target->processors);
+    double alone =
+        lines * line.alone + stores + (plan->format->is_split ? SPLIT_TILE_CYCLES : TILE_CYCLES);
+    double latency = ceil(turns / plan->residents) * alone;
+    double work = turns * (lines * line.busy + stores * (plan->format->is_split ? 0.5 : 1));
+    return fmin(fmax(latency, work) + 0.35 * fmin(latency, work), turns * alone);
 }
 
 double model_cycles(const TensorPlan *plan, const Extent extents[2])
@@ -167,13 +199,13 @@ double model_cycles(const TensorPlan *plan, const Extent extents[2])
         product_bytes += is_packed ? packed_bytes : extents[side].tensor_bytes;
     }
 
-    double stretches = count_stretches(plan);
-    double lines = ceil(model_boxes(plan, SIDE_DEPTH) / stretches) * tensor_step_lines(plan);
-    double tile = lines * line_cycles(plan) + TILE_CYCLES + store_cycles(plan);
-    double product = ceil(model_tiles(plan) * stretches / plan->target->processors) * tile;
+    double product = product_cycles(plan);
+    // Its loads wait on the scales, and a block has few in flight.
+    if (tensor_is_split(plan, SIDE_COLUMNS) && plan->operands[SIDE_COLUMNS].feed == FEED_COMPUTED)
+        product *= 2;
     int other_launches = (ahead_bytes > 0) + plan->shares_depth;
     return fmax(product, product_bytes / DRAM_BYTES_PER_CYCLE) + 0.01 * product +
-           other_launches * LAUNCH_CYCLES +
+           other_launches * LAUNCH_CYCLES + count_stretches(plan) * CYCLES_PER_STRETCH +
            (ahead_bytes + partial_sum_bytes(plan)) / DRAM_BYTES_PER_CYCLE;
 }
 

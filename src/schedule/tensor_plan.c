@@ -22,6 +22,8 @@
 static const double MIN_PRODUCTS = 1 << 22, MIN_LONE_DEPTH = 128;
 // With fewer rows or columns the product is bound by memory, and packing only adds traffic.
 static const double MIN_SIDE = 4;
+// Splitting f32 matrices no larger than this takes as long as multiplying them as they are.
+static const double SMALL_SIDE = 128;
 
 // A loop as the user's directives have it.
 typedef struct {
@@ -134,6 +136,9 @@ static bool is_worthwhile(Reader *r)
 {
     double rows = side_size(r, SIDE_ROWS), columns = side_size(r, SIDE_COLUMNS);
     double depth = side_size(r, SIDE_DEPTH);
+    if (r->plan->format->is_split &&
+        (depth <= MIN_SPLIT_DEPTH || fmax(depth, fmax(rows, columns)) <= SMALL_SIDE))
+        return false;
     return fmin(rows, columns) >= MIN_SIDE && depth >= MIN_SPLIT_DEPTH &&
            (side_size(r, SIDE_BATCH) * rows * columns * depth >= MIN_PRODUCTS ||
             depth >= MIN_LONE_DEPTH);

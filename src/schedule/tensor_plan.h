@@ -16,6 +16,7 @@ enum {
     CHUNK_BYTES = 16,        // a line is eight chunks, which the swizzle permutes
     GROUP_THREADS = 128,     // a warpgroup: the producer, or one consumer
     MAX_SPLIT_COLUMNS = 128, // of a tile, that the guard has bits for
+    AHEAD_REGISTERS = 56,    // with which a warp that loads its own operands can load them ahead
     GROUP_ROWS = 64,         // of the tile, for each consumer
     // Below this depth the split's own rounding could pass the classical error bound.
     MIN_SPLIT_DEPTH = 16,
@@ -113,6 +114,7 @@ struct TensorPlan {
     // adds their sums in order.
     bool shares_depth;
     Stores stores;
+    int residents; // blocks on one processor: as many as fit, to fill one another's pauses
 };
 
 // Reads the directives as a tensor-core design and adds what they leave out. Where the part cannot
@@ -138,6 +140,7 @@ typedef struct {
 } RegisterShares;
 
 RegisterShares tensor_registers(const TensorPlan *plan);
+bool tensor_has_registers(const TensorPlan *plan);
 
 static inline bool tensor_uses_warpgroups(const TensorPlan *plan)
 {
@@ -169,3 +172,8 @@ static inline bool tensor_is_transposed(const TensorPlan *plan, Side side)
     const Operand *operand = &plan->operands[side];
     return operand->feed == FEED_DIRECT && plan->loops[operand->direct.unit_loop].side == side;
 }
+
+// How many neighbours along the depth lie together in shared memory: a whole line, unless the
+// operand arrives along its rows. Then it is a stack of squares, in which such runs and the rows
+// change places.
+int tensor_run_elements(const TensorPlan *plan, Side side);

@@ -24,6 +24,7 @@ Design design_new(Lowering *l, const TensorPlan *plan)
     IrValue *per_batch = ir_mul(b, d.side_counts[SIDE_ROWS], d.side_counts[SIDE_COLUMNS]);
     d.tile_count = ir_named(ir_mul(b, d.side_counts[SIDE_BATCH], per_batch), "tiles");
     d.work_count = d.tile_count;
+    d.block_room = design_times(&d, l->processors, plan->residents);
     return d;
 }
 

@@ -40,6 +40,7 @@ typedef struct {
     IrValue *box_counts[MAX_CONTRACTION_LOOPS];
     IrValue *side_counts[SIDE_DEPTH + 1]; // tiles, or for the depth steps
     IrValue *tile_count;
+    IrValue *block_room;                   // how many blocks of the product run at once
     IrValue *work_count;                   // the tiles, times the stretches of each
     IrValue *stretch_steps, *partial_sums; // if blocks share the depth
     IrValue *depth;                        // the terms in each sum

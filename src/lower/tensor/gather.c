@@ -44,7 +44,7 @@ static IrValue *view_from(const Design *d, IrValue *buffer, IrValue *index)
     return ir_view(d->b, buffer, design_times(d, index, type_bytes(buffer->type)), buffer->type);
 }
 
-// A warp takes whole lines if memory runs along them. Otherwise each thread takes a row.
+// A warp takes whole lines if memory runs along them. Otherwise each of its lanes takes a row.
 void gather_line(const Design *d, const Cursor *cursor, Side side, const TileSource *source,
                  const Point *corner, int line)
 {
@@ -55,13 +55,14 @@ void gather_line(const Design *d, const Cursor *cursor, Side side, const TileSou
     int piece_bytes = is_packed ? CHUNK_BYTES : operand->gather.piece_bytes;
     int length = is_packed ? LINE_BYTES / size
                            : tensor_box(d->plan, SIDE_DEPTH) / tensor_step_lines(d->plan);
-    int width = is_packed || operand->gather.is_along_depth ? length : piece_bytes / size;
-    int across = width * size / piece_bytes, round_rows = GROUP_THREADS / across;
+    bool is_along_depth = is_packed || operand->gather.is_along_depth;
+    int across = is_along_depth ? length * size / piece_bytes : operand->box > GROUP_ROWS ? 1 : 2;
+    int width = across * piece_bytes / size, round_rows = GROUP_THREADS / across;
 
     IrValue *thread = design_u32(d, ir_thread_id(b));
-    LinePlace place = {design_digit(d, thread, across, round_rows),
-                       .element =
-                           design_times(d, design_digit(d, thread, 1, across), piece_bytes / size)};
+    IrValue *own = design_digit(d, thread, is_along_depth ? 1 : round_rows, across);
+    LinePlace place = {design_digit(d, thread, is_along_depth ? across : 1, round_rows),
+                       .element = design_times(d, own, piece_bytes / size)};
     // Each piece is found from the first, by a distance that is usually the same for all threads.
     Piece first = {0};
     for (place.rows_on = 0; place.rows_on < operand->box; place.rows_on += round_rows) {
@@ -80,7 +81,7 @@ void gather_line(const Design *d, const Cursor *cursor, Side side, const TileSou
             if (!first.buffer)
                 first = (Piece){view_from(d, piece.buffer, piece.index), .index = piece.index};
             ir_call(b, COPY, VOID, ir_index(b, piece_bytes),
-                    ring_offset(d, side, cursor_address(d, cursor, side, line), place),
+                    cursor_place_address(d, cursor, side, line, place),
                     view_from(d, first.buffer, ir_sub(b, piece.index, first.index)),
                     piece.valid_bytes);
         }

@@ -110,35 +110,42 @@ IrValue *cursor_address(const Design *d, const Cursor *cursor, Side side, int li
     return ir_add(d->b, cursor->streams->addresses[side], cursor_offset(d, cursor, side, line));
 }
 
-// A transposed operand is a stack of squares, in which rows and elements change places. The swizzle
-// is an exclusive or, so the constants' share of it can be worked out here.
-IrValue *ring_offset(const Design *d, Side side, IrValue *start, LinePlace place)
+// The swizzle is an exclusive or, so the constants' share of it can be worked out here.
+static IrValue *locate(const Design *d, const Cursor *cursor, Side side, int number,
+                       LinePlace place)
 {
     IrBuilder *b = d->b;
     int size = scalars[design_line_scalar(d, side)].bytes, length = LINE_BYTES / size;
-    IrValue *line = place.row, *along = place.element;
-    int lines_on = place.rows_on, along_on = place.elements_on, flipped_lines = 0;
-    if (tensor_is_transposed(d->plan, side)) {
-        along = design_digit(d, place.row, 1, length);
-        line = ir_add(b, design_times(d, design_digit(d, place.row, length, 0), length),
-                      place.element);
-        along_on = place.rows_on % length;
-        flipped_lines = place.elements_on;
-        lines_on = place.rows_on - along_on;
-    }
+    int square = d->plan->format->line_elements / tensor_run_elements(d->plan, side),
+        run = length / square;
+    IrValue *line = ir_add(b, design_times(d, design_digit(d, place.row, square, 0), square),
+                           design_digit(d, place.element, run, square));
+    IrValue *along = ir_add(b, design_times(d, design_digit(d, place.row, 1, square), run),
+                            design_digit(d, place.element, 1, run));
     IrValue *twist = design_times(d, design_digit(d, line, 1, SWIZZLE_ROWS), CHUNK_BYTES);
     IrValue *offset = ir_add(b, design_times(d, line, LINE_BYTES),
                              ir_binary(b, OP_XOR, design_times(d, along, size), twist));
-    int flips = flipped_lines * LINE_BYTES |
-                (along_on * size ^ (lines_on ^ flipped_lines) % SWIZZLE_ROWS * CHUNK_BYTES);
-    return design_plus(d, ir_binary_int(b, OP_XOR, ir_add(b, start, offset), flips),
-                       (int64_t)lines_on * LINE_BYTES);
+
+    int lines_on = place.rows_on / square * square + place.elements_on / run;
+    int along_on = place.rows_on % square * run + place.elements_on % run;
+    int flipped_lines = lines_on % (square < SWIZZLE_ROWS ? square : SWIZZLE_ROWS);
+    int flips =
+        flipped_lines * LINE_BYTES | (along_on * size ^ lines_on % SWIZZLE_ROWS * CHUNK_BYTES);
+    offset =
+        ir_binary_int(b, OP_XOR, ir_add(b, cursor_offset(d, cursor, side, number), offset), flips);
+    return design_plus(d, offset, (int64_t)(lines_on - flipped_lines) * LINE_BYTES);
+}
+
+IrValue *cursor_place_address(const Design *d, const Cursor *cursor, Side side, int line,
+                              LinePlace place)
+{
+    return ir_add(d->b, cursor->streams->addresses[side], locate(d, cursor, side, line, place));
 }
 
 IrValue *cursor_view(const Design *d, const Cursor *cursor, Side side, int line, LinePlace place)
 {
     IrValue *buffer = cursor->streams->buffers[side];
-    IrValue *offset = ring_offset(d, side, cursor_offset(d, cursor, side, line), place);
+    IrValue *offset = locate(d, cursor, side, line, place);
     return ir_view(d->b, buffer, ir_convert(d->b, SCALAR_I32, offset), buffer->type);
 }
 
@@ -147,7 +154,7 @@ void cursor_load_pair(const Design *d, const Cursor *cursor, Side side, int line
 {
     IrBuilder *b = d->b;
     IrValue *buffer = cursor->streams->buffers[side];
-    if (tensor_is_transposed(d->plan, side)) {
+    if (tensor_run_elements(d->plan, side) == 1) {
         for (int i = 0; i < 2; i++, place.elements_on++)
             pair[i] = ir_load(b, cursor_view(d, cursor, side, line, place), ir_index(b, 0));
         return;

@@ -37,19 +37,18 @@ typedef struct {
 Cursor cursor_new(const Design *d, const Streams *streams);
 void cursor_advance(const Design *d, const Cursor *cursor);
 
-// Element `element ^ elements_on` of row `row + rows_on` in a block of lines. The constants are
-// kept apart so that a thread's places share their arithmetic. `rows_on` and `row` have no set bit
-// in common, or else `rows_on` is a multiple of a transposed operand's line.
+// Element `element ^ elements_on` of row `row ^ rows_on` in a block of lines. The constants are
+// kept apart so that a thread's places share their arithmetic. Each may have a set bit in common
+// with its value only in the element's lowest three.
 typedef struct {
     IrValue *row, *element;
     int rows_on, elements_on;
 } LinePlace;
 
-// The byte where it lies, if the block starts at `start`.
-IrValue *ring_offset(const Design *d, Side side, IrValue *start, LinePlace place);
-
-// The shared address of a block of lines in the cursor's slot.
+// The shared address of a block of lines in the cursor's slot, and of an element in it.
 IrValue *cursor_address(const Design *d, const Cursor *cursor, Side side, int line);
+IrValue *cursor_place_address(const Design *d, const Cursor *cursor, Side side, int line,
+                              LinePlace place);
 // The operand's buffer, from an element of that block on.
 IrValue *cursor_view(const Design *d, const Cursor *cursor, Side side, int line, LinePlace place);
 // Loads an even element and the next.

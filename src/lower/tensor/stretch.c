@@ -28,7 +28,7 @@ void stretch_begin(Design *d)
 {
     IrBuilder *b = d->b;
     IrValue *steps = ir_binary_int(b, OP_MAX, d->side_counts[SIDE_DEPTH], 1);
-    IrValue *room = ir_binary_int(b, OP_MAX, ir_quotient(b, d->l->processors, d->tile_count), 1);
+    IrValue *room = ir_binary_int(b, OP_MAX, ir_quotient(b, d->block_room, d->tile_count), 1);
     d->stretch_steps = ir_named(ir_quotient_up(b, steps, room), "stretch_steps");
     IrValue *stretches = ir_quotient_up(b, steps, d->stretch_steps);
     d->work_count = ir_named(ir_mul(b, d->tile_count, stretches), "works");

@@ -3,7 +3,7 @@
 
 #include "lower/tensor/consumer.h"
 
-enum { COLUMN_WORDS = 2 };
+enum { COLUMN_WORDS = 2, GROUPS_IN_FLIGHT = 4 };
 
 static IrValue *lane_digit(const Design *d, int unit, int count)
 {
@@ -15,10 +15,11 @@ static int group_count(const Consumer *c)
     return c->cell_count / FRAGMENT_CELLS;
 }
 
-static IrValue *group_of(const Design *d, IrValue *cells, int group)
+static IrValue *group_sums(const Consumer *c, int group)
 {
-    int64_t offset = (int64_t)group * FRAGMENT_CELLS * type_bytes(cells->type);
-    return ir_view(d->b, cells, ir_index(d->b, offset), cells->type);
+    IrValue *sums = c->fragment.sums;
+    int64_t offset = (int64_t)group * FRAGMENT_CELLS * type_bytes(sums->type);
+    return ir_view(c->d->b, sums, ir_index(c->d->b, offset), sums->type);
 }
 
 // f64
@@ -44,7 +45,7 @@ static void multiply_f64(const Consumer *c, int line)
     load_f64_quarter(c, SIDE_ROWS, line, c->fragment.row, 0, &args[1]);
     load_f64_quarter(c, SIDE_ROWS, line, c->fragment.row, FRAGMENT_ROWS / 2, &args[5]);
     for (int group = 0; group < group_count(c); group++) {
-        args[0] = group_of(c->d, c->fragment.sums, group);
+        args[0] = group_sums(c, group);
         load_f64_quarter(c, SIDE_COLUMNS, line, column, group * FRAGMENT_COLUMNS, &args[9]);
         ir_intrinsic(d->b, INTRINSIC_MMA_F64, TYPE(VOID), args, COUNT_OF(args));
     }
@@ -100,50 +101,54 @@ static void multiply_plainly(const Consumer *c, int line)
         for (int group = 0; group < group_count(c); group++) {
             load_columns(c, line, first, group, (IrValue **)columns);
             for (int i = 0; i < count; i++)
-                multiply(c->d, group_of(c->d, c->fragment.sums, group), rows[i], columns[i]);
+                multiply(c->d, group_sums(c, group), rows[i], columns[i]);
         }
     }
 }
 
-// A line's high products start from zero and join the sums at once.
-static void multiply_split_group(const Consumer *c, int line, const RowTerms *rows,
-                                 IrValue *crosses, int group)
+// A line's products start from zero and join the sums at once, so one set of accumulators serves.
+static void multiply_split_group(const Consumer *c, int line, const RowTerms *rows, int group)
 {
     const Design *d = c->d;
     IrValue *high[2][COLUMN_WORDS], *low[2][COLUMN_WORDS];
     load_columns(c, line, 0, group, (IrValue **)high);
     load_columns(c, line, LOW_SLICE, group, (IrValue **)low);
     IrValue *highs = consumer_new_cells(d, "highs", FRAGMENT_CELLS);
+    IrValue *crosses = consumer_new_cells(d, "crosses", FRAGMENT_CELLS);
     for (int slice = 0; slice < c->slices; slice++) {
-        multiply(d, group_of(d, crosses, group), rows[slice].high, low[slice]);
+        multiply(d, crosses, rows[slice].high, low[slice]);
         multiply(d, highs, rows[slice].high, high[slice]);
-        multiply(d, group_of(d, crosses, group), rows[slice].low, high[slice]);
+        multiply(d, crosses, rows[slice].low, high[slice]);
     }
-    consumer_add_cells(d, group_of(d, c->fragment.sums, group), highs, FRAGMENT_CELLS, 1);
+    consumer_add_cells(d, highs, crosses, FRAGMENT_CELLS, SPLIT_LOW_UNIT);
+    consumer_add_cells(d, group_sums(c, group), highs, FRAGMENT_CELLS, 1);
 }
 
-static void multiply_split(const Consumer *c, int line, IrValue *crosses)
+static void multiply_split(const Consumer *c, int line)
 {
     RowTerms rows[LOW_SLICE];
     if (tensor_is_raw(c->d->plan, SIDE_ROWS))
-        raw_split(c, line, (IrValue *[]){c->fragment.sums, crosses, NULL}, rows);
+        raw_split(c, line, (IrValue *[]){c->fragment.sums, NULL}, rows);
     else
         for (int slice = 0; slice < c->slices; slice++) {
             load_rows(c, line, slice, rows[slice].high);
             load_rows(c, line, LOW_SLICE + slice, rows[slice].low);
         }
-    for (int group = 0; group < group_count(c); group++)
-        multiply_split_group(c, line, rows, crosses, group);
+    for (int group = 0; group < group_count(c); group++) {
+        // Or else the assembler would load every group first, and spill.
+        if (group && group % GROUPS_IN_FLIGHT == 0)
+            ir_call(c->d->b, WARP_SYNC, VOID);
+        multiply_split_group(c, line, rows, group);
+    }
 }
 
 void sum_in_warps(Consumer *c)
 {
     const CoreFormat *format = c->d->plan->format;
-    IrValue *crosses = format->is_split ? consumer_new_cells(c->d, "crosses", c->cell_count) : NULL;
     consumer_begin_steps(c);
     for (int line = 0; line < tensor_step_lines(c->d->plan); line++)
         if (format->is_split)
-            multiply_split(c, line, crosses);
+            multiply_split(c, line);
         else if (format->operand == SCALAR_F64)
             multiply_f64(c, line);
         else
@@ -151,6 +156,4 @@ void sum_in_warps(Consumer *c)
     ir_call(c->d->b, WARP_SYNC, VOID);
     cursor_release(c->d, &c->cursor, false);
     consumer_end_steps(c);
-    if (crosses)
-        consumer_add_cells(c->d, c->fragment.sums, crosses, c->cell_count, SPLIT_LOW_UNIT);
 }

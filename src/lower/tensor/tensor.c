@@ -40,11 +40,11 @@ static void launch_product(const Design *d)
     // The fewest blocks that finish in the least number of rounds: idle processors leave the
     // others more power and bandwidth.
     IrValue *blocks =
-        ir_quotient_up(b, d->work_count, ir_quotient_up(b, d->work_count, d->l->processors));
+        ir_quotient_up(b, d->work_count, ir_quotient_up(b, d->work_count, d->block_room));
     int consumer_threads = tensor_consumers(d->plan) * GROUP_THREADS;
     ir_begin_launch(b, "product", blocks,
                     (IrLaunch){.threads = GROUP_THREADS + consumer_threads,
-                               .min_resident = 1,
+                               .min_resident = d->plan->residents,
                                .overlaps = d->plan->target->has_launch_overlap,
                                .is_tuned = true});
     for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
