@@ -4,7 +4,8 @@
 #include "analysis/footprint.h"
 
 #include "analysis/export.h"
-#include "lang/expr.h"
+#include "analysis/interval.h"
+#include "analysis/part_index.h"
 
 typedef struct {
     Job *job;
@@ -14,8 +15,9 @@ typedef struct {
     Pool *pool;
     Exporter *exporter;
     Footprints *all;
-    Map accesses; // a Tensor to its ModelAccesses
-    Map apart;    // a Tensor to the distances at which two elements surely have different places
+    Map accesses;  // a Tensor to its ModelAccesses
+    Map conflicts; // a Tensor that is written and read, to the distances that its window must keep
+                   // apart
 } Finder;
 
 const Footprint *footprint_of(const Footprints *all, const Tensor *tensor)
@@ -141,48 +143,80 @@ static isl_set *find_conflicts(const Finder *f, isl_map *writes, isl_map *reads)
     return pool_keep(f->pool, isl_set_coalesce(isl_set_union(both, zero)));
 }
 
-// The distances that are not 0 along a dimension, and as long there as one of `distances`.
-static isl_set *spread_along(isl_set *distances, unsigned dimension, unsigned rank)
+// Room for every value that a subscript which is not quasi-affine could take.
+static const Expr *whole_extent(const Finder *f, const Footprint *footprint, int dimension)
 {
-    isl_set *along = isl_set_eliminate(isl_set_copy(distances), isl_dim_set, 0, dimension);
-    along = isl_set_eliminate(along, isl_dim_set, dimension + 1, rank - dimension - 1);
-    isl_set *none = isl_set_fix_si(isl_set_copy(along), isl_dim_set, dimension, 0);
-    return isl_set_subtract(along, none);
+    Job *job = f->job;
+    Interval all = {0};
+    list_each (it, accesses_to(f, footprint)) {
+        const Expr *access = (*it)->expr;
+        Stmts fors = {0};
+        if (!(*it)->is_write)
+            continue;
+        list_each (loop, &(*it)->statement->loops)
+            list_push(job, &fors, job_make(job, Stmt, STMT_FOR, .loop = *loop));
+        Interval own = interval_of(job, access->args.items[dimension], &fors);
+        if (!own.low || !own.high)
+            diag_fail(job, access->loc, "unbounded-storage",
+                      "no bound on this subscript follows from the sizes, so '%s' cannot be stored",
+                      access->tensor->name);
+        own.high = index_plus(job, own.high, access->is_view ? access->type.lanes - 1 : 0);
+        all = all.low ? interval_hull(job, all, own) : own;
+    }
+    return index_plus(job, index_minus(job, all.high, all.low), 1);
+}
+
+static const Expr *window_along(const Finder *f, const Footprint *footprint, isl_set *conflicts,
+                                int dimension)
+{
+    if (pool_test(f->pool, isl_set_dim_is_bounded(conflicts, isl_dim_set, (unsigned)dimension)))
+        return export_span(f->exporter, conflicts, dimension, f->model->context).end;
+    return whole_extent(f, footprint, dimension);
+}
+
+static bool reads_only_its_own(const Finder *f, const Footprint *footprint, isl_map *writes,
+                               isl_map *reads)
+{
+    list_each (it, accesses_to(f, footprint))
+        if ((*it)->is_write && !(*it)->is_exact)
+            return false;
+    isl_set *read = isl_set_intersect_params(isl_map_domain(isl_map_copy(reads)),
+                                             isl_set_copy(f->model->context));
+    isl_set *foreign = isl_set_subtract(read, isl_map_domain(isl_map_copy(writes)));
+    return pool_test(f->pool, isl_set_is_empty(pool_keep(f->pool, foreign)));
+}
+
+static isl_set *fix_at_zero(const Finder *f, isl_set *distances, int dimension)
+{
+    return pool_keep(f->pool,
+                     isl_set_fix_si(isl_set_copy(distances), isl_dim_set, (unsigned)dimension, 0));
 }
 
 // From the last dimension to the first, each window exceeds the conflicts that those after it do
 // not tell apart. In that order a step's values overwrite those of the step before where they can.
+static void fit_window(const Finder *f, Footprint *footprint)
+{
+    isl_set *conflicts = map_get(&f->conflicts, footprint->tensor);
+    footprint->is_register = footprint->has_window;
+    for (int d = footprint->tensor->rank - 1; d >= 0 && footprint->has_window; d--) {
+        int64_t length;
+        footprint->window[d] =
+            conflicts ? window_along(f, footprint, conflicts, d) : expr_index(f->job, 1);
+        footprint->is_register &= expr_match_int(footprint->window[d], &length) && length == 1;
+        conflicts = conflicts ? fix_at_zero(f, conflicts, d) : NULL;
+    }
+}
+
 static void find_window(Finder *f, Footprint *footprint)
 {
-    Pool *pool = f->pool;
-    const Tensor *tensor = footprint->tensor;
     isl_map *writes = find_times(f, footprint, true), *reads = find_times(f, footprint, false);
-    footprint->has_window = tensor->role == TENSOR_RECURRENCE;
-    for (int d = 0; d < tensor->rank; d++)
-        footprint->window[d] = expr_index(f->job, 1);
-    if (!writes || !reads || (!footprint->has_window && !f->is_thorough))
-        return;
-    isl_set *read = isl_set_intersect_params(isl_map_domain(isl_map_copy(reads)),
-                                             isl_set_copy(f->model->context));
-    isl_set *foreign =
-        pool_keep(pool, isl_set_subtract(read, isl_map_domain(isl_map_copy(writes))));
-    bool is_exact = true;
-    list_each (it, accesses_to(f, footprint))
-        is_exact &= (*it)->is_exact || !(*it)->is_write;
-    footprint->has_window |= is_exact && pool_test(pool, isl_set_is_empty(foreign));
-
-    isl_set *conflicts = find_conflicts(f, writes, reads);
-    isl_set *apart = pool_keep(pool, isl_set_empty(isl_set_get_space(conflicts)));
-    for (int d = tensor->rank - 1; d >= 0; d--) {
-        if (footprint->has_window)
-            footprint->window[d] = export_span(f->exporter, conflicts, d, f->model->context).end;
-        apart = pool_keep(
-            pool, isl_set_union(isl_set_copy(apart),
-                                spread_along(conflicts, (unsigned)d, (unsigned)tensor->rank)));
-        conflicts =
-            pool_keep(pool, isl_set_fix_si(isl_set_copy(conflicts), isl_dim_set, (unsigned)d, 0));
+    footprint->has_window = footprint->tensor->role == TENSOR_RECURRENCE;
+    if (writes && reads && (footprint->has_window || f->is_thorough)) {
+        footprint->has_window =
+            footprint->has_window || reads_only_its_own(f, footprint, writes, reads);
+        map_put(f->job, &f->conflicts, footprint->tensor, find_conflicts(f, writes, reads));
     }
-    map_put(f->job, &f->apart, tensor, apart);
+    fit_window(f, footprint);
 }
 
 // Loops
@@ -205,12 +239,15 @@ static isl_map *find_touched(const Finder *f, const Footprint *footprint,
     return touched;
 }
 
-static bool is_carried(const Finder *f, const Footprint *footprint, const ModelStatement *loop)
+// From what one iteration of a loop writes to what another touches. NULL if nothing is written, or
+// nothing is ever read.
+static isl_set *find_carried(const Finder *f, const Footprint *footprint,
+                             const ModelStatement *loop)
 {
-    isl_set *apart = map_get(&f->apart, footprint->tensor);
-    isl_map *written = apart ? find_touched(f, footprint, loop, true) : NULL;
+    isl_map *written =
+        map_get(&f->conflicts, footprint->tensor) ? find_touched(f, footprint, loop, true) : NULL;
     if (!written)
-        return false;
+        return NULL;
     isl_map *touched = find_touched(f, footprint, loop, false);
     int depth = loop->loops.count;
     isl_map *alike =
@@ -220,20 +257,82 @@ static bool is_carried(const Finder *f, const Footprint *footprint, const ModelS
     isl_map *same = isl_map_equate(isl_map_copy(alike), isl_dim_in, depth, isl_dim_out, depth);
     isl_map *pairs =
         isl_map_apply_range(isl_map_reverse(isl_map_copy(written)), isl_map_subtract(alike, same));
-    isl_set *distances = distances_of(f, isl_map_apply_range(pairs, isl_map_copy(touched)));
-    return !pool_test(f->pool, isl_set_is_subset(distances, apart));
+    return distances_of(f, isl_map_apply_range(pairs, isl_map_copy(touched)));
+}
+
+static bool is_empty(const Finder *f, isl_set *set)
+{
+    return pool_test(f->pool, isl_set_is_empty(set));
+}
+
+static bool shares_element(const Finder *f, const Footprint *footprint, isl_set *carried)
+{
+    for (int d = 0; d < footprint->tensor->rank; d++)
+        carried = fix_at_zero(f, carried, d);
+    return !is_empty(f, carried);
+}
+
+// Two elements have different places if, along some dimension, they differ by as much as two that
+// its window tells apart.
+static bool may_share_place(const Finder *f, const Footprint *footprint, isl_set *carried)
+{
+    unsigned rank = (unsigned)footprint->tensor->rank;
+    isl_set *conflicts = map_get(&f->conflicts, footprint->tensor);
+    for (unsigned d = rank; d-- > 0; conflicts = fix_at_zero(f, conflicts, (int)d)) {
+        isl_set *along = isl_set_eliminate(isl_set_copy(conflicts), isl_dim_set, 0, d);
+        along = pool_keep(f->pool, isl_set_eliminate(along, isl_dim_set, d + 1, rank - d - 1));
+        isl_set *none = fix_at_zero(f, along, (int)d);
+        isl_set *apart = isl_set_subtract(isl_set_copy(along), isl_set_copy(none));
+        carried = pool_keep(f->pool, isl_set_subtract(isl_set_copy(carried), apart));
+    }
+    return !is_empty(f, carried);
+}
+
+// `in_windows` also counts what only shares a place.
+static bool is_independent(const Finder *f, const ModelStatement *loop, bool in_windows)
+{
+    pool_renew(f->pool);
+    list_each (footprint, &f->all->tensors) {
+        isl_set *carried = find_carried(f, footprint, loop);
+        bool is_folded = in_windows && footprint->has_window && !footprint->is_register;
+        if (carried && (is_folded ? may_share_place : shares_element)(f, footprint, carried))
+            return false;
+    }
+    return true;
+}
+
+// A window that grows with the sizes is often one place short of a whole row, which would chain the
+// row's iterations together for no gain.
+static void widen_windows(Finder *f, const ModelStatement *loop)
+{
+    list_each (footprint, &f->all->tensors) {
+        isl_set *carried = footprint->has_window ? find_carried(f, footprint, loop) : NULL;
+        if (!carried)
+            continue;
+        for (int d = 0; d < footprint->tensor->rank; d++)
+            if (footprint->window[d]->kind == EXPR_CONSTANT)
+                carried = fix_at_zero(f, carried, d);
+        isl_set *both = isl_set_union(isl_set_copy(carried), isl_set_neg(isl_set_copy(carried)));
+        both = isl_set_union(both, isl_set_copy(map_get(&f->conflicts, footprint->tensor)));
+        map_put(f->job, &f->conflicts, footprint->tensor,
+                pool_keep(f->pool, isl_set_coalesce(both)));
+        fit_window(f, footprint);
+    }
 }
 
 static void find_independent(Finder *f)
 {
     list_each (it, &f->model->statements) {
-        bool is_independent = (*it)->stmt->kind == STMT_FOR;
-        pool_renew(f->pool);
-        list_each (footprint, &f->all->tensors)
-            is_independent = is_independent && !is_carried(f, footprint, *it);
-        if (is_independent)
-            map_put(f->job, &f->all->independent, (*it)->stmt->loop.index, *it);
+        bool is_innermost =
+            (*it)->stmt->kind == STMT_FOR && (*it)->loops.count >= f->all->batch.count;
+        list_each (inner, &(*it)->stmt->body)
+            is_innermost &= (*inner)->kind != STMT_FOR;
+        if (is_innermost && is_independent(f, *it, false))
+            widen_windows(f, *it);
     }
+    list_each (it, &f->model->statements)
+        if ((*it)->stmt->kind == STMT_FOR && is_independent(f, *it, true))
+            map_put(f->job, &f->all->independent, (*it)->stmt->loop.index, *it);
 }
 
 static void find(Job *job, void *data)

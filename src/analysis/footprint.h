@@ -17,13 +17,14 @@ typedef struct {
     // of it is written here.
     bool has_window;
     const Expr *window[MAX_RANK];
+    bool is_register; // its window is one element
 } Footprint;
 
 typedef struct {
     Loops batch; // the outermost loops that are subscripts of all that the kernel defines
     LIST(Footprint) tensors;
     // Has the index of each loop of statements whose iterations share no written element, and no
-    // place in a window.
+    // place in a window other than a register.
     Map independent;
 } Footprints;
 

@@ -146,14 +146,34 @@ static Compiler fpga_compiler(Job *job, const Device *device, const Target *targ
                      "only synthesis can report on an FPGA design; `systolix explain` models it");
     Compiler compiler = opencl_compiler(job, device, target, math);
     compiler_add_words(job, &compiler, "-DSX_EMULATOR");
+    // The emulator refuses a binary that it built for another kind of processor.
+    compiler.identity =
+        job_format(job, "%s %s", compiler.identity, getenv(FPGA_EMULATED_CPU) ?: "");
     return compiler;
+}
+
+typedef struct {
+    FpgaDevice *device;
+    void *program;
+} Loading;
+
+static void program_board(Job *job, void *data)
+{
+    Loading *loading = data;
+    Bytes bitstream = file_read(job, loading->device->bitstream_path, SIZE_MAX);
+    loading->program = opencl_load(job, &loading->device->board.device, &(Compiler){0}, bitstream);
 }
 
 static void *load_bitstream(Job *job, FpgaDevice *device, const char *source)
 {
     OpenclDevice *board = &device->board;
-    Bytes bitstream = file_read(job, device->bitstream_path, SIZE_MAX);
-    void *program = opencl_load(job, &board->device, &(Compiler){0}, bitstream);
+    Loading loading = {.device = device};
+    Status status = job_run(job, program_board, &loading);
+    if (status != STATUS_OK) {
+        diag_help(job, "%s must be a bitstream for this board", device->bitstream_path);
+        job_abandon(job, status);
+    }
+    void *program = loading.program;
     int error;
     void *mark = board->cl.clCreateKernel(program, emit_design_symbol(job, source), &error);
     if (error)

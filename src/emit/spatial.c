@@ -6,7 +6,7 @@
 #include "emit/printer.h"
 
 // The emulator's compiler takes minutes over a long shift register that it has to unroll.
-enum { MAX_EMULATED_UNROLL = 64 };
+enum { MAX_EMULATED_UNROLL = 16 };
 
 static const char *channel_name(const Printer *p, const Bundle *bundle)
 {
@@ -101,8 +101,11 @@ static void print_independence(Printer *p, const IrValue *loop)
 void print_spatial_pragmas(Printer *p, const IrValue *loop)
 {
     bool is_long = loop->count > MAX_EMULATED_UNROLL;
-    if (is_long)
-        print_line(p, "#ifndef SX_EMULATOR");
+    if (is_long) {
+        print_line(p, "#ifdef SX_EMULATOR");
+        print_line(p, "%s 1", p->dialect->unroll);
+        print_line(p, "#else");
+    }
     if (loop->count)
         print_line(p, "%s", p->dialect->unroll);
     else

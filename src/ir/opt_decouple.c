@@ -1,9 +1,9 @@
 // Splits a spatial launch's lone stage into a loader, the stage itself and an unloader, so that
 // the computation never waits for DRAM's latency.
 //
-//                                 loader:    for i { send(c, x[i]) }
-//     for i { y[i] = f(x[i]) }    =>  stage:     for i { send(d, f(receive(c))) }
-//                                 unloader:  for i { y[i] = receive(d) }
+//                                        loader:    for i { send(c, x[i]) }
+//     for i { y[i] = f(x[i]) }    =>     stage:     for i { send(d, f(receive(c))) }
+//                                        unloader:  for i { y[i] = receive(d) }
 //
 // An access moves if it is foreseeable: its address, and whether it happens, follow from the loops
 // and from read-only memory alone.

@@ -1,13 +1,12 @@
 // Turns each nest of loops in a spatial stage into one loop over counters, so that its pipeline
 // fills once and not at each outer iteration. Inner bounds may follow outer indices.
 //
-//     for i in a..b {           while (has_more) {
-//         before                    i = a + ti;  if (tj == 0) before
-//         for j in c..d             j = c + tj;  wraps = true
-//             body        =>        if (j < d) { body;  wraps = j + 1 >= d;  tj = wraps ? 0 : tj +
-//             1 }
-//         after                     if (wraps) { after;  has_more = i + 1 < b;  ti += 1 }
-//     }                         }
+//     for i in a..b {         while (has_more) {
+//         before                  i = a + ti;  if (tj == 0) before
+//         for j in c..d           j = c + tj;  wraps = true
+//             body       =>       if (j < d) { body;  wraps = j + 1 >= d;  advance tj }
+//         after                   if (wraps) { after;  has_more = i + 1 < b;  advance ti }
+//     }                       }
 //
 // Where only outer loops carry dependences through memory, the loop idles after each of their
 // iterations. That puts a known distance between dependent accesses, however short a row is.

@@ -185,7 +185,7 @@ static void load_tables(const Chain *c)
         LevelSet levels = port->stream->follows;
         IrValue *indices[MAX_LEVELS];
         c->tables[t] = ir_alloc(c->b, SPACE_SHARED, port->stream->fields.items[0],
-                                (int64_t)nest_iterations(port->circuit->nest, levels, NULL), 0);
+                                (int64_t)levels_iterations(port->circuit->nest, levels, NULL), 0);
         circuit_begin_loops(port->circuit, levels, indices);
         ir_store(c->b, ir_named(c->tables[t], port->stream->name), port_address(port, indices),
                  port_receive(port)[0]);

@@ -30,6 +30,7 @@ typedef struct {
     IrBuilder *b;
     const PipelinePlan *plan;
     LIST(Lodger) lodgers;
+    IrValue *first_slot, *slots_end; // of the slotted index, inside its loop
 } Pipeline;
 
 static const char GROUP[] = "group"; // names, and so marks, the outer level of a spread reduction
@@ -42,6 +43,23 @@ static IrValue *offset_of(IrBuilder *b, IrValue *const *indices, IrValue *const 
     for (int d = 0; d < rank; d++)
         offset = ir_add(b, offset, ir_mul(b, indices[d], strides[d]));
     return offset;
+}
+
+// The dimensions from the last to the first, but with `innermost` ahead of them if it is not -1.
+static int nth_from_last(int rank, int innermost, int n)
+{
+    if (innermost < 0)
+        return rank - 1 - n;
+    return n == 0 ? innermost : rank - n - (rank - n <= innermost);
+}
+
+// -1 if none.
+static int slotted_dimension(const Pipeline *p, const Lodger *t)
+{
+    for (int d = 0; d < t->tensor->rank && p->plan->slotted; d++)
+        if (t->home->footprint->pinned[d] == p->plan->slotted)
+            return d;
+    return -1;
 }
 
 // A block copies a row.
@@ -64,11 +82,13 @@ static void copy_on_host(const Pipeline *p, const Lodger *t, const char *name, c
     ir_end(b);
 }
 
+// Problems that take turns lie side by side, so that a loader's reads still follow one another.
 static void serialize(const Pipeline *p, Lodger *t)
 {
     IrBuilder *b = p->b;
     IrValue *count = ir_index(b, 1);
-    for (int d = t->tensor->rank - 1; d >= 0; d--) {
+    for (int n = 0; n < t->tensor->rank; n++) {
+        int d = nth_from_last(t->tensor->rank, slotted_dimension(p, t), n);
         IrValue *extent = ir_convert(b, SCALAR_INDEX, lower_expr(p->l, t->tensor->shape[d]));
         t->dense.strides[d] = count;
         count = ir_mul(b, count, t->extents[d] = ir_binary_int(b, OP_MAX, extent, 0));
@@ -103,16 +123,16 @@ static IrValue *lay_out(const Pipeline *p, Lodger *t)
     IrBuilder *b = p->b;
     const Home *home = t->home;
     IrValue *count = ir_index(b, 1);
-    for (int n = t->tensor->rank; n >= 0; n--) {
-        int d = n == t->tensor->rank ? home->bank_dimension : n;
-        if (d < 0 || (n == d && d == home->bank_dimension))
-            continue;
+    for (int n = 0; n < t->tensor->rank; n++) {
+        int d = nth_from_last(t->tensor->rank, home->bank_dimension, n);
         IrValue *mask = ir_index(b, home->capacities[d] - 1);
         if (home->kind == HOME_DRAM) {
             IrValue *window =
                 ir_binary_int(b, OP_MAX, lower_expr(p->l, home->footprint->window[d]), 1);
             mask = mask_reaching(b, ir_binary_int(b, OP_SUB, window, 1));
         }
+        if (home->kind == HOME_DRAM && d == slotted_dimension(p, t))
+            mask = ir_index(b, p->plan->slots - 1);
         t->memory.masks[d] = mask;
         t->memory.strides[d] = count;
         count = ir_mul(b, count, ir_binary_int(b, OP_ADD, mask, 1));
@@ -173,6 +193,18 @@ static bool store_held(Lowering *l, const Expr *access, IrValue *const *indices,
     return t->home->kind == HOME_SLICE || t->tensor->role == TENSOR_RECURRENCE;
 }
 
+// Two calls of ir_end close it.
+static void begin_turns(const Pipeline *p)
+{
+    IrBuilder *b = p->b;
+    IrValue *slot =
+        ir_begin_for(b, "slot", ir_index(b, 0), ir_index(b, p->plan->slots), ir_index(b, 1));
+    slot->safe_distance = IR_INDEPENDENT;
+    IrValue *index = ir_named(ir_add(b, p->first_slot, slot), p->plan->slotted->name);
+    lower_bind(p->l, p->plan->slotted, index);
+    ir_begin_if(b, ir_binary(b, OP_LT, index, p->slots_end));
+}
+
 // A problem need not touch its slice, which then need not exist.
 static void copy_slice(const Pipeline *p, const Lodger *t, bool is_inward)
 {
@@ -180,6 +212,10 @@ static void copy_slice(const Pipeline *p, const Lodger *t, bool is_inward)
     const Var *const *pinned = t->home->footprint->pinned;
     IrValue *indices[MAX_RANK], *exists = ir_int(b, SCALAR_BOOL, 1);
     int open = 1, rank = t->tensor->rank;
+    if (slotted_dimension(p, t) >= 0) {
+        begin_turns(p);
+        open += 2;
+    }
     for (int d = 0; d < rank; d++) {
         indices[d] = pinned[d] ? map_get(&p->l->values, pinned[d]) : NULL;
         if (indices[d])
@@ -262,6 +298,28 @@ static IrValue *begin_loop(const Pipeline *p, const Loop *loop)
 
 static void lower_body(const Pipeline *p, const Stmts *body, int depth);
 
+// A problem's next iteration comes after those of all the other slots.
+static void lower_in_turns(const Pipeline *outer, const Stmt *stmt, int depth)
+{
+    Pipeline p = *outer;
+    IrBuilder *b = p.b;
+    p.slots_end = lower_expr(p.l, stmt->loop.end);
+    p.first_slot = ir_begin_for(b, stmt->loop.index->name, lower_expr(p.l, stmt->loop.begin),
+                                p.slots_end, ir_index(b, p.plan->slots));
+    copy_slices(&p, depth + 1, true);
+    int open = 2;
+    for (; stmt->body.count && stmt->body.items[0]->kind == STMT_FOR; open++) {
+        stmt = stmt->body.items[0];
+        begin_loop(&p, &stmt->loop)->safe_distance = p.plan->slots;
+    }
+    begin_turns(&p);
+    lower_body(&p, &stmt->body, depth + open - 1);
+    while (open--)
+        ir_end(b);
+    copy_slices(&p, depth + 1, false);
+    ir_end(b);
+}
+
 static void lower_loop(const Pipeline *p, const Stmt *stmt, int depth)
 {
     const Loop *loop = &stmt->loop;
@@ -287,7 +345,9 @@ static void lower_body(const Pipeline *p, const Stmts *body, int depth)
     list_each (it, body) {
         Stmt stmt = **it;
         stmt.value = spread(p, stmt.value);
-        if (stmt.kind == STMT_FOR)
+        if (stmt.kind == STMT_FOR && stmt.loop.index == p->plan->slotted)
+            lower_in_turns(p, *it, depth);
+        else if (stmt.kind == STMT_FOR)
             lower_loop(p, *it, depth);
         else if (stmt.kind == STMT_LET)
             lower_bind(p->l, stmt.var,
@@ -327,11 +387,13 @@ static void add_stage(const Pipeline *p)
     IrBuilder *b = p->b;
     ir_begin_stage(b, "compute", 1);
     const IrBlock *body = ir_cursor(b);
-    list_each (t, &p->lodgers)
-        if (t->home->kind != HOME_DRAM)
-            t->memory.buffer =
-                ir_named(ir_alloc(b, SPACE_SHARED, t->tensor->type, lay_out(p, t)->constant.i, 0),
-                         t->tensor->name);
+    list_each (t, &p->lodgers) {
+        if (t->home->kind == HOME_DRAM)
+            continue;
+        int64_t count = lay_out(p, t)->constant.i;
+        Space space = count == 1 ? SPACE_PRIVATE : SPACE_SHARED;
+        t->memory.buffer = ir_named(ir_alloc(b, space, t->tensor->type, count, 0), t->tensor->name);
+    }
     p->l->storage = (Storage){load_held, store_held, (void *)p};
     lower_body(p, &p->plan->kernel->body, 0);
     p->l->storage = (Storage){0};
@@ -342,7 +404,7 @@ static void add_stage(const Pipeline *p)
 void pipeline_lower(Lowering *l, const void *data)
 {
     const PipelinePlan *plan = data;
-    Pipeline p = {l, l->b, plan, {0}};
+    Pipeline p = {l, l->b, .plan = plan};
     for (const Home *home = plan->homes; home < plan->homes + plan->footprints->tensors.count;
          home++)
         list_push(l->job, &p.lodgers, (Lodger){home, .tensor = home->footprint->tensor});

@@ -40,8 +40,8 @@ IrValue *port_address(const Port *port, IrValue *const *indices)
 Port port_new(const Circuit *circuit, const Stream *stream)
 {
     Port port = {circuit, stream, job_array(circuit->l->job, IrValue *, stream->fields.count),
-                 .bank_count = (int)nest_width(circuit->nest, stream->banks),
-                 .lane_count = (int)nest_width(circuit->nest, stream->lanes)};
+                 .bank_count = (int)level_width(circuit->nest, stream->banks),
+                 .lane_count = (int)level_width(circuit->nest, stream->lanes)};
     IrValue *items = count_iterations(circuit, port_levels(&port));
     for (int field = 0; field < stream->fields.count; field++)
         port.buffers[field] =
@@ -231,7 +231,7 @@ static void add_feeder(const Port *port, const Port *dram_side)
     Feeder f = {port, port_new_values(port), .held = inside & stream->follows};
     f.loads = odometer_new(circuit, f.held | level_bit(stream->banks));
     f.reads = odometer_new(circuit, inside);
-    int64_t half = (int64_t)nest_iterations(circuit->nest, f.held, NULL) * port->lane_count;
+    int64_t half = (int64_t)levels_iterations(circuit->nest, f.held, NULL) * port->lane_count;
     for (int i = 0; i < stream->fields.count * port->bank_count; i++)
         f.banks[i] = ir_named(ir_alloc(b, SPACE_SHARED, stream->fields.items[i / port->bank_count],
                                        2 * half, circuit->l->setting->target->access_bytes),

@@ -115,7 +115,7 @@ static IrValue *begin_axis(const Grid *g, int axis)
     int level = g->plan->axes[axis];
     const Nest *nest = g->circuit.nest;
     return spatial_begin_unrolled(g->b, level == NO_LEVEL ? "only" : nest->levels[level].name,
-                                  nest_width(nest, level));
+                                  level_width(nest, level));
 }
 
 // Each element's sums lie in `registers`, in the order in which their turns come.

@@ -5,8 +5,7 @@
 // A cell needs the one before it in its row, which takes many cycles to compute. So the array works
 // on several planes in turn, its slots, and each value that it keeps is a shift register.
 //
-//     for the batch { for the strips { for the columns { for the slots { all elements at once } } }
-//     }
+//     for the batch { for the strips { for the columns { for the slots { all elements } } } }
 
 #pragma once
 
@@ -36,7 +35,7 @@ typedef struct {
 typedef struct {
     int rows_axis;
     LIST(Supply) supplies[2]; // by stream
-    Tensors tables;
+    LIST(Table) tables;       // each capacity is all that its subscripts' types can reach
     const Expr *values[2][MAX_PLANE_VARIABLES]; // in an element that may hold row 0, and in others
     ChainSink sinks[MAX_PLANE_SINKS];
     int rows_back[MAX_PLANE_VARIABLES], columns_back[MAX_PLANE_VARIABLES]; // the furthest reads

@@ -1,6 +1,6 @@
 // Leaves in a cell only what follows both of its coordinates, or its neighbours.
 
-#include "analysis/part_step.h"
+#include "analysis/part_index.h"
 #include "schedule/spatial/chain.h"
 #include "schedule/wavefront_cell.h"
 
@@ -36,6 +36,26 @@ static bool find_view(const Expr *node, void *found)
     return true;
 }
 
+// A subscript that is just a coordinate would make the table as large as the plane.
+static void note_table(Sorter *s, const Expr *access)
+{
+    Table *table = NULL;
+    list_each (known, &s->cell->tables)
+        table = known->tensor == access->tensor ? known : table;
+    if (!table) {
+        list_push(s->job, &s->cell->tables, (Table){.tensor = access->tensor});
+        table = &list_last(&s->cell->tables);
+    }
+    for (int d = 0; d < access->args.count; d++) {
+        const Expr *subscript = access->args.items[d];
+        s->has_failed |= subscript->kind != EXPR_CONSTANT && !expr_reads_tensor(subscript, NULL) &&
+                         !cell_reads_neighbour(s->plane, subscript);
+        subscript = subscript->kind == EXPR_CAST ? subscript->args.items[0] : subscript;
+        int64_t reach = type_bytes(subscript->type) == 1 ? UINT8_MAX + 1 : INT64_MAX;
+        table->capacities[d] = reach > table->capacities[d] ? reach : table->capacities[d];
+    }
+}
+
 static const Expr *sort_node(const Expr *node, void *data)
 {
     Sorter *s = data;
@@ -55,13 +75,8 @@ static const Expr *sort_node(const Expr *node, void *data)
         return supply(s, is_row ? ROW_STREAM : COLUMN_STREAM, node);
     }
     s->has_failed |= node->kind == EXPR_REDUCE;
-    if (node->kind == EXPR_ACCESS) {
-        list_each (subscript, &node->args)
-            s->has_failed |= !expr_reads_tensor(*subscript, NULL) &&
-                             !cell_reads_neighbour(plane, *subscript) &&
-                             (*subscript)->kind != EXPR_CONSTANT;
-        tensors_add(s->job, &s->cell->tables, node->tensor);
-    }
+    if (node->kind == EXPR_ACCESS)
+        note_table(s, node);
     return s->has_failed ? node : NULL;
 }
 
@@ -121,16 +136,30 @@ static void note_reads(ChainCell *cell, const Plane *plane)
     }
 }
 
+// A variable starts once those of the same cell that it reads are ready.
+static void price_values(Job *job, ChainCell *cell, const Plane *plane)
+{
+    int ready[MAX_PLANE_VARIABLES] = {0};
+    for (int v = 0; v < plane->variable_count; v++) {
+        list_each (read, &plane->neighbours)
+            if (!read->back[0] && !read->back[1] && ready[read->variable] > ready[v] &&
+                expr_uses_var(cell->values[1][v], read->placeholder))
+                ready[v] = ready[read->variable];
+        Datapath path = estimate_datapath(job, cell->values[1][v]);
+        ready[v] += path.latency;
+        cell->datapath.dsps += path.dsps;
+        cell->datapath.latency =
+            ready[v] > cell->datapath.latency ? ready[v] : cell->datapath.latency;
+    }
+}
+
 const ChainCell *chain_cell_new(Job *job, const Plane *plane, int rows_axis)
 {
     ChainCell *cell = job_make(job, ChainCell, .rows_axis = rows_axis);
     Sorter s = {job, plane, cell, .has_failed = false};
-    for (int v = 0; v < plane->variable_count; v++) {
+    for (int v = 0; v < plane->variable_count; v++)
         cell->values[1][v] = sort(&s, value_in_row(&s, v, true));
-        Datapath path = estimate_datapath(job, cell->values[1][v]);
-        cell->datapath.dsps += path.dsps;
-        cell->datapath.latency += path.latency;
-    }
+    price_values(job, cell, plane);
     for (int v = 0; v < plane->variable_count; v++)
         cell->values[0][v] = sort(&s, choose_by_edge(&s, rows_axis, value_in_row(&s, v, true),
                                                      value_in_row(&s, v, false)));

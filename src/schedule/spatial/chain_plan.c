@@ -159,8 +159,8 @@ static void place_borders(const Wishes *w, ChainPlan *plan, const Setting *setti
     const Directive *given = wish_stream(w, border_name(plan), 0);
     const Stage *memory =
         given && given->kind == DIRECTIVE_READ ? wish_stage(given, STAGE_SRAM) : NULL;
-    double columns = nest_iterations(&plan->design.nest, level_bit(chain_level(plan, CHAIN_COLUMN)),
-                                     &setting->sizes);
+    double columns = levels_iterations(&plan->design.nest,
+                                       level_bit(chain_level(plan, CHAIN_COLUMN)), &setting->sizes);
     wish_capacities(w->job, memory, border_name(plan), &columns, 1, &plan->border_capacity);
     if (given && given->kind == DIRECTIVE_READ
             ? !memory
@@ -172,14 +172,16 @@ static void place_borders(const Wishes *w, ChainPlan *plan, const Setting *setti
 static bool place_tables(const Wishes *w, ChainPlan *plan, const Setting *setting)
 {
     list_each (it, &plan->cell->tables) {
-        Table table = {.tensor = *it};
+        const Tensor *tensor = it->tensor;
+        Table table = {.tensor = tensor};
         double needed[MAX_RANK];
-        for (int d = 0; d < (*it)->rank; d++)
-            needed[d] = estimate_size((*it)->shape[d], &setting->sizes);
+        for (int d = 0; d < tensor->rank; d++)
+            needed[d] =
+                fmin(estimate_size(tensor->shape[d], &setting->sizes), (double)it->capacities[d]);
         const Stage *memory = NULL;
-        for (int n = 0; wish_stream(w, (*it)->name, n); n++)
-            memory = wish_stage(wish_stream(w, (*it)->name, n), STAGE_SRAM);
-        if (wish_capacities(w->job, memory, (*it)->name, needed, (*it)->rank, table.capacities) >
+        for (int n = 0; wish_stream(w, tensor->name, n); n++)
+            memory = wish_stage(wish_stream(w, tensor->name, n), STAGE_SRAM);
+        if (wish_capacities(w->job, memory, tensor->name, needed, tensor->rank, table.capacities) >
             MAX_TABLE_ELEMENTS)
             return false;
         list_push(w->job, &plan->tables, table);

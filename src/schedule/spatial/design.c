@@ -9,7 +9,7 @@
 
 enum { PIPELINE_CYCLES = 1000 }; // from DRAM through all stages and back
 
-double nest_iterations(const Nest *nest, LevelSet levels, const Map *sizes)
+double levels_iterations(const Nest *nest, LevelSet levels, const Map *sizes)
 {
     double product = 1;
     for (int n = 0; n < nest->count; n++) {
@@ -44,12 +44,12 @@ static double word_bytes(const Nest *nest, const Stream *stream)
     int bytes = 0;
     list_each (field, &stream->fields)
         bytes += type_bytes(*field);
-    return (double)bytes * (double)nest_width(nest, stream->lanes);
+    return (double)bytes * (double)level_width(nest, stream->lanes);
 }
 
 static void add_channels(Tally *t, const Stream *stream, double dram_words, bool has_middle_stage)
 {
-    double word = word_bytes(t->nest, stream), banks = (double)nest_width(t->nest, stream->banks);
+    double word = word_bytes(t->nest, stream), banks = (double)level_width(t->nest, stream->banks);
     t->dram_bytes += dram_words * word;
     t->ram_blocks += estimate_port_ram((double)stream->dram_depth, word);
     if (has_middle_stage)
@@ -64,10 +64,11 @@ static void add_input(Tally *t, const Stream *stream)
         return;
     }
     LevelSet held = level_range(stream->scope, nest->time_count);
-    double rounds = nest_iterations(nest, level_range(0, stream->scope), t->sizes);
-    double words = nest_iterations(nest, held & stream->follows, t->sizes);
-    double banks = (double)nest_width(nest, stream->banks);
-    double period = fmax(words * banks, nest_iterations(nest, held, t->sizes)) + IR_SETTLING_CYCLES;
+    double rounds = levels_iterations(nest, level_range(0, stream->scope), t->sizes);
+    double words = levels_iterations(nest, held & stream->follows, t->sizes);
+    double banks = (double)level_width(nest, stream->banks);
+    double period =
+        fmax(words * banks, levels_iterations(nest, held, t->sizes)) + IR_SETTLING_CYCLES;
     t->slowest = fmax(t->slowest, rounds * period);
     t->fill = fmax(t->fill, period);
     t->ram_blocks += banks * estimate_ram(2 * words, word_bytes(nest, stream));
@@ -78,8 +79,8 @@ static void add_input(Tally *t, const Stream *stream)
 // between them is full.
 static void add_output(Tally *t, const Stream *stream)
 {
-    double results = nest_iterations(t->nest, stream->follows, t->sizes);
-    double banks = (double)nest_width(t->nest, stream->banks);
+    double results = levels_iterations(t->nest, stream->follows, t->sizes);
+    double banks = (double)level_width(t->nest, stream->banks);
     double burst = (double)stream_burst(t->nest, stream);
     t->slowest = fmax(t->slowest, results * banks);
     t->stall += results / burst * fmax((burst - (double)stream->array_depth) * banks - burst, 0);
@@ -91,7 +92,7 @@ Estimate design_estimate(const Design *design, double interval, const Setting *s
 {
     const Nest *nest = &design->nest;
     Tally t = {nest, &setting->sizes,
-               .steps = nest_iterations(nest, level_range(0, nest->time_count), &setting->sizes)};
+               .steps = levels_iterations(nest, level_range(0, nest->time_count), &setting->sizes)};
     for (int i = 0; i < 2; i++) {
         if (design->inputs[i].fields.count)
             add_input(&t, &design->inputs[i]);

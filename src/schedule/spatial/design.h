@@ -54,13 +54,13 @@ typedef struct {
 } Design;
 
 // Of a level with no extent.
-static inline int64_t nest_width(const Nest *nest, int level)
+static inline int64_t level_width(const Nest *nest, int level)
 {
     return level == NO_LEVEL ? 1 : nest->levels[level].count;
 }
 
 // The product of the levels' counts, or of their least counts if `sizes` is NULL.
-double nest_iterations(const Nest *nest, LevelSet levels, const Map *sizes);
+double levels_iterations(const Nest *nest, LevelSet levels, const Map *sizes);
 
 // How many results leave the array in a row.
 int64_t stream_burst(const Nest *nest, const Stream *output);

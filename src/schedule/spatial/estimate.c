@@ -74,7 +74,7 @@ double estimate_cost(Estimate estimate, const Target *target)
 double estimate_size(const Expr *expr, const Map *values)
 {
     Value value;
-    return expr_evaluate(expr, values, &value) ? (double)value.i : 1;
+    return expr_evaluate(expr, values, &value) ? (double)value.i : 0x1p32;
 }
 
 double estimate_ram(double words, double word_bytes)

@@ -23,7 +23,8 @@ void estimate_check_fit(Job *job, Estimate estimate, const Target *target);
 // design leaves too little room for the board's own circuits.
 double estimate_cost(Estimate estimate, const Target *target);
 
-// The value of an expression of sizes and scalars; 1 if it cannot be known.
+// The value of an expression of sizes and scalars. One that cannot be known is taken to
+// exceed every capacity.
 double estimate_size(const Expr *expr, const Map *values);
 
 double estimate_ram(double words, double word_bytes);

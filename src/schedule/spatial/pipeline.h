@@ -1,5 +1,6 @@
 // Any kernel, in its written order, as one circuit between a loader and an unloader. It holds its
 // live values on chip where they fit, and its innermost loops may be spread over a row of elements.
+// Where each innermost iteration needs the one before it, several problems may take turns instead.
 
 #pragma once
 
@@ -28,7 +29,9 @@ typedef struct {
     const Footprints *footprints;
     Home *homes; // for each footprint
     int elements;
-    Map spread; // has the index of each loop whose iterations the elements share
+    Map spread;         // has the index of each loop whose iterations the elements share
+    int slots;          // problems that take turns inside the innermost loop
+    const Var *slotted; // the batch index that counts them, if there are several
 } PipelinePlan;
 
 static inline const Home *pipeline_home(const PipelinePlan *plan, const Tensor *tensor)

@@ -84,6 +84,7 @@ typedef struct {
     Map values; // the sizes, and an iteration of each loop around the cursor
     int depth;
     double cycles; // of the reductions in the expressions at hand
+    int drain;     // the cycles after each inner loop, unless iterations overlap
     Datapath path;
     bool waits_for_dram;
 } Walk;
@@ -102,7 +103,8 @@ static double bound_of(const Walk *w, const Expr *bound)
     if (expr_reads_tensor(bound, NULL))
         bound =
             expr_rewrite(w->job, expr_substitute(w->job, bound, &(Map){0}), replace_data, w->job);
-    return estimate_size(bound, &w->values);
+    Value value;
+    return expr_evaluate(bound, &w->values, &value) ? (double)value.i : 1;
 }
 
 // The sum of `body` over a loop. Two Gauss points give it for a body of up to the third degree.
@@ -119,6 +121,8 @@ static double sum_over(Walk *w, const Loop *loop, double (*body)(Walk *w, const 
         total += body(w, data) / samples;
     }
     w->depth--;
+    if (loop->index == w->plan->slotted)
+        trips = ceil(trips / w->plan->slots) * w->plan->slots;
     return total *
            (map_get(&w->plan->spread, loop->index) ? ceil(trips / w->plan->elements) : trips);
 }
@@ -151,7 +155,7 @@ static bool add_reduction(const Expr *node, void *data)
     if (node->kind != EXPR_REDUCE || !expr_holds_loop(w->job, node))
         return node->kind != EXPR_VAR;
     double cycles = reduction_cycles(w, &(Reduction){node, 0});
-    w->cycles += cycles + IR_SETTLING_CYCLES;
+    w->cycles += cycles + w->drain;
     return false;
 }
 
@@ -185,16 +189,17 @@ static double body_cycles(Walk *w, const void *data)
 {
     const Stmt *loop = data;
     bool is_independent = map_get(&w->plan->footprints->independent, loop->loop.index);
-    Walk own = {w->job, w->plan, w->setting, w->values, .depth = w->depth};
+    Walk own = {w->job,    w->plan,  w->setting,
+                w->values, w->depth, .drain = is_independent ? 0 : IR_SETTLING_CYCLES};
     list_each (it, &loop->body) {
         stmt_each_expr(*it, add_expr, &own);
         if ((*it)->kind == STMT_FOR)
-            own.cycles += sum_over(w, &(*it)->loop, body_cycles, *it) +
-                          (is_independent && loop->body.count == 1 ? 0 : IR_SETTLING_CYCLES);
+            own.cycles += sum_over(w, &(*it)->loop, body_cycles, *it) + own.drain;
     }
     if (own.cycles > 0 || is_independent)
         return fmax(own.cycles, 1);
-    return own.path.latency + (own.waits_for_dram ? DRAM_CYCLES : RAM_CYCLES);
+    double latency = own.path.latency + (own.waits_for_dram ? DRAM_CYCLES : RAM_CYCLES);
+    return ceil(latency / w->plan->slots);
 }
 
 // Area

@@ -1,20 +1,22 @@
 // Chooses a pipeline's elements and where its tensors live, and writes that as directives:
 //
-//     tile i by 16 as i_element                  for every innermost loop of this name that allows
-//     it space i_element A >> dram >> fifo(256) >> sram(1, 128, 128).scope(b)        a slice,
-//     copied in for each b x >> dram >> fifo(256)                                      read as it
-//     is needed V >> sram(1, 1, 128, 128)                                   a window; or `V >>
-//     dram` sram(1, 128, 2).scope(b) >> fifo(256) >> dram >> Q          an output that is read
-//     again
+//     tile i by 16 as i_element        for each innermost loop of this name that allows it
+//     space i_element
+//     tile c by 32 as c_slot           or else, for the last batch loop
+//     order c, t, c_slot
+//     A >> dram >> fifo(256) >> sram(1, 128, 128).scope(b)    a slice, copied in for each b
+//     x >> dram >> fifo(256)                                  read as it is needed
+//     V >> sram(1, 1, 128, 128)                               a window; or `V >> dram`
+//     sram(1, 128, 1).scope(b) >> fifo(256) >> dram >> Q      an output that is read again
 
 #include <math.h>
 
-#include "lang/expr.h"
+#include "analysis/part_index.h"
 #include "schedule/mapping.h"
 #include "schedule/spatial/pipeline.h"
 #include "schedule/spatial/wishes.h"
 
-enum { MAX_ELEMENTS = 256, MAX_CHOSEN_ELEMENTS = 64 };
+enum { MAX_FACTOR = 256, MAX_CHOSEN_FACTOR = 64 };
 
 // Leaves room for the ports, and for the board's own circuits.
 static const double MEMORY_SHARE = 0.7;
@@ -31,6 +33,7 @@ typedef struct {
     const Kernel *kernel;
     const Footprints *footprints;
     LIST(Candidate) candidates;
+    Loops chain; // all the kernel's loops, if problems can take turns inside the last
 } Match;
 
 static bool note_read(const Expr *node, void *data)
@@ -86,11 +89,32 @@ static void find_candidates(Match *m, const Stmts *body, int depth)
     }
 }
 
+// A problem's only state must be in its tensors, and all problems must take the same steps.
+static Loops find_chain(const Match *m)
+{
+    const Loops *batch = &m->footprints->batch;
+    const Stmts *body = &m->kernel->body;
+    Loops chain = {0};
+    while (body->count && list_last(body)->kind == STMT_FOR &&
+           (chain.count < batch->count || body->count == 1)) {
+        const Loop *loop = &list_last(body)->loop;
+        if (batch->count && chain.count >= batch->count &&
+            expr_uses_var(condition_of_loop(m->job, loop), list_last(batch).index))
+            break;
+        list_push(m->job, &chain, *loop);
+        body = &list_last(body)->body;
+    }
+    return batch->count && chain.count > batch->count && !body_holds_loop(m->job, body)
+               ? chain
+               : (Loops){0};
+}
+
 const void *pipeline_match(Job *job, const Part *part)
 {
     Match *match =
         job_make(job, Match, job, part->kernel, .footprints = footprints_find(job, part->kernel));
     find_candidates(match, &part->kernel->body, 0);
+    match->chain = find_chain(match);
     return match;
 }
 
@@ -131,28 +155,43 @@ static double place(const Wishes *w, const PipelinePlan *plan, Home *home, const
         needed[d] = home->kind == HOME_WINDOW ? estimate_size(footprint->window[d], &setting->sizes)
                     : footprint->pinned[d]    ? 1
                                               : estimate_size(tensor->shape[d], &setting->sizes);
-    wish_capacities(w->job, memory, tensor->name, needed, tensor->rank, home->capacities);
-    if (given ? !memory : !is_worth_holding(home) || home_ram(home, plan->elements) > room)
+    for (int d = 0; d < tensor->rank && plan->slotted; d++)
+        needed[d] = footprint->pinned[d] == plan->slotted ? plan->slots : needed[d];
+    // Loops were proved independent on the terms that a register is not in memory.
+    bool is_register = footprint->is_register && home->kind == HOME_WINDOW;
+    wish_capacities(w->job, is_register ? NULL : memory, tensor->name, needed, tensor->rank,
+                    home->capacities);
+    bool is_off_chip =
+        given ? !memory : !is_worth_holding(home) || home_ram(home, plan->elements) > room;
+    if (is_off_chip && !is_register)
         home->kind = HOME_DRAM;
     bool is_random = home->kind == HOME_DRAM && footprint->is_read && footprint->is_written;
     home->depth = tensor->role == TENSOR_RECURRENCE || is_random ? 0 : DEFAULT_DEPTH;
     return home_ram(home, plan->elements);
 }
 
-// `loop` names the loops to spread, or is NULL. Sets no `elements` unless there is such a loop.
+// `loop` names the loops to spread or the one to take in turns, or is NULL. The factor has no
+// effect unless there is such a loop.
 static PipelinePlan make_plan(const Wishes *w, const Match *m, const Setting *setting,
-                              const char *loop, int elements)
+                              const char *loop, int factor)
 {
     int count = m->footprints->tensors.count;
-    PipelinePlan plan = {
-        .kernel = m->kernel, m->footprints, job_array(w->job, Home, (size_t)count), 1};
+    PipelinePlan plan = {.kernel = m->kernel,
+                         m->footprints,
+                         job_array(w->job, Home, (size_t)count),
+                         .elements = 1,
+                         .slots = 1};
+    if (loop && m->chain.count && strcmp(list_last(&m->footprints->batch).index->name, loop) == 0) {
+        plan.slotted = list_last(&m->footprints->batch).index;
+        plan.slots = factor;
+    }
     for (int t = 0; t < count; t++)
         plan.homes[t] = (Home){&m->footprints->tensors.items[t], .bank_dimension = -1};
     list_each (candidate, &m->candidates)
-        if (loop && strcmp(candidate->index->name, loop) == 0 &&
+        if (loop && !plan.slotted && strcmp(candidate->index->name, loop) == 0 &&
             !(candidate->reorders && setting->math == MATH_STRICT)) {
             spread_loop(w->job, &plan, candidate);
-            plan.elements = elements;
+            plan.elements = factor;
         }
     // What the pipeline both writes and reads would suffer most from DRAM, so it goes first.
     double room = MEMORY_SHARE * setting->target->fabric.ram_blocks;
@@ -178,14 +217,15 @@ static PipelinePlan choose_plan(Wishes *w, const Match *m, const Setting *settin
 {
     PipelinePlan best = make_plan(w, m, setting, NULL, 1);
     Map tried = {0};
-    list_each (candidate, &m->candidates) {
-        const char *name = candidate->index->name;
+    for (int n = m->chain.count ? -1 : 0; n < m->candidates.count; n++) {
+        const char *name =
+            (n < 0 ? list_last(&m->footprints->batch).index : m->candidates.items[n].index)->name;
         if (map_get_bytes(&tried, name, strlen(name)))
             continue;
         map_put_bytes(w->job, &tried, name, strlen(name), name);
-        for (int elements = 4; elements <= MAX_CHOSEN_ELEMENTS; elements *= 2) {
-            PipelinePlan plan = make_plan(w, m, setting, name, elements);
-            if (plan.elements > 1 && has_banks_on_chip(&plan) &&
+        for (int factor = 2; factor <= MAX_CHOSEN_FACTOR; factor *= 2) {
+            PipelinePlan plan = make_plan(w, m, setting, name, factor);
+            if (plan.elements * plan.slots > 1 && has_banks_on_chip(&plan) &&
                 estimate_cost(plan.estimate, setting->target) <
                     estimate_cost(best.estimate, setting->target)) {
                 best = plan;
@@ -200,18 +240,32 @@ static PipelinePlan follow_tile(Wishes *w, const Match *m, const Setting *settin
                                 const Directive *tile)
 {
     wish_check_tile(w->job, tile, 1);
-    int64_t elements = tile->factors.items[0];
-    if (elements < 2 || elements > MAX_ELEMENTS || elements & (elements - 1))
-        diag_fail(w->job, tile->loc, "bad-tile",
-                  "a pipeline's elements are a power of two from 2 to %d", MAX_ELEMENTS);
-    PipelinePlan plan = make_plan(w, m, setting, tile->subject.text, (int)elements);
-    if (plan.elements == 1)
-        diag_fail(
-            w->job, tile->subject.loc, "bad-space",
-            "no loop '%s' can be spread over elements: it must be innermost, inside the batch, "
-            "and either independent or a reduction that may be reordered",
-            tile->subject.text);
-    return plan;
+    int64_t factor = tile->factors.items[0];
+    if (factor < 2 || factor > MAX_FACTOR || factor & (factor - 1))
+        diag_fail(w->job, tile->loc, "bad-tile", "a pipeline's tile is a power of two from 2 to %d",
+                  MAX_FACTOR);
+    PipelinePlan plan = make_plan(w, m, setting, tile->subject.text, (int)factor);
+    if (plan.elements * plan.slots > 1)
+        return plan;
+    diag_error(w->job, tile->subject.loc, "bad-space",
+               "no loop '%s' can run on several elements, or in turns", tile->subject.text);
+    diag_help(w->job, "tile an innermost loop that is independent or a reduction that may be "
+                      "reordered, or the last batch loop of a perfect nest");
+    job_abandon(w->job, STATUS_BAD_SPEC);
+}
+
+static void write_loops(Wishes *w, const Match *m, const PipelinePlan *plan, const char *loop)
+{
+    if (!plan->slotted) {
+        const char *element = write_tile(w, loop, plan->elements, "element");
+        write_space(w, &element, 1);
+        return;
+    }
+    LIST(const char *) order = {0};
+    list_each (outer, &m->chain)
+        list_push(w->job, &order, outer->index->name);
+    list_push(w->job, &order, write_tile(w, loop, plan->slots, "slot"));
+    directives_add(w->job, &w->written, DIRECTIVE_ORDER, order.items, order.count);
 }
 
 static void write_home(Wishes *w, const PipelinePlan *plan, Home *home)
@@ -252,10 +306,8 @@ const void *pipeline_complete(Job *job, const void *match, const Setting *settin
     PipelinePlan plan = tile                ? follow_tile(&wishes, match, setting, tile)
                         : directives->count ? make_plan(&wishes, match, setting, NULL, 1)
                                             : choose_plan(&wishes, match, setting, &loop);
-    if (loop) {
-        const char *level = write_tile(&wishes, loop, plan.elements, "element");
-        write_space(&wishes, &level, 1);
-    }
+    if (loop)
+        write_loops(&wishes, match, &plan, loop);
     for (int t = 0; t < plan.footprints->tensors.count; t++)
         write_home(&wishes, &plan, &plan.homes[t]);
     *directives = wishes_finish(&wishes);

@@ -147,8 +147,8 @@ Datapath systolic_term(Job *job, const SystolicPlan *plan)
 Estimate systolic_estimate(const SystolicPlan *plan, Datapath term, const Setting *setting)
 {
     const Nest *nest = &plan->design.nest;
-    double units = nest_iterations(nest, level_range(nest->time_count, nest->count), NULL);
-    double lanes = (double)nest_width(nest, plan->axes[GRID_LANES]), terms = 1;
+    double units = levels_iterations(nest, level_range(nest->time_count, nest->count), NULL);
+    double lanes = (double)level_width(nest, plan->axes[GRID_LANES]), terms = 1;
     double interval = plan->depth ? ceil(lanes * term.latency / (double)plan->slots) : 1;
     list_each (loop, &plan->contraction->loops)
         terms *= fmax(estimate_size(loop->extent, &setting->sizes), 0);

@@ -195,8 +195,8 @@ static void check_nest(const Reader *r, const SystolicPlan *plan, MathMode math)
                       level->name, nest->levels[last_depth].name);
         last_depth = n;
     }
-    if (nest_iterations(nest, level_range(nest->time_count, nest->count), NULL) > MAX_UNROLLED ||
-        nest_iterations(nest, level_range(0, nest->count), NULL) > 0x1p62)
+    if (levels_iterations(nest, level_range(nest->time_count, nest->count), NULL) > MAX_UNROLLED ||
+        levels_iterations(nest, level_range(0, nest->count), NULL) > 0x1p62)
         diag_fail(r->job, loc, "does-not-fit", "this array is too large for any FPGA");
 }
 
