@@ -145,3 +145,13 @@ def test_source_is_also_the_c_of_its_serializers(name):
     assert "_serialize_" in source
     assert "_deserialize_" in source
     subprocess.run(["cc", "-fsyntax-only", "-xc", "-"], input=source, text=True, check=True)
+
+
+def test_roofline_and_picture_need_no_device(tmp_path):
+    roofline, picture = tmp_path / "roofline.svg", tmp_path / "array.svg"
+    text = as_scheduled(
+        "explain", "gemm", f"M=640 N=512 K=1024 --roofline {roofline} --svg {picture}"
+    )
+    cycles = int(figure(text, "_ cycles"))
+    assert f"arria10, modelled: {cycles} cycles, 1280 DSPs" in roofline.read_text()
+    assert "iii" in picture.read_text()

@@ -4,8 +4,8 @@
 
 #include "api/runner.h"
 #include "cli/json.h"
-#include "cli/operands.h"
 #include "cli/picture.h"
+#include "cli/run.h"
 
 static const Target *chosen_target(Command *command)
 {
@@ -99,6 +99,8 @@ void command_print_code(Command *command)
     Planned planned = make_plan(command, &texts, command_prove(command, &texts), target);
     if (options->svg)
         picture_write(command->job, planned.plan, options->svg);
+    if (options->roofline)
+        roofline_write_model(command, &texts, planned.plan, target);
     if (options->verb == VERB_EXPLAIN)
         fputs(plan_explain(command->job, planned.plan, target), stdout);
     if (options->verb == VERB_EXPLAIN && !options->show_code)

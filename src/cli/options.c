@@ -33,7 +33,8 @@ const char options_help[] =
     "  --seed N         for random inputs (default: 0)\n"
     "  --runs N         how often bench times the kernel (default: for about a second)\n"
     "  --budget N       seconds that tune may take (default: 60)\n"
-    "  --roofline FILE  with bench: plot the kernel under the device's ceilings, as SVG\n"
+    "  --roofline FILE  with bench: plot the kernel under the device's ceilings, as SVG;\n"
+    "                   with explain: an FPGA's modelled ones\n"
     "  --svg FILE       with explain: draw the array and its streams\n"
     "  --json           print the results of run, bench, tune and devices as JSON\n"
     "  --report         with emit: print launches, registers and spills instead\n"
@@ -161,8 +162,8 @@ static void take_words(Job *job, Options *options, const Words *words)
         misuse(job, "--check is for 'run' and 'bench'");
     if (options->json && options->verb > VERB_TUNE)
         misuse(job, "--json is for 'run', 'bench', 'tune' and 'devices'");
-    if (options->roofline && options->verb != VERB_BENCH)
-        misuse(job, "--roofline is for 'bench'");
+    if (options->roofline && options->verb != VERB_BENCH && options->verb != VERB_EXPLAIN)
+        misuse(job, "--roofline is for 'bench' and 'explain'");
     if (options->svg && options->verb != VERB_EXPLAIN)
         misuse(job, "--svg is for 'explain'");
     if (options->report && options->verb != VERB_EMIT)

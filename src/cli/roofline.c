@@ -1,4 +1,5 @@
 // Plots a timed kernel under its device's ceilings, which are measured by running two more kernels.
+// For a spatial target, both come from the model.
 
 #include <math.h>
 
@@ -20,7 +21,7 @@ static const double CEILING_SECONDS = 0.5;
 
 typedef struct {
     double bytes_per_second, operations_per_second;
-    Scalar factor; // the type of the product's operands
+    const char *byte_source, *operation_source; // what reaches each
 } Ceilings;
 
 // The best time, since it stands for a ceiling.
@@ -62,9 +63,11 @@ static Ceilings measure_ceilings(const Command *command, const Run *run, Scalar 
     int64_t elements = INT64_C(1) << 26,
             side = place->info.target->max_block_threads > 1 && place->info.processors > 16 ? 4096
                                                                                             : 1024;
-    Ceilings ceilings = {.factor = narrowest_input(run->spec->kernel, sums)};
+    const char *factor = scalars[narrowest_input(run->spec->kernel, sums)].name;
+    Ceilings ceilings = {.byte_source = "a copy",
+                         .operation_source = job_format(job, "a large %s matrix product", factor)};
     Words defines = {0};
-    list_push(job, &defines, job_format(job, "T=%s", scalars[ceilings.factor].name));
+    list_push(job, &defines, job_format(job, "T=%s", factor));
     list_push(job, &defines, job_format(job, "S=%s", scalars[sums].name));
     ceilings.bytes_per_second = 2.0 * sizeof(float) * (double)elements /
                                 time_spec(command, place, copy_spec, (Words){0}, elements);
@@ -117,22 +120,27 @@ static void draw_roof(Text *svg, const Decades *d, const Ceilings *c)
          corner = spot_of(d, ridge, c->operations_per_second);
     svg_line(svg, foot, corner, svg_colour(0), 2.5);
     svg_line(svg, corner, (Spot){RIGHT, corner.y}, svg_colour(0), 2.5);
-    svg_label(svg, (Spot){foot.x + 40, foot.y - 4}, FROM_LEFT, 13, svg_colour(0),
-              job_format(job, "a copy: %s", with_prefix(job, c->bytes_per_second, "B/s")));
+    svg_label(
+        svg, (Spot){foot.x + 40, foot.y - 4}, FROM_LEFT, 13, svg_colour(0),
+        job_format(job, "%s: %s", c->byte_source, with_prefix(job, c->bytes_per_second, "B/s")));
     svg_label(svg, (Spot){RIGHT - 6, corner.y - 16}, FROM_RIGHT, 13, svg_colour(0),
-              job_format(job, "a large %s matrix product: %s", scalars[c->factor].name,
+              job_format(job, "%s: %s", c->operation_source,
                          with_prefix(job, c->operations_per_second, "op/s")));
 }
 
-void roofline_write(Command *command, const Run *run, double seconds)
+static Work count_some_work(const Run *run)
 {
-    Job *job = command->job;
     Work work = run_count_work(run);
     if (work.bytes == 0)
-        diag_abandon(job, STATUS_BAD_ARGUMENT, "no-work",
+        diag_abandon(run->job, STATUS_BAD_ARGUMENT, "no-work",
                      "a call on empty tensors has no place on a roofline");
-    Ceilings ceilings = measure_ceilings(command, run, work.scalar);
+    return work;
+}
 
+static void draw(Command *command, const char *name, const char *place, Work work, double seconds,
+                 Ceilings ceilings)
+{
+    Job *job = command->job;
     // A kernel that only moves data is drawn as if it did one operation for each 100 bytes.
     double operations = fmax(work.operations, work.bytes / 100),
            intensity = operations / work.bytes, rate = operations / seconds;
@@ -145,7 +153,6 @@ void roofline_write(Command *command, const Run *run, double seconds)
     Text svg = text_new(job);
     draw_axes(&svg, &d);
     draw_roof(&svg, &d, &ceilings);
-    const char *name = run->spec->kernel->name;
     double roof = fmin(ceilings.operations_per_second, intensity * ceilings.bytes_per_second);
     Spot spot = spot_of(&d, intensity, rate);
     svg_circle(&svg, spot, 5, svg_colour(1), true);
@@ -155,9 +162,50 @@ void roofline_write(Command *command, const Run *run, double seconds)
               job_format(job, "%s: %s, %.0f%% of its roof", name,
                          with_prefix(job, work.operations / seconds, "op/s"), 100 * rate / roof));
     svg_label(&svg, (Spot){LEFT, 28}, FROM_LEFT, 17, SVG_INK,
-              job_format(job, "%s on %s", name, run->tensors.place->info.description));
+              job_format(job, "%s on %s", name, place));
     svg_label(&svg, (Spot){LEFT, 54}, FROM_LEFT, 13, SVG_INK,
               job_format(job, "%.4g operations and %.4g bytes in %.4g ms", work.operations,
                          work.bytes, seconds * 1e3));
     svg_save(job, &svg, (Spot){WIDTH, HEIGHT}, command->options.roofline);
+}
+
+static void draw_model(Command *command, const Run *run, const Plan *plan, const Target *target)
+{
+    Estimate estimate = plan_estimate(plan);
+    double hertz = 1e6 * target->fabric.megahertz;
+    Ceilings ceilings = {1e9 * target->fabric.dram_gigabytes_per_second,
+                         2 * hertz * target->fabric.dsps, "DRAM, modelled",
+                         "an f32 multiply-add in every DSP, modelled"};
+    const char *place =
+        job_format(command->job, "%s, modelled: %.0f cycles, %.0f DSPs, %.0f RAM blocks",
+                   target->arch, estimate.cycles, ceil(estimate.dsps), estimate.ram_blocks);
+    draw(command, plan->kernel->name, place, count_some_work(run), estimate.cycles / hertz,
+         ceilings);
+}
+
+void roofline_write(Command *command, const Run *run, double seconds)
+{
+    const Spec *spec = run->spec;
+    if (spec->target && spec->target->is_spatial) {
+        draw_model(command, run, spec_plan(run->job, spec, &run->operands.binding->setting),
+                   spec->target);
+        return;
+    }
+    Work work = count_some_work(run);
+    draw(command, spec->kernel->name, run->tensors.place->info.description, work, seconds,
+         measure_ceilings(command, run, work.scalar));
+}
+
+// The work may follow the data, so it needs tensors, which the interpreter's place holds.
+void roofline_write_model(Command *command, const SpecTexts *texts, const Plan *plan,
+                          const Target *target)
+{
+    if (!target->is_spatial)
+        diag_abandon(command->job, STATUS_BAD_ARGUMENT, "no-model",
+                     "only an FPGA's roofline is modelled; use 'bench' to measure this one");
+    Command on_host = *command;
+    on_host.options.verb = VERB_BENCH;
+    on_host.options.target = on_host.options.arch = NULL;
+    draw_model(command, run_prepare(&on_host, place_open(command->job, "interp"), texts), plan,
+               target);
 }

@@ -133,8 +133,23 @@ static const char *device_name(Job *job, const Options *options)
     return spec_find_target(job, options->target, options->arch)->name;
 }
 
+// On a processor that Intel's FPGA emulator does not know, its compiler aborts at rounding and at
+// f16, unless it is told what to assume. A given bitstream has made its own assumption.
+static void guide_emulator(const Options *options)
+{
+#if defined(__x86_64__)
+    const char *name = options->device ?: options->target ?: "";
+    if (strncmp(name, "fpga", strlen("fpga")) == 0 && !strstr(name, ".aocx") &&
+        __builtin_cpu_supports("avx2"))
+        setenv(FPGA_EMULATED_CPU, "core-avx2", 0);
+#else
+    (void)options;
+#endif
+}
+
 const Place *run_open_place(Command *command)
 {
+    guide_emulator(&command->options);
     return place_open(command->job, device_name(command->job, &command->options));
 }
 

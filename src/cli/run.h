@@ -29,3 +29,6 @@ double run_time(Run *run, double budget_seconds);
 
 // Measures the device's ceilings, and writes the picture that --roofline names.
 void roofline_write(Command *command, const Run *run, double seconds);
+// The same from a spatial plan's model, with no device.
+void roofline_write_model(Command *command, const SpecTexts *texts, const Plan *plan,
+                          const Target *target);

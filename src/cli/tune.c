@@ -184,6 +184,10 @@ void command_tune(Command *command)
                .start = phase_clock(),
                .budget_seconds = (double)command->options.budget_seconds};
     const Spec *spec = t.run->spec;
+    if (spec->target && spec->target->is_spatial)
+        diag_abandon(
+            job, STATUS_BAD_ARGUMENT, "nothing-to-tune",
+            "each FPGA design takes hours to synthesize, so its model chooses; see 'explain'");
     if (!spec->identity)
         diag_abandon(job, STATUS_BAD_ARGUMENT, "nothing-to-tune",
                      "only the automatic schedule of a compiled kernel is tuned: a written one "

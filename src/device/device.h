@@ -34,12 +34,10 @@ typedef struct {
     bool is_host; // its memory is the host's
 } DeviceInfo;
 
-// The devices present, the default first. Returns their number, and fills at most `capacity`. A GPU
-
 // The variable of the environment that tells Intel's FPGA emulator which processor to compile for.
 #define FPGA_EMULATED_CPU "CL_CONFIG_CPU_TARGET_ARCH"
 
-// The devices present, fastest first. Returns their number, and fills at most `capacity`. A GPU
+// The devices present, the default first. Returns their number, and fills at most `capacity`. A GPU
 // that cannot be used is left out, with a warning that says why.
 int device_list(Job *job, DeviceInfo *infos, int capacity);
 

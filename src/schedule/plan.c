@@ -5,7 +5,6 @@
 
 #include "schedule/loop_plan.h"
 #include "schedule/route.h"
-#include "schedule/spatial/estimate.h"
 
 static const struct {
     const char *phrase;
@@ -124,7 +123,7 @@ static const Setting *share_fabric(Job *job, const Setting *setting, int part_co
     return share;
 }
 
-static Estimate estimate_of(const Plan *plan)
+Estimate plan_estimate(const Plan *plan)
 {
     Estimate whole = {0};
     list_each (part, &plan->parts)
@@ -156,13 +155,13 @@ const char *plan_explain(Job *job, const Plan *plan, const Target *target)
 {
     if (!target->is_spatial)
         return plan->text;
-    return job_format(job, "%s%s", estimate_text(job, estimate_of(plan), target), plan->text);
+    return job_format(job, "%s%s", estimate_text(job, plan_estimate(plan), target), plan->text);
 }
 
 void plan_check(Job *job, Plan *plan, const Setting *setting)
 {
     if (setting->target->is_spatial)
-        estimate_check_fit(job, estimate_of(plan), setting->target);
+        estimate_check_fit(job, plan_estimate(plan), setting->target);
     list_each (part, &plan->parts)
         if (!part->mapping_plan)
             part->loop_plan = loop_plan_build(job, part->part.kernel, &part->directives, setting);

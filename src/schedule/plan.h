@@ -3,6 +3,7 @@
 #pragma once
 
 #include "schedule/mapping.h"
+#include "schedule/spatial/estimate.h"
 
 typedef struct TensorPlan TensorPlan; // a contraction on tensor cores
 typedef struct LoopPlan LoopPlan;     // any kernel, as loops
@@ -34,6 +35,8 @@ const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_
 // Fills in what the user left out. Runs for every new size, so it is quick, and it changes nothing
 // in the planner, which threads share.
 Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting);
+
+Estimate plan_estimate(const Plan *plan); // for a spatial target
 
 // The plan's text, after what a model says of it at these sizes.
 const char *plan_explain(Job *job, const Plan *plan, const Target *target);
