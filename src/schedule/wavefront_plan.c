@@ -184,6 +184,10 @@ static void consider_arrays(Search *s, WavefrontPlan plan)
             (wishes->has_blocks && wishes->is_relay != plan.is_relay) || plan.arrays < 1 ||
             (!plan.plane->batch.count && plan.arrays > 1) || !settle(&plan, s->sizes, s->target))
             continue;
+        // Each array of a warp reads and writes its borders in a cache line of its own. On an H100,
+        // eight such arrays ran a light recurrence a third slower than two with no borders.
+        if (!wishes->row_tile && plan.has_strips && plan.lanes < TABLE_LANES)
+            continue;
         double cycles = model_cycles(&plan, s->sizes, s->target);
         if (cycles < s->least_cycles) {
             s->least_cycles = cycles;
