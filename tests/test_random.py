@@ -1,4 +1,4 @@
-"""Seeded random kernels, sizes and schedules. Each is refused by name, or agrees with the interpreter.
+"""Seeded random kernels, sizes and schedules: each is refused, or agrees with the interpreter.
 
 SYSTOLIX_RANDOM_COUNT sets how many there are, and SYSTOLIX_RANDOM_FIRST the first seed.
 """
@@ -102,15 +102,25 @@ class RandomKernel:
             (
                 "B, N",
                 "",
-                f"for j in 0..N {{ O[b, j] = {self.inside('M - 1', 'j')} ? {last}[b, M - 1, j] : 0 }}",
+                "for j in 0..N {"
+                f" O[b, j] = {self.inside('M - 1', 'j')} ? {last}[b, M - 1, j] : 0 }}",
             ),
         ]
+        if self.end == "n[b]":
+            kinds += [("B", "", f"O[b] = sum({last}[b, m[b], c] for c in {columns})")] * 3
         if columns == "0..N":
             kinds += [("B, M, N", f"O[b, i, j] = {last}[b, i, j]", "")] * 4
             kinds += [
                 ("B, M, N", f"O[b, i, j] = {last}[b, i, j] + (i > 0 ? O[b, i - 1, j] : 0)", ""),
                 ("B, N", f"O[b, j] = {last}[b, i, j] when i == M - 1", ""),
                 ("B, N", "", f"for j in 0..N {{ O[b, j] = {last}[b, m[b], j] }}"),
+                ("B, N, M", "", f"for j in 0..N, i in 0..M {{ O[b, j, i] = {last}[b, i, j] }}"),
+                (
+                    "B, M, N",
+                    "",
+                    f"for i in 0..M {{ let top = max({last}[b, i, j] for j in 0..N)"
+                    f" for c in 0..N {{ O[b, i, c] = {last}[b, i, c] - top }} }}",
+                ),
             ]
         return self.rng.choice(kinds)
 
@@ -153,7 +163,9 @@ def random_stream(rng, loops):
     if rng.random() < 0.3:
         return " >> ".join([*rng.choice([[reg], [sram], [reg, sram]]), "O"])
     fifo = f"fifo({rng.randint(1, 4)})"
-    stages = rng.choice([[sram], [f"dram.out({loops[-1]})", fifo, sram], [sram, fifo, reg], ["sram"]])
+    stages = rng.choice(
+        [[sram], [f"dram.out({loops[-1]})", fifo, sram], [sram, fifo, reg], ["sram"]]
+    )
     return " >> ".join([rng.choice("AAWV"), *stages])
 
 
@@ -174,7 +186,12 @@ def random_schedule(rng, loops):
         lines.append(random_map(rng, order))
         order = [loop for loop in order if not re.search(rf"\b{loop}\b", lines[-1])]
     free = list(order)
-    for word, choices in [("unroll", inner), ("vector", inner), ("threads", order), ("blocks", outer)]:
+    for word, choices in [
+        ("unroll", inner),
+        ("vector", inner),
+        ("threads", order),
+        ("blocks", outer),
+    ]:
         choices = [loop for loop in choices if loop in free]
         if choices and rng.random() < 0.3:
             chosen = rng.sample(choices, min(len(choices), rng.choice([1, 1, 2])))

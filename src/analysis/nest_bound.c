@@ -178,12 +178,14 @@ static bool take_ragged_bounds(NestModel *m, NestNode *node, int outer, Level *l
     return true;
 }
 
-static bool takes_constant_bounds(const Level *level, const Known *known)
+static bool is_spelled_out(const Level *level)
 {
-    // A C compiler vectorises a loop of any length, but not one with a guard in it.
-    bool is_vector = level->mark == MARK_VECTOR && !(known->is_edge && known->has_simd);
-    return level->axis->extent &&
-           (level->mark == MARK_UNROLL || is_vector || level->threads == level->axis->extent);
+    return level->mark == MARK_UNROLL || level->mark == MARK_VECTOR;
+}
+
+static bool takes_constant_bounds(const Level *level)
+{
+    return is_spelled_out(level) || (level->threads && level->threads == level->axis->extent);
 }
 
 static isl_set *take_constant_bounds(NestModel *m, Level *level)
@@ -248,7 +250,7 @@ static bool bound_level(NestModel *m, NestNode *node, int position, Level *level
         news = pool_keep(m->pool, isl_set_drop_constraints_not_involving_dims(isl_set_copy(news),
                                                                               isl_dim_set, 0, 1));
     const Expr *guard = is_grid ? NULL : export_condition(m->exporter, entry, known->facts);
-    if (takes_constant_bounds(level, known)) {
+    if (takes_constant_bounds(level)) {
         news = assume(m, entry, take_constant_bounds(m, level));
     } else if (take_ragged_bounds(m, node, outer, level, known) || !level->begin || !level->end) {
         // These bounds mean something only where the loop has iterations.
@@ -260,11 +262,6 @@ static bool bound_level(NestModel *m, NestNode *node, int position, Level *level
     level->guard = guard_and(m->job, guard, level->guard);
     known->facts = assume(m, known->facts, parameters_of(m, nest_name_levels(m, news, level, 1)));
     return true;
-}
-
-static bool is_spelled_out(const Level *level)
-{
-    return (level->mark == MARK_UNROLL || level->mark == MARK_VECTOR) && level->axis->extent;
 }
 
 // Whether a level is unrolled, and so are all pieces of its loop from `depth` on.
@@ -376,6 +373,10 @@ static NestNode *bound_node(NestModel *m, NestNode *node, Known known)
     copy->levels = (Levels){0};
     for (int i = 0; i < node->levels.count; i++) {
         Level level = node->levels.items[i];
+        // A CPU's partial tiles are plain loops, which vectorise at any length. A GPU's keep their
+        // constant indices, without which nothing stays in registers.
+        if (known.is_edge && known.has_simd && is_spelled_out(&level))
+            level.mark = MARK_NONE;
         if (!bound_level(m, node, node->depth + i, &level, &known))
             return NULL;
         list_push(m->job, &copy->levels, level);

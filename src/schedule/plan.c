@@ -30,25 +30,29 @@ struct Planner {
     LIST(PartPlanner) parts;
 };
 
-// A `time` clause speaks of the recurrences as they are written.
-static Parts find_parts(Job *job, const Kernel *kernel, const Directives *directives)
+// Whether the directives still speak of the parts. A `time` clause speaks of the recurrences as
+// they are written, which a contraction's part may no longer have.
+static bool fits(const Parts *parts, const Directives *routed)
 {
-    list_each (directive, directives) {
-        if (directive->time.count) {
-            Parts whole = {0};
-            list_push(job, &whole.parts, (Part){.kernel = kernel});
-            return whole;
-        }
-    }
-    return parts_split(job, kernel);
+    for (int p = 0; routed && p < parts->parts.count; p++)
+        list_each (directive, &routed[p])
+            if (directive->time.count &&
+                (!directive->nest.text || parts->parts.items[p].contraction))
+                return false;
+    return routed;
 }
 
 const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_schedule,
                            const Target *target)
 {
     Directives directives = user_schedule ? user_schedule->directives : (Directives){0};
-    Parts parts = find_parts(job, kernel, &directives);
+    Parts parts = parts_split(job, kernel);
     const Directives *routed = route_directives(job, &parts, &directives);
+    if (!fits(&parts, routed)) {
+        parts = (Parts){0};
+        list_push(job, &parts.parts, (Part){.kernel = kernel});
+        routed = &directives;
+    }
     Planner *planner =
         job_make(job, Planner, .kernel = kernel, .intermediates = parts.intermediates);
     for (int p = 0; p < parts.parts.count; p++) {
@@ -83,32 +87,50 @@ static bool suits(MappingId mapping, const PartPlanner *planner, const Target *t
            (planner->directives.count && target->shared_bytes);
 }
 
+// Offers the plan's directives to each mapping, until one takes them. Adds to `declined` what kept
+// the others from it.
+static bool offer(Job *job, const PartPlanner *planner, const Setting *setting, PartPlan *plan,
+                  Text *declined)
+{
+    for (int m = 0; m < MAPPING_COUNT; m++) {
+        const void *match = planner->matches[m];
+        const char *why_not = NULL, *why_never = NULL;
+        if (!match || !suits(m, planner, setting->target))
+            continue;
+        plan->mapping = m;
+        plan->mapping_plan = mappings[m].complete(job, match, setting, &plan->directives, &why_not);
+        if (plan->mapping_plan)
+            return true;
+        // A reason that holds under any schedule comes first, and reads the same when the complete
+        // one is passed back.
+        if (plan->directives.count &&
+            !mappings[m].complete(job, match, setting, &(Directives){0}, &why_never))
+            why_not = why_never;
+        if (why_not)
+            text_printf(declined, "# It does not run %s: %s.\n", mappings[m].phrase, why_not);
+    }
+    return false;
+}
+
 // Says in `comment` how the part runs, and what kept it from a mapping.
 static PartPlan complete_part(Job *job, const PartPlanner *planner, const Setting *setting,
                               bool is_alone, Text *comment)
 {
     PartPlan plan = {.part = planner->part,
                      .directives = copy_directives(job, &planner->directives)};
-    Text declined = text_new(job);
-    for (int m = 0; m < MAPPING_COUNT; m++) {
-        const char *why_not = NULL;
-        if (!planner->matches[m] || !suits(m, planner, setting->target))
-            continue;
-        plan.mapping = m;
-        plan.mapping_plan =
-            mappings[m].complete(job, planner->matches[m], setting, &plan.directives, &why_not);
-        if (plan.mapping_plan) {
-            list_each (directive, &plan.directives)
-                if (!is_alone && !directive->nest.text)
-                    directive->nest.text = planner->name;
-            text_printf(comment, "# %s runs %s.\n", planner->name, mappings[m].phrase);
+    Text declined = text_new(job), unused = text_new(job);
+    if (!offer(job, planner, setting, &plan, &declined)) {
+        loop_plan_complete(job, planner->survey, setting, is_alone, &plan.directives);
+        // A mapping that would take the complete schedule when it is passed back takes it now.
+        if (!offer(job, planner, setting, &plan, &unused)) {
+            text_printf(comment, "# %s runs as loops.\n%s", planner->name, text_string(&declined));
             return plan;
         }
-        if (why_not)
-            text_printf(&declined, "# It does not run %s: %s.\n", mappings[m].phrase, why_not);
     }
-    loop_plan_complete(job, planner->survey, setting, is_alone, &plan.directives);
-    text_printf(comment, "# %s runs as loops.\n%s", planner->name, text_string(&declined));
+    list_each (directive, &plan.directives)
+        if (!is_alone && !directive->nest.text)
+            directive->nest.text = planner->name;
+    text_printf(comment, "# %s runs %s.\n", planner->name, mappings[plan.mapping].phrase);
     return plan;
 }
 

@@ -62,11 +62,6 @@ static Vocabulary *vocabularies(Job *job, const Parts *parts)
     return all;
 }
 
-static bool is_in_nest(const Vocabulary *v, const Directive *directive)
-{
-    return !directive->nest.text || knows(&v->defined, directive->nest.text);
-}
-
 static bool knows_sums(const Map *loops, const LoopSums *sums)
 {
     list_each (sum, sums)
@@ -117,21 +112,24 @@ bool route_narrow(Job *job, Map *loops, Directive *directive)
     }
 }
 
+// A directive for one nest is left whole, since a mapping may have loops of its own.
 static bool narrow(Vocabulary *v, Directive *directive)
 {
+    if (directive->nest.text)
+        return knows(&v->defined, directive->nest.text);
     const Map *tensors = directive->kind == DIRECTIVE_READ    ? &v->touched
                          : directive->kind == DIRECTIVE_WRITE ? &v->defined
                                                               : NULL;
-    return is_in_nest(v, directive) && (!tensors || knows(tensors, directive->subject.text)) &&
+    return (!tensors || knows(tensors, directive->subject.text)) &&
            route_narrow(v->job, &v->loops, directive);
 }
 
 static bool names_unknown_loop(const Vocabulary *all, int count, const Directive *directive)
 {
     list_each (loop, &directive->loops) {
-        bool is_known = directive->kind == DIRECTIVE_TILE;
+        bool is_known = directive->kind == DIRECTIVE_TILE || directive->nest.text;
         for (int p = 0; p < count; p++)
-            is_known |= is_in_nest(&all[p], directive) && knows(&all[p].loops, loop->text);
+            is_known |= knows(&all[p].loops, loop->text);
         if (!is_known)
             return true;
     }
@@ -141,25 +139,21 @@ static bool names_unknown_loop(const Vocabulary *all, int count, const Directive
 Directives *route_directives(Job *job, const Parts *parts, const Directives *directives)
 {
     int count = parts->parts.count;
-    Directives *routed = job_array(job, Directives, (size_t)count + 1);
-    if (count <= 1) {
-        routed[0] = *directives;
-        return routed;
-    }
+    Directives *routed = job_array(job, Directives, (size_t)count);
     Vocabulary *all = vocabularies(job, parts);
     list_each (directive, directives) {
-        bool is_taken = false, is_faulty = names_unknown_loop(all, count, directive);
-        int refuser = 0;
-        for (int p = count - 1; p >= 0; p--) {
+        if (count > 1 && names_unknown_loop(all, count, directive))
+            return NULL;
+        bool is_taken = false;
+        for (int p = 0; p < count; p++) {
             Directive narrowed = *directive;
-            refuser = is_in_nest(&all[p], directive) ? p : refuser;
-            if (!is_faulty && narrow(&all[p], &narrowed)) {
+            if ((count == 1 && !directive->nest.text) || narrow(&all[p], &narrowed)) {
                 list_push(job, &routed[p], narrowed);
                 is_taken = true;
             }
         }
         if (!is_taken)
-            list_push(job, &routed[refuser], *directive);
+            return NULL;
     }
     return routed;
 }

@@ -6,8 +6,8 @@
 #include "base/map.h"
 #include "lang/directive.h"
 
-// One list for each part. A directive keeps only the loops that its part has; one that fits no
-// part goes to the first, whose planner refuses it.
+// One list for each part, where a directive keeps only the loops that the part has. NULL if some
+// directive fits no part.
 Directives *route_directives(Job *job, const Parts *parts, const Directives *directives);
 
 // Cuts a directive down to the loops whose names are keys of `loops`, which gains those of a tile.

@@ -14,7 +14,7 @@ typedef struct {
 } Transfer;
 
 // Makes one place in the box the current element, and returns whether it is to be moved.
-static IrValue *select_element(Transfer *t, IrValue *const *places, int lane)
+static IrValue *select_element(Transfer *t, IrValue *const *places, IrValue *lane)
 {
     Lowering *l = t->l;
     IrBuilder *b = l->b;
@@ -22,7 +22,7 @@ static IrValue *select_element(Transfer *t, IrValue *const *places, int lane)
     IrValue *exists = ir_int(b, SCALAR_BOOL, 1);
     for (int d = 0; d < t->rank; d++) {
         const BufferDimension *dimension = &buffer->dimensions[d];
-        IrValue *place = ir_binary_int(b, OP_ADD, places[d], d == t->rank - 1 ? lane : 0);
+        IrValue *place = d == t->rank - 1 ? ir_add(b, places[d], lane) : places[d];
         IrValue *index = ir_binary_int(b, OP_MUL, place, dimension->stride);
         if (dimension->base)
             index = ir_add(b, lower_expr(l, dimension->base), index);
@@ -56,19 +56,21 @@ static void move_element(Transfer *t)
 static void move_run(Transfer *t, IrValue *const *places, int width)
 {
     IrBuilder *b = t->l->b;
-    IrValue *is_whole = select_element(t, places, 0);
-    for (int lane = 1; lane < width; lane++)
-        is_whole = ir_binary(b, OP_AND, is_whole, select_element(t, places, lane));
+    IrValue *is_whole = ir_int(b, SCALAR_BOOL, 1);
+    for (int lane = 0; lane < width; lane++)
+        is_whole = ir_binary(b, OP_AND, is_whole, select_element(t, places, ir_index(b, lane)));
     ir_begin_if(b, is_whole);
     for (int lane = 0; lane < width; lane++) {
-        select_element(t, places, lane);
+        select_element(t, places, ir_index(b, lane));
         move_element(t);
     }
-    if (width > 1)
+    if (width > 1) {
         ir_else(b);
-    for (int lane = 0; width > 1 && lane < width; lane++) {
+        IrValue *lane = ir_begin_for(b, "lane", ir_index(b, 0), ir_index(b, width), ir_index(b, 1));
+        lane->count = t->held->buffer->owner == OWNER_THREAD ? IR_UNROLL_FULLY : 1;
         ir_begin_if(b, select_element(t, places, lane));
         move_element(t);
+        ir_end(b);
         ir_end(b);
     }
     ir_end(b);

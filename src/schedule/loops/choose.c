@@ -539,15 +539,18 @@ static bool write_cluster(const Chooser *c, Directives *chosen)
     return true;
 }
 
-// Plain `space` loops become threads if all are parallel, and otherwise registers if they are few.
+// Plain `space` loops become threads if all are parallel. Otherwise they are unrolled into
+// registers if they are few and have no loop inside.
 static void choose_elements(Chooser *c)
 {
-    bool are_threads = c->is_gpu && !c->has_threads;
+    bool are_threads = c->is_gpu && !c->has_threads, are_innermost = true;
     Pieces elements = {0};
     list_each (step, &c->cluster->steps) {
         bool has_element = false;
         list_each (level, &(*step)->levels) {
             are_threads &= !(has_element && level->mark == MARK_BLOCKS);
+            are_innermost &= !has_element || level->is_space || level->mark == MARK_UNROLL ||
+                             level->mark == MARK_VECTOR;
             if (!level->is_space || level->is_timed)
                 continue;
             has_element = true;
@@ -563,7 +566,7 @@ static void choose_elements(Chooser *c)
     int64_t registers = BLOCK_THREADS;
     for (int i = elements.count - 1; i >= 0; i--) {
         Piece *element = &elements.items[i];
-        bool is_few = element->extent && (registers /= element->extent);
+        bool is_few = are_innermost && element->extent && (registers /= element->extent);
         element->mark = are_threads ? MARK_THREADS : is_few ? MARK_UNROLL : MARK_NONE;
         map_put_bytes(c->job, &c->element_marks, element->name, strlen(element->name), element);
         c->has_threads |= are_threads;
@@ -594,7 +597,7 @@ static void choose_shape(Chooser *c)
     const Step *main = c->cluster->main;
     LevelMask run = c->has_threads ? 0 : run_of(c, main);
     double batch = iterations(c, main, batch_of(c, main)), work = iterations(c, main, run);
-    c->spreads_runs = run && !c->has_blocks && !c->cluster->is_ragged &&
+    c->spreads_runs = run && !c->has_blocks && !c->has_stages && !c->cluster->is_ragged &&
                       batch < (c->is_gpu ? GPU_FULL_BATCH : CPU_FULL_BATCH) &&
                       work >= (c->is_gpu ? GPU_LAUNCH_WORK : CPU_LAUNCH_WORK);
     c->shares_runs = c->is_gpu && !c->has_threads && !c->spreads_runs &&

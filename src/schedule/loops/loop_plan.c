@@ -83,8 +83,9 @@ static void add_step(Job *job, Survey *survey, Cluster *cluster, Step *step)
             names_add(job, &cluster->pinned, level_name(level));
         }
     }
-    list_each (root, &step->roots)
-        names_add(job, &survey->loop_names, (*root)->var->name);
+    list_each (rule, &step->rules) // A space-time map uses loops up, but not their names.
+        list_each (term, &rule->sum)
+            names_add(job, &survey->loop_names, term->axis->var->name);
 }
 
 static void add_dependence(Job *job, Cluster *cluster, const Dependence *d)
