@@ -16,6 +16,9 @@ typedef enum {
     DIALECT_COUNT
 } DialectId;
 
+// The cycles that a flattened nest idles for, so that a store has landed before what depends on it.
+enum { SETTLING_CYCLES = 32 };
+
 // What a spatial target builds its circuits from.
 typedef struct {
     int dsps;       // each does one f32 multiply-add in a cycle

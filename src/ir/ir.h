@@ -137,14 +137,11 @@ struct IrValue {
 };
 
 // The iterations of an IR_IN_SIMD loop are independent, and run in a vector's lanes. An IR_IF
-// whose count is IR_APART has its first block compiled as a function, with registers to itself; that
-// block uses no variable from outside, and no two views of one buffer.
+// whose count is IR_APART has its first block compiled as a function, with registers to itself;
+// that block uses no variable from outside, and no two views of one buffer.
 enum { IR_UNROLL_FULLY = -1, IR_IN_SIMD = -2, IR_APART = -3 };
 
 enum { IR_INDEPENDENT = INT32_MAX };
-
-// The cycles that a flattened nest idles for, so that a store has landed before what depends on it.
-enum { IR_SETTLING_CYCLES = 32 };
 
 typedef struct {
     Job *job;

@@ -197,7 +197,7 @@ static void advance(const Nest *n, int level, IrValue *counted)
     ir_set(b, n->wraps, wraps);
     ir_set(b, n->counters[level], ir_select(b, wraps, ir_int(b, counted->type.scalar, 0), next));
     if (level == n->settling_level)
-        ir_set(b, n->idle, ir_int(b, SCALAR_U8, IR_SETTLING_CYCLES));
+        ir_set(b, n->idle, ir_int(b, SCALAR_U8, SETTLING_CYCLES));
 }
 
 static void run_level(Nest *n, int level)
@@ -242,7 +242,7 @@ static int choose_settling(Nest *n)
             return 0;
         if (own == 0) {
             n->settling_level = level;
-            return distance < IR_SETTLING_CYCLES ? distance : IR_SETTLING_CYCLES;
+            return distance < SETTLING_CYCLES ? distance : SETTLING_CYCLES;
         }
         distance = own < distance ? own : distance;
     }

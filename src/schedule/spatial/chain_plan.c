@@ -13,7 +13,6 @@
 #include <math.h>
 
 #include "analysis/part_index.h"
-#include "ir/ir.h"
 #include "schedule/contraction.h"
 #include "schedule/mapping.h"
 #include "schedule/spatial/chain.h"
@@ -127,7 +126,7 @@ static void lay_out(Job *job, ChainPlan *plan, int64_t elements, int64_t slots)
         (Level){plane->coordinates[rows_axis]->name, 1, plane->most[rows_axis], elements};
     nest->levels[nest->count++] =
         (Level){plane->coordinates[!rows_axis]->name,
-                elements + (IR_SETTLING_CYCLES + slots - 1) / slots, plane->most[!rows_axis], 1};
+                elements + (SETTLING_CYCLES + slots - 1) / slots, plane->most[!rows_axis], 1};
     nest->levels[nest->count++] = (Level){"slot", slots, .span = 1};
     nest->time_count = nest->count;
     nest->levels[nest->count++] = (Level){"element", elements, .span = 1};

@@ -5,8 +5,6 @@
 
 #include <math.h>
 
-#include "ir/ir.h"
-
 enum { PIPELINE_CYCLES = 1000 }; // from DRAM through all stages and back
 
 double levels_iterations(const Nest *nest, LevelSet levels, const Map *sizes)
@@ -67,8 +65,7 @@ static void add_input(Tally *t, const Stream *stream)
     double rounds = levels_iterations(nest, level_range(0, stream->scope), t->sizes);
     double words = levels_iterations(nest, held & stream->follows, t->sizes);
     double banks = (double)level_width(nest, stream->banks);
-    double period =
-        fmax(words * banks, levels_iterations(nest, held, t->sizes)) + IR_SETTLING_CYCLES;
+    double period = fmax(words * banks, levels_iterations(nest, held, t->sizes)) + SETTLING_CYCLES;
     t->slowest = fmax(t->slowest, rounds * period);
     t->fill = fmax(t->fill, period);
     t->ram_blocks += banks * estimate_ram(2 * words, word_bytes(nest, stream));

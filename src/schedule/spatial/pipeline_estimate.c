@@ -3,7 +3,6 @@
 
 #include <math.h>
 
-#include "ir/ir.h"
 #include "lang/expr.h"
 #include "schedule/spatial/pipeline.h"
 
@@ -190,7 +189,7 @@ static double body_cycles(Walk *w, const void *data)
     const Stmt *loop = data;
     bool is_independent = map_get(&w->plan->footprints->independent, loop->loop.index);
     Walk own = {w->job,    w->plan,  w->setting,
-                w->values, w->depth, .drain = is_independent ? 0 : IR_SETTLING_CYCLES};
+                w->values, w->depth, .drain = is_independent ? 0 : SETTLING_CYCLES};
     list_each (it, &loop->body) {
         stmt_each_expr(*it, add_expr, &own);
         if ((*it)->kind == STMT_FOR)

@@ -5,8 +5,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "ir/bounds.h"
-
 enum { MAX_DEPTH = 1 << 20, MAX_FACTOR = 1 << 16, MAX_CAPACITY = 1 << 30 };
 
 static bool is_stream_of(const Directive *directive, const char *tensor)
@@ -72,7 +70,7 @@ double wish_capacities(Job *job, const Stage *given, const char *tensor, const d
         *capacity = is_given ? given->capacities.items[d] : 1;
         while (!is_given && (double)*capacity < fmin(needed[d], MAX_CAPACITY))
             *capacity *= 2;
-        if (is_given && (!is_power_of_two(*capacity) || *capacity > MAX_CAPACITY))
+        if (is_given && (*capacity < 1 || *capacity & (*capacity - 1) || *capacity > MAX_CAPACITY))
             diag_fail(job, given->loc, "bad-capacity",
                       "a capacity must be a power of two up to 2^30");
         if (is_given && (double)*capacity < needed[d])
