@@ -137,7 +137,9 @@ static int count_resident(const Scan *scan, const PanelPlan *panel)
     int bytes = panel->along->by[LEVEL_RUN] * step_bytes(scan);
     int cost = scan->linear->entry_count * scalars[scan->linear->scalar].bytes;
     bool is_narrow = panel->buffer_count && panel->alignment == 1; // each load has its own guard
-    if (cost > 32 || bytes > RUN_BYTES || scan->taps.count > 8 || is_narrow)
+    if (cost > 32)
+        return 1; // Large matrices need all the registers that there are.
+    if (bytes > RUN_BYTES || scan->taps.count > 8 || is_narrow)
         return 0;
     return (cost <= 8 && bytes < RUN_BYTES ? 1024 : 768) / panel_threads(panel);
 }

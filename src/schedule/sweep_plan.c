@@ -99,30 +99,29 @@ static void move_to_end(Spreads *loops, Spread *loop)
     list_last(loops) = moved;
 }
 
-// A loop other than the last along which an input runs, or NULL.
-static Spread *find_crossing(const Context *c, SweepPlan *plan)
+// A loop other than the last along which an input runs, or -1.
+static int find_crossing(const Context *c, SweepPlan *plan)
 {
     list_each (tap, &plan->streamed)
-        for (Spread *loop = plan->loops.items; loop < &list_last(&plan->loops); loop++)
-            if (spread_runs_along(c, loop, tap->access) &&
+        for (int n = 0; n < plan->loops.count - 1; n++)
+            if (spread_runs_along(c, &plan->loops.items[n], tap->access) &&
                 !spread_runs_along(c, &list_last(&plan->loops), tap->access))
-                return loop;
-    return NULL;
+                return n;
+    return -1;
 }
 
 // In a box the threads lie across the innermost loop, and each takes a few trips of the next.
 static const char *arrange_elements(const Context *c, SweepPlan *plan, const Expr *lead)
 {
     Spreads *loops = &plan->loops;
-
     *loops = spreads_new(c, &plan->sweep->columns, lead);
     for (int n = 0; n < loops->count - 1; n++)
         if (!loop_is_invariant(&loops->items[n].loop))
             return "its outer loops are no box";
     bool is_box = loop_is_invariant(&list_last(loops).loop);
-    Spread *crossing = is_box ? find_crossing(c, plan) : NULL;
-    if (crossing) {
-        move_to_end(loops, crossing);
+    int crossing = is_box ? find_crossing(c, plan) : -1;
+    if (crossing >= 0) {
+        move_to_end(loops, &loops->items[crossing]);
         plan->panel = job_array(c->job, PanelPlan, 1);
     }
     if (loops->count == 1)

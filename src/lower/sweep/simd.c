@@ -231,9 +231,7 @@ void sweep_in_simd(Lowering *l, const SweepPlan *plan)
                  .column_lanes = plan->column->by[LEVEL_VECTOR],
                  .split = sweep_shared_by(plan, LEVEL_BLOCKS)};
     s.units = spreads_count(l, plan->loops.items, plan->row_count, s.row_lanes);
-    list_each (pass, &plan->sweep->passes)
-        list_each (total, &pass->totals)
-            map_put(l->job, &s.sums, total->var, job_array(l->job, Sum, 1));
+    s.sums = sweep_map_totals(l->job, plan->sweep, sizeof(Sum));
     if (s.split > 1) {
         launch_split(&s);
         return;

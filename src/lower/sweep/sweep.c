@@ -35,11 +35,18 @@ typedef struct {
     Slot *resident;
 } Sweeper;
 
-#define each_total(total, pass) list_each (total, &(pass)->totals)
-
 static Sum *sum_of_total(const Sweeper *s, const Total *total)
 {
     return map_get(&s->sums, total->var);
+}
+
+Map sweep_map_totals(Job *job, const Sweep *sweep, size_t bytes)
+{
+    Map map = {0};
+    list_each (pass, &sweep->passes)
+        list_each (total, &pass->totals)
+            map_put(job, &map, total->var, job_alloc(job, 1, bytes));
+    return map;
 }
 
 Scalar sweep_accumulator(const Lowering *l, const Total *total)
@@ -65,14 +72,17 @@ static void bind_row(const Sweeper *s, const Pass *pass, int lane)
 {
     spread_bind(s->l, s->plan->row, row_at(s, lane));
     for (const Pass *done = s->plan->sweep->passes.items; done < pass; done++)
-        each_total(total, done) lower_bind(
-            s->l, total->var,
-            ir_convert(s->b, total->var->type.scalar, sum_of_total(s, total)->lanes[lane]));
+        list_each (total, &done->totals)
+            lower_bind(
+                s->l, total->var,
+                ir_convert(s->b, total->var->type.scalar, sum_of_total(s, total)->lanes[lane]));
 }
 
 static bool pass_uses(const Pass *pass, const Var *var)
 {
-    each_total(total, pass) if (expr_uses_var(total->term, var)) return true;
+    list_each (total, &pass->totals)
+        if (expr_uses_var(total->term, var))
+            return true;
     list_each (store, &pass->stores)
         if (expr_uses_var((*store)->value, var) || expr_uses_var((*store)->condition, var))
             return true;
@@ -84,8 +94,7 @@ static void add_terms(const Sweeper *s, const Pass *pass, int lane, IrValue *is_
 {
     IrBuilder *b = s->b;
     IrValue *always = ir_int(b, SCALAR_BOOL, true);
-    each_total(total, pass)
-    {
+    list_each (total, &pass->totals) {
         IrValue *variable = sum_of_total(s, total)->lanes[lane];
         bool branches = expr_reads_tensor(total->term, NULL);
         guard_begin(b, branches ? is_active : always);
@@ -306,8 +315,7 @@ static void run_columns(Sweeper *s, const Pass *pass)
 
 static void begin_sums(const Sweeper *s, const Pass *pass)
 {
-    each_total(total, pass)
-    {
+    list_each (total, &pass->totals) {
         Scalar scalar = sweep_accumulator(s->l, total);
         IrValue *identity = ir_constant(s->b, scalar, value_identity(total->op, scalar));
         for (int lane = 0; lane < s->row_lanes; lane++)
@@ -317,8 +325,7 @@ static void begin_sums(const Sweeper *s, const Pass *pass)
 
 static void end_sums(const Sweeper *s, const Pass *pass)
 {
-    each_total(total, pass)
-    {
+    list_each (total, &pass->totals) {
         IrValue **lanes = sum_of_total(s, total)->lanes;
         for (int lane = 0; lane < s->row_lanes; lane++)
             lanes[lane] = ir_get(s->b, lanes[lane]);
@@ -418,8 +425,7 @@ static IrValue *finished_place(const Sweeper *s, int lane)
 static void load_finished(const Sweeper *s, const Pass *pass)
 {
     for (const Pass *done = s->plan->sweep->passes.items; done < pass; done++) {
-        each_total(total, done)
-        {
+        list_each (total, &done->totals) {
             Sum *sum = sum_of_total(s, total);
             for (int lane = 0; lane < s->row_lanes; lane++)
                 sum->lanes[lane] = ir_load(s->b, sum->finished, finished_place(s, lane));
@@ -430,8 +436,7 @@ static void load_finished(const Sweeper *s, const Pass *pass)
 static void store_sums(const Sweeper *s, const Pass *pass, bool is_finished)
 {
     ir_begin_if(s->b, speaks_for_team(s));
-    each_total(total, pass)
-    {
+    list_each (total, &pass->totals) {
         const Sum *sum = sum_of_total(s, total);
         for (int lane = 0; lane < s->row_lanes; lane++)
             ir_store(s->b, is_finished ? sum->finished : sum->shares,
@@ -453,8 +458,7 @@ static void launch_combination(Sweeper *s, const Pass *pass, bool is_last)
     IrValue *share =
         ir_begin_for(b, "share", s->team.member, ir_index(b, s->split), ir_index(b, size));
     share->count = SHARES_IN_FLIGHT;
-    each_total(total, pass)
-    {
+    list_each (total, &pass->totals) {
         const Sum *sum = sum_of_total(s, total);
         for (int lane = 0; lane < s->row_lanes; lane++) {
             IrValue *part = ir_load(b, sum->shares, share_place(s, share, lane));
@@ -473,8 +477,7 @@ static void launch_split(Sweeper *s, const Pass *pass)
 {
     IrBuilder *b = s->b;
     IrValue *rows = ir_binary_int(b, OP_MUL, s->units, s->row_lanes);
-    each_total(total, pass)
-    {
+    list_each (total, &pass->totals) {
         Type type = type_of(sweep_accumulator(s->l, total), 1);
         Sum *sum = sum_of_total(s, total);
         sum->shares = ir_workspace(b, "shares", type, ir_binary_int(b, OP_MUL, rows, s->split));
@@ -500,8 +503,7 @@ static void lower_sweep(Lowering *l, const SweepPlan *plan)
                  .column_lanes = plan->column->by[LEVEL_VECTOR],
                  .split = sweep_shared_by(plan, LEVEL_BLOCKS)};
     s.units = spreads_count(l, plan->loops.items, plan->row_count, s.row_lanes);
-    list_each (pass, &plan->sweep->passes)
-        each_total(total, pass) map_put(l->job, &s.sums, total->var, job_array(l->job, Sum, 1));
+    s.sums = sweep_map_totals(l->job, plan->sweep, sizeof(Sum));
     if (s.split > 1) {
         list_each (pass, &plan->sweep->passes)
             launch_split(&s, pass);

@@ -22,6 +22,8 @@ void team_combine(Lowering *l, const Team *team, Op op, IrValue **values, int co
 
 // sweep.c
 
+// From each total's Var to so many zeroed bytes of its own.
+Map sweep_map_totals(Job *job, const Sweep *sweep, size_t bytes);
 // What a total is added up in.
 Scalar sweep_accumulator(const Lowering *l, const Total *total);
 
