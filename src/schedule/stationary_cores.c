@@ -3,7 +3,7 @@
 #include "schedule/stationary_plan.h"
 
 // Measured on Zen 5, with LU, QR and triangular solves of order 8 to 128.
-enum { CHUNK_STEPS = 8, TILE_ROWS = 2, FREE_TILE = 128, GROUPS = 4 };
+enum { CHUNK_STEPS = 8, CHOOSING_STEPS = 2, TILE_ROWS = 2, FREE_TILE = 128, GROUPS = 4 };
 
 enum {
     MIN_WIDTH = 4,
@@ -24,6 +24,23 @@ static int plane_element_bytes(const Stationary *s)
             type_bytes((*field)->type) > bytes)
             bytes = type_bytes((*field)->type);
     return bytes;
+}
+
+static bool note_choice(const Expr *node, void *found)
+{
+    *(bool *)found |= node->kind == EXPR_SELECT ||
+                      (node->kind == EXPR_OP && (node->op == OP_MIN || node->op == OP_MAX));
+    return true;
+}
+
+// Such an update is bound by its arithmetic, and C compilers make poor code of many in one loop.
+static bool updates_by_choice(const Stationary *s)
+{
+    bool found = false;
+    list_each (field, &s->programs[STEP_STEADY].fields)
+        if ((*field)->shape == SHAPE_PLANE && (*field)->kind == FIELD_VALUE && (*field)->state)
+            expr_walk((*field)->value, note_choice, &found);
+    return found;
 }
 
 static int64_t power_of_two_above(int64_t number)
@@ -51,8 +68,9 @@ const char *stationary_choose_for_cores(StationaryPlan *plan, const Target *targ
     while (width * bytes < target->access_bytes && width < extents[fast])
         width *= 2;
     plan->lanes[fast] = plan->lanes[fast] ?: width;
-    plan->lanes[!fast] = plan->lanes[!fast] ?: TILE_ROWS;
-    plan->chunk_steps = plan->chunk_steps ?: CHUNK_STEPS;
+    bool chooses = updates_by_choice(s);
+    plan->lanes[!fast] = plan->lanes[!fast] ?: chooses ? 1 : TILE_ROWS;
+    plan->chunk_steps = plan->chunk_steps ?: chooses ? CHOOSING_STEPS : CHUNK_STEPS;
     for (int axis = 0; axis < AXES; axis++) {
         int64_t tile = power_of_two_above(extents[axis]), lanes = plan->lanes[axis];
         if (!s->axes[axis].is_coupled && tile > FREE_TILE)

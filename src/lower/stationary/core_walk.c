@@ -130,7 +130,9 @@ IrValue *core_get(const Core *c, const Field *field)
 {
     if (c->kind == STEP_FIRST && field->kind == FIELD_EARLIER)
         return ir_constant(c->b, field->type.scalar, field->state->initial);
-    return ir_load(c->b, map_get(&c->buffers, field), index_of(c, field));
+    // With a name it is not printed inside a choice, where it would be a load under a branch.
+    IrValue *stored = ir_load(c->b, map_get(&c->buffers, field), index_of(c, field));
+    return ir_named(stored, field->name);
 }
 
 void core_set(const Core *c, const Field *field, IrValue *value)
