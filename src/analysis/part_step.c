@@ -56,10 +56,16 @@ Exprs indices_of(Job *job, const Loops *loops)
 }
 
 typedef struct {
+    bool are_any;
+    Exprs guards; // the terms that all of them lie under
+} Readers;
+
+typedef struct {
     Job *job;
     Steps *steps;
     Loops nest;
-    Map lets; // each Var to what stands for it
+    Map lets;    // each Var to what stands for it
+    Map readers; // the Tensor of each let that is a step to its Readers
     bool is_too_large;
 } Flattening;
 
@@ -104,6 +110,7 @@ static void flatten_let(Flattening *f, const Var *var)
         const Expr *element = access_new(f->job, tensor, indices_of(f->job, &f->nest));
         f->is_too_large = tensor->rank > MAX_RANK;
         add_step(f, element, value, NULL);
+        map_put(f->job, &f->readers, tensor, job_array(f->job, Readers, 1));
         value = element;
     }
     map_put(f->job, &f->lets, var, value);
@@ -127,10 +134,73 @@ static void flatten(Flattening *f, const Stmts *body)
     }
 }
 
+static void note_readers(Flattening *f, const Expr *node, const Expr *guard)
+{
+    Job *job = f->job;
+    Readers *readers =
+        node->kind == EXPR_ACCESS ? (Readers *)map_get(&f->readers, node->tensor) : NULL;
+    if (readers) {
+        Exprs terms = condition_terms(job, guard), common = {0};
+        list_each (term, &terms) {
+            bool is_common = !readers->are_any;
+            list_each (known, &readers->guards)
+                is_common |= expr_equal(*known, *term);
+            if (is_common)
+                list_push(job, &common, *term);
+        }
+        *readers = (Readers){true, common};
+    }
+    for (int n = 0; n < node->args.count; n++) {
+        const Expr *side = condition_of_argument(job, node, n);
+        note_readers(f, node->args.items[n], condition_and(job, guard, side));
+    }
+    list_each (loop, &node->loops) {
+        note_readers(f, loop->begin, guard);
+        note_readers(f, loop->end, guard);
+    }
+}
+
+// In `let s = sum(...)  C[i, j] = j > i ? 0 : s`, half of the sums are never read.
+static const Step *narrow_let(Job *job, const Step *let, const Readers *readers)
+{
+    Step *step = job_copy(job, let, sizeof *let);
+    Map zeros = {0};
+    list_each (loop, &step->loops)
+        map_put(job, &zeros, loop->index, expr_index(job, 0));
+    list_each (term, &readers->guards) {
+        const Expr *limit = condition_as_limit(job, *term);
+        if (limit && index_is_invariant(index_substitute(job, limit, &zeros)))
+            step->condition = condition_and(job, step->condition, *term);
+    }
+    return step;
+}
+
+// From the last step on, so that a let has met all of its readers.
+static void narrow_lets(Flattening *f)
+{
+    const Expr *always = condition_constant(f->job, true);
+    for (int n = f->steps->count - 1; n >= 0; n--) {
+        const Step *step = f->steps->items[n];
+        const Readers *readers = map_get(&f->readers, step->target->tensor);
+        if (readers)
+            f->steps->items[n] = step = narrow_let(f->job, step, readers);
+        note_readers(f, step->value, step->condition);
+        note_readers(f, step->condition, always);
+        list_each (subscript, &step->target->args)
+            note_readers(f, *subscript, always);
+        list_each (loop, &step->loops) {
+            note_readers(f, loop->begin, always);
+            note_readers(f, loop->end, always);
+        }
+    }
+}
+
 bool steps_of_kernel(Job *job, const Kernel *kernel, Steps *steps)
 {
     Flattening f = {.job = job, .steps = steps};
     flatten(&f, &kernel->body);
+    if (!f.is_too_large)
+        narrow_lets(&f);
     return !f.is_too_large;
 }
 

@@ -8,7 +8,8 @@
 enum { MAX_STEPS = 256, MAX_STEP_NODES = 2000 };
 
 // An equation and the loops around it. It names no let: one that holds a reduction has become a
-// recurrence variable over its loops, and any other has been replaced by its value.
+// recurrence variable over the part of its loops where it is read, and any other has been replaced
+// by its value.
 typedef struct {
     Loops loops;
     const Expr *target, *value, *condition; // none is NULL
