@@ -32,7 +32,7 @@ def problem(
     if name == "herk":
         scalars = [ctypes.c_float(x) if isinstance(x, float) else x for x in rest]
         peer = blas(name, last.dtype, *head, *scalars, theirs)
-    if name == "axpy":
+    if name == "axpy" and isinstance(peer, partial):  # it takes no layout
         peer = partial(peer.func, *peer.args[1:])
     if name.startswith("tr"):
         copy = partial(ctypes.memmove, theirs.data_ptr(), last.data_ptr(), last.nbytes)

@@ -2,6 +2,7 @@
 
 It needs the environment of cpu_contractions.py. The peer gets its matrices column-major. Both sides
 of QR form Q. The peer's LU looks for pivots, and finds them on the diagonal; ours does not look.
+Run it with OPENBLAS_CORETYPE=Haswell too: on Zen 5, those kernels solve faster than the default ones.
 """
 
 import ctypes
@@ -16,7 +17,7 @@ from cpu_contractions import BLAS, main, wide
 from harness import Problem, Workload
 from library import ROOT
 
-BATCH_ELEMENTS = 1 << 18
+BATCH_ELEMENTS = 1 << 19
 TOLERANCE = 1e-5
 
 
@@ -25,7 +26,15 @@ def peers() -> ctypes.CDLL:
     BLAS.openblas_set_num_threads(1)
     source = ROOT / "bench/peers/factorisations.c"
     with tempfile.TemporaryDirectory() as folder:
-        options = ["-O3", "-march=native", "-fopenmp", "-shared", "-fPIC", "-o", f"{folder}/peer.so"]
+        options = [
+            "-O3",
+            "-march=native",
+            "-fopenmp",
+            "-shared",
+            "-fPIC",
+            "-o",
+            f"{folder}/peer.so",
+        ]
         subprocess.run(["cc", *options, source, f"{sys.prefix}/lib/libopenblas.so.0"], check=True)
         return ctypes.CDLL(f"{folder}/peer.so")
 
@@ -68,7 +77,9 @@ def qr(n: int) -> Problem:
 
 
 def lu(n: int) -> Problem:
-    return problem("examples/lu.ure", [dominant(n)], 1, 2 / 3, lambda a: torch.linalg.lu_factor(a)[0])
+    return problem(
+        "examples/lu.ure", [dominant(n)], 1, 2 / 3, lambda a: torch.linalg.lu_factor(a)[0]
+    )
 
 
 def trsm(n: int) -> Problem:

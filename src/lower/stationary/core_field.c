@@ -223,7 +223,7 @@ void core_slice(Core *c, const Field *field, const Field *update)
 
     // A column is gathered element by element, so it takes no more vectors than it must.
     Run run = {axis, .count = update && axis == c->fast ? SLICED_VECTORS : 1};
-    while (c->plan->cells[axis] % run.count)
+    while (run.count > 1 && c->plan->cells[axis] % run.count)
         run.count /= 2;
     for (int n = 0; n < run.count; n++)
         run.vectors[n] = new_vector(c, field);
