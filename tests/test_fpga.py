@@ -155,3 +155,10 @@ def test_roofline_and_picture_need_no_device(tmp_path):
     cycles = int(figure(text, "_ cycles"))
     assert f"arria10, modelled: {cycles} cycles, 1280 DSPs" in roofline.read_text()
     assert "iii" in picture.read_text()
+
+
+def test_schedule_for_processors_is_passed_over(write_spec):
+    spec = write_spec((EXAMPLES / "gemm.ure").read_text() + "schedule gemm { blocks i }")
+    done = systolix("explain", spec, "--target", "fpga")
+    assert "[unused-schedule]" in done.stderr
+    assert done.stdout == on_fpga("explain", "gemm")

@@ -157,6 +157,13 @@ const Spec *spec_new(Job *job, const SpecTexts *texts, const Proof *proof, const
     const Schedule *schedule = spec_find_schedule(job, texts, kernel, target);
     if (!schedule && texts->schedules != texts->kernels)
         fail_without_schedule(job, texts, kernel, target);
+    // A circuit can follow few of the schedules that are written for processors.
+    if (schedule && !schedule->target.text && target->is_spatial &&
+        texts->schedules == texts->kernels) {
+        diag_warning(job, schedule->loc, "unused-schedule",
+                     "this schedule is not used: one for an FPGA says 'on %s'", target->name);
+        schedule = NULL;
+    }
     double start = phase_clock();
     spec->planner = planner_new(job, kernel, schedule, target);
     if (!schedule)
