@@ -20,7 +20,8 @@ typedef struct {
     MathMode math;
     Map layouts; // each input's and output's Tensor to its Layout
     // Each size's and integer scalar's Var to its Value. They guide the choice of a schedule and
-    // nothing else: code is a function of the schedule's text, and is right for every size.
+    // nothing else: code is a function of the schedule's text, and is right for every size that
+    // its planner accepts.
     Map sizes;
 } Setting;
 
