@@ -1,4 +1,4 @@
-"""OpenCL C on PoCL, and on NVIDIA's driver where there is one. Builds are slow, so each runs once."""
+"""OpenCL C on PoCL, and on NVIDIA's driver if present. Builds are slow, so each runs once."""
 
 import functools
 import json
@@ -9,7 +9,13 @@ import pytest
 from conftest import AWKWARD_SIZES, EXAMPLES, ROOT, Device, directives, systolix
 
 PLATFORMS = {"pocl": "Portable Computing Language", "nvidia": "NVIDIA CUDA"}
-OPERATORS = ["conversions", "float_operators", "integer_operators", "math_functions", "vector_lanes"]
+OPERATORS = [
+    "conversions",
+    "float_operators",
+    "integer_operators",
+    "math_functions",
+    "vector_lanes",
+]
 TWICE = "kernel twice(x: f32[N]) -> (y: f32[N]) { for i in 0..N { y[i] = 2 * x[i] } }"
 
 

@@ -143,7 +143,7 @@ static void cpu_copy(Job *job, Device *device, Queue queue, void *to, const void
 static void cpu_download(Job *job, Device *device, Queue queue, void *to, Address from,
                          size_t bytes)
 {
-    cpu_copy(job, device, queue, to, (const void *)from.at, bytes);
+    cpu_copy(job, device, queue, to, address_pointer(from), bytes);
 }
 
 static void cpu_finish(Job *job, Device *device, Queue queue)

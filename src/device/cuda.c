@@ -283,7 +283,7 @@ static void cuda_upload(Job *job, Device *device, Queue queue, void *to, const v
 static void cuda_download(Job *job, Device *device, Queue queue, void *to, Address from,
                           size_t bytes)
 {
-    CHECK(job, (Gpu *)device, cuMemcpyDtoHAsync, to, (const void *)from.at, bytes, queue);
+    CHECK(job, (Gpu *)device, cuMemcpyDtoHAsync, to, address_pointer(from), bytes, queue);
     cuda_finish(job, device, queue);
 }
 

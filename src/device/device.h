@@ -23,6 +23,11 @@ typedef struct {
     size_t bytes; // of the workspace that it starts; otherwise 0
 } Address;
 
+static inline void *address_pointer(Address address)
+{
+    return (void *)address.at; // NOLINT(performance-no-int-to-ptr)
+}
+
 typedef struct {
     const char *name;        // "cpu", "cuda:0"
     const char *description; // the processor's or the card's model

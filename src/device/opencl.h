@@ -51,7 +51,7 @@ int opencl_set_arguments(const OpenclDevice *device, void *kernel, const DeviceE
 
 // opencl_build.c
 
-Compiler opencl_compiler(Job *job, const Device *device, const Target *target, MathMode math);
-void *opencl_load(Job *job, Device *device, const Compiler *compiler, Bytes image);
-void opencl_unload(Device *device, void *module);
+Compiler opencl_compiler(Job *job, const Device *given, const Target *target, MathMode math);
+void *opencl_load(Job *job, Device *base, const Compiler *compiler, Bytes image);
+void opencl_unload(Device *base, void *module);
 void *opencl_find_entry(Job *job, const DeviceModule *module, const DeviceEntry *entry);

@@ -297,7 +297,7 @@ static void refresh_tile_map(Run *run, const IrValue *value)
 {
     const Slots *slots = &run->frame->slots;
     IrValue *const *args = value->args.items;
-    TileLayout layout = {.base = (void *)slot_address(slots, args[0])->at,
+    TileLayout layout = {.base = address_pointer(*slot_address(slots, args[0])),
                          .rank = value->args.count / 3,
                          .element_bytes = type_bytes(value->type)};
     for (int d = 0; d < layout.rank; d++) {

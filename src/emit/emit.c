@@ -98,6 +98,9 @@ void print_opencl_kernel(Printer *p, const Entry *entry)
                     "\n#ifdef cl_intel_subgroups\n"
                     "__attribute__((intel_reqd_sub_group_size(%d)))\n#endif",
                     lanes);
+    // PoCL 3.1 runs a loop that it has vectorised between barriers even in threads that skip it.
+    bool needs_care = lanes == 1 && ir_block_holds(body, IR_BARRIER);
+    p->loop_pragma = needs_care ? "#pragma clang loop vectorize(disable)" : NULL;
     text_printf(&p->out, "\nkernel __attribute__((reqd_work_group_size(%d, 1, 1))) void %s(",
                 entry->launch->launch.threads, entry->symbol);
     print_parameters(p, entry, NULL);
@@ -116,9 +119,10 @@ void print_block_loop(Printer *p, const Entry *entry)
     text_printf(&p->out, "    }\n}\n\nvoid %s(void *const *arguments, %s)\n{\n    %s_blocks(\n",
                 entry->symbol, range, entry->symbol);
     for (int i = 0; i < entry->arguments.count + entry->has_faults; i++)
-        text_printf(
-            &p->out, "        *(%s*)arguments[%d],\n",
-            i < entry->arguments.count ? print_argument_type(p, entry->arguments.items[i]) : "u64 *", i);
+        text_printf(&p->out, "        *(%s*)arguments[%d],\n",
+                    i < entry->arguments.count ? print_argument_type(p, entry->arguments.items[i])
+                                               : "u64 *",
+                    i);
     text_printf(&p->out, "        first, end, block_count);\n}\n");
 }
 

@@ -24,11 +24,12 @@ struct Printer {
     Prelude prelude;
     Text out;
     int indent;
-    int64_t shared_bytes; // laid out so far in this launch
-    Notes *notes;         // by id
-    Map names;            // those taken in this launch, to how many have asked for each
-    void *context;        // for the functions in `notes`
-    Wiring wiring;        // of this launch, if it is spatial
+    int64_t shared_bytes;    // laid out so far in this launch
+    Notes *notes;            // by id
+    Map names;               // those taken in this launch, to how many have asked for each
+    const char *loop_pragma; // goes ahead of each loop in this launch, or is NULL
+    void *context;           // for the functions in `notes`
+    Wiring wiring;           // of this launch, if it is spatial
 };
 
 // A launch, as a function.

@@ -82,6 +82,8 @@ static void print_inner(Printer *p, const IrBlock *block)
 static void print_for(Printer *p, const IrValue *loop)
 {
     IrValue *const *args = loop->args.items;
+    if (p->loop_pragma)
+        print_line(p, "%s", p->loop_pragma);
     if (loop->parent->stage && p->func->target->is_spatial)
         print_spatial_pragmas(p, loop);
     else if (loop->count > 0)

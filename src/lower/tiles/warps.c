@@ -59,7 +59,7 @@ static IrValue *begin_loop(const Block *k, const char *name, IrValue *begin, IrV
 }
 
 // Binds a side, and returns whether the place is real. Division in 64 bits would be a long call.
-static IrValue *bind(const Block *k, Side side, IrValue *flat)
+static IrValue *bind_side(const Block *k, Side side, IrValue *flat)
 {
     bool divides = k->t->plan->sides[side].loop_count > 1;
     tiling_bind_flat(k->t, side, divides ? ir_convert(k->b, SCALAR_U32, flat) : flat);
@@ -141,13 +141,13 @@ static void fill_part(const Block *k, Side side, IrValue *depth, IrValue *slot, 
         begin_loop(k, "vector", residue(k, k->warp, spread), ir_index(b, vectors), spread);
     at[along] = combine(k, vector, k->lanes, k->lane);
     ir_begin_if(b, ir_binary_int(b, OP_LT, at[along], sizes[along]));
-    IrValue *has_lane = bind(k, sides[along], ir_add(b, starts[along], at[along]));
+    IrValue *has_lane = bind_side(k, sides[along], ir_add(b, starts[along], at[along]));
     IrValue *line = begin_loop(k, "line", tiling_times(k->t, quotient(k, k->warp, spread), count),
                                ir_index(b, sizes[!along]), apart * count);
     Planes values[LINES_AT_ONCE];
     for (int n = 0; n < count; n++) {
         at[!along] = tiling_plus(k->t, line, n);
-        IrValue *has_line = bind(k, sides[!along], ir_add(b, starts[!along], at[!along]));
+        IrValue *has_line = bind_side(k, sides[!along], ir_add(b, starts[!along], at[!along]));
         values[n] =
             planes_of(k->t, is_whole ? tiling_operand(k->t, plan->operands[side].value)
                                      : fetch(k, side, ir_binary(b, OP_AND, has_lane, has_line)));
@@ -198,8 +198,9 @@ static Planes supply(const Block *k, Side side, int vector, Terms terms)
     IrBuilder *b = k->b;
     IrValue *own = own_place(k, side, vector);
     if (k->t->plan->operands[side].is_direct) {
-        bind(k, SIDE_DEPTH, ir_add(b, terms.depth, terms.first));
-        return planes_of(k->t, fetch(k, side, bind(k, side, ir_add(b, k->spans[side].begin, own))));
+        bind_side(k, SIDE_DEPTH, ir_add(b, terms.depth, terms.first));
+        return planes_of(k->t,
+                         fetch(k, side, bind_side(k, side, ir_add(b, k->spans[side].begin, own))));
     }
     const Staging *stage = &k->stages[side];
     IrValue *index = combine(k, terms.slot, stage->size, stage_index(k, side, own, terms.first));
@@ -316,8 +317,8 @@ static void begin_cell(const Block *k, IrValue *row, IrValue *column)
     IrValue *places[2] = {row, column}, *is_real = ir_int(k->b, SCALAR_BOOL, 1);
     for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
         IrValue *corner = ir_add(k->b, k->spans[side].begin, k->corners[side]);
-        is_real =
-            ir_binary(k->b, OP_AND, is_real, bind(k, side, ir_add(k->b, corner, places[side])));
+        is_real = ir_binary(k->b, OP_AND, is_real,
+                            bind_side(k, side, ir_add(k->b, corner, places[side])));
     }
     ir_begin_if(k->b, is_real);
 }
