@@ -192,3 +192,21 @@ def test_sum_as_recurrences_needs_no_memory(device, write_spec):
     schedule = write_spec("schedule gemm { tile j by 3 as jj  blocks i, j }")
     words = ["M=9", "N=9", "K=300", "--math", "strict", "--schedule", schedule]
     assert workspace_bytes(device, EXAMPLES / "gemm_systolic.ure", *words) == 0
+
+
+ARRAYS = EXAMPLES / "arrays"
+
+
+@pytest.mark.parametrize("schedule", sorted(ARRAYS.glob("fir_*.ure")), ids=lambda path: path.stem)
+def test_classic_linear_array(device, tmp_path, schedule):
+    x, w = np.arange(29, dtype=np.float32) ** 2, np.float32([3, -1, 4, 1, -5])
+    (y,) = device.run(tmp_path, ARRAYS / "fir.ure", {"x": x, "w": w}, ["y"], "--schedule", schedule)
+    np.testing.assert_array_equal(y, np.correlate(x, w))
+
+
+@pytest.mark.parametrize("schedule", sorted(ARRAYS.glob("gemm_*.ure")), ids=lambda path: path.stem)
+def test_classic_product_array(device, tmp_path, schedule):
+    a, b = np.float32(np.arange(30).reshape(5, 6) % 7), np.float32(np.arange(42).reshape(6, 7) % 11)
+    operands = {"A": a, "B": b}
+    (c,) = device.run(tmp_path, EXAMPLES / "gemm.ure", operands, ["C"], "--schedule", schedule)
+    np.testing.assert_array_equal(c, a @ b)
