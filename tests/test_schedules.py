@@ -210,3 +210,16 @@ def test_classic_product_array(device, tmp_path, schedule):
     operands = {"A": a, "B": b}
     (c,) = device.run(tmp_path, EXAMPLES / "gemm.ure", operands, ["C"], "--schedule", schedule)
     np.testing.assert_array_equal(c, a @ b)
+
+
+def test_mapping_of_one_part_among_several_round_trips(write_spec):
+    spec = write_spec("""kernel rows(A: u8[B, M, N], m: i32[B] in 0..M) -> (O: u8[B, N]) {
+        for b in 0..B {
+            for i in 0..M, j in 0..N {
+                let r = A[b, i, j] > 0 ? sum(X[b, k, j] for k in max(i - 3, 0)..i) : 1
+                X[b, i, j]: u8 = r - (i > 0 ? X[b, i - 1, j] : 1)
+            }
+            for j in 0..N { O[b, j] = X[b, m[b], j] }
+        }
+    }""")
+    assert_round_trip(write_spec, spec, "cuda", "B=5", "M=3", "N=1")

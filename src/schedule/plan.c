@@ -98,9 +98,14 @@ static bool offer(Job *job, const PartPlanner *planner, const Setting *setting, 
         if (!match || !suits(m, planner, setting->target))
             continue;
         plan->mapping = m;
-        plan->mapping_plan = mappings[m].complete(job, match, setting, &plan->directives, &why_not);
-        if (plan->mapping_plan)
+        Directives own = copy_directives(job, &plan->directives);
+        list_each (directive, &own)
+            directive->nest = (Name){0}; // To a mapping, the whole part is one nest.
+        plan->mapping_plan = mappings[m].complete(job, match, setting, &own, &why_not);
+        if (plan->mapping_plan) {
+            plan->directives = own;
             return true;
+        }
         // A reason that holds under any schedule comes first, and reads the same when the complete
         // one is passed back.
         if (plan->directives.count &&
@@ -128,7 +133,7 @@ static PartPlan complete_part(Job *job, const PartPlanner *planner, const Settin
         }
     }
     list_each (directive, &plan.directives)
-        if (!is_alone && !directive->nest.text)
+        if (!is_alone)
             directive->nest.text = planner->name;
     text_printf(comment, "# %s runs %s.\n", planner->name, mappings[plan.mapping].phrase);
     return plan;
