@@ -116,10 +116,16 @@ def trmm(n: int) -> Problem:
     )
 
 
+def convolve(images: torch.Tensor, weights: torch.Tensor, stride: int, pad: int) -> torch.Tensor:
+    """One image at a time, or PyTorch calls OpenBLAS from several threads, which it warns of."""
+    weights = wide(weights)
+    return torch.stack([conv2d(wide(image), weights, None, stride, pad) for image in images])
+
+
 def conv(batch: int, channels: tuple[int, int], side: int, window: int, stride: int = 1) -> Problem:
     image = torch.randn(batch, channels[0], side, side)
     weights = torch.randn(channels[1], channels[0], window, window)
-    expected = conv2d(wide(image), wide(weights), stride=stride, padding=window // 2)
+    expected = convolve(image, weights, stride, window // 2)
     tensors = [image, weights, torch.empty(expected.shape)]
     return Problem(
         "examples/conv.ure",
@@ -148,7 +154,7 @@ def capsule(batch: int) -> Problem:
     ]
 
     def reference() -> torch.Tensor:
-        planes = conv2d(wide(folded[0]), wide(folded[1]), stride=2)
+        planes = convolve(folded[0], folded[1], 2, 0)
         return planes.reshape(batch, 4, 32, 4, 7, 7).permute(0, 2, 4, 5, 1, 3)
 
     operations = 2.0 * output.numel() * 32 * 3 * 3 * 4
