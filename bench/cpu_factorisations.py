@@ -2,7 +2,7 @@
 
 It needs the environment of cpu_contractions.py. The peer gets its matrices column-major. Both sides
 of QR form Q. The peer's LU looks for pivots, and finds them on the diagonal; ours does not look.
-Run it with OPENBLAS_CORETYPE=Haswell too: on Zen 5, those kernels solve faster than the default ones.
+Run it with OPENBLAS_CORETYPE=Haswell too: on Zen 5, those kernels solve faster than the default.
 """
 
 import ctypes

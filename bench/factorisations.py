@@ -14,7 +14,7 @@ def wide(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def tolerance(dtype: torch.dtype) -> float:
-    return 32 * torch.finfo(dtype).eps
+    return 32 * float(torch.finfo(dtype).eps)
 
 
 def conditioned(batch: int, m: int, n: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:

@@ -47,7 +47,7 @@ def inverse_fft(dtype: torch.dtype, *defines: str) -> Problem:
 
 
 def butterflies(x: torch.Tensor, span: int) -> tuple[torch.Tensor, ...]:
-    return x.view(len(x), -1, 2, span).unbind(2)
+    return tuple(x.view(len(x), -1, 2, span).unbind(2))
 
 
 def hadamard(x: torch.Tensor) -> torch.Tensor:

@@ -16,6 +16,8 @@ BYTES_PER_SECOND = 2.96e12
 INSTRUCTIONS_PER_SECOND = 33e12
 SIDE = 8192
 
+State = tuple[torch.Tensor, ...]
+
 
 @dataclass
 class Stencil:
@@ -32,7 +34,7 @@ def iterate(
     return Problem(spec, [*operands, y], y.numel() * steps, lambda: None, final, tolerance=1e-4)
 
 
-def repeat(step: Callable[..., tuple], steps: int, *state: torch.Tensor) -> torch.Tensor:
+def repeat(step: Callable[..., State], steps: int, *state: torch.Tensor) -> torch.Tensor:
     state = tuple(plane.to(torch.float64, copy=True) for plane in state)
     for _ in range(steps):
         state = step(*state)
@@ -48,7 +50,7 @@ def bend(u: torch.Tensor) -> torch.Tensor:
 
 
 def heat(side: int, dtype: torch.dtype = torch.float32, steps: int = 240) -> Problem:
-    def step(u: torch.Tensor) -> tuple:
+    def step(u: torch.Tensor) -> State:
         return (u + pad(0.125 * bend(u), (1, 1, 1, 1)),)
 
     x = noise(side, side, dtype=dtype)
@@ -58,7 +60,7 @@ def heat(side: int, dtype: torch.dtype = torch.float32, steps: int = 240) -> Pro
 
 
 def heat_1d(steps: int = 1024) -> Problem:
-    def step(u: torch.Tensor) -> tuple:
+    def step(u: torch.Tensor) -> State:
         wide = pad(u, (1, 1), mode="replicate")
         return (0.5 * u + 0.25 * (wide[:, :-2] + wide[:, 2:]),)
 
@@ -69,7 +71,7 @@ def heat_1d(steps: int = 1024) -> Problem:
 def heat_3d(has_faces: bool, steps: int = 66) -> Problem:
     inner = (slice(1, -1),) * 3
 
-    def step(u: torch.Tensor) -> tuple:
+    def step(u: torch.Tensor) -> State:
         wide = u if has_faces else pad(u, (1,) * 6)
         around = sum(wide.roll(shift, axis) for axis in range(3) for shift in (-1, 1))
         wide[inner] = (0.4 * wide + 0.1 * around)[inner]
@@ -85,7 +87,7 @@ def wave(steps: int = 96) -> Problem:
     x, speed = noise(SIDE, SIDE), noise(SIDE, SIDE)
     gain = (0.1 * speed * speed).clamp(max=0.4)[1:-1, 1:-1].double()
 
-    def step(u: torch.Tensor, before: torch.Tensor) -> tuple:
+    def step(u: torch.Tensor, before: torch.Tensor) -> State:
         return pad((2 * u - before)[1:-1, 1:-1] + gain * bend(u), (1, 1, 1, 1)), u
 
     final = partial(repeat, step, steps, x, x)
@@ -93,7 +95,7 @@ def wave(steps: int = 96) -> Problem:
 
 
 def maxwell(steps: int = 96) -> Problem:
-    def step(ez: torch.Tensor, hx: torch.Tensor, hy: torch.Tensor) -> tuple:
+    def step(ez: torch.Tensor, hx: torch.Tensor, hy: torch.Tensor) -> State:
         hx = pad(hx[:, :-1] - 0.5 * ez.diff(dim=1), (0, 1))
         hy = pad(hy[:-1] + 0.5 * ez.diff(dim=0), (0, 0, 0, 1))
         curl = hy.diff(dim=0)[:, 1:] - hx.diff(dim=1)[1:]

@@ -87,7 +87,8 @@ class RandomPlane:
         ]
         left = " ".join(f"{self.cell(v, 'i', 0)} = {edge}" for v, edge, _, _ in parts)
         inner = " ".join(f"{self.cell(v, 'i', 'j')} = {value}" for v, _, _, value in parts)
-        return f"{' '.join(before)} for i in 1..={rows} {{ {left} for j in 1..={columns} {{ {inner} }} }}"
+        row = f"{left} for j in 1..={columns} {{ {inner} }}"
+        return f"{' '.join(before)} for i in 1..={rows} {{ {row} }}"
 
     def result(self):
         r, name = self.r, self.r.choice(self.variables)
@@ -110,7 +111,8 @@ class RandomPlane:
         plane = self.plane()
         whole = f", whole: {self.type}[P, N + 1, M + 1]" if self.is_stored else ""
         return f"""kernel plane(w: i8[S, S], a: u8[N] in 0..S, b: u8[P, M] in 0..S, c: i8[P, N],
-                z: i8[P, M],                n: i32[P] in 0..=N, m: i32[P] in 0..=M) -> (out: {self.type}[P, 2]{whole}) {{
+                z: i8[P, M], n: i32[P] in 0..=N, m: i32[P] in 0..=M)
+                -> (out: {self.type}[P, 2]{whole}) {{
             require P >= 1
             for p in 0..P {{
                 {plane}

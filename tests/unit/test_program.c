@@ -166,8 +166,9 @@ SCRATCH_TEST(the_callers_floating_point_mode_is_ignored_and_kept)
 static void run_size(Job *job, void *data)
 {
     Bench *bench = data;
-    program_run(job, bench->program,
-                &(ProgramCall){.arguments = &(ProgramArgument){.strides = NULL}, .sizes = &bench->size});
+    program_run(
+        job, bench->program,
+        &(ProgramCall){.arguments = &(ProgramArgument){.strides = NULL}, .sizes = &bench->size});
 }
 
 static void allocate_size(Job *job, void *data)
