@@ -83,7 +83,8 @@ def test_fault(words, messages):
 def test_devices():
     listed = json.loads(systolix("devices", "--json").stdout)
     names = [entry["name"] for entry in listed]
-    assert names[-2:] == ["cpu", "interp"]
+    assert next(name for name in names if not name.startswith("cuda")) == "cpu"
+    assert names[-1] == "interp"
     assert [line.split()[0] for line in systolix("devices").stdout.splitlines()] == names
 
 

@@ -157,6 +157,7 @@ Run *run_prepare(Command *command, const Place *place, const SpecTexts *texts)
 {
     Job *job = command->job;
     const Options *options = &command->options;
+    command->reads_command_line = true;
     const Target *target = place_target(job, place, options->target, options->arch);
     Run *run = job_make(job, Run, .job = job, .options = options);
     run->spec = spec_new(job, texts, command_prove(command, texts), target, options->math);
