@@ -90,7 +90,8 @@ static Spot spot_of(const Decades *d, double intensity, double rate)
 static const char *with_prefix(Job *job, double number, const char *unit)
 {
     static const char *const prefixes[] = {"", "k", "M", "G", "T", "P"};
-    int power = (int)fmin(fmax(floor(log10(number) / 3 + 1e-9), 0), COUNT_OF(prefixes) - 1);
+    int last = COUNT_OF(prefixes) - 1;
+    int power = (int)fmin(fmax(floor(log10(number) / 3 + 1e-9), 0), last);
     return job_format(job, "%.3g %s%s", number / pow(1000, power), prefixes[power], unit);
 }
 

@@ -31,7 +31,7 @@ static void upload_buffers(Job *job, Run *run)
         if (!run->memories[i])
             device_lacks_memory(job, board, "a serialized tensor", address->bytes);
         if (fpga->buffers.items[i].is_uploaded && address->bytes)
-            opencl_kind.upload(job, board, NULL, run->memories[i], (const void *)address->at,
+            opencl_kind.upload(job, board, NULL, run->memories[i], address_pointer(*address),
                                address->bytes);
     }
 }
@@ -42,7 +42,7 @@ static void download_buffers(Job *job, const Run *run)
     for (int i = 0; i < fpga->buffers.count; i++) {
         const Address *address = address_of(run, &fpga->buffers.items[i]);
         if (fpga->buffers.items[i].is_downloaded && address->bytes)
-            opencl_kind.download(job, &run->device->board.device, NULL, (void *)address->at,
+            opencl_kind.download(job, &run->device->board.device, NULL, address_pointer(*address),
                                  (Address){.object = run->memories[i]}, address->bytes);
     }
 }

@@ -109,8 +109,8 @@ static void choose_shape(LockstepPlan *plan, const Target *target)
     list_each (sink, &plane->sinks)
         row_vectors += !sink->is_last[!plan->work.rows_axis];
     int room = target->vector_registers - SPARE_VECTORS - plan->work.step_registers;
-    plan->strip_rows = (int)fmax(fmin(room / (row_vectors ? row_vectors : 1), MAX_CHOSEN_ROWS),
-                                 fmax(least_rows, 2));
+    int rows_that_fit = room / (row_vectors ? row_vectors : 1);
+    plan->strip_rows = (int)fmax(fmin(rows_that_fit, MAX_CHOSEN_ROWS), fmax(least_rows, 2));
     plan->width = plan->work.table.symbol ? MAX_SYMBOLS : target->access_bytes / lane_bytes;
 }
 

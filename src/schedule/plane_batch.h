@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lang/directive.h"
-#include "schedule/wavefront_cell.h"
+#include "schedule/plane_cell.h"
 
 typedef struct {
     double extents[2];   // the most

@@ -92,7 +92,7 @@ static IrValue *count_blocks(Lowering *l, const WavefrontPlan *plan, const Batch
         column_bytes += (int64_t)plan->work.rows_back[v] *
                         type_bytes(plan->plane->variables[v]->type) * plan->arrays;
     IrValue *blocks = ir_binary_int(b, OP_MUL, l->processors, plan->resident_blocks);
-    if (plan->has_strips && !plan->is_relay) {
+    if (plan->has_strips && !plan->is_relay && column_bytes > 0) {
         IrValue *affordable =
             ir_quotient(b, ir_index(b, BORDER_BYTES / column_bytes), batch->column_count);
         blocks = ir_binary(b, OP_MIN, blocks, ir_binary(b, OP_MAX, affordable, l->processors));

@@ -1,8 +1,8 @@
 // Leaves in a cell only what follows both of its coordinates, or its neighbours.
 
 #include "analysis/part_index.h"
+#include "schedule/plane_cell.h"
 #include "schedule/spatial/chain.h"
-#include "schedule/wavefront_cell.h"
 
 typedef struct {
     Job *job;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "lang/expr.h"
-#include "schedule/wavefront_cell.h"
+#include "schedule/plane_cell.h"
 
 enum { UNBOUNDED = 1 << 14, NO_WAY = -2 * UNBOUNDED, MAX_NODES = 400 };
 

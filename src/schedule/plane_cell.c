@@ -1,6 +1,6 @@
 // Sorts an inner cell's work by how often it has to be done.
 
-#include "schedule/wavefront_cell.h"
+#include "schedule/plane_cell.h"
 
 #include "analysis/part_index.h"
 
