@@ -13,6 +13,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -22,7 +23,7 @@ enum {
     WORKER_STACK_BYTES = 2 * POOL_MAX_LOCAL_BYTES,
     SPINS = 2000, // some tens of microseconds: enough to bridge the gap between two launches
     SHARES_PER_THREAD = 4,
-    MAX_PROCESSORS = 8192,
+    MASK_SETS = 8192 / CPU_SETSIZE, // room for as many processors as Linux has
 };
 
 // A counter that threads can wait on.
@@ -49,6 +50,8 @@ struct ThreadPool {
 
     pid_t home; // the process in which the workers live
     int processors, worker_count;
+    cpu_set_t allowed[MASK_SETS]; // the mask that the workers inherited
+    int avoided;                  // the processor that they are kept off, or -1
     pthread_t workers[];
 };
 
@@ -124,6 +127,22 @@ static void start_workers(ThreadPool *pool, int wanted)
         pool->worker_count++;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
+    sched_getaffinity(0, sizeof pool->allowed, pool->allowed);
+    pool->avoided = -1;
+}
+
+// A virtual machine's idle processors can look busy to Linux, which then wakes a worker on its
+// caller's processor, where it waits until the launch is over.
+static void keep_workers_off(ThreadPool *pool, int processor)
+{
+    if (processor == pool->avoided)
+        return;
+    cpu_set_t others[MASK_SETS];
+    memcpy(others, pool->allowed, sizeof others);
+    CPU_CLR_S(processor, sizeof others, others);
+    for (int i = 0; i < pool->worker_count; i++)
+        pthread_setaffinity_np(pool->workers[i], sizeof others, others);
+    pool->avoided = processor;
 }
 
 // In the child of a fork, the parent's launch and workers are gone.
@@ -151,6 +170,8 @@ static bool run_with_workers(ThreadPool *pool, Task *task, bool takes_part)
     if (pool->worker_count == 0 && !takes_part)
         return false;
 
+    if (takes_part && (pool->published.sleepers || pool->avoided < 0))
+        keep_workers_off(pool, sched_getcpu());
     pool->task = task;
     signal_raise(&pool->published, helpers);
     while (takes_part && run_share(pool, task))
@@ -210,7 +231,7 @@ bool thread_pool_run(ThreadPool *pool, BlockFunction *function, void *const *arg
 
 int thread_pool_processors(void)
 {
-    cpu_set_t mask[MAX_PROCESSORS / CPU_SETSIZE];
+    cpu_set_t mask[MASK_SETS];
     return sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : 1;
 }
 
