@@ -62,6 +62,12 @@ def directives(path, name):
     return [line[len(prefix) :].strip() for line in lines if line.startswith(prefix)]
 
 
+def seeds(count):
+    """The seeds of a random test. SYSTOLIX_SEEDS=FIRST:COUNT asks for others."""
+    first, count = map(int, os.environ.get("SYSTOLIX_SEEDS", f"0:{count}").split(":"))
+    return range(first, first + count)
+
+
 def to_bf16(array):
     """Rounds finite float32 values to bf16, ties to even, and keeps them as float32."""
     bits = array.view(np.uint32)

@@ -1,14 +1,12 @@
 """Networks of stages: random ones against the interpreter, and known ones by their values."""
 
-import os
 import random
 
 import numpy as np
 import pytest
-from conftest import EXAMPLES, ROOT, systolix
+from conftest import EXAMPLES, ROOT, seeds, systolix
 from numpy.testing import assert_allclose, assert_array_equal
 
-SEEDS = int(os.environ.get("SYSTOLIX_RANDOM_KERNELS", "4"))
 KERNELS = ROOT / "bench" / "kernels"
 FFT = EXAMPLES / "fft.ure"
 TAKEN = "runs as butterflies"
@@ -91,7 +89,7 @@ class RandomNetwork:
         }}"""
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(4))
 def test_random_network(seed, device, write_spec):
     network = RandomNetwork(seed)
     r, spec = network.r, write_spec(network.text())

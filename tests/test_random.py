@@ -1,16 +1,11 @@
-"""Seeded random kernels, sizes and schedules: each is refused, or agrees with the interpreter.
+"""Seeded random kernels, sizes and schedules: each is refused, or agrees with the interpreter."""
 
-SYSTOLIX_RANDOM_COUNT sets how many there are, and SYSTOLIX_RANDOM_FIRST the first seed.
-"""
-
-import os
 import random
 import re
 
 import pytest
+from conftest import seeds
 
-FIRST = int(os.environ.get("SYSTOLIX_RANDOM_FIRST", "0"))
-COUNT = int(os.environ.get("SYSTOLIX_RANDOM_COUNT", "8"))
 ATTEMPTS = 6  # at a legal schedule, for each kernel
 
 REFUSALS = {
@@ -220,7 +215,7 @@ def legal_schedule(rng, kernel, device, write_spec, words):
     raise AssertionError("the last attempt has no schedule to refuse")
 
 
-@pytest.mark.parametrize("seed", range(FIRST, FIRST + COUNT))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_random_kernel(seed, device, write_spec):
     rng = random.Random(seed)
     kernel = RandomKernel(rng)

@@ -1,12 +1,11 @@
 """Stationary recurrences: factorisations, solves and their like, kept on chip."""
 
-import os
 import random
 import re
 
 import numpy as np
 import pytest
-from conftest import EXAMPLES, ROOT, open_device
+from conftest import EXAMPLES, ROOT, open_device, seeds
 from random_stationary import random_case
 
 KERNELS = ROOT / "bench" / "kernels"
@@ -116,7 +115,7 @@ def test_pivoting(device, tmp_path):
     assert_close((np.tril(lu, -1) + np.eye(n)) @ np.triu(lu), a)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SYSTOLIX_TEST_SEEDS", 8))))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_random_kernels(device, write_spec, seed):
     text, sizes = random_case(seed)
     spec = write_spec(text)

@@ -1,14 +1,12 @@
 """Stencils iterated in time: random ones against the interpreter, known ones by their values."""
 
-import os
 import random
 
 import numpy as np
 import pytest
-from conftest import EXAMPLES, ROOT, systolix
+from conftest import EXAMPLES, ROOT, seeds, systolix
 from numpy.testing import assert_allclose, assert_array_equal
 
-SEEDS = int(os.environ.get("SYSTOLIX_RANDOM_KERNELS", "4"))
 KERNELS = ROOT / "bench" / "kernels"
 HEAT = EXAMPLES / "heat.ure"
 TAKEN = "runs as a stencil"
@@ -131,7 +129,7 @@ def explain(device, spec, *words):
     return device("explain", spec, *words).stdout
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(4))
 def test_random_stencil(seed, device, write_spec):
     stencil = RandomStencil(seed)
     spec, words = write_spec(stencil.text()), stencil.sizes()

@@ -1,14 +1,12 @@
 """Sweeps and scans: that they are taken, and right at any size, schedule and data."""
 
-import os
 import random
 
 import numpy as np
 import pytest
-from conftest import EXAMPLES, ROOT, open_device, systolix
+from conftest import EXAMPLES, ROOT, open_device, seeds, systolix
 
 SWEEP, SCAN = "runs as sweeps", "runs as a scan"
-FIRST_SEED, SEEDS = map(int, os.environ.get("SYSTOLIX_SEEDS", "0:3").split(":"))
 
 
 @pytest.fixture(params=["cuda", "emulated cuda"])
@@ -192,7 +190,7 @@ def random_scan(rng):
     )
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + SEEDS))
+@pytest.mark.parametrize("seed", seeds(3))
 @pytest.mark.parametrize("make, phrase", [(random_sweep, SWEEP), (random_scan, SCAN)])
 def test_random_kernels_under_the_schedule_of_another_size(device, write_spec, make, phrase, seed):
     rng = random.Random(seed)

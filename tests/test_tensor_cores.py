@@ -1,17 +1,14 @@
 """Contractions on tensor cores: results, schedules, and the assembler's view of the code."""
 
-import os
 import re
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
-from conftest import COMMAND, EXAMPLES, ROOT, has_nvrtc, open_device, systolix
+from conftest import COMMAND, EXAMPLES, ROOT, has_nvrtc, open_device, seeds, systolix
 from random_contraction import Contraction
 
-# A longer search: SYSTOLIX_TEST_SEEDS=500 pytest tests/test_tensor_cores.py -k random
-SEEDS = range(int(os.environ.get("SYSTOLIX_TEST_SEEDS", 10)))
 GEMM = EXAMPLES / "gemm.ure"
 KERNELS = ROOT / "bench" / "kernels"
 LARGE = "M=4096 N=4096 K=4096"
@@ -43,7 +40,7 @@ def assert_right(folder, contraction):
     contraction.assert_right([np.load(folder / f"{name}.npy") for name in contraction.outputs()])
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(10))
 @pytest.mark.parametrize("arch", ["sm_90a", "sm_80"])
 def test_random_contraction(arch, seed, gpu, tmp_path):
     contraction = Contraction(seed, scale=1 if gpu.env else 1 + seed % 7)
@@ -86,7 +83,7 @@ def test_gathers_short_runs(gpu, write_spec):
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])
-@pytest.mark.parametrize("seed", SEEDS[:10])
+@pytest.mark.parametrize("seed", seeds(10)[:10])
 def test_sanitizer_is_silent(tool, seed, tmp_path):
     open_device("cuda")
     if not shutil.which("compute-sanitizer"):

@@ -1,17 +1,14 @@
 """Contractions on register tiles: semirings, triangles, schedules, and random index expressions."""
 
-import os
 import random
 import re
 
 import numpy as np
 import pytest
-from conftest import EXAMPLES, ROOT, Device, systolix
+from conftest import EXAMPLES, ROOT, Device, seeds, systolix
 from random_contraction import Contraction
 from test_tensor_cores import assert_right, prepare
 
-# A longer search: SYSTOLIX_TEST_SEEDS=300 pytest tests/test_tiles.py -k random
-SEEDS = range(int(os.environ.get("SYSTOLIX_TEST_SEEDS", 4)))
 GEMM = EXAMPLES / "gemm.ure"
 KERNELS = ROOT / "bench" / "kernels"
 CPU = Device("cpu")
@@ -57,7 +54,7 @@ def draw(kind, *shape):
     return (parts[0] + 1j * parts[1] if kind[0] == "c" else parts[0]).astype(DTYPES[kind])
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(4))
 def test_random_contraction(seed, device, tmp_path):
     rng, drawn = random.Random(seed), Contraction(seed, scale=0.5)
     sides = rng.sample([drawn.rows, drawn.columns], 2)

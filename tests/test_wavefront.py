@@ -1,14 +1,12 @@
 """Recurrences over a plane: random ones against the interpreter, and alignments by their values."""
 
-import os
 import random
 import re
 
 import numpy as np
 import pytest
-from conftest import EXAMPLES, ROOT, open_device, systolix
+from conftest import EXAMPLES, ROOT, open_device, seeds, systolix
 
-SEEDS = int(os.environ.get("SYSTOLIX_RANDOM_KERNELS", "10"))
 SMITH_WATERMAN = EXAMPLES / "smith_waterman.ure"
 
 
@@ -122,7 +120,7 @@ class RandomPlane:
         }}"""
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(10))
 def test_random_planes_agree_with_the_interpreter(gpu, write_spec, seed):
     plane = RandomPlane(seed)
     spec, r = write_spec(plane.text()), plane.r
@@ -142,7 +140,7 @@ def test_random_planes_agree_with_the_interpreter(gpu, write_spec, seed):
     pytest.fail(f"no wavefront for\n{plane.text()}")
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(10))
 def test_random_planes_in_lockstep(write_spec, seed):
     plane = RandomPlane(seed)
     spec, r = write_spec(plane.text()), plane.r
