@@ -6,26 +6,6 @@
 
 #include "lower/sweep/sweep.h"
 
-typedef struct {
-    IrValue *lanes;
-    IrValue *shares; // in the workspace
-} Sum;
-
-typedef struct {
-    Lowering *l;
-    IrBuilder *b;
-    const SweepPlan *plan;
-    int row_lanes, column_lanes, split;
-    IrValue *units; // the rows, in vectors
-    Map sums;       // each total's Var to its Sum
-    IrValue *unit, *share, *first_row, *rows;
-} Sweeper;
-
-static Sum *sum_of_total(const Sweeper *s, const Total *total)
-{
-    return map_get(&s->sums, total->var);
-}
-
 // Binds one of the block's rows, with the totals of the passes before `pass`.
 static void bind_row(const Sweeper *s, const Pass *pass, IrValue *lane)
 {
@@ -35,13 +15,13 @@ static void bind_row(const Sweeper *s, const Pass *pass, IrValue *lane)
         list_each (total, &done->totals)
             lower_bind(s->l, total->var,
                        ir_convert(b, total->var->type.scalar,
-                                  ir_load(b, sum_of_total(s, total)->lanes, lane)));
+                                  ir_load(b, sum_of_total(s, total)->array, lane)));
 }
 
 static void accumulate(const Sweeper *s, const Total *total, IrValue *lane, IrValue *term)
 {
     IrBuilder *b = s->b;
-    IrValue *lanes = sum_of_total(s, total)->lanes;
+    IrValue *lanes = sum_of_total(s, total)->array;
     term = ir_convert(b, lanes->type.scalar, term);
     ir_store(b, lanes, lane, ir_binary(b, total->op, ir_load(b, lanes, lane), term));
 }
@@ -116,7 +96,7 @@ static void begin_sums(const Sweeper *s, const Pass *pass, int lanes)
     list_each (total, &pass->totals) {
         Scalar scalar = sweep_accumulator(s->l, total);
         IrValue *identity = ir_constant(s->b, scalar, value_identity(total->op, scalar));
-        sum_of_total(s, total)->lanes = simd_array(s->b, "total", identity, lanes);
+        sum_of_total(s, total)->array = simd_array(s->b, "total", identity, lanes);
     }
 }
 
@@ -143,7 +123,7 @@ static void run_pass(const Sweeper *s, const Pass *pass)
         list_each (total, &pass->totals)
             accumulate(
                 s, total, lane,
-                ir_load(b, sum_of_total(s, total)->lanes, ir_binary_int(b, OP_ADD, lane, half)));
+                ir_load(b, sum_of_total(s, total)->array, ir_binary_int(b, OP_ADD, lane, half)));
         ir_end(b);
     }
 }
@@ -209,7 +189,7 @@ static void launch_split(Sweeper *s)
         IrValue *lane = simd_begin(b, s->rows);
         list_each (total, &pass->totals) {
             const Sum *sum = sum_of_total(s, total);
-            ir_store(b, sum->shares, share_place(s, s->share, lane), ir_load(b, sum->lanes, lane));
+            ir_store(b, sum->shares, share_place(s, s->share, lane), ir_load(b, sum->array, lane));
         }
         ir_end(b);
         ir_end(b);
@@ -222,23 +202,15 @@ static void launch_split(Sweeper *s)
     ir_end(b);
 }
 
-void sweep_in_simd(Lowering *l, const SweepPlan *plan)
+void sweep_in_simd(Sweeper *s)
 {
-    Sweeper s = {.l = l,
-                 .b = l->b,
-                 .plan = plan,
-                 .row_lanes = plan->row->by[LEVEL_VECTOR],
-                 .column_lanes = plan->column->by[LEVEL_VECTOR],
-                 .split = sweep_shared_by(plan, LEVEL_BLOCKS)};
-    s.units = spreads_count(l, plan->loops.items, plan->row_count, s.row_lanes);
-    s.sums = sweep_map_totals(l->job, plan->sweep, sizeof(Sum));
-    if (s.split > 1) {
-        launch_split(&s);
+    if (s->split > 1) {
+        launch_split(s);
         return;
     }
-    begin_launch(&s, count_column_shares(&s));
-    list_each (pass, &plan->sweep->passes)
-        run_pass(&s, pass);
-    store_results(&s);
-    ir_end(l->b);
+    begin_launch(s, count_column_shares(s));
+    list_each (pass, &s->plan->sweep->passes)
+        run_pass(s, pass);
+    store_results(s);
+    ir_end(s->b);
 }

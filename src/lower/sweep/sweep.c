@@ -8,46 +8,11 @@
 
 #include "lower/mapping.h"
 
-// A total while it is worked out, and afterwards.
-typedef struct {
-    IrValue *lanes[MAX_LANES];  // one for each of a thread's rows: a variable, and then its value
-    IrValue *shares, *finished; // in the workspace
-} Sum;
-
 // A piece of a tile.
-typedef struct {
+typedef struct Slot {
     IrValue *column, *is_active;
     Fetched **fetched[MAX_TAPS];
 } Slot;
-
-typedef struct {
-    Lowering *l;
-    IrBuilder *b;
-    const SweepPlan *plan;
-    int row_lanes, column_lanes, split;
-    IrValue *units; // the rows, in vectors
-    Map sums;       // each total's Var to its Sum
-
-    Team team;
-    IrValue *unit, *share; // of this thread and block
-    IrValue *is_own;       // a thread past the last row repeats it, and stores nothing
-    IrValue *first_row;
-    Slot *resident;
-} Sweeper;
-
-static Sum *sum_of_total(const Sweeper *s, const Total *total)
-{
-    return map_get(&s->sums, total->var);
-}
-
-Map sweep_map_totals(Job *job, const Sweep *sweep, size_t bytes)
-{
-    Map map = {0};
-    list_each (pass, &sweep->passes)
-        list_each (total, &pass->totals)
-            map_put(job, &map, total->var, job_alloc(job, 1, bytes));
-    return map;
-}
 
 Scalar sweep_accumulator(const Lowering *l, const Total *total)
 {
@@ -494,26 +459,31 @@ static void launch_split(Sweeper *s, const Pass *pass)
                            pass == &list_last(&s->plan->sweep->passes) || !pass[1].totals.count);
 }
 
-static void lower_sweep(Lowering *l, const SweepPlan *plan)
+static void sweep_in_teams(Sweeper *s)
 {
-    Sweeper s = {.l = l,
-                 .b = l->b,
-                 .plan = plan,
-                 .row_lanes = plan->row->by[LEVEL_VECTOR],
-                 .column_lanes = plan->column->by[LEVEL_VECTOR],
-                 .split = sweep_shared_by(plan, LEVEL_BLOCKS)};
-    s.units = spreads_count(l, plan->loops.items, plan->row_count, s.row_lanes);
-    s.sums = sweep_map_totals(l->job, plan->sweep, sizeof(Sum));
-    if (s.split > 1) {
-        list_each (pass, &plan->sweep->passes)
-            launch_split(&s, pass);
+    if (s->split > 1) {
+        list_each (pass, &s->plan->sweep->passes)
+            launch_split(s, pass);
         return;
     }
-    begin_pass_launch(&s);
+    begin_pass_launch(s);
+    list_each (pass, &s->plan->sweep->passes)
+        run_pass(s, pass);
+    store_results(s);
+    ir_end(s->b);
+}
+
+static Sweeper *sweeper_new(Lowering *l, const SweepPlan *plan)
+{
+    Sweeper *s = job_make(l->job, Sweeper, .l = l, .b = l->b, .plan = plan,
+                          .row_lanes = plan->row->by[LEVEL_VECTOR],
+                          .column_lanes = plan->column->by[LEVEL_VECTOR],
+                          .split = sweep_shared_by(plan, LEVEL_BLOCKS));
+    s->units = spreads_count(l, plan->loops.items, plan->row_count, s->row_lanes);
     list_each (pass, &plan->sweep->passes)
-        run_pass(&s, pass);
-    store_results(&s);
-    ir_end(l->b);
+        list_each (total, &pass->totals)
+            map_put(l->job, &s->sums, total->var, job_array(l->job, Sum, 1));
+    return s;
 }
 
 void sweep_lower(Lowering *l, const void *plan)
@@ -525,8 +495,8 @@ void sweep_lower(Lowering *l, const void *plan)
         if ((*sweep)->panel)
             sweep_transpose(l, *sweep);
         else if (l->setting->target->has_simd_loops)
-            sweep_in_simd(l, *sweep);
+            sweep_in_simd(sweeper_new(l, *sweep));
         else
-            lower_sweep(l, *sweep);
+            sweep_in_teams(sweeper_new(l, *sweep));
     }
 }
