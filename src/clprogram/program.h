@@ -1,0 +1,78 @@
+// A compiled OpenCL C program: its bitcode, what the API asks about its kernels, and its binary.
+
+#pragma once
+
+#include "base/file.h"
+#include "base/list.h"
+#include "clprogram/abi.h"
+
+typedef enum { CLC_CPU, CLC_CUDA, CLC_MACHINE_COUNT } ClcMachine;
+
+typedef enum {
+    CLC_ARGUMENT_VALUE,    // its own bytes
+    CLC_ARGUMENT_GLOBAL,   // a pointer; this and the kinds below take 8 bytes
+    CLC_ARGUMENT_CONSTANT, // a pointer
+    CLC_ARGUMENT_LOCAL,    // an offset into the group's local memory, aligned to CLC_ALIGN_BYTES
+    CLC_ARGUMENT_IMAGE,    // a pointer to a ClcImage
+    CLC_ARGUMENT_SAMPLER,  // CLC_SAMPLER_ bits, as a uint64_t
+} ClcArgumentKind;
+
+typedef enum { CLC_ACCESS_NONE, CLC_READ_ONLY, CLC_WRITE_ONLY, CLC_READ_WRITE } ClcAccess;
+
+typedef struct {
+    const char *name;
+    const char *type_name; // as CL_KERNEL_ARG_TYPE_NAME gives it: "float4*", "image2d_t"
+    ClcArgumentKind kind;
+    ClcAccess access;       // an image's qualifier
+    uint32_t offset, bytes; // in the argument block
+    bool is_const, is_restrict, is_volatile;
+    bool may_be_written; // false only if the kernel is known not to write through it
+} ClcArgument;
+
+typedef struct {
+    const char *name;
+    const char *attributes; // as CL_KERNEL_ATTRIBUTES gives them
+    LIST(ClcArgument) arguments;
+    uint32_t block_bytes;      // of the arguments
+    uint32_t required_size[3]; // reqd_work_group_size, or zeros
+    uint64_t local_bytes;      // of its own `local` variables, which start the local memory
+    uint64_t private_bytes;    // an estimate, for one work-item
+    bool does_print;
+    bool sees_groups; // it has barriers or local memory, or asks about groups or local ids
+} ClcKernel;
+
+typedef enum { CLC_OBJECT, CLC_LIBRARY, CLC_EXECUTABLE } ClcProgramKind;
+
+// Immutable. All that it points to belongs to the job that made it.
+typedef struct {
+    ClcProgramKind kind;
+    ClcMachine machine;
+    bool is_unoptimised;        // -cl-opt-disable
+    bool flushes_subnormals;    // -cl-denorms-are-zero
+    bool has_argument_info;     // -cl-kernel-arg-info. The names are there in any case
+    LIST(ClcKernel) kernels;    // an executable's, in the order of their definitions
+    LIST(const char *) strings; // those that printf's records refer to
+    Bytes bitcode;
+    uint64_t hash[2]; // of all the above
+} ClcProgram;
+
+// The program binary. It has a version and a checksum.
+Bytes clc_program_save(Job *job, const ClcProgram *program);
+// Copies what it keeps. Abandons the job with STATUS_BAD_ARGUMENT if the binary is damaged or is
+// from another version. The caller checks `machine`.
+const ClcProgram *clc_program_load(Job *job, const void *binary, size_t binary_bytes);
+
+// What is known of a launch. Zeroed, it promises nothing. It has no padding, so memcmp compares it.
+typedef struct {
+    // Bit i is for argument i, a global or constant pointer.
+    uint64_t aligned;       // to CLC_ALIGN_BYTES
+    uint64_t unshared;      // the kernel can reach its buffer in no other way
+    uint32_t local_size[3]; // or zeros
+    uint32_t facts;
+} ClcVariant;
+
+enum {
+    CLC_ZERO_OFFSET = 1 << 0, // the global offset is zero
+    CLC_SMALL_RANGE = 1 << 1, // every global size, with its offset, is below 2^31
+    CLC_ONE_GRID = 1 << 2,    // first_group is zero. The cpu never reads first_group
+};
