@@ -22,6 +22,7 @@ pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET isl libxxhash)
 # The interpreter is the reference for `strict`, so the host compiler may fuse nothing.
 add_compile_options(-Wall -Wextra -Wshadow -Wmissing-prototypes -ffp-contract=off)
 add_compile_definitions(_GNU_SOURCE)
+add_link_options(LINKER:--build-id) # The cache tells builds apart by it.
 if(SYSTOLIX_WERROR)
     add_compile_options(-Werror)
 endif()

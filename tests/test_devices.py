@@ -47,7 +47,16 @@ def test_commands_fill_and_mend_one_cache_at_once(tmp_path, run_words, device):
     sizes = run_together()
     assert sizes
     for entry in sizes:
-        entry.write_bytes(entry.read_bytes()[:100])
+        entry.write_bytes(entry.read_bytes()[: sizes[entry] // 8])
     mended = run_together()
     assert mended.keys() == sizes.keys()
-    assert min(mended.values()) > 100
+    assert all(mended[entry] > sizes[entry] // 8 for entry in sizes)
+
+
+def test_a_cached_proof_serves_only_its_own_text_and_defines(write_spec):
+    text = "const K = 0\nkernel k(x: f32[N]) -> (y: f32[N]) {\n for i in 0..N { y[i] = x[i + K] } }"
+    for _ in range(2):
+        systolix("check", write_spec(text))
+        assert "out-of-bounds" in systolix("check", write_spec(text), "-D", "K=1", status=1).stderr
+        edited = write_spec(text.replace("K = 0", "K = 1"))
+        assert "out-of-bounds" in systolix("check", edited, status=1).stderr

@@ -81,7 +81,7 @@ def test_binaries_are_cached_and_mended(opencl, write_spec, tmp_path):
     env = {"SYSTOLIX_CACHE_DIR": str(tmp_path / "cache")}
     words = ["bench", write_spec(TWICE), "N=1000", "--check", "--json"]
     assert json.loads(opencl(*words, env=env).stdout)["seconds"] > 0
-    (entry,) = (tmp_path / "cache").iterdir()
+    entry = max((tmp_path / "cache").iterdir(), key=lambda it: it.stat().st_size)
     inode, size = entry.stat().st_ino, entry.stat().st_size
     opencl(*words, env=env)
     assert entry.stat().st_ino == inode

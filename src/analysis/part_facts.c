@@ -1,5 +1,6 @@
 // What follows from a set of conditions. Questions that a glance does not settle go to isl.
 
+#include "analysis/example.h"
 #include "analysis/model.h"
 #include "analysis/part_index.h"
 
@@ -49,9 +50,21 @@ static const Expr *index_as_scalar(const Expr *node, void *data)
     return expr_var(q->job, scalar);
 }
 
+static bool has_counterexample(Job *job, const Facts *facts, const Expr *claim)
+{
+    Exprs conditions = {0};
+    list_push(job, &conditions, expr_unary(job, OP_NOT, claim));
+    for (const Facts *f = facts; f->latest; f = f->earlier)
+        if (!expr_reads_tensor(f->latest, NULL))
+            list_push(job, &conditions, f->latest);
+    return example_exists(job, facts->kernel, &conditions);
+}
+
 static void answer(Job *job, void *data)
 {
     Question *q = data;
+    if (has_counterexample(job, q->facts, q->claim))
+        return;
     const Kernel *whole = q->facts->kernel;
     q->kernel = (Kernel){.name = whole->name, .loc = whole->loc, .sizes = whole->sizes};
     q->kernel.requirements = whole->requirements;

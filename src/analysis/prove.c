@@ -6,6 +6,7 @@
 #include "analysis/failure.h"
 #include "analysis/overflow.h"
 #include "analysis/unroll.h"
+#include "base/cache.h"
 
 enum {
     SIZE_BITS = 48,
@@ -166,21 +167,21 @@ static void prove_guarded(Sites *sites, const Site *site, Proof *proof)
 }
 
 // Arithmetic that intervals show to be safe for small arguments is left to prove_call.
-static Proof *plan_overflow_checks(Job *job, const Kernel *kernel)
+static Proof *plan_overflow_checks(Job *job, const Kernel *kernel, Exprs *risky)
 {
     Proof *proof = job_make(job, Proof, .kernel = kernel);
     OverflowBounds any = {.max_size = ((int64_t)1 << SIZE_BITS) - 1};
     OverflowBounds small = {.max_size = SMALL_SIZE, .are_scalars_small = true};
     proof->is_size_dependent = overflow_find(job, kernel, any).count;
-    Exprs risky = proof->is_size_dependent ? overflow_find(job, kernel, small) : (Exprs){0};
-    list_each (expr, &risky)
+    *risky = proof->is_size_dependent ? overflow_find(job, kernel, small) : (Exprs){0};
+    list_each (expr, risky)
         map_put(job, &proof->guarded, *expr, size_bits);
     return proof;
 }
 
-const Proof *prove_kernel(Job *job, const Kernel *kernel)
+static void prove(Job *job, Proof *proof)
 {
-    Proof *proof = plan_overflow_checks(job, kernel);
+    const Kernel *kernel = proof->kernel;
     Pool *pool = pool_new(job, kernel->loc);
     pool_limit_time(pool);
     Sites *sites = sites_collect(pool, kernel);
@@ -201,6 +202,35 @@ const Proof *prove_kernel(Job *job, const Kernel *kernel)
     }
     definitions_prove(unroll_powers(sites));
     pool_release(pool);
+}
+
+const Proof *prove_kernel(Job *job, const Kernel *kernel)
+{
+    Proof *proof = plan_overflow_checks(job, kernel, &(Exprs){0});
+    prove(job, proof);
+    return proof;
+}
+
+// An entry says that the proof holds, and gives the bits for each guarded expression.
+const Proof *prove_kernel_once(Job *job, const Kernel *kernel, const char *identity)
+{
+    Exprs risky;
+    Proof *proof = plan_overflow_checks(job, kernel, &risky);
+    Cache cache = cache_of_user(job);
+    const char *key = job_format(job, "proof %s\n%s", cache_build_identity(job), identity);
+    Bytes entry = cache_get(job, &cache, key);
+    int *bits = job_array(job, int, risky.count);
+    size_t bytes = (size_t)risky.count * sizeof *bits;
+    if (entry.data && entry.count == bytes) {
+        memcpy(bits, entry.data, bytes);
+        for (int i = 0; i < risky.count; i++)
+            map_put(job, &proof->guarded, risky.items[i], &bits[i]);
+        return proof;
+    }
+    prove(job, proof);
+    for (int i = 0; i < risky.count; i++)
+        bits[i] = *(const int *)map_get(&proof->guarded, risky.items[i]);
+    cache_put(job, &cache, key, (Bytes){(char *)bits, bytes});
     return proof;
 }
 

@@ -20,6 +20,9 @@ typedef struct {
 // below zero, that sizes are below 2^48, and that it passes prove_call.
 const Proof *prove_kernel(Job *job, const Kernel *kernel);
 
+// The same, with the outcome kept in the cache. `identity` is all that the kernel was made from.
+const Proof *prove_kernel_once(Job *job, const Kernel *kernel, const char *identity);
+
 // Abandons the job if index arithmetic such as `i * j` could overflow for these arguments: each
 // size's and integer scalar's Var to its Value. It costs nothing for most kernels.
 void prove_call(Job *job, const Proof *proof, const Map *values);

@@ -64,11 +64,21 @@ static const Kernel *find_kernel(Job *job, const SpecTexts *texts, const char *n
     job_abandon(job, STATUS_BAD_ARGUMENT);
 }
 
+// A define comes with its length, so that its text cannot pass for what follows it.
+static const char *identity_of(Job *job, const SpecTexts *texts, const Kernel *kernel)
+{
+    Text identity = text_new(job);
+    for (int i = 0; i < texts->define_count; i++)
+        text_printf(&identity, "%zu %s\n", strlen(texts->defines[i]), texts->defines[i]);
+    text_printf(&identity, "%s\n%s", kernel->name, kernel->loc.source->text);
+    return identity.chars;
+}
+
 const Proof *spec_prove(Job *job, const SpecTexts *texts, const char *name)
 {
     const Kernel *kernel = find_kernel(job, texts, name);
     double start = phase_clock();
-    const Proof *proof = prove_kernel(job, kernel);
+    const Proof *proof = prove_kernel_once(job, kernel, identity_of(job, texts, kernel));
     phase_report(texts->observer, "prove", start, "");
     return proof;
 }

@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -32,6 +33,21 @@ const char *cache_file_identity(Job *job, const char *path)
     stat(path, &status);
     return job_format(job, "%s %jd %jd.%ld", path, (intmax_t)status.st_size,
                       (intmax_t)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+// The linker's name for the header of the program or library that this code is in.
+extern const ElfW(Ehdr) own_header __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+
+// Among the notes is the build ID, which is the linker's hash of the whole file.
+const char *cache_build_identity(Job *job)
+{
+    const char *start = (const char *)&own_header;
+    const ElfW(Phdr) *segments = (const void *)(start + own_header.e_phoff);
+    uint64_t hash = 0;
+    for (const ElfW(Phdr) *it = segments; it < segments + own_header.e_phnum; it++)
+        if (it->p_type == PT_NOTE)
+            hash = XXH3_64bits_withSeed(start + it->p_offset, it->p_filesz, hash);
+    return job_format(job, "%016" PRIx64, hash);
 }
 
 typedef struct {

@@ -21,3 +21,5 @@ void cache_put(Job *job, const Cache *cache, const char *key, Bytes contents);
 
 // For a key: a text that changes when the file is replaced or edited.
 const char *cache_file_identity(Job *job, const char *path);
+// The same for this build of Systolix.
+const char *cache_build_identity(Job *job);

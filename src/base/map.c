@@ -2,6 +2,10 @@
 
 #include "base/map.h"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define HASH_FUNCTION(key, bytes, hash) ((hash) = (unsigned)XXH3_64bits(key, bytes))
 #define uthash_malloc(bytes) job_alloc(job, bytes, 1)
 #define uthash_free(memory, bytes) ((void)0)
 #include <uthash.h>

@@ -10,8 +10,7 @@ struct LoopPlan {
     const NestNode *root;
 };
 
-// What automatic choices rest on: the dependences, under the user's directives. It holds on to a
-// mistake in those until loop_plan_complete, since a mapping may read them otherwise.
+// What automatic choices rest on: the dependences, under the user's directives.
 typedef struct Survey Survey;
 const Survey *loop_plan_survey(Job *job, const Kernel *kernel, const Directives *directives);
 

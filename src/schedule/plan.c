@@ -3,6 +3,7 @@
 
 #include "schedule/plan.h"
 
+#include "base/lazy.h"
 #include "schedule/loop_plan.h"
 #include "schedule/route.h"
 
@@ -20,14 +21,20 @@ typedef struct {
     Part part;
     const char *name;
     Directives directives; // the user's
-    const void *matches[MAPPING_COUNT];
-    const Survey *survey;
+    // These cost milliseconds, and most parts need few of them.
+    Lazy *matches[MAPPING_COUNT];
+    Lazy *survey;
 } PartPlanner;
+
+typedef struct {
+    const Part *part;
+    MappingId mapping;
+} Pairing;
 
 struct Planner {
     const Kernel *kernel;
     Tensors intermediates;
-    LIST(PartPlanner) parts;
+    LIST(const PartPlanner *) parts;
 };
 
 // Whether the directives still speak of the parts. A `time` clause speaks of the recurrences as
@@ -40,6 +47,18 @@ static bool fits(const Parts *parts, const Directives *routed)
                 (!directive->nest.text || parts->parts.items[p].contraction))
                 return false;
     return routed;
+}
+
+static const void *match_part(Job *job, const void *input)
+{
+    const Pairing *pairing = input;
+    return mappings[pairing->mapping].match(job, pairing->part);
+}
+
+static const void *survey_part(Job *job, const void *input)
+{
+    const PartPlanner *planner = input;
+    return loop_plan_survey(job, planner->part.kernel, &planner->directives);
 }
 
 const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_schedule,
@@ -56,15 +75,13 @@ const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_
     Planner *planner =
         job_make(job, Planner, .kernel = kernel, .intermediates = parts.intermediates);
     for (int p = 0; p < parts.parts.count; p++) {
-        const Part *part = &parts.parts.items[p];
-        PartPlanner next = {
-            .part = *part,
-            .name = route_name(job, &parts, p),
-            .directives = routed[p],
-            .survey = target->is_spatial ? NULL : loop_plan_survey(job, part->kernel, &routed[p])};
+        PartPlanner *next = job_make(job, PartPlanner, .part = parts.parts.items[p],
+                                     .name = route_name(job, &parts, p), .directives = routed[p]);
+        next->survey = lazy_new(job, survey_part, next);
         for (int m = 0; m < MAPPING_COUNT; m++)
             if (mapping_is_spatial(m) == target->is_spatial)
-                next.matches[m] = mappings[m].match(job, part);
+                next->matches[m] =
+                    lazy_new(job, match_part, job_make(job, Pairing, &next->part, m));
         list_push(job, &planner->parts, next);
     }
     return planner;
@@ -93,9 +110,10 @@ static bool offer(Job *job, const PartPlanner *planner, const Setting *setting, 
                   Text *declined)
 {
     for (int m = 0; m < MAPPING_COUNT; m++) {
-        const void *match = planner->matches[m];
+        bool is_open = planner->matches[m] && suits(m, planner, setting->target);
+        const void *match = is_open ? lazy_get(job, planner->matches[m]) : NULL;
         const char *why_not = NULL, *why_never = NULL;
-        if (!match || !suits(m, planner, setting->target))
+        if (!match)
             continue;
         plan->mapping = m;
         Directives own = copy_directives(job, &plan->directives);
@@ -125,7 +143,8 @@ static PartPlan complete_part(Job *job, const PartPlanner *planner, const Settin
                      .directives = copy_directives(job, &planner->directives)};
     Text declined = text_new(job), unused = text_new(job);
     if (!offer(job, planner, setting, &plan, &declined)) {
-        loop_plan_complete(job, planner->survey, setting, is_alone, &plan.directives);
+        loop_plan_complete(job, lazy_get(job, planner->survey), setting, is_alone,
+                           &plan.directives);
         // A mapping that would take the complete schedule when it is passed back takes it now.
         if (!offer(job, planner, setting, &plan, &unused)) {
             text_printf(comment, "# %s runs as loops.\n%s", planner->name, text_string(&declined));
@@ -169,7 +188,7 @@ Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting)
         setting = share_fabric(job, setting, planner->parts.count);
     list_each (part, &planner->parts) {
         list_push(job, &plan->parts,
-                  complete_part(job, part, setting, planner->parts.count == 1, &text));
+                  complete_part(job, *part, setting, planner->parts.count == 1, &text));
         list_each (directive, &list_last(&plan->parts).directives)
             list_push(job, &schedule.directives, *directive);
     }

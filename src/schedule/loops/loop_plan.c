@@ -101,17 +101,11 @@ static void add_dependence(Job *job, Cluster *cluster, const Dependence *d)
     }
 }
 
-typedef struct {
-    Survey *survey;
-    const Directives *directives;
-} Request;
-
-static void take_survey(Job *job, void *data)
+const Survey *loop_plan_survey(Job *job, const Kernel *kernel, const Directives *directives)
 {
-    const Request *request = data;
-    Survey *survey = request->survey;
-    Draft draft = {.job = job, .directives = request->directives};
-    analyse(&draft, survey->kernel);
+    Survey *survey = job_make(job, Survey, .kernel = kernel);
+    Draft draft = {.job = job, .directives = directives};
+    analyse(&draft, kernel);
     nest_model_release(draft.model);
     const int *clusters = find_clusters(&draft);
     list_each (step, &draft.steps) {
@@ -122,24 +116,6 @@ static void take_survey(Job *job, void *data)
     list_each (d, &draft.dependences)
         if (clusters[(*d)->from->number] == clusters[(*d)->to->number])
             add_dependence(job, &survey->clusters.items[clusters[(*d)->to->number]], *d);
-}
-
-static void free_job(void *job)
-{
-    job_free(job);
-}
-
-const Survey *loop_plan_survey(Job *job, const Kernel *kernel, const Directives *directives)
-{
-    Survey *survey = job_make(job, Survey, .kernel = kernel);
-    Job *own = job_new();
-    if (!own)
-        job_out_of_memory(job);
-    job_defer(job, free_job, own);
-    survey->status = job_run(own, take_survey, &(Request){survey, directives});
-    survey->messages = job_messages(own);
-    if (survey->status != STATUS_OK && survey->status != STATUS_BAD_SPEC)
-        job_forward(job, survey->messages, survey->status);
     return survey;
 }
 
@@ -239,7 +215,6 @@ static void name_nests(Job *job, const Survey *survey, const NestTexts *nests,
 void loop_plan_complete(Job *job, const Survey *survey, const Setting *setting, bool is_alone,
                         Directives *directives)
 {
-    job_forward(job, survey->messages, survey->status);
     Directives chosen = {0};
     list_each (cluster, &survey->clusters)
         choose_directives(job, survey, cluster, setting, &chosen);

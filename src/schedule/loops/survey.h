@@ -16,8 +16,6 @@ typedef struct {
 } Cluster;
 
 struct Survey {
-    Status status;
-    const char *messages; // if it failed
     const Kernel *kernel;
     LIST(Cluster) clusters;
     Map loop_names;
