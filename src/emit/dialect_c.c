@@ -14,6 +14,34 @@
     "    continue;\n"                                                                              \
     "return old;"
 
+// GCC calls glibc's libmvec in a loop of a function that is declared so, and -lm links it. Its
+// results are within four units in the last place.
+#define IF_LIBMVEC(declaration)                                                                    \
+    "#if __x86_64__ && !__clang__ && __GLIBC__ == 2 && __GLIBC_MINOR__ >= 35\n"                    \
+    "extern $T " declaration " __attribute__((const, simd(\"notinbranch\")));\n"
+
+#define UNARY(name)                                                                                \
+    {                                                                                              \
+        name, FOR_FLOATS, "$T", "$T x", IF_LIBMVEC(name "$F($T)") "#endif\nreturn " name "$F(x);"  \
+    }
+
+#define BINARY(name)                                                                               \
+    {                                                                                              \
+        name, FOR_FLOATS, "$T", "$T x, $T y",                                                      \
+            IF_LIBMVEC(name "$F($T, $T)") "#endif\nreturn " name "$F(x, y);"                       \
+    }
+
+// Under its own name, GCC would join a sine and a cosine into a call that has no vector form.
+#define CIRCULAR(name)                                                                             \
+    {                                                                                              \
+        name, FOR_FLOATS, "$T", "$T x",                                                            \
+            IF_LIBMVEC("lone_" name "$F($T) __asm__(\"" name "$F\")") "return lone_" name          \
+                                                                      "$F(x);\n"                   \
+                                                                      "#else\n"                    \
+                                                                      "return " name "$F(x);\n"    \
+                                                                      "#endif"                     \
+    }
+
 static const Routine routines[] = {
     {"thread_id", FOR(VOID), "i32", "void", "return 0;"},
     {"prefetch", FOR(VOID), "void", "const void *buffer, i64 bytes",
@@ -40,6 +68,26 @@ static const Routine routines[] = {
      "extern $T lgamma$F_r($T, int *);\n"
      "int sign;\n"
      "return lgamma$F_r(x, &sign);"},
+    // libmvec takes arguments beyond 87 one at a time, and masked softmaxes are full of them. This
+    // is 2^n exp(r), with 2^n in two factors so that it can overflow or become subnormal. The first
+    // part of ln 2 has few bits, and its product is exact.
+    {"exp", FOR(F32), "f32", "f32 x",
+     "const f32 low = x < 89 ? x : 89, near = low > -104 ? low : 0;\n"
+     "const i32 n = (i32)(near * 0x1.715476p0f + 256.5f) - 256;\n"
+     "const f32 r = near - (f32)n * 0x1.62e4p-1f - (f32)n * 0x1.7f7d1cp-20f, square = r * r;\n"
+     "const f32 tail = 0.5f + r * (1.0f / 6) +\n"
+     "    square * (1.0f / 24 + r * (1.0f / 120) + square * (1.0f / 720 + r * (1.0f / 5040)));\n"
+     "const union { i32 bits; f32 number; } some = {((n >> 1) + 127) << 23},\n"
+     "    rest = {(n - (n >> 1) + 127) << 23};\n"
+     "const f32 y = (1 + (r + square * tail)) * some.number * rest.number;\n"
+     "return x > -104 ? y : x != x ? x : 0;"},
+    // clang-format off
+    UNARY("exp"), UNARY("exp2"), UNARY("expm1"), UNARY("cbrt"), BINARY("pow"), BINARY("hypot"),
+    UNARY("log"), UNARY("log2"), UNARY("log10"), UNARY("log1p"), UNARY("erf"), UNARY("erfc"),
+    CIRCULAR("sin"), CIRCULAR("cos"), UNARY("tan"), UNARY("sinh"), UNARY("cosh"), UNARY("tanh"),
+    UNARY("asin"), UNARY("acos"), UNARY("atan"), BINARY("atan2"),
+    UNARY("asinh"), UNARY("acosh"), UNARY("atanh"),
+    // clang-format on
     {0},
 };
 
