@@ -6,37 +6,23 @@ Run it with OPENBLAS_CORETYPE=Haswell too: on Zen 5, those kernels solve faster 
 """
 
 import ctypes
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
 import torch
 from cpu_contractions import BLAS, main, wide
 from harness import Problem, Workload
 from library import ROOT
+from peer import address, load_peer
 
 BATCH_ELEMENTS = 1 << 19
 TOLERANCE = 1e-5
 
 
-@cache
 def peers() -> ctypes.CDLL:
     BLAS.openblas_set_num_threads(1)
-    source = ROOT / "bench/peers/factorisations.c"
-    with tempfile.TemporaryDirectory() as folder:
-        options = [
-            "-O3",
-            "-march=native",
-            "-fopenmp",
-            "-shared",
-            "-fPIC",
-            "-o",
-            f"{folder}/peer.so",
-        ]
-        subprocess.run(["cc", *options, source, f"{sys.prefix}/lib/libopenblas.so.0"], check=True)
-        return ctypes.CDLL(f"{folder}/peer.so")
+    return load_peer("factorisations", f"{sys.prefix}/lib/libopenblas.so.0")
 
 
 def dominant(n: int) -> torch.Tensor:
@@ -56,7 +42,7 @@ def problem(
     results = [torch.empty(count, n, n) for _ in range(2 * outputs)]
     theirs = [tensor.mT.contiguous() for tensor in inputs] + results[outputs:]
     routine = getattr(peers(), f"peer_{(ROOT / spec).stem}")
-    peer = partial(routine, count, n, *(ctypes.c_void_p(tensor.data_ptr()) for tensor in theirs))
+    peer = partial(routine, count, n, *map(address, theirs))
     peer()
     expected = reference(*map(wide, inputs))
     torch.testing.assert_close(wide(compared(theirs[-1].mT)), expected, rtol=1e-3, atol=1e-3)

@@ -1,55 +1,55 @@
-"""Batched FFTs on the CPU, beside FFTW (libfftw3-dev) with a patient plan."""
+"""Batched FFTs on the CPU, beside FFTW (libfftw3-dev).
+
+It needs the environment of cpu_contractions.py. The peer shares the rows among its threads, and
+gives a lone row to FFTW's own threads where that is faster. Its plans are patient up to 8,192
+points, and measured beyond.
+"""
 
 import ctypes
-import subprocess
 import sys
-import tempfile
 import timeit
 from functools import partial
-from pathlib import Path
 
-import numpy as np
-from recurrences import ROOT, bench
+import torch
+from cpu_contractions import main, wide
+from harness import Problem, Workload
+from peer import address, load_peer
 
-# The stages, the rows and the floor.
-WORKLOADS = [(10, 256, 0.7), (10, 8192, 0.7), (6, 8192, 0), (8, 2048, 0), (13, 128, 0), (16, 16, 0)]
+TOLERANCE = 2e-6
 
 
-def load_fftw(folder: str) -> ctypes.CDLL:
-    command = ["cc", "-O2", "-fopenmp", "-shared", "-fPIC", str(ROOT / "bench/peers/fftw.c")]
-    subprocess.run([*command, "-o", f"{folder}/fftw.so", "-lfftw3f"], check=True)
-    fftw = ctypes.CDLL(f"{folder}/fftw.so")
+def fft(stages: int, rows: int) -> Problem:
+    fftw, length = load_peer("fftw", "-lfftw3f_omp", "-lfftw3f"), 1 << stages
     fftw.peer_plan.restype = ctypes.c_void_p
-    return fftw
+    x, ours, theirs = (torch.empty(rows, length, dtype=torch.complex64) for _ in range(3))
+    arrays = (address(x), address(theirs))
+    plans = [fftw.peer_plan(length, *arrays, shares) for shares in range(1 + (rows == 1))]
+    x.normal_()
+    runs = [partial(fftw.peer_fft, ctypes.c_void_p(plan), rows, length, *arrays) for plan in plans]
+    peer = min(runs, key=lambda run: min(timeit.repeat(run, number=1, repeat=9)))
+    expected = torch.fft.fft(wide(x))
+    torch.testing.assert_close(wide(theirs), expected, rtol=0, atol=1e-5 * length**0.5)
+    return Problem(
+        "examples/fft.ure",
+        [x, ours],
+        5.0 * rows * length * stages,
+        lambda: (peer(), theirs),
+        lambda: expected,
+        TOLERANCE,
+        [f"STAGES={stages}"],
+    )
 
 
-def compare(fftw: ctypes.CDLL, result: Path, stages: int, rows: int) -> tuple[float, float]:
-    length = 1 << stages
-    x, y = np.empty((2, rows, length), np.complex64)
-    plan = ctypes.c_void_p(fftw.peer_plan(length, x.ctypes, y.ctypes))
-    x.real, x.imag = np.random.default_rng(0).standard_normal((2, rows, length))
-    words = [f"y={result}", "--device", "cpu", "-D", f"STAGES={stages}", "--runs", "51"]
-    ours = bench("examples/fft.ure", {"x": x}, words)["seconds"]
-    run = partial(fftw.peer_fft, plan, rows, length, x.ctypes, y.ctypes)
-    theirs = float(np.median(timeit.repeat(run, number=1, repeat=51)))
-    np.testing.assert_allclose(np.load(result), y, atol=2e-5 * length**0.5)
-    return ours, theirs
+def workload(stages: int, rows: int, *goals: float) -> Workload:
+    return Workload(f"{rows} x {1 << stages}", "FFTW", partial(fft, stages, rows), *goals)
 
 
-def main() -> int:
-    missed = 0
-    with tempfile.TemporaryDirectory() as folder:
-        fftw = load_fftw(folder)
-        for stages, rows, floor in WORKLOADS:
-            ours, theirs = compare(fftw, Path(folder) / "y.npy", stages, rows)
-            missed += theirs / ours < floor
-            print(
-                f"{rows:5} x {1 << stages:<7} {ours * 1e6:9.1f} us | FFTW {theirs * 1e6:9.1f} |",
-                f"{theirs / ours:5.2f}x",
-                flush=True,
-            )
-    return 1 if missed else 0
-
+BATCHES = [(4, 32768), (6, 8192), (8, 2048), (12, 128), (13, 128), (14, 64), (16, 16), (18, 4)]
+SMALL = [(10, 16), (12, 4), (14, 1), (16, 1), (20, 1)]
+WORKLOADS = [
+    *(workload(10, rows, 0.7, 1) for rows in (256, 8192)),
+    *(workload(stages, rows, 0.5, 1) for stages, rows in BATCHES + SMALL),
+]
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(WORKLOADS, __doc__))
