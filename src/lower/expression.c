@@ -325,6 +325,15 @@ IrValue *lower_expr(Lowering *l, const Expr *expr)
     return lower(&(Walk){.l = l, .b = l->b}, expr);
 }
 
+IrValues lower_all(Lowering *l, const Exprs *exprs)
+{
+    Walk w = {.l = l, .b = l->b};
+    IrValues values = {0};
+    list_each (expr, exprs)
+        list_push(l->job, &values, lower(&w, *expr));
+    return values;
+}
+
 static void lower_equation(Walk *w, const Stmt *stmt)
 {
     IrValue *condition = stmt->condition ? lower(w, stmt->condition) : ir_int(w->b, SCALAR_BOOL, 1);

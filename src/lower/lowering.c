@@ -129,11 +129,16 @@ static IrValue *load_carefully(Lowering *l, const Expr *access, IrValue *const *
     return ir_get(b, element);
 }
 
-IrValue *lower_carefully(Lowering *l, const Expr *expr)
+IrValues lower_all_carefully(Lowering *l, const Exprs *exprs)
 {
     Storage outer = l->storage;
     l->storage = (Storage){.load = load_carefully};
-    IrValue *value = lower_expr(l, expr);
+    IrValues values = lower_all(l, exprs);
     l->storage = outer;
-    return value;
+    return values;
+}
+
+IrValue *lower_carefully(Lowering *l, const Expr *expr)
+{
+    return lower_all_carefully(l, &(Exprs){.items = &expr, .count = 1}).items[0];
 }

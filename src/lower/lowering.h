@@ -43,11 +43,13 @@ void lower_place_intermediate(Lowering *l, const Tensor *tensor);
 void lower_bind(Lowering *l, const Var *var, IrValue *value);
 
 IrValue *lower_expr(Lowering *l, const Expr *expr);
+IrValues lower_all(Lowering *l, const Exprs *exprs); // what they share, once
 
 // The same, but a read outside its tensor gives 0. Work that is hoisted, or done for iterations
 // that do not exist, needs that: the proofs cover only what the kernel would evaluate. The
 // expression reads no view, and only tensors that have a placement.
 IrValue *lower_carefully(Lowering *l, const Expr *expr);
+IrValues lower_all_carefully(Lowering *l, const Exprs *exprs);
 
 // As written: a loop in order, a let's binding, or an equation under its condition.
 void lower_stmt(Lowering *l, const Stmt *stmt);

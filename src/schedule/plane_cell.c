@@ -351,6 +351,8 @@ static bool count_operation(const Expr *node, void *data)
     else if (node->kind == EXPR_OP &&
              (node->op >= OP_RSQRT || node->op == OP_DIV || node->op == OP_MOD))
         *operations += 30;
+    else if (node->kind == EXPR_OP && node->op == OP_FMA)
+        *operations += 2;
     else if (node->kind == EXPR_OP) // Operations on bits join the comparison that follows them.
         *operations += node->op < OP_AND || node->op > OP_NOT;
     else if (node->kind == EXPR_SELECT)
@@ -411,12 +413,13 @@ static void count_costs(CellWork *work, const Plane *plane)
 CellWork cell_work_sort(Job *job, const Plane *plane, int rows_axis, const Setting *setting)
 {
     CellWork work = {.rows_axis = rows_axis};
-    Sorter inner = {.job = job, .plane = plane, .setting = setting, .work = &work}, top = inner;
-    top.per_plane_only = true;
+    Sorter inner = {.job = job, .plane = plane, .setting = setting, .work = &work}, edge = inner;
+    edge.per_plane_only = true;
     for (int v = 0; v < plane->variable_count; v++) {
         work.inner[v] = hoist_from(&inner, plane->values[1][1][v], false);
         inner.lateness[v] = follows(&inner, plane->values[1][1][v]) & ABOVE;
-        work.top[v] = hoist_from(&top, plane->values[rows_axis][!rows_axis][v], true);
+        work.top[v] = hoist_from(&edge, plane->values[rows_axis][!rows_axis][v], true);
+        work.left[v] = hoist_from(&edge, plane->values[!rows_axis][rows_axis][v], true);
     }
     count_costs(&work, plane);
     cell_work_measure_drift(&work, plane);

@@ -42,7 +42,8 @@ typedef struct {
     LIST(Hoist) hoists;
     SymbolTable table;
     const Expr *inner[MAX_PLANE_VARIABLES];
-    const Expr *top[MAX_PLANE_VARIABLES]; // the edge above the rows, with what is PER_PLANE hoisted
+    // The edges above the rows and before the steps, with what is PER_PLANE hoisted.
+    const Expr *top[MAX_PLANE_VARIABLES], *left[MAX_PLANE_VARIABLES];
     int rows_back[MAX_PLANE_VARIABLES], steps_back[MAX_PLANE_VARIABLES]; // the furthest reads
     double operations;     // in an inner cell, weighted by their cost
     double row_operations; // for each row, where planes cannot share them

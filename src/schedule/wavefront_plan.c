@@ -33,6 +33,7 @@ enum {
     MAX_SEGMENT_STEPS = 128,
     MIN_SEGMENT_STEPS = 16,
     RELAY_SEGMENT_STEPS = 32,
+    MIN_SAVED_OPERATIONS = 2, // in a cell, for which its code is worth having twice
 };
 
 // The model counts one lane's instructions. A warp that is alone takes longer for each, and also
@@ -107,7 +108,7 @@ static double model_cycles(const WavefrontPlan *plan, const PlaneSizes *sizes, c
 }
 
 // An open alphabet gets as many slots as leave room for the processor's other blocks.
-static bool fit_shared_memory(WavefrontPlan *plan, const Target *target)
+static bool fit_shared_memory(WavefrontPlan *plan, int shared_bytes)
 {
     int taken = SPARE_SHARED_BYTES,
         slot_bytes = wavefront_row_groups(plan) * WIDE_LOAD_ROWS * 4 * plan->lanes;
@@ -116,11 +117,11 @@ static bool fit_shared_memory(WavefrontPlan *plan, const Target *target)
             taken += type_bytes(hoist->value->type) * wavefront_strip_rows(plan);
     plan->table_slots = plan->work.table.symbol ? MAX_SYMBOLS : 0;
     if (plan->work.table.symbol && !plan->work.table.symbol_count) {
-        int room = (target->shared_bytes / 2 / plan->resident_blocks - taken) / slot_bytes;
+        int room = (shared_bytes / plan->resident_blocks - taken) / slot_bytes;
         plan->table_slots =
             (int)fmax(fmax(fmin(room, 256), MAX_SYMBOLS), plan->arrays * plan->array_planes);
     }
-    return taken + plan->table_slots * slot_bytes <= target->shared_bytes / 2;
+    return taken + plan->table_slots * slot_bytes <= shared_bytes;
 }
 
 // Fills in what follows from the tiles. False if the machine cannot run such an array.
@@ -145,14 +146,26 @@ static bool settle(WavefrontPlan *plan, const PlaneSizes *sizes, const Target *t
     plan->segment_steps = plan->array_planes == 2 ? narrow_segment_steps(plan, target)
                           : plan->is_relay        ? RELAY_SEGMENT_STEPS
                                                   : 0;
-    return (plan->array_planes == 1 || plan->segment_steps) && fit_shared_memory(plan, target);
+    return (plan->array_planes == 1 || plan->segment_steps) &&
+           fit_shared_memory(plan, target->shared_bytes / (plan->scaled ? 4 : 2));
+}
+
+// Gives the written plane the array of the scaled one.
+static bool settle_written(const WavefrontPlan *plan, WavefrontPlan *written,
+                           const PlaneSizes *sizes, const Target *target)
+{
+    *written =
+        (WavefrontPlan){plan->written->plane,         plan->written->work,    .lanes = plan->lanes,
+                        .lane_rows = plan->lane_rows, .arrays = plan->arrays, .array_planes = 1};
+    return !plan->is_relay && settle(written, sizes, target) &&
+           fit_shared_memory(written, target->shared_bytes / 4);
 }
 
 typedef struct {
     const Wishes *wishes;
     const PlaneSizes *sizes;
     const Target *target;
-    WavefrontPlan best;
+    WavefrontPlan best, best_written;
     double least_cycles;
 } Search;
 
@@ -189,9 +202,12 @@ static void consider_arrays(Search *s, WavefrontPlan plan)
         if (!wishes->row_tile && plan.has_strips && plan.lanes < TABLE_LANES)
             continue;
         double cycles = model_cycles(&plan, s->sizes, s->target);
-        if (cycles < s->least_cycles) {
+        WavefrontPlan written = {0};
+        if (cycles < s->least_cycles &&
+            (!plan.scaled || settle_written(&plan, &written, s->sizes, s->target))) {
             s->least_cycles = cycles;
             s->best = plan;
+            s->best_written = written;
         }
     }
 }
@@ -206,6 +222,23 @@ static void consider_tiles(Search *s, WavefrontPlan plan)
         for (plan.lane_rows = 1; plan.lane_rows <= MAX_LANE_ROWS; plan.lane_rows++)
             if (allows(tile, 0, plan.lanes) && allows(tile, 1, plan.lane_rows))
                 consider_arrays(s, plan);
+}
+
+static void consider_rows(Job *job, Search *s, const Plane *plane, int rows_axis,
+                          const Setting *setting)
+{
+    WavefrontPlan written = {plane, cell_work_sort(job, plane, rows_axis, setting), .lanes = 0};
+    consider_tiles(s, written);
+    for (int axis = 0; axis < 2 && setting->math != MATH_STRICT; axis++) {
+        const ScaledPlane *scaled = plane_scale(job, plane, axis);
+        if (!scaled)
+            continue;
+        WavefrontPlan plan = {&scaled->plane,
+                              cell_work_sort(job, &scaled->plane, rows_axis, setting),
+                              .scaled = scaled, .written = &written};
+        if (plan.work.operations <= written.work.operations - MIN_SAVED_OPERATIONS)
+            consider_tiles(s, plan);
+    }
 }
 
 static bool names(Name name, const Var *var)
@@ -324,9 +357,7 @@ const void *wavefront_complete(Job *job, const void *match, const Setting *setti
     for (int axis = 0; axis < 2; axis++)
         if ((wishes.rows_axis < 0 || wishes.rows_axis == axis) &&
             plane_keeps_contract(plane, axis, setting->math))
-            consider_tiles(
-                &search,
-                (WavefrontPlan){plane, cell_work_sort(job, plane, axis, setting), .lanes = 0});
+            consider_rows(job, &search, plane, axis, setting);
     if (search.least_cycles == INFINITY) {
         *why_not = "no such array fits the registers and keeps the order of its sums";
         return NULL;
@@ -339,5 +370,10 @@ const void *wavefront_complete(Job *job, const void *match, const Setting *setti
         return NULL;
     }
     *directives = written;
+    if (search.best.scaled) {
+        search.best.written = job_copy(job, &search.best_written, sizeof search.best_written);
+        if (search.best.resident_blocks > search.best_written.resident_blocks)
+            search.best.resident_blocks = search.best_written.resident_blocks;
+    }
     return job_copy(job, &search.best, sizeof search.best);
 }

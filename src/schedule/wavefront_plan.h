@@ -9,13 +9,14 @@
 
 #include "schedule/mapping.h"
 #include "schedule/plane_batch.h"
+#include "schedule/plane_scale.h"
 
 enum {
     MAX_LANE_ROWS = 32,
     WIDE_LOAD_ROWS = 4, // of a table
 };
 
-typedef struct {
+typedef struct WavefrontPlan {
     const Plane *plane;
     CellWork work;
     int lanes;           // of one array
@@ -28,6 +29,9 @@ typedef struct {
     int segment_steps;   // between two checks of the 16-bit range, or two signals of a relay
     int resident_blocks; // that a processor's registers have room for
     int table_slots;     // symbols that the table has room for
+    // Where `plane` is a scaled one: that, and the same array for the plane as it is written.
+    const ScaledPlane *scaled;
+    const struct WavefrontPlan *written;
 } WavefrontPlan;
 
 static inline int wavefront_strip_rows(const WavefrontPlan *plan)
@@ -43,5 +47,8 @@ static inline int wavefront_row_groups(const WavefrontPlan *plan)
 // Padded for wide loads.
 static inline int wavefront_step_words(const WavefrontPlan *plan)
 {
-    return (plan->work.common_step_words + 3) / 4 * 4;
+    int words = plan->work.common_step_words;
+    if (plan->written && plan->written->work.common_step_words > words)
+        words = plan->written->work.common_step_words;
+    return (words + 3) / 4 * 4;
 }

@@ -86,12 +86,11 @@ static IrValue *evaluate_narrowly(const Strip *s, const Expr *expr)
 static IrValue *evaluate_cell(const Strip *s, int variable, IrValue *column)
 {
     const Group *g = s->g;
-    int axis = g->work->rows_axis;
     if (column && !s->is_edge)
         return g->is_narrow ? evaluate_narrowly(s, g->work->inner[variable])
                             : lower_expr(g->l, g->work->inner[variable]);
 
-    const Expr *const *left = s->is_edge ? g->plane->values[0][0] : g->plane->values[!axis][axis];
+    const Expr *const *left = s->is_edge ? g->plane->values[0][0] : g->work->left;
     IrValue *value = lower_carefully(g->l, column ? g->work->top[variable] : left[variable]);
     if (g->is_narrow)
         group_check(g, value);

@@ -21,6 +21,7 @@ typedef struct {
     IrValue *borders[2][MAX_PLANE_VARIABLES][HALO];
     IrValue *relayed[MAX_PLANE_SINKS]; // each item's total so far
     IrValue *step_records; // for each block and column, the words of what its planes share
+    int step_words;
 } Batch;
 
 // One of the planes that an array is working on.
@@ -61,7 +62,7 @@ typedef struct {
     IrValue **shared_rows; // by hoist; NULL for one that is not in shared memory
     bool shares_rows;
     Table table;
-    IrValue *has_overflowed; // in shared memory: some lane's 16 bits were not enough
+    IrValue *has_overflowed; // in shared memory: some plane must run again as it is written
 
     bool is_narrow; // each value is two planes' as biased 16-bit halves
     int half_count;
@@ -177,8 +178,9 @@ void sink_begin_strip(Array *a);
 void sink_take_column(const Array *a, const Window *window, IrValue *column,
                       IrValue *const *are_active);
 void sink_end_strip(const Array *a);
-// Combines the lanes' totals, and runs the plane's ending where `is_final` holds.
-void sink_end_planes(const Array *a, IrValue *is_final);
+// Combines the lanes' totals, and runs the plane's ending where `is_final` holds. Returns that,
+// less the planes whose scaled results cannot be trusted.
+IrValue *sink_end_planes(const Array *a, IrValue *is_final);
 
 // step.c
 
@@ -191,8 +193,11 @@ void step_left_edge(Array *a);
 void step_once(Array *a, IrValue *column, const Intake *ahead);
 
 // sweep.c: all strips of the bound halves, or in a relay the one strip `a->strip`. Returns
-// whether their results are stored, which they are unless 16 bits were not enough.
+// whether their results are stored, which they are unless 16 bits or scaling would not do.
 IrValue *sweep_planes(Array *a);
+
+// Whether a condition holds in any thread of the block, or has since it claimed its item.
+IrValue *sweep_has_any_overflowed(const Array *a, IrValue *has_overflowed);
 
 // The counter through which a relay's item tells the next how many columns it has finished.
 IrValue *sweep_progress(const Array *a, int items_back);

@@ -9,7 +9,7 @@ Batch batch_count(Lowering *l, const WavefrontPlan *plan)
 {
     IrBuilder *b = l->b;
     const Plane *plane = plan->plane;
-    Batch batch = {.planes = planes_count(l, plane)};
+    Batch batch = {.planes = planes_count(l, plane), .step_words = wavefront_step_words(plan)};
     IrValue *inner_rows =
         ir_binary_int(b, OP_SUB, lower_expr(l, plane->most[plan->work.rows_axis]), 1);
     batch.strip_count = ir_quotient_up(b, ir_binary_int(b, OP_MAX, inner_rows, 1),
@@ -46,11 +46,11 @@ static void take_workspace(Lowering *l, const WavefrontPlan *plan, Batch *batch,
                                           : ir_workspace(b, "border", TYPE(U32),
                                                          ir_mul(b, owners, batch->column_count));
         }
-    if (plan->shares_steps)
+    if (plan->shares_steps || (plan->written && plan->written->shares_steps))
         batch->step_records =
             ir_workspace(b, "step_records", TYPE(U32),
                          ir_binary_int(b, OP_MUL, ir_mul(b, block_count, batch->column_count),
-                                       wavefront_step_words(plan)));
+                                       batch->step_words));
     for (int s = 0; s < plane->sinks.count && plan->is_relay; s++)
         batch->relayed[s] =
             ir_workspace(b, "relayed", plane->sinks.items[s].result->type, batch->item_count);

@@ -24,6 +24,7 @@ void hoist_new_memory(Array *a)
 {
     a->shared_rows = job_array(a->l->job, IrValue *, a->work->hoists.count);
     a->shares_rows = has_table(a);
+    a->table = (Table){0};
     for (int i = 0; i < a->work->hoists.count; i++) {
         const Hoist *hoist = &a->work->hoists.items[i];
         if (hoist->frequency != PER_ROW || !hoist->is_common ||
@@ -65,12 +66,16 @@ static void fill_shared_rows(const Array *a)
     IrValue *row = ir_residue(b, strip_row, ir_index(b, plan->lane_rows));
     IrValue *top = array_plus(a, ir_binary_int(b, OP_MUL, a->strip, wavefront_strip_rows(plan)), 1);
     bind_row(a, 0, ir_add(b, top, strip_row));
+    Exprs shared = {0};
+    for (int i = 0; i < a->work->hoists.count; i++)
+        if (a->shared_rows[i])
+            list_push(a->l->job, &shared, a->work->hoists.items[i].value);
+    IrValue **value = lower_all_carefully(a->l, &shared).items;
     for (int i = 0; i < a->work->hoists.count; i++) {
         if (!a->shared_rows[i])
             continue;
-        IrValue *value = lower_carefully(a->l, a->work->hoists.items[i].value);
-        lower_bind(a->l, a->work->hoists.items[i].placeholder, value);
-        ir_store(b, a->shared_rows[i], shared_index(a, lane, row), value);
+        lower_bind(a->l, a->work->hoists.items[i].placeholder, *value);
+        ir_store(b, a->shared_rows[i], shared_index(a, lane, row), *value++);
     }
     if (has_table(a))
         table_fill_row(a, lane, row);

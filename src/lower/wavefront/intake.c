@@ -30,7 +30,7 @@ static bool is_recorded(const Array *a, const Hoist *hoist)
 static IrValue *find_record(const Array *a, IrValue *column)
 {
     IrValue *record = ir_add(a->b, ir_mul(a->b, ir_block_id(a->b), a->batch->column_count), column);
-    return ir_binary_int(a->b, OP_MUL, record, wavefront_step_words(a->plan));
+    return ir_binary_int(a->b, OP_MUL, record, a->batch->step_words);
 }
 
 // The type whose words stand for a value in a record.
@@ -49,12 +49,14 @@ void intake_share_steps(const Array *a)
                                    ir_index(b, (int64_t)a->plan->arrays * a->plan->lanes));
     column->count = 1;
     lower_bind(a->l, a->plane->coordinates[!a->work->rows_axis], column);
-    LIST(IrValue *) words = {0};
-    list_each (hoist, &a->work->hoists) {
-        if (!is_recorded(a, hoist))
-            continue;
-        Type type = recorded_type(hoist->value->type);
-        IrValue *value = ir_convert(b, type.scalar, lower_carefully(a->l, hoist->value));
+    Exprs recorded = {0};
+    list_each (hoist, &a->work->hoists)
+        if (is_recorded(a, hoist))
+            list_push(a->l->job, &recorded, hoist->value);
+    IrValues values = lower_all_carefully(a->l, &recorded), words = {0};
+    list_each (whole, &values) {
+        Type type = recorded_type((*whole)->type);
+        IrValue *value = ir_convert(b, type.scalar, *whole);
         value = ir_bitcast(b, type_of(SCALAR_U32, type_bytes(type) / 4), value);
         for (int i = 0; i < value->type.lanes; i++)
             list_push(a->l->job, &words, ir_lane_at(b, value, i));

@@ -235,7 +235,20 @@ static void relay_totals(const Array *a, IrValue *const *totals)
     ir_call(b, PUBLISH_COUNT, VOID, sweep_progress(a, 0), finished);
 }
 
-void sink_end_planes(const Array *a, IrValue *is_final)
+// Binds the written plane's results, and returns whether they are all finite.
+static IrValue *unscale_results(const Array *a)
+{
+    const Plane *written = a->plan->written->plane;
+    IrValue *is_finite = ir_int(a->b, SCALAR_BOOL, 1);
+    for (int s = 0; s < written->sinks.count; s++) {
+        IrValue *result = lower_carefully(a->l, a->plan->scaled->results[s]);
+        lower_bind(a->l, written->sinks.items[s].result, result);
+        is_finite = array_and(a, is_finite, ir_unary(a->b, OP_ISFINITE, result));
+    }
+    return is_finite;
+}
+
+IrValue *sink_end_planes(const Array *a, IrValue *is_final)
 {
     IrBuilder *b = a->b;
     for (int half = 0; half < a->half_count; half++) {
@@ -245,16 +258,21 @@ void sink_end_planes(const Array *a, IrValue *is_final)
                 add_to(a, &a->plane->sinks.items[s], h->totals[s], NULL,
                        array_from_partner(a, ir_get(b, h->totals[s]), bits));
 
-        ir_begin_if(b, array_and(a, h->is_real, ir_binary_int(b, OP_EQ, a->lane, 0)));
-        if (a->plan->is_relay)
+        IrValue *stores = array_and(a, h->is_real, ir_binary_int(b, OP_EQ, a->lane, 0));
+        if (a->plan->is_relay) {
+            ir_begin_if(b, stores);
             relay_totals(a, h->totals);
+            ir_end(b);
+        }
         array_bind_half(a, half, 0);
         for (int s = 0; s < a->plane->sinks.count; s++)
             lower_bind(a->l, a->plane->sinks.items[s].result, ir_get(b, h->totals[s]));
-        ir_begin_if(b, is_final);
+        if (a->plan->scaled)
+            is_final = unscale_results(a);
+        ir_begin_if(b, array_and(a, stores, is_final));
         list_each (stmt, &a->plane->ending)
             lower_stmt(a->l, *stmt);
         ir_end(b);
-        ir_end(b);
     }
+    return is_final;
 }

@@ -147,8 +147,7 @@ static void begin_active(const Array *a, IrValue *column, int lowest, IrValue *a
 void step_left_edge(Array *a)
 {
     IrBuilder *b = a->b;
-    int rows_axis = a->work->rows_axis;
-    const Expr *const *left = a->plane->values[!rows_axis][rows_axis];
+    const Expr *const *left = a->work->left;
     bool is_chained = false;
     for (int v = 0; v < a->plane->variable_count; v++)
         is_chained |= cell_reads_neighbour(a->plane, left[v]);

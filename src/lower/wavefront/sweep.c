@@ -222,14 +222,11 @@ static IrValue *measure_planes(Array *a)
     return across_warp(a, OP_MAX, strips);
 }
 
-// The block gives up on 16 bits as a whole, between two strips.
-static IrValue *has_block_overflowed(const Array *a)
+IrValue *sweep_has_any_overflowed(const Array *a, IrValue *has_overflowed)
 {
     IrBuilder *b = a->b;
     ir_barrier(b);
-    ir_begin_if(b, ir_binary_int(b, OP_NE,
-                                 ir_binary_int(b, OP_AND, ir_get(b, a->excess), PAIR_OF(PAIR_BIAS)),
-                                 0));
+    ir_begin_if(b, has_overflowed);
     ir_atomic(b, OP_OR, a->has_overflowed, ir_index(b, 0), ir_int(b, SCALAR_U32, 1));
     ir_end(b);
     ir_barrier(b);
@@ -260,10 +257,12 @@ IrValue *sweep_planes(Array *a)
     a->strip->count = 1;
     ir_begin_if(b, a->is_narrow ? ir_get(b, is_exact) : ir_int(b, SCALAR_BOOL, 1));
     sweep_strip(a);
-    if (a->is_narrow)
-        ir_set(b, is_exact, ir_unary(b, OP_NOT, has_block_overflowed(a)));
+    if (a->is_narrow) { // The block gives up on 16 bits as a whole, between two strips.
+        IrValue *signs = ir_binary_int(b, OP_AND, ir_get(b, a->excess), PAIR_OF(PAIR_BIAS));
+        IrValue *gives_up = sweep_has_any_overflowed(a, ir_binary_int(b, OP_NE, signs, 0));
+        ir_set(b, is_exact, ir_unary(b, OP_NOT, gives_up));
+    }
     ir_end(b);
     ir_end(b);
-    sink_end_planes(a, ir_get(b, is_exact));
-    return ir_get(b, is_exact);
+    return sink_end_planes(a, ir_get(b, is_exact));
 }

@@ -39,6 +39,21 @@ static IrValue *try_narrow(Array a, IrValue *outer, IrValue *first, IrValue *set
     return is_done;
 }
 
+// A plane keeps its scaled results if it can, whatever its block's other planes do: which those are
+// may vary from call to call.
+static void run_as_written(Array a, IrValue *is_done)
+{
+    IrValue *is_left = ir_unary(a.b, OP_NOT, is_done);
+    ir_begin_if(a.b, sweep_has_any_overflowed(&a, is_left));
+    a.plan = a.plan->written;
+    a.plane = a.plan->plane;
+    a.work = &a.plan->work;
+    a.halves[0].is_real = array_and(&a, a.halves[0].is_real, is_left);
+    hoist_new_memory(&a);
+    sweep_planes(&a);
+    ir_end(a.b);
+}
+
 static void run_item(Array a, IrValue *setbacks)
 {
     IrBuilder *b = a.b;
@@ -65,7 +80,9 @@ static void run_item(Array a, IrValue *setbacks)
     half->count = 1;
     a.half_count = 1;
     a.halves[0] = find_half(&a, outer, ir_add(b, first, half));
-    sweep_planes(&a);
+    IrValue *is_done = sweep_planes(&a);
+    if (plan->scaled)
+        run_as_written(a, is_done);
     ir_end(b);
 }
 
@@ -118,7 +135,7 @@ void wavefront_lower(Lowering *l, const void *settled)
     a.lane = ir_named(ir_residue(b, ir_thread_id(b), ir_index(b, plan->lanes)), "lane");
     a.array = ir_quotient(b, ir_thread_id(b), ir_index(b, plan->lanes));
     hoist_new_memory(&a);
-    if (plan->array_planes == 2)
+    if (plan->array_planes == 2 || plan->scaled)
         a.has_overflowed = ir_named(ir_alloc(b, SPACE_SHARED, TYPE(U32), 1, 4), "has_overflowed");
     IrValue *setbacks = ir_variable(b, "setbacks", ir_int(b, SCALAR_I32, 0));
     IrValue *has_work = ir_variable(b, "has_work", ir_int(b, SCALAR_BOOL, 1));
