@@ -11,9 +11,7 @@
 #include "base/process.h"
 
 // Views give one buffer several element types, so types say nothing about aliasing.
-static const char common_options[] =
-    "-std=gnu11 -O3 -march=native -fPIC -shared -pipe -fno-strict-aliasing -fno-math-errno "
-    "-fno-trapping-math";
+static const char code_options[] = "-O3 -fno-strict-aliasing -fno-math-errno -fno-trapping-math";
 
 static const char *const math_options[] = {
     [MATH_DEFAULT] = "-ffp-contract=fast",
@@ -22,6 +20,11 @@ static const char *const math_options[] = {
     // Not -ffast-math, which links code that turns on flush-to-zero in whoever loads the library.
     [MATH_FAST] = "-ffp-contract=fast -fassociative-math -freciprocal-math -fno-signed-zeros",
 };
+
+const char *cc_code_options(Job *job, MathMode math)
+{
+    return job_format(job, "%s %s", code_options, math_options[math]);
+}
 
 Compiler cc_compiler(Job *job, MathMode math, const char *processor)
 {
@@ -45,8 +48,8 @@ Compiler cc_compiler(Job *job, MathMode math, const char *processor)
     }
     text_printf(&identity, "%s", processor);
     compiler.identity = identity.chars;
-    compiler_add_words(job, &compiler, common_options);
-    compiler_add_words(job, &compiler, math_options[math]);
+    compiler_add_words(job, &compiler, "-std=gnu11 -march=native -fPIC -shared -pipe");
+    compiler_add_words(job, &compiler, cc_code_options(job, math));
     return compiler;
 }
 

@@ -4,6 +4,9 @@
 
 #include "device/kind.h"
 
+// The options on which a kernel's results and its speed depend, but for -march.
+const char *cc_code_options(Job *job, MathMode math);
+
 // $CC, which may have several words, or else cc. `processor` describes what -march=native means.
 Compiler cc_compiler(Job *job, MathMode math, const char *processor);
 

@@ -1,26 +1,20 @@
 // The cpu: host memory, libraries from the C compiler, and a pool of threads.
 
 #include <dlfcn.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "base/diag.h"
 #include "base/library.h"
 #include "device/cc.h"
+#include "device/cpu_work.h"
 #include "device/thread_pool.h"
-
-typedef struct {
-    size_t capacity;
-    alignas(DEVICE_ALIGN_BYTES) char bytes[];
-} Workspace;
 
 typedef struct {
     Device device;
     ThreadPool *pool;
-    _Atomic(Workspace *) spare; // from the latest call, with its pages still mapped
+    SpareWorkspace spare;
 } Cpu;
 
 enum { CPUINFO_BYTES = 16 << 10 };
@@ -57,7 +51,7 @@ static DeviceInfo describe(Job *job)
         .description = model[0] ? model : "host processor",
         .target = target_find("cpu", NULL),
         .processors = thread_pool_processors(),
-        .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
+        .memory_bytes = host_memory_bytes(),
         .is_host = true,
     };
 }
@@ -90,14 +84,10 @@ static void cpu_close(Device *device)
     free(cpu);
 }
 
-// Linux may grant more than it has, and kill the process that then uses it.
 static void *cpu_alloc(Job *job, Device *device, size_t bytes)
 {
-    (void)job;
-    void *memory;
-    if (bytes > device->info.memory_bytes || posix_memalign(&memory, DEVICE_ALIGN_BYTES, bytes))
-        return NULL;
-    return memory;
+    (void)job, (void)device;
+    return host_alloc(bytes);
 }
 
 static void cpu_free(Device *device, void *memory)
@@ -108,23 +98,14 @@ static void cpu_free(Device *device, void *memory)
 
 static void *cpu_take_workspace(Job *job, Device *device, Queue queue, size_t bytes)
 {
-    (void)queue;
-    Workspace *workspace = atomic_exchange(&((Cpu *)device)->spare, NULL);
-    if (!workspace || workspace->capacity < bytes) {
-        free(workspace);
-        workspace = cpu_alloc(job, device, sizeof *workspace + bytes);
-        if (!workspace)
-            return NULL;
-        workspace->capacity = bytes;
-    }
-    return workspace->bytes;
+    (void)job, (void)queue;
+    return host_take_workspace(&((Cpu *)device)->spare, bytes);
 }
 
 static void cpu_give_workspace(Device *device, Queue queue, void *memory)
 {
     (void)queue;
-    Workspace *workspace = (Workspace *)((char *)memory - offsetof(Workspace, bytes));
-    free(atomic_exchange(&((Cpu *)device)->spare, workspace));
+    host_give_workspace(&((Cpu *)device)->spare, memory);
 }
 
 static void cpu_fill(Job *job, Device *device, Queue queue, void *to, uint8_t byte, size_t bytes)
@@ -194,11 +175,7 @@ static void cpu_unload(Device *device, void *module)
 
 static void *cpu_find_entry(Job *job, const DeviceModule *module, const DeviceEntry *entry)
 {
-    if (entry->local_bytes > POOL_MAX_LOCAL_BYTES)
-        diag_abandon(job, STATUS_BAD_SPEC, "block-too-large",
-                     "a block needs %zu bytes of local storage, and the cpu allows %d; use "
-                     "smaller tiles",
-                     entry->local_bytes, POOL_MAX_LOCAL_BYTES);
+    entry_check_stack(job, entry);
     void *function = dlsym(module->handle, entry->symbol);
     if (!function)
         diag_bug(job, "the compiled kernel lacks '%s'", entry->symbol);

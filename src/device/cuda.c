@@ -8,6 +8,7 @@
 
 #include "base/diag.h"
 #include "base/library.h"
+#include "device/cuda_work.h"
 #include "device/nvrtc.h"
 
 enum {
@@ -47,9 +48,10 @@ static int leave(const Gpu *gpu, int error)
     return error;
 }
 
-// Calls the driver in the GPU's context, and gives its error.
-#define CALL(gpu, function, ...)                                                                   \
-    ((gpu)->cu.cuCtxPushCurrent((gpu)->context) ?: leave(gpu, (gpu)->cu.function(__VA_ARGS__)))
+// Makes a call in the GPU's context, and gives its error.
+#define IN_CONTEXT(gpu, call) ((gpu)->cu.cuCtxPushCurrent((gpu)->context) ?: leave(gpu, call))
+
+#define CALL(gpu, function, ...) IN_CONTEXT(gpu, (gpu)->cu.function(__VA_ARGS__))
 
 #define CHECK(job, gpu, function, ...) check(job, gpu, #function, CALL(gpu, function, __VA_ARGS__))
 
@@ -171,20 +173,13 @@ static void cuda_close(Device *device)
     free(gpu);
 }
 
-// The pool keeps what it has taken, so that a call's workspace costs no trip to the system.
 static void start_gpu(Job *job, void *data)
 {
     Gpu *gpu = data;
     check(job, gpu, "cuDevicePrimaryCtxRetain",
           gpu->cu.cuDevicePrimaryCtxRetain(&gpu->context, gpu->handle));
-    if (!attribute(&gpu->cu, gpu->handle, CU_DEVICE_MEMORY_POOLS_SUPPORTED))
-        return;
-    CuPoolProperties properties = {.allocation_type = CU_ALLOCATION_PINNED,
-                                   .location_type = CU_LOCATION_DEVICE,
-                                   .location_id = gpu->handle};
-    uint64_t kept_bytes = UINT64_MAX;
-    CHECK(job, gpu, cuMemPoolCreate, &gpu->pool, &properties);
-    CHECK(job, gpu, cuMemPoolSetAttribute, gpu->pool, CU_POOL_RELEASE_THRESHOLD, &kept_bytes);
+    check(job, gpu, "cuMemPoolCreate",
+          IN_CONTEXT(gpu, cuda_make_pool(&gpu->cu, gpu->handle, &gpu->pool)));
 }
 
 static Device *cuda_open(Job *job, int ordinal)
@@ -254,12 +249,7 @@ static void *cuda_take_workspace(Job *job, Device *device, Queue queue, size_t b
 static void cuda_give_workspace(Device *device, Queue queue, void *memory)
 {
     Gpu *gpu = (Gpu *)device;
-    if (gpu->pool) {
-        (void)CALL(gpu, cuMemFreeAsync, memory, queue);
-    } else {
-        (void)CALL(gpu, cuStreamSynchronize, queue);
-        cuda_free(device, memory);
-    }
+    (void)IN_CONTEXT(gpu, cuda_give_back(&gpu->cu, gpu->pool, queue, memory));
 }
 
 static void cuda_fill(Job *job, Device *device, Queue queue, void *to, uint8_t byte, size_t bytes)
@@ -374,43 +364,20 @@ static void *cuda_find_entry(Job *job, const DeviceModule *module, const DeviceE
     return function;
 }
 
-// The copy engine moves bits, so only an element's size matters. A map cannot be empty: one of an
-// empty tensor is left blank, and must not be used.
 static void cuda_encode_tile_map(Job *job, Device *device, const TileLayout *layout, TileMap *map)
 {
-    uint64_t extents[MAX_TILE_RANK], stride_bytes[MAX_TILE_RANK];
-    uint32_t boxes[MAX_TILE_RANK], steps[MAX_TILE_RANK];
-    *map = (TileMap){0};
-    for (int d = 0; d < layout->rank; d++) {
-        if (layout->extents[d] <= 0)
-            return;
-        extents[d] = (uint64_t)layout->extents[d];
-        stride_bytes[d] = (uint64_t)layout->stride_bytes[d];
-        boxes[d] = (uint32_t)layout->boxes[d];
-        steps[d] = 1;
-    }
-    int type = layout->element_bytes == 1   ? CU_TILE_UINT8
-               : layout->element_bytes == 2 ? CU_TILE_UINT16
-               : layout->element_bytes == 4 ? CU_TILE_UINT32
-                                            : CU_TILE_UINT64;
-    CHECK(job, (Gpu *)device, cuTensorMapEncodeTiled, map, type, (uint32_t)layout->rank,
-          layout->base, extents, stride_bytes + 1, boxes, steps, CU_TILE_INTERLEAVE_NONE,
-          CU_TILE_SWIZZLE_128B, CU_TILE_L2_PROMOTION_128B, CU_TILE_FILL_ZERO);
+    const Gpu *gpu = (Gpu *)device;
+    check(job, gpu, "cuTensorMapEncodeTiled", IN_CONTEXT(gpu, cuda_encode(&gpu->cu, layout, map)));
 }
 
 static void cuda_launch(Job *job, Device *device, Queue queue, const DeviceEntry *entry,
                         int64_t blocks, void **arguments)
 {
-    alignas(8) CuLaunchAttribute attributes[1];
-    CuLaunchConfig config = {.grid = {(unsigned)blocks, 1, 1},
-                             .block = {(unsigned)entry->launch.threads, 1, 1},
-                             .shared_bytes = (unsigned)entry->shared_bytes,
-                             .stream = queue,
-                             .attributes = attributes};
-    if (entry->launch.overlaps && device->info.target->has_launch_overlap)
-        attributes[config.attribute_count++] =
-            (CuLaunchAttribute){.id = CU_LAUNCH_PROGRAMMATIC_SERIALIZATION, .value = {1}};
-    CHECK(job, (Gpu *)device, cuLaunchKernelEx, &config, entry->handle, arguments, NULL);
+    const Gpu *gpu = (Gpu *)device;
+    CudaGrid grid = {blocks, entry->launch.threads, entry->shared_bytes,
+                     entry->launch.overlaps && device->info.target->has_launch_overlap};
+    check(job, gpu, "cuLaunchKernelEx",
+          IN_CONTEXT(gpu, cuda_start(&gpu->cu, queue, entry->handle, grid, arguments)));
 }
 
 const DeviceKind cuda_kind = {

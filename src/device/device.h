@@ -7,6 +7,7 @@
 
 #include "base/job.h"
 #include "base/target.h"
+#include "device/work.h"
 
 typedef struct Device Device;
 typedef struct DeviceModule DeviceModule;
@@ -14,19 +15,6 @@ typedef struct DeviceModule DeviceModule;
 // A CUstream on cuda and a cl_command_queue on opencl, where NULL is the default one. The cpu runs
 // work before it returns.
 typedef void *Queue;
-
-// A byte of a device's memory. Where that comes as opaque objects, `at` counts from the start of
-// `object`. Elsewhere it is a pointer, and `object` is NULL.
-typedef struct {
-    uintptr_t at;
-    void *object;
-    size_t bytes; // of the workspace that it starts; otherwise 0
-} Address;
-
-static inline void *address_pointer(Address address)
-{
-    return (void *)address.at; // NOLINT(performance-no-int-to-ptr)
-}
 
 typedef struct {
     const char *name;        // "cpu", "cuda:0"

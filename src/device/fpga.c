@@ -2,13 +2,17 @@
 // memory, and launches without stages run there. The board sees only the workspace that those
 // serialize.
 
-#include "device/fpga.h"
-
-#include <stdlib.h>
-
 #include "base/diag.h"
+#include "device/opencl.h"
 #include "emit/emit.h"
-#include "ir/wiring.h"
+
+typedef struct {
+    OpenclDevice board; // its lock is held for a whole launch
+    FpgaBoard work;
+    Device *host;
+    bool is_emulator;
+    char *bitstream_path; // NULL if designs are built from source
+} FpgaDevice;
 
 typedef struct {
     const DeviceModule *on_host;
@@ -63,7 +67,10 @@ static Device *fpga_open(Job *job, int ordinal)
                      ordinal);
     Device *base =
         opencl_open_found(job, &fpga_kind, sizeof(FpgaDevice), &cl, &boards.items[ordinal]);
-    ((FpgaDevice *)base)->is_emulator = strstr(base->description, "Emulation");
+    FpgaDevice *device = (FpgaDevice *)base;
+    device->work =
+        (FpgaBoard){&device->board.cl, device->board.context, device->board.handle, false};
+    device->is_emulator = strstr(base->description, "Emulation");
     Status status = job_run(job, open_host, base);
     if (status != STATUS_OK) {
         fpga_close(base);
@@ -209,87 +216,75 @@ static void fpga_unload(Device *device, void *module)
     (void)device, (void)module;
 }
 
-// Whether a launch on that side of this one loads or stores a buffer.
-static bool is_accessed_beside(const IrFunc *func, const IrValue *launch, bool is_later, IrOp op,
-                               const IrValue *root)
-{
-    IrValues launches = ir_launches(func);
-    list_each (other, &launches)
-        if (*other != launch && ((*other)->count > launch->count) == is_later &&
-            ir_block_accesses((*other)->blocks[0], op, root))
-            return true;
-    return false;
-}
-
-static void find_buffers(Job *job, FpgaEntry *fpga, const DeviceEntry *entry)
-{
-    Map seen = {0};
-    for (int i = 0; i < entry->arguments.count; i++) {
-        const IrValue *root = ir_buffer_root(entry->arguments.items[i]);
-        if (root->space == SPACE_NONE || map_get(&seen, root))
-            continue;
-        if (root->op != IR_WORKSPACE)
-            diag_bug(job, "a stage reaches '%s', which is not serialized", root->name);
-        map_put(job, &seen, root, root);
-        list_push(job, &fpga->buffers,
-                  (FpgaBuffer){root, i,
-                               is_accessed_beside(entry->func, entry->value, false, IR_STORE, root),
-                               is_accessed_beside(entry->func, entry->value, true, IR_LOAD, root)});
-    }
-}
-
 typedef struct {
     const FpgaDevice *device;
-    FpgaEntry *entry;
-} HeldStages;
+    const FpgaCircuit *circuit; // NULL for a launch that runs on the host
+    FpgaPort *ports;
+    void *host_function;
+} FpgaEntry;
 
-static void release_stages(void *resource)
+static void close_ports(void *resource)
 {
-    const HeldStages *held = resource;
-    const OpenclApi *cl = &held->device->board.cl;
-    list_each (stage, &held->entry->stages) {
-        if (stage->kernel)
-            cl->clReleaseKernel(stage->kernel);
-        if (stage->queue && !held->device->has_stalled)
-            cl->clReleaseCommandQueue(stage->queue);
-    }
+    const FpgaEntry *fpga = resource;
+    fpga_close_ports(&fpga->device->work, fpga->circuit, fpga->ports);
 }
 
 static void *fpga_find_entry(Job *job, const DeviceModule *module, const DeviceEntry *entry)
 {
     const FpgaDevice *device = (FpgaDevice *)module->device;
-    const OpenclDevice *board = &device->board;
     const Design *design = module->handle;
-    IrValues stages = ir_stages(entry->func, entry->value);
-    FpgaEntry *fpga = job_array(job, FpgaEntry, 1);
-    if (!stages.count) {
+    FpgaEntry *fpga = job_make(job, FpgaEntry, device, .circuit = entry_circuit(job, entry));
+    if (!fpga->circuit) {
         fpga->host_function = cpu_kind.find_entry(job, design->on_host, entry);
         return fpga;
     }
-    find_buffers(job, fpga, entry);
-    job_defer(job, release_stages, job_make(job, HeldStages, device, fpga));
-    list_each (it, &stages) {
-        if (stage_is_autorun(entry->func, *it))
-            continue;
-        const char *symbol = ir_stage_symbol(entry->func, *it);
-        list_push(job, &fpga->stages,
-                  (FpgaStage){.name = (*it)->name, ir_launch_arguments(entry->func, *it)});
-        FpgaStage *stage = &list_last(&fpga->stages);
-        int error;
-        stage->kernel = board->cl.clCreateKernel(design->program, symbol, &error);
-        opencl_check(job, board, "clCreateKernel", error);
-        stage->queue = board->cl.clCreateCommandQueue(board->context, board->handle, 0, &error);
-        opencl_check(job, board, "clCreateCommandQueue", error);
-    }
+    fpga->ports = job_array(job, FpgaPort, (size_t)fpga->circuit->stage_count);
+    job_defer(job, close_ports, fpga);
+    opencl_check(job, &device->board, "starting a stage",
+                 fpga_open_ports(&device->work, design->program, fpga->circuit, fpga->ports));
     return fpga;
+}
+
+static _Noreturn void report_stall(Job *job, const FpgaEntry *fpga, int seconds)
+{
+    Text names = text_new(job);
+    for (int i = 0; i < fpga->circuit->stage_count; i++)
+        if (fpga->ports[i].event)
+            text_printf(&names, "%s%s", names.length ? ", " : "", fpga->circuit->stages[i].name);
+    diag_error(job, NO_LOC, "stall", "%s has stalled: after %d s, these stages have not ended: %s",
+               fpga->device->board.device.name, seconds, text_string(&names));
+    diag_help(job, "if the work is only slow, set SYSTOLIX_STALL_SECONDS higher");
+    job_abandon(job, STATUS_DEVICE);
+}
+
+static void run_on_board(Job *job, FpgaDevice *device, const FpgaEntry *fpga, void **arguments)
+{
+    int seconds = fpga_stall_seconds();
+    if (!seconds)
+        diag_abandon(job, STATUS_BAD_ARGUMENT, "bad-setting",
+                     "SYSTOLIX_STALL_SECONDS must be a whole number from 1 up, not '%s'",
+                     getenv("SYSTOLIX_STALL_SECONDS"));
+    pthread_mutex_lock(&device->board.lock);
+    bool had_stalled = device->work.has_stalled;
+    int error = had_stalled ? 0
+                            : fpga_run_circuit(&device->work, fpga->circuit, fpga->ports, arguments,
+                                               seconds);
+    pthread_mutex_unlock(&device->board.lock);
+    if (had_stalled)
+        diag_abandon(job, STATUS_DEVICE, "stall",
+                     "%s still holds the stages of a call that failed; start the program again",
+                     device->board.device.name);
+    if (error == FPGA_STALLED)
+        report_stall(job, fpga, seconds);
+    opencl_check(job, &device->board, "a launch", error);
 }
 
 static void fpga_launch(Job *job, Device *base, Queue queue, const DeviceEntry *entry,
                         int64_t blocks, void **arguments)
 {
     const FpgaEntry *fpga = entry->handle;
-    if (!fpga->host_function) {
-        fpga_run_stages(job, (FpgaDevice *)base, entry, arguments);
+    if (fpga->circuit) {
+        run_on_board(job, (FpgaDevice *)base, fpga, arguments);
         return;
     }
     DeviceEntry on_host = *entry;

@@ -7,9 +7,7 @@
 #include "base/file.h"
 #include "base/list.h"
 #include "device/device.h"
-#include "ir/ir.h"
-
-enum { DEVICE_ALIGN_BYTES = 256, MAX_TILE_RANK = 5 };
+#include "device/entry.h"
 
 // A kind's own device and module start with these.
 struct Device {
@@ -24,29 +22,6 @@ struct DeviceModule {
 };
 
 typedef LIST(DeviceInfo) DeviceInfos;
-
-// One entry point of a module.
-typedef struct {
-    const char *symbol;
-    const IrFunc *func;
-    const IrValue *value; // the launch
-    IrLaunch launch;
-    int shared_bytes;
-    size_t local_bytes; // all the arrays that one thread of a block declares
-    IrValues arguments; // NULL stands for the fault word's address
-    void *handle;
-} DeviceEntry;
-
-// See ir_tile_map.
-typedef struct {
-    void *base;
-    int32_t rank, element_bytes;
-    int64_t extents[MAX_TILE_RANK], stride_bytes[MAX_TILE_RANK], boxes[MAX_TILE_RANK];
-} TileLayout;
-
-typedef struct {
-    alignas(128) uint64_t words[16];
-} TileMap;
 
 // One way to compile a source. The image must depend on nothing but the source and `identity`.
 typedef struct Compiler {

@@ -17,7 +17,7 @@ static const LibrarySymbol symbols[] = {
 #undef X
 };
 
-static const char *const math_options[] = {
+const char *const nvrtc_math_options[] = {
     [MATH_DEFAULT] = "--fmad=true --ftz=false",
     [MATH_STRICT] = "--fmad=false --ftz=false",
     [MATH_FAST] = "--use_fast_math",
@@ -141,7 +141,7 @@ Compiler nvrtc_compiler(Job *job, const Nvrtc *nvrtc, const Target *target, int 
                                    : architecture_for(job, nvrtc, capability);
     compiler_add_words(job, &compiler,
                        job_format(job, "--gpu-architecture=%s --std=c++17 -lineinfo %s",
-                                  architecture, math_options[math]));
+                                  architecture, nvrtc_math_options[math]));
     if (capability == 0)
         compiler_add_words(job, &compiler, "--ptxas-options=-v");
     // From 12.9 on NVRTC has a cache of its own, from which no report comes.

@@ -13,3 +13,6 @@ const char *nvrtc_open(Job *job, Nvrtc *nvrtc, int driver_version);
 // architecture, with a report of registers and spills in the log.
 Compiler nvrtc_compiler(Job *job, const Nvrtc *nvrtc, const Target *target, int capability,
                         MathMode math);
+
+// By MathMode. nvcc takes the same.
+extern const char *const nvrtc_math_options[];

@@ -11,30 +11,14 @@
 // the largest that we know. The passes keep it busy, so the work is queued before the clock starts.
 enum { FLUSH_BYTES = 192 << 20, FLUSH_PASSES = 4 };
 
-static const char *error_name(int error)
-{
-    switch (error) {
-#define X(name, code)                                                                              \
-    case name: return #name;
-        OPENCL_ERRORS(X)
-#undef X
-    default: return "unknown error";
-    }
-}
-
-static bool is_lack_of_memory(int error)
-{
-    return error == CL_MEM_OBJECT_ALLOCATION_FAILURE || error == CL_OUT_OF_HOST_MEMORY;
-}
-
 void opencl_check(Job *job, const OpenclDevice *device, const char *action, int error)
 {
-    bool is_memory = is_lack_of_memory(error);
+    bool is_memory = opencl_lacks_memory(error);
     if (error)
         diag_abandon(job, is_memory ? STATUS_NO_MEMORY : STATUS_DEVICE,
                      is_memory ? "no-memory" : "device-failed",
                      "%s failed on %s: %s (OpenCL error %d)", action, device->device.name,
-                     error_name(error), error);
+                     opencl_error_name(error), error);
 }
 
 static void opencl_list(Job *job, DeviceInfos *infos)
@@ -81,7 +65,7 @@ Device *opencl_open_found(Job *job, const DeviceKind *kind, size_t bytes, const 
         return &device->device;
     opencl_close(&device->device);
     diag_abandon(job, STATUS_DEVICE, "device-failed", "%s did not start: %s (OpenCL error %d)",
-                 found->info.name, error_name(error), error);
+                 found->info.name, opencl_error_name(error), error);
 }
 
 static Device *opencl_open(Job *job, int ordinal)
@@ -119,7 +103,7 @@ static void *opencl_alloc(Job *job, Device *base, size_t bytes)
                      (unsigned long long)opencl_number(&device->cl, device->handle,
                                                        CL_DEVICE_MAX_MEM_ALLOC_SIZE),
                      bytes);
-    if (is_lack_of_memory(error) || error == CL_OUT_OF_RESOURCES)
+    if (opencl_lacks_memory(error) || error == CL_OUT_OF_RESOURCES)
         return NULL;
     opencl_check(job, device, "clCreateBuffer", error);
     return buffer;
@@ -131,20 +115,15 @@ static void opencl_free(Device *base, void *memory)
     ((OpenclDevice *)base)->cl.clReleaseMemObject(memory);
 }
 
-// A sub-buffer is traced to its parent, so that tensors that share memory share an object.
 static Address opencl_locate(Job *job, Device *base, void *memory, size_t byte_offset)
 {
     const OpenclDevice *device = (OpenclDevice *)base;
-    void *context = NULL, *parent = NULL;
-    size_t origin = 0;
-    int (*query)(void *buffer, CL_QUERY) = device->cl.clGetMemObjectInfo;
-    query(memory, CL_MEM_CONTEXT, sizeof context, (void *)&context, NULL);
-    if (context != device->context)
+    Address address = opencl_trace(&device->cl, device->context, memory);
+    if (!address.object)
         diag_abandon(job, STATUS_BAD_ARGUMENT, "device-mismatch",
                      "a buffer is not of the context in which %s was opened", base->name);
-    query(memory, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof parent, (void *)&parent, NULL);
-    query(memory, CL_MEM_OFFSET, sizeof origin, &origin, NULL);
-    return (Address){.at = origin + byte_offset, .object = parent ? parent : memory};
+    address.at += byte_offset;
+    return address;
 }
 
 // Only work in the same queue is sure to follow the work that last used a workspace, so only the
@@ -249,38 +228,17 @@ static double opencl_time(Job *job, Device *base, Queue queue, void (*work)(Job 
     return 1e-9 * (double)(timing.nanoseconds[1] - timing.nanoseconds[0]);
 }
 
-int opencl_set_arguments(const OpenclDevice *device, void *kernel, const DeviceEntry *entry,
-                         void **arguments)
-{
-    int (*set)(void *, uint32_t, size_t, const void *) = device->cl.clSetKernelArg;
-    uint32_t index = 0;
-    int error = 0;
-    for (int i = 0; i < entry->arguments.count && !error; i++) {
-        const IrValue *value = entry->arguments.items[i];
-        const Address *address = arguments[i];
-        if (value && value->space == SPACE_NONE) {
-            error = set(kernel, index++, (size_t)type_bytes(value->type), arguments[i]);
-            continue;
-        }
-        error = set(kernel, index++, sizeof address->object, (const void *)&address->object);
-        if (value && !error)
-            error = set(kernel, index++, sizeof address->at, &address->at);
-    }
-    return error;
-}
-
 static void opencl_launch(Job *job, Device *base, Queue queue, const DeviceEntry *entry,
                           int64_t blocks, void **arguments)
 {
     OpenclDevice *device = (OpenclDevice *)base;
-    size_t block_threads = (size_t)entry->launch.threads, threads = (size_t)blocks * block_threads;
-    queue = queue_of(device, queue);
     pthread_mutex_lock(&device->lock);
-    int error = opencl_set_arguments(device, entry->handle, entry, arguments)
-                    ?: device->cl.clEnqueueNDRangeKernel(queue, entry->handle, 1, NULL, &threads,
-                                                         &block_threads, 0, NULL, NULL);
+    int error = opencl_set_arguments(&device->cl, entry->handle, entry->argument_bytes,
+                                     entry->arguments.count, arguments)
+                    ?: opencl_start(&device->cl, queue_of(device, queue), entry->handle, blocks,
+                                    entry->launch.threads, NULL);
     pthread_mutex_unlock(&device->lock);
-    opencl_check(job, device, "a launch", error ?: device->cl.clFlush(queue));
+    opencl_check(job, device, "a launch", error);
 }
 
 const DeviceKind opencl_kind = {

@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "device/kind.h"
-#include "device/opencl_api.h"
+#include "device/opencl_work.h"
 
 // A device as its platform reports it.
 typedef struct {
@@ -32,9 +32,8 @@ typedef struct {
 
 // Opens the loader and asks every platform for its devices. GPUs come first.
 OpenclFinds opencl_find(Job *job, OpenclApi *cl);
-// Both give nothing, or zero, for what the device does not report.
+// Empty for what the device does not report.
 const char *opencl_text(Job *job, const OpenclApi *cl, void *handle, uint32_t name);
-uint64_t opencl_number(const OpenclApi *cl, void *handle, uint32_t name);
 
 // opencl.c
 
@@ -42,9 +41,6 @@ uint64_t opencl_number(const OpenclApi *cl, void *handle, uint32_t name);
 Device *opencl_open_found(Job *job, const DeviceKind *kind, size_t bytes, const OpenclApi *cl,
                           const OpenclFind *found);
 void opencl_check(Job *job, const OpenclDevice *device, const char *action, int error);
-// Gives a kernel the arguments of a launch, as emit.h describes them. Returns OpenCL's error.
-int opencl_set_arguments(const OpenclDevice *device, void *kernel, const DeviceEntry *entry,
-                         void **arguments);
 
 #define OPENCL_CHECK(job, device, function, ...)                                                   \
     opencl_check(job, device, #function, (device)->cl.function(__VA_ARGS__))

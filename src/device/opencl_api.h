@@ -57,9 +57,14 @@ enum {
     CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT = 1 << 7,
 
     CL_CONTEXT_PLATFORM = 0x1084,
+    CL_QUEUE_CONTEXT = 0x1090,
+    CL_QUEUE_DEVICE = 0x1091,
+    CL_QUEUE_PROPERTIES = 0x1093,
+    CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE = 1 << 0,
     CL_QUEUE_PROFILING_ENABLE = 1 << 1,
     CL_MEM_READ_WRITE = 1 << 0,
     CL_MEM_SIZE = 0x1102,
+    CL_MEM_HOST_PTR = 0x1103,
     CL_MEM_CONTEXT = 0x1106,
     CL_MEM_ASSOCIATED_MEMOBJECT = 0x1107,
     CL_MEM_OFFSET = 0x1108,
@@ -86,6 +91,8 @@ enum {
        int *error))                                                                                \
     X(int, clReleaseContext, (void *context))                                                      \
     X(void *, clCreateCommandQueue, (void *context, void *device, uint64_t flags, int *error))     \
+    X(int, clGetCommandQueueInfo, (void *queue, CL_QUERY))                                         \
+    X(int, clRetainCommandQueue, (void *queue))                                                    \
     X(int, clReleaseCommandQueue, (void *queue))                                                   \
     X(int, clFlush, (void *queue))                                                                 \
     X(int, clFinish, (void *queue))                                                                \

@@ -3,9 +3,6 @@
 #include "base/diag.h"
 #include "device/opencl.h"
 
-// A driver for CPUs keeps the private arrays of a whole work-group on one thread's stack.
-enum { MAX_CPU_PRIVATE_BYTES = 2 << 20 };
-
 typedef struct {
     int (*release)(void *object);
     void *object;
@@ -95,7 +92,7 @@ static const Device *open_for_report(Job *job, const Target *target)
 static const char *math_options(Job *job, const OpenclDevice *device, MathMode math)
 {
     if (math == MATH_FAST)
-        return "-cl-mad-enable -cl-denorms-are-zero";
+        return OPENCL_FAST_OPTIONS;
     uint64_t has = opencl_number(&device->cl, device->handle, CL_DEVICE_SINGLE_FP_CONFIG);
     bool rounds = has & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     const char *flaw = !(has & CL_FP_DENORM) ? "may flush f32 subnormals to zero"
@@ -104,7 +101,7 @@ static const char *math_options(Job *job, const OpenclDevice *device, MathMode m
                            : NULL;
     if (flaw)
         diag_warning(job, NO_LOC, "inexact-device", "%s %s", device->device.name, flaw);
-    return rounds ? "-cl-fp32-correctly-rounded-divide-sqrt" : "";
+    return rounds ? OPENCL_ROUNDING_OPTION : "";
 }
 
 Compiler opencl_compiler(Job *job, const Device *given, const Target *target, MathMode math)

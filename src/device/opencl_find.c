@@ -30,13 +30,6 @@ const char *opencl_text(Job *job, const OpenclApi *cl, void *handle, uint32_t na
 }
 
 // A narrower answer lands in the low bytes.
-uint64_t opencl_number(const OpenclApi *cl, void *handle, uint32_t name)
-{
-    uint64_t number = 0;
-    cl->clGetDeviceInfo(handle, name, sizeof number, &number, NULL);
-    return number;
-}
-
 static int number_up_to(const OpenclApi *cl, void *handle, uint32_t name, int most)
 {
     uint64_t number = opencl_number(cl, handle, name);

@@ -15,7 +15,7 @@
 #include "device/kind.h"
 #include "device/slots.h"
 
-enum { FAULT_ELEMENT_BITS = 56, SPARE_FRAMES = 8 };
+enum { SPARE_FRAMES = 8 };
 
 typedef struct {
     DeviceEntry entry;
@@ -78,42 +78,22 @@ typedef struct {
     bool *is_shape; // by a value's id
 } Loader;
 
-static size_t local_bytes_of(const IrValue *launch)
-{
-    size_t bytes = 0;
-    ir_each_within (value, launch->blocks[0])
-        if (value->op == IR_ALLOC)
-            bytes += (size_t)(value->count * type_bytes(value->type) + value->align_bytes);
-    return bytes;
-}
-
 static const Launch *load_launch(Loader *loader, const IrValue *value)
 {
     Job *job = loader->job;
     Program *program = loader->program;
     Launch *launch = job_make(job, Launch, .first_argument = program->arguments.count,
-                              .entry = {.symbol = ir_launch_symbol(loader->func, value),
-                                        .func = loader->func,
-                                        .value = value,
-                                        .launch = value->launch,
-                                        .shared_bytes = ir_launch_shared_bytes(value),
-                                        .local_bytes = local_bytes_of(value)});
-    IrValues arguments = ir_launch_arguments(loader->func, value);
-    list_each (argument, &arguments) {
-        if ((*argument)->op != IR_TILE_MAP)
+                              .entry = entry_describe(job, loader->func, value));
+    list_each (argument, &launch->entry.arguments) {
+        list_push(job, &program->arguments, *argument);
+        program->has_faults |= !*argument;
+        if (!*argument || (*argument)->op != IR_TILE_MAP)
             continue;
         if (!program->device->kind->encode_tile_map ||
             (*argument)->args.count > 1 + 3 * MAX_TILE_RANK)
             diag_bug(job, "%s cannot take this tile map", program->device->name);
         list_push(job, &launch->tile_maps, *argument);
     }
-    if (ir_block_holds(value->blocks[0], IR_FAULT)) {
-        list_push(job, &arguments, NULL);
-        program->has_faults = true;
-    }
-    list_each (argument, &arguments)
-        list_push(job, &program->arguments, *argument);
-    launch->entry.arguments = arguments;
     launch->entry.handle = program->device->kind->find_entry(job, loader->module, &launch->entry);
     return launch;
 }
@@ -281,16 +261,10 @@ static void set_parameters(Run *run)
 static void carve_workspace(Run *run, const IrValue *value)
 {
     const char *what = "bytes of workspace";
-    int64_t count = count_of(run, value->args.items[0], what), bytes, end;
-    if (__builtin_mul_overflow(count > 0 ? count : 0, type_bytes(value->type), &bytes) ||
-        __builtin_add_overflow(run->used_bytes, bytes, &end) ||
-        end > INT64_MAX - DEVICE_ALIGN_BYTES)
+    if (!address_carve(run->frame->workspace, &run->used_bytes,
+                       count_of(run, value->args.items[0], what), type_bytes(value->type),
+                       slot_address(&run->frame->slots, value)))
         refuse_sizes(run, what);
-    Address *address = slot_address(&run->frame->slots, value);
-    *address = run->frame->workspace;
-    address->at += run->used_bytes;
-    address->bytes = (size_t)bytes;
-    run->used_bytes = round_up((size_t)end, DEVICE_ALIGN_BYTES);
 }
 
 static void refresh_tile_map(Run *run, const IrValue *value)

@@ -55,7 +55,7 @@ struct ThreadPool {
     pthread_t workers[];
 };
 
-static void relax(void)
+static void spin_once(void)
 {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
@@ -67,7 +67,7 @@ static void relax(void)
 static void signal_await(Signal *signal, unsigned seen)
 {
     for (int i = 0; i < SPINS && signal->count == seen; i++)
-        relax();
+        spin_once();
     while (signal->count == seen) {
         signal->sleepers++;
         syscall(SYS_futex, &signal->count, FUTEX_WAIT_PRIVATE, seen, NULL);
@@ -95,7 +95,7 @@ static bool run_share(const ThreadPool *pool, Task *task)
     return true;
 }
 
-static void *work(void *data)
+static void *run_worker(void *data)
 {
     ThreadPool *pool = data;
     fesetmode(FE_DFL_MODE);
@@ -123,7 +123,7 @@ static void start_workers(ThreadPool *pool, int wanted)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     while (pool->worker_count < wanted &&
-           pthread_create(&pool->workers[pool->worker_count], &attributes, work, pool) == 0)
+           pthread_create(&pool->workers[pool->worker_count], &attributes, run_worker, pool) == 0)
         pool->worker_count++;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
