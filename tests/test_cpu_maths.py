@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from conftest import Device
 
+OF_NUMPY = ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt")
+ANGULAR = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 FUNCTIONS = {
-    **{name: getattr(np, name) for name in "exp exp2 expm1 log log2 log10 log1p cbrt".split()},
-    **{name: getattr(np, name) for name in "sin cos tan sinh cosh tanh".split()},
-    **{f"a{name}": getattr(np, f"arc{name}") for name in "sin cos tan sinh cosh tanh".split()},
+    **{name: getattr(np, name) for name in OF_NUMPY},
+    **{name: getattr(np, name) for name in ANGULAR},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ANGULAR},
     **{name: np.vectorize(getattr(math, name), otypes=[np.longdouble]) for name in ("erf", "erfc")},
     **{"pow": np.power, "hypot": np.hypot, "atan2": np.arctan2},
 }
