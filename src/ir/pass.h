@@ -13,7 +13,7 @@ bool lower_halves(IrFunc *func);
 bool opt_dead_code(IrFunc *func);
 bool opt_hoist(IrFunc *func);
 bool opt_merge_accesses(IrFunc *func);
-bool opt_raise_loads(IrFunc *func);
+bool opt_delay_stores(IrFunc *func);
 bool opt_decouple(IrFunc *func);
 bool check_channels(IrFunc *func);
 bool opt_flatten(IrFunc *func);

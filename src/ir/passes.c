@@ -18,7 +18,7 @@ static const struct {
     {"hoist", opt_hoist},
     {"merge accesses", opt_merge_accesses},
     {"dead code", opt_dead_code},
-    {"raise loads", opt_raise_loads},
+    {"delay stores", opt_delay_stores},
     {"decouple", opt_decouple},
     {"check channels", check_channels}, // while loops still show their counts
     {"flatten", opt_flatten},

@@ -399,9 +399,11 @@ static void count_costs(CellWork *work, const Plane *plane)
         work->step_registers += registers_of(hoist->value->type);
         work->common_step_words += hoist->is_common ? registers_of(hoist->value->type) : 0;
     }
+    int single_rows = 0;
     list_each (sink, &plane->sinks)
         if (sink->is_single[work->rows_axis] && !sink->is_last[!work->rows_axis]) {
-            work->step_operations += 8; // to find its row
+            // To find its row: one sink chooses among a few, and the others branch.
+            work->step_operations += single_rows++ ? 80 : 8;
         } else if (!sink->is_last[!work->rows_axis]) {
             work->row_registers += registers_of(sink->result->type);
             work->operations++;

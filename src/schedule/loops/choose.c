@@ -315,8 +315,13 @@ static void cut_for_gpu(Chooser *c, const Step *step, int first, bool has_inner_
             cut->extent < 4 * warp * lanes || (step->is_fold && i > first && cut[-1].extent > TINY);
         int64_t threads = i == first ? left : cut->extent <= TINY ? TINY : is_narrow ? warp : left;
         threads = threads < left ? threads : left;
+        // Where accesses cannot be wide, neighbouring threads take neighbouring elements.
+        bool is_wide = setting_layout(c->setting, step->stmt->target->tensor).align_bytes >
+                       element_bytes(step);
+        if (lanes > 1 && !is_wide)
+            add_piece(c, cut, lanes, SLOT_LAST, MARK_UNROLL);
         add_piece(c, cut, threads, SLOT_TILE, MARK_THREADS);
-        if (lanes > 1)
+        if (lanes > 1 && is_wide)
             add_piece(c, cut, lanes, SLOT_LAST, MARK_VECTOR);
         left /= threads;
     }
