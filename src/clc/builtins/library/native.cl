@@ -1,0 +1,63 @@
+// The native_ and half_ functions, which only float has. The native_ ones keep nearly all of its
+// digits, and give up subnormal numbers, the last octave of exponentials, and huge angles.
+
+#include "angle.h"
+#include "exp_log.h"
+
+BUILTIN T native_exp2(T x)
+{
+    x = at_most(at_least(x, -BIAS), BIAS + 1);
+    T rounded = x + (ROUNDER + BIAS);
+    T r = x - (rounded - (ROUNDER + BIAS));
+    return fma(POLYNOMIAL(r, EXP2_TERMS), r, 1) * from_bits(bits_of(rounded) << FRACTION_BITS);
+}
+
+BUILTIN T native_log2(T x)
+{
+    LogParts parts = log_parts_of_normal(x);
+    return log_or_special(x, fma(parts.fraction + log_tail(parts.fraction), LOG2E, parts.exponent));
+}
+
+#define UNARY(name, value)                                                                         \
+    BUILTIN T name(T x)                                                                            \
+    {                                                                                              \
+        return value;                                                                              \
+    }
+#define BINARY(name, value)                                                                        \
+    BUILTIN T name(T x, T y)                                                                       \
+    {                                                                                              \
+        return value;                                                                              \
+    }
+
+BINARY(native_divide, x / y)
+UNARY(native_recip, 1 / x)
+UNARY(native_sqrt, sqrt(x))
+UNARY(native_rsqrt, rsqrt(x))
+UNARY(native_exp, native_exp2(LOG2E *x))
+UNARY(native_exp10, native_exp2((T)(M_LN10 / M_LN2) * x))
+UNARY(native_log, native_log2(x) * LN2)
+UNARY(native_log10, native_log2(x) * (T)(M_LN2 / M_LN10))
+BINARY(native_powr, native_exp2(native_log2(x) * y))
+UNARY(native_sin, sine(reduce_moderate(x)))
+UNARY(native_cos, cosine(reduce_moderate(x)))
+UNARY(native_tan, native_divide(native_sin(x), native_cos(x)))
+
+// Their error is bounded relative to the result, and a GPU's instructions bound only the absolute
+// error of logarithms and sines. Angles go up to 2^16.
+BINARY(half_divide, x / y)
+UNARY(half_recip, native_recip(x))
+UNARY(half_sqrt, native_sqrt(x))
+UNARY(half_rsqrt, native_rsqrt(x))
+UNARY(half_exp, exp(x))
+UNARY(half_exp2, exp2(x))
+UNARY(half_exp10, exp2((T)(M_LN10 / M_LN2) * x))
+UNARY(half_log, log(x))
+UNARY(half_log2, log2(x))
+UNARY(half_log10, log(x) * LOG10E)
+BINARY(half_powr, exp2(log2(x) * y))
+UNARY(half_sin, sine(reduce_moderate(x)))
+UNARY(half_cos, cosine(reduce_moderate(x)))
+UNARY(half_tan, tangent(reduce_moderate(x)))
+
+// What sqrt means unless the program asks for correct rounding: a GPU has a faster one.
+UNARY(approximate_sqrt, sqrt(x))
