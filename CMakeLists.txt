@@ -32,7 +32,7 @@ if(SYSTOLIX_SANITIZE)
 endif()
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
-list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/cli/")
+list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(cli|clc)/")
 set(CORE_LIBRARIES PkgConfig::DEPS Threads::Threads m ${CMAKE_DL_LIBS})
 add_library(systolix_core STATIC ${CORE_SOURCES})
 target_include_directories(systolix_core PUBLIC include src)
