@@ -29,7 +29,9 @@ def small_blocks(device, rows="i", columns="j", depth="k", rng=None):
     """A schedule under which small sizes take several blocks and steps."""
     rng = rng or random.Random(0)
     if device.name == "cpu":
-        numbers = [f"2, {rng.choice([1, 3, 6])}", f"{rng.choice([1, 2])}, {rng.choice([16, 32])}"]
+        height, tiles, width = (rng.choice(some) for some in ([1, 3, 6], [1, 2], [16, 32]))
+        # A tile has at most 64 vectors, and NEON's hold two f64.
+        numbers = [f"2, {min(height, 128 // width)}", f"{tiles}, {width}"]
         step = rng.choice([5, 16, 24])
     else:
         numbers = rng.sample([f"4, {rng.choice([1, 2, 4])}", f"8, {rng.choice([1, 4])}"], 2)

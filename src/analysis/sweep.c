@@ -10,12 +10,15 @@ typedef struct {
     Tensors defined;
     Map totals; // each Tensor that a reduction here defines, to its Var
     int total_count;
+    Direction direction; // of its first reduction that has one
 } Group;
 
 typedef struct {
     Job *job;
     LIST(Group *) groups;
     Sweeps *result;
+    Isolated *isolated;
+    bool parts_sums;
 } Grouping;
 
 // A step on its way into a group.
@@ -110,8 +113,9 @@ static void add_total(Job *job, Group *group, const Tensor *tensor, Op op, const
     group->total_count++;
 }
 
-static bool join(Job *job, Group *group, const Step *step)
+static bool join(Grouping *g, Group *group, const Step *step)
 {
+    Job *job = g->job;
     Candidate c = {.job = job, .group = group, .step = step, .fits = true};
     if (!rename_rows(&c))
         return false;
@@ -135,6 +139,14 @@ static bool join(Job *job, Group *group, const Step *step)
                        &c);
     if (!c.fits)
         return false;
+    if (reduces) {
+        Direction direction = sweep_direction(own.value, list_last(&group->sweep->columns).index);
+        bool clashes = directions_clash(direction, group->direction);
+        g->isolated->has_clash |= clashes;
+        if (clashes && g->parts_sums)
+            return false;
+        group->direction = group->direction ? group->direction : direction;
+    }
     own.target = index_substitute(job, step->target, &c.renaming);
     Sweep *sweep = group->sweep;
     tensors_add(job, &group->defined, step->target->tensor);
@@ -178,11 +190,11 @@ static bool place_step(Grouping *g, const Step *step)
     for (int n = 0; n < g->groups.count; n++)
         list_each (tensor, &read)
             place = tensors_have(&g->groups.items[n]->defined, *tensor) ? n : place;
-    while (place < g->groups.count && !join(g->job, g->groups.items[place], step))
+    while (place < g->groups.count && !join(g, g->groups.items[place], step))
         place++;
     if (place == g->groups.count) {
         list_push(g->job, &g->groups, group_new(g->job, step));
-        if (place == MAX_SWEEPS || !join(g->job, list_last(&g->groups), step))
+        if (place == MAX_SWEEPS || !join(g, list_last(&g->groups), step))
             return false;
     }
     for (int n = 0; n < place; n++)
@@ -209,12 +221,15 @@ static bool extract_taps(Job *job, Sweep *sweep)
     return sweep->taps.count <= MAX_TAPS && nest.count <= MAX_RANK;
 }
 
-const Sweeps *sweeps_find(Job *job, const Kernel *kernel)
+static Sweeps *group_steps(Job *job, const Kernel *kernel, bool parts_sums, Isolated *isolated)
 {
-    Grouping g = {.job = job, .result = job_array(job, Sweeps, 1)};
-    Steps steps = {0};
-    if (!sweep_isolate(job, kernel, &steps, &g.result->reassociates))
+    if (!sweep_isolate(job, kernel, parts_sums, isolated))
         return NULL;
+    Grouping g = {.job = job,
+                  .result = job_make(job, Sweeps, .reassociates = isolated->reassociates),
+                  .isolated = isolated,
+                  .parts_sums = parts_sums};
+    Steps steps = isolated->steps;
     Tensors read = {0};
     list_each (step, &steps)
         tensors_add_step(job, &read, *step);
@@ -234,4 +249,13 @@ const Sweeps *sweeps_find(Job *job, const Kernel *kernel)
         list_push(job, &g.result->sweeps, (*group)->sweep);
     }
     return g.result;
+}
+
+const Sweeps *sweeps_find(Job *job, const Kernel *kernel)
+{
+    Isolated whole = {0};
+    Sweeps *sweeps = group_steps(job, kernel, false, &whole);
+    if (sweeps && whole.has_clash)
+        sweeps->parted = group_steps(job, kernel, true, &(Isolated){0});
+    return sweeps;
 }

@@ -30,10 +30,13 @@ typedef struct {
     Steps results; // equations of the rows alone
 } Sweep;
 
-typedef struct {
+typedef struct Sweeps {
     LIST(Sweep *) sweeps; // in the order in which they run
     Tensors scratch;      // totals that one sweep hands to another
     bool reassociates;    // an accumulation was read as a sum that may round differently
+    // The same, but no sweep reads both along a matrix's rows and down its columns where that can
+    // be helped, even if a sum must be parted in two. NULL if there is nothing to part.
+    const struct Sweeps *parted;
 } Sweeps;
 
 // NULL unless every loop of the kernel is parallel or a reduction.
@@ -46,6 +49,23 @@ static inline bool sweep_reduces(const Sweep *sweep)
 
 // sweep_isolate.c
 
-// Steps that depend only on earlier ones. Each is a whole reduction, which defines a new tensor
-// over the loops that it depends on, or holds none and defines an output. False if there are none.
-bool sweep_isolate(Job *job, const Kernel *kernel, Steps *isolated, bool *reassociates);
+// How an index moves through the matrices that an expression reads, were they row-major.
+typedef enum { DIRECTION_NONE, DIRECTION_ALONG, DIRECTION_DOWN, DIRECTION_BOTH } Direction;
+
+Direction sweep_direction(const Expr *expr, const Var *index);
+
+static inline bool directions_clash(Direction a, Direction b)
+{
+    return a && b && (a ^ b) == DIRECTION_BOTH;
+}
+
+typedef struct {
+    // Each depends only on earlier ones. It is a whole reduction, which defines a new tensor over
+    // the loops that it depends on, or holds none and defines an output.
+    Steps steps;
+    bool reassociates;
+    bool has_clash; // between the sides of a choice in a sum, or between the sums of a sweep
+} Isolated;
+
+// False if there are no such steps.
+bool sweep_isolate(Job *job, const Kernel *kernel, bool parts_sums, Isolated *isolated);

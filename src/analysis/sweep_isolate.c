@@ -8,12 +8,13 @@ enum { MAX_NESTING = 32 };
 
 typedef struct {
     Job *job;
-    Steps written, *isolated;
+    Steps written;
+    Isolated *isolated;
     ClosedForms forms;
     Map prepared; // each written Step to its form without reductions
     int place;    // of the output's step that is being prepared
     int nesting;
-    bool reassociates, has_failed;
+    bool parts_sums, has_failed;
 } Isolation;
 
 typedef struct {
@@ -70,17 +71,20 @@ static const Step *prepare(Isolation *x, const Step *step)
     return prepared;
 }
 
-static const Expr *isolate_reduction(const Site *site, const Expr *node)
+static const Expr *with_term(Job *job, const Expr *reduction, const Expr *term)
+{
+    Expr *copy = job_copy(job, reduction, sizeof *reduction);
+    copy->args = (Exprs){0};
+    list_push(job, &copy->args, term);
+    return copy;
+}
+
+static const Expr *give_step(const Site *site, const Expr *node, const Expr *term)
 {
     Isolation *x = site->x;
     Job *job = x->job;
-    check_bounds(x, &node->loops);
     Loops nest = loops_join(job, &site->loops, &node->loops);
-    Expr *reduction = job_copy(job, node, sizeof *node);
-    reduction->args = (Exprs){0};
-    list_push(job, &reduction->args,
-              resolve((Site){x, nest, site->is_certain}, node->args.items[0]));
-
+    const Expr *reduction = with_term(job, node, term);
     Tensor *total = job_make(job, Tensor, .role = TENSOR_RECURRENCE, .name = "total",
                              .loc = node->loc, .type = node->type);
     Step *step =
@@ -100,8 +104,80 @@ static const Expr *isolate_reduction(const Site *site, const Expr *node)
     if (x->has_failed || (!is_certain && !taps_are_safe(job, reduction, &nest)))
         return fail(x, node);
     step->target = access_new(job, total, indices_of(job, &step->loops));
-    list_push(job, x->isolated, step);
+    list_push(job, &x->isolated->steps, step);
     return step->target;
+}
+
+typedef struct {
+    const Var *index;
+    Direction direction;
+} Bearing;
+
+static bool note_direction(const Expr *node, void *data)
+{
+    Bearing *bearing = data;
+    if (node->kind == EXPR_ACCESS && node->args.count > 1 && expr_uses_var(node, bearing->index))
+        bearing->direction |= expr_uses_var(list_last(&node->args), bearing->index)
+                                  ? DIRECTION_ALONG
+                                  : DIRECTION_DOWN;
+    return true;
+}
+
+Direction sweep_direction(const Expr *expr, const Var *index)
+{
+    Bearing bearing = {index, DIRECTION_NONE};
+    expr_walk(expr, note_direction, &bearing);
+    return bearing.direction;
+}
+
+typedef struct {
+    Job *job;
+    const Var *index; // the sum's innermost
+    const Expr *choice;
+    int side;
+} Parting;
+
+static bool note_choice(const Expr *node, void *data)
+{
+    Parting *p = data;
+    if (node->kind == EXPR_SELECT && !p->choice &&
+        condition_as_limit(p->job, node->args.items[0]) &&
+        directions_clash(sweep_direction(node->args.items[1], p->index),
+                         sweep_direction(node->args.items[2], p->index)))
+        p->choice = node;
+    return node->kind != EXPR_SELECT;
+}
+
+static const Expr *take_side(const Expr *node, void *data)
+{
+    const Parting *p = data;
+    return node == p->choice ? node->args.items[p->side] : NULL;
+}
+
+// sum(f(c ? a : b))  =>  sum(c ? f(a) : 0) + sum(!c ? f(b) : 0)
+static const Expr *isolate_reduction(const Site *site, const Expr *node)
+{
+    Isolation *x = site->x;
+    Job *job = x->job;
+    check_bounds(x, &node->loops);
+    Loops nest = loops_join(job, &site->loops, &node->loops);
+    const Expr *term = resolve((Site){x, nest, site->is_certain}, node->args.items[0]), *sums[2];
+    Scalar scalar = node->type.scalar;
+    Parting p = {.job = job, .index = list_last(&node->loops).index};
+    // Each part of a sum of halves would be rounded.
+    if (node->op == OP_ADD && !(scalar_is_float(scalar) && scalars[scalar].bytes == 2))
+        expr_walk(term, note_choice, &p);
+    x->isolated->has_clash |= p.choice != NULL;
+    if (!p.choice || !x->parts_sums)
+        return give_step(site, node, term);
+    x->isolated->reassociates |= !scalar_is_integer(scalar);
+    for (p.side = 1; p.side <= 2; p.side++)
+        sums[p.side - 1] =
+            give_step(site, node,
+                      expr_select(job, condition_of_argument(job, p.choice, p.side),
+                                  expr_rewrite(job, term, take_side, &p),
+                                  expr_constant(job, term->type.scalar, (Value){0})));
+    return expr_binary(job, OP_ADD, sums[0], sums[1]);
 }
 
 static const Expr *resolve_accumulation(const Site *site, const Expr *read)
@@ -113,7 +189,7 @@ static const Expr *resolve_accumulation(const Site *site, const Expr *read)
         return expr_equal(forwarded, read) ? fail(x, read) : resolve(*site, forwarded);
     }
     if (!series.is_exact && !scalar_is_integer(read->type.scalar)) {
-        x->reassociates = true;
+        x->isolated->reassociates = true;
         x->has_failed |= series.op != OP_ADD;
     }
     Expr *total = job_make(x->job, Expr, .kind = EXPR_REDUCE, .type = read->type, .loc = read->loc,
@@ -165,14 +241,17 @@ static const Expr *resolve_node(const Expr *node, void *data)
     return definitions.count ? resolve_read(site, node, &definitions) : NULL;
 }
 
-bool sweep_isolate(Job *job, const Kernel *kernel, Steps *isolated, bool *reassociates)
+bool sweep_isolate(Job *job, const Kernel *kernel, bool parts_sums, Isolated *isolated)
 {
-    Isolation x = {.job = job, .isolated = isolated};
+    Isolation x = {.job = job, .isolated = isolated, .parts_sums = parts_sums};
+    Steps *steps = &isolated->steps;
     x.forms = (ClosedForms){.facts = facts_new(job, kernel), .steps = &x.written};
     x.has_failed = !steps_of_scalars(job, kernel, &x.written);
-    for (; x.place < x.written.count && !x.has_failed; x.place++)
-        if (x.written.items[x.place]->target->tensor->role == TENSOR_OUTPUT)
-            list_push(job, isolated, prepare(&x, x.written.items[x.place]));
-    *reassociates = x.reassociates;
-    return !x.has_failed && isolated->count > 0 && isolated->count <= MAX_STEPS;
+    for (; x.place < x.written.count && !x.has_failed; x.place++) {
+        if (x.written.items[x.place]->target->tensor->role != TENSOR_OUTPUT)
+            continue;
+        const Step *step = prepare(&x, x.written.items[x.place]);
+        list_push(job, steps, step);
+    }
+    return !x.has_failed && steps->count > 0 && steps->count <= MAX_STEPS;
 }

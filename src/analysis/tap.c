@@ -74,12 +74,19 @@ static bool note_foreign(const Expr *node, void *data)
     return s->holds;
 }
 
+bool expr_follows_loops(const Expr *expr, const Loops *nest)
+{
+    Search s = {.nest = nest, .holds = true};
+    expr_walk(expr, note_foreign, &s);
+    return s.holds;
+}
+
 static bool is_tap(const Expr *node, const Loops *nest)
 {
-    Search s = {.nest = nest, .holds = node->kind == EXPR_ACCESS};
-    for (int d = 0; s.holds && d < node->args.count; d++)
-        expr_walk(node->args.items[d], note_foreign, &s);
-    return s.holds;
+    bool holds = node->kind == EXPR_ACCESS;
+    for (int d = 0; holds && d < node->args.count; d++)
+        holds = expr_follows_loops(node->args.items[d], nest);
+    return holds;
 }
 
 static unsigned find_unsafe(Job *job, const Expr *access, const Loops *nest)

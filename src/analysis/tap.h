@@ -19,6 +19,9 @@ typedef LIST(Tap) Taps;
 // A name for a value that lowering will bind.
 const Var *placeholder_new(Job *job, const char *name, Type type);
 
+// Whether it depends on nothing but the nest's indices, sizes and scalars.
+bool expr_follows_loops(const Expr *expr, const Loops *nest);
+
 // Replaces reads by taps, which it adds to the list. `is_certain` says that the expression is
 // evaluated at every point of the nest.
 const Expr *taps_extract(Job *job, Taps *taps, const Expr *expr, const Loops *nest,

@@ -129,6 +129,9 @@ struct IrValue {
     // Of a loop: what depends on another of its iterations through shared or global memory comes at
     // least this many innermost iterations later. 0 if that is not proved, or IR_INDEPENDENT.
     int safe_distance;
+    // Of a CPU's loop whose trips are independent but for their totals: how many partial totals to
+    // keep, a power of two. With 0 that is left to opt_partial_totals.
+    int total_lanes;
 
     // Worked out by the builder.
     IrBounds bounds;         // of an integer

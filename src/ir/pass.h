@@ -12,6 +12,7 @@ bool lower_complex(IrFunc *func);
 bool lower_halves(IrFunc *func);
 bool opt_dead_code(IrFunc *func);
 bool opt_hoist(IrFunc *func);
+bool opt_partial_totals(IrFunc *func);
 bool opt_merge_accesses(IrFunc *func);
 bool opt_delay_stores(IrFunc *func);
 bool opt_decouple(IrFunc *func);

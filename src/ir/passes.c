@@ -16,6 +16,7 @@ static const struct {
     {"lower halves", lower_halves},
     {"dead code", opt_dead_code}, // so that the next two move only what is used
     {"hoist", opt_hoist},
+    {"partial totals", opt_partial_totals},
     {"merge accesses", opt_merge_accesses},
     {"dead code", opt_dead_code},
     {"delay stores", opt_delay_stores},

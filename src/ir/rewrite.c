@@ -67,8 +67,10 @@ static IrValue *keep_declared(const IrValue *old, IrValue *copy)
         ir_named(copy, old->name);
     if (old->multiple > 1 && old->multiple % ir_multiple_of(copy) == 0)
         copy->multiple = old->multiple;
-    if (old->blocks[0])
+    if (old->blocks[0]) {
         copy->safe_distance = old->safe_distance;
+        copy->total_lanes = old->total_lanes;
+    }
     if (old->op == IR_WORKSPACE || old->op == IR_IF)
         copy->count = old->count;
     if (old->space != SPACE_NONE) {

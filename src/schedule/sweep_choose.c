@@ -180,6 +180,16 @@ void sweep_choose_panel(const Context *c, const SweepPlan *plan, Spread *across,
     across->by[LEVEL_THREADS] = power_within(c->setting->target->warp_lanes / depth, side, threads);
 }
 
+// At least a word, which is what halves are added up in.
+static int widest_total_bytes(const Sweep *sweep)
+{
+    int bytes = 4;
+    list_each (pass, &sweep->passes)
+        list_each (total, &pass->totals)
+            bytes = type_bytes(total->var->type) > bytes ? type_bytes(total->var->type) : bytes;
+    return bytes;
+}
+
 // Four vectors of totals hide an addition's latency. Across the rows, a page or so of them makes
 // each column a long read, and still stays in the first-level cache.
 void sweep_choose_simd(const Context *c, SweepPlan *plan)
@@ -187,7 +197,9 @@ void sweep_choose_simd(const Context *c, SweepPlan *plan)
     enum { ACROSS_LANES = 1024, TILE_SIDE = 64, BLOCK_ELEMENTS = 1 << 14 };
     const Target *target = c->setting->target;
     Spread *row = plan->row, *column = plan->column, *wide = plan->is_across ? row : column;
-    int most = plan->panel ? TILE_SIDE : plan->is_across ? ACROSS_LANES : target->access_bytes;
+    int most = plan->panel       ? TILE_SIDE
+               : plan->is_across ? ACROSS_LANES
+                                 : 4 * target->access_bytes / widest_total_bytes(plan->sweep);
     int64_t rows = spreads_size(plan->loops.items, plan->row_count);
     // Where a row cannot be split, the blocks must come from the rows.
     if (plan->is_across && plan->is_ordered)
@@ -213,4 +225,17 @@ void sweep_choose_simd(const Context *c, SweepPlan *plan)
         split /= plan->outer->by[LEVEL_BLOCKS] = power_within(plan->outer->size / 2 + 1, 1, split);
     column->by[LEVEL_BLOCKS] = split;
     column->by[LEVEL_SERIAL] = split > 1 ? serial : 1;
+}
+
+// Each block clears a line of totals, which is combined again afterwards, so it needs many lines.
+bool sweep_choose_crossing(const Context *c, const SweepPlan *along, SweepPlan *across)
+{
+    enum { MIN_LINES = 64, TURN_LINES = 16, BLOCK_ELEMENTS = 1 << 16 };
+    if (along->row->size < MIN_LINES || along->column->by[LEVEL_BLOCKS] > 1)
+        return false;
+    int64_t wanted = spreads_size(along->row, 2) / BLOCK_ELEMENTS;
+    int most = power_within(along->row->size / MIN_LINES, 1, 2 * c->setting->target->processors);
+    across->column->by[LEVEL_BLOCKS] = power_within(wanted, 1, most);
+    across->column->by[LEVEL_SERIAL] = TURN_LINES;
+    return true;
 }

@@ -139,9 +139,7 @@ static void allow_levels(SweepPlan *plan)
 {
     for (int n = 0; n < plan->row_count; n++)
         plan->loops.items[n].is_over_blocks = true;
-    Spread *row = plan->row = &plan->loops.items[plan->row_count - 1];
-    Spread *column = plan->column = &list_last(&plan->loops);
-    plan->outer = row + 1 < column ? row + 1 : NULL;
+    Spread *row = plan->row, *column = plan->column;
     // The rows of one thread share their columns.
     bool has_vector = plan->is_across;
     list_each (loop, &plan->sweep->columns)
@@ -232,6 +230,11 @@ static const char *arrange(const Context *c, SweepPlan *plan)
         arrange_reduction(c, plan, lead);
     else if ((obstacle = arrange_elements(c, plan, lead)))
         return obstacle;
+    plan->row = &plan->loops.items[plan->row_count - 1];
+    plan->column = &list_last(&plan->loops);
+    plan->outer = plan->row + 1 < plan->column ? plan->row + 1 : NULL;
+    if (c->setting->target->has_simd_loops && sweep_reduces(plan->sweep))
+        sweep_find_limits(c, plan);
     allow_levels(plan);
     if (c->setting->target->has_simd_loops)
         allow_simd_levels(plan);
@@ -259,6 +262,28 @@ static bool take_numbers(const Context *c, SweepPlan *plan, const Directives *gi
         plan->row->by[LEVEL_THREADS] =
             threads < target->warp_lanes ? target->warp_lanes / threads : 1;
     return true;
+}
+
+static bool is_on_blocks(const Spread *loop, const Directives *given)
+{
+    list_each (d, given)
+        list_each (name, &d->loops)
+            if (d->kind == DIRECTIVE_BLOCKS && strcmp(name->text, loop->name) == 0)
+                return true;
+    return false;
+}
+
+// A schedule asks for this by leaving the rows of the sweep along the memory off `blocks`.
+static void try_to_cross(const Context *c, SweepPlan *first, SweepPlan *second,
+                         const Directives *given)
+{
+    SweepPlan *along = first->is_across ? second : first, *across = along == first ? second : first;
+    if (!c->setting->target->has_simd_loops || !sweeps_can_cross(c->job, first, second))
+        return;
+    first->crosses_next =
+        given->count ? !is_on_blocks(along->row, given) && along->column->by[LEVEL_BLOCKS] == 1
+                     : sweep_choose_crossing(c, along, across);
+    along->row->is_over_blocks = !first->crosses_next;
 }
 
 // Returns NULL, or why the numbers cannot be.
@@ -312,31 +337,38 @@ static bool has_room(const Context *c, const Sweeps *sweeps)
     return true;
 }
 
-const void *sweep_complete(Job *job, const void *match, const Setting *setting,
-                           Directives *directives, const char **why_not)
+static const void *plan_sweeps(Job *job, const Sweeps *sweeps, const Setting *setting,
+                               Directives *directives, const char **why_not)
 {
-    const Sweeps *sweeps = match;
     const Target *target = setting->target;
     if (!spreads_suit(target, directives) || (sweeps->reassociates && setting->math == MATH_STRICT))
         return NULL;
     Context shared = {.job = job, .setting = setting, .names = job_array(job, Map, 1)};
     SweepPlans *plans = job_make(job, SweepPlans, .scratch = sweeps->scratch);
-    Directives written = {0};
-    const char *obstacle = NULL;
-    const char *doubt = has_room(&shared, sweeps) ? NULL : "its totals would take too much memory";
-    // Plain loops cannot follow a schedule of several sweeps, or one that reorders a reduction.
-    bool gains = false, is_demanded = false;
+    SweepPlan *single = NULL; // the latest, unless it crosses the one before it
     list_each (sweep, &sweeps->sweeps) {
         SweepPlan *plan = job_make(job, SweepPlan, .sweep = *sweep);
         list_push(job, &plans->sweeps, plan);
         Context c = context_of(&shared, *sweep);
         if ((*why_not = arrange(&c, plan)) || !take_numbers(&c, plan, directives))
             return NULL;
-        const char *own = write_sweep(&c, plan, &written);
+        if (single)
+            try_to_cross(&c, single, plan, directives);
+        single = single && single->crosses_next ? NULL : plan;
+    }
+
+    Directives written = {0};
+    const char *obstacle = NULL;
+    const char *doubt = has_room(&shared, sweeps) ? NULL : "its totals would take too much memory";
+    // Plain loops cannot follow a schedule of several sweeps, or one that reorders a reduction.
+    bool gains = false, is_demanded = false;
+    list_each (plan, &plans->sweeps) {
+        Context c = context_of(&shared, (*plan)->sweep);
+        const char *own = write_sweep(&c, *plan, &written);
         obstacle = obstacle ? obstacle : own;
-        doubt = is_bound_by_memory(&c, plan) ? doubt : "it reads each element many times";
-        gains |= beats_loops(plan, target);
-        is_demanded |= directives->count && (sweeps->sweeps.count > 1 || reorders(plan, target));
+        doubt = is_bound_by_memory(&c, *plan) ? doubt : "it reads each element many times";
+        gains |= beats_loops(*plan, target);
+        is_demanded |= directives->count && (sweeps->sweeps.count > 1 || reorders(*plan, target));
     }
     if ((directives->count && !spreads_agree(job, directives, &written)) || !(gains || is_demanded))
         return NULL;
@@ -344,4 +376,14 @@ const void *sweep_complete(Job *job, const void *match, const Setting *setting,
         return NULL;
     *directives = written;
     return plans;
+}
+
+const void *sweep_complete(Job *job, const void *match, const Setting *setting,
+                           Directives *directives, const char **why_not)
+{
+    const Sweeps *sweeps = match;
+    const void *plans = NULL;
+    if (sweeps->parted && setting->target->has_simd_loops)
+        plans = plan_sweeps(job, sweeps->parted, setting, directives, why_not);
+    return plans ? plans : plan_sweeps(job, sweeps, setting, directives, why_not);
 }

@@ -16,6 +16,10 @@ typedef struct {
     bool is_resident; // a row's first tile stays in registers from pass to pass
     Taps streamed;    // the taps that move with every loop; the others mostly hit the cache
     PanelPlan *panel; // for a transposition, which uses nothing else here but `sweep`
+
+    // On a CPU.
+    Exprs limits;      // linear in the last row and column; it has no point where one is below 0
+    bool crosses_next; // each row of one of the two is a column of the other, and they run together
 } SweepPlan;
 
 typedef struct {
@@ -34,4 +38,12 @@ static inline int sweep_shared_by(const SweepPlan *plan, Level level)
 // Sets the loops' numbers for the sizes of this call.
 void sweep_choose(const Context *c, SweepPlan *plan);
 void sweep_choose_simd(const Context *c, SweepPlan *plan);
+// Decides whether two sweeps that can cross do so, and changes their numbers to suit.
+bool sweep_choose_crossing(const Context *c, const SweepPlan *along, SweepPlan *across);
 void sweep_choose_panel(const Context *c, const SweepPlan *plan, Spread *across, Spread *along);
+
+// sweep_cores.c
+
+// Sets `limits` for a reduction, and takes what they say out of its sweep and its last column.
+void sweep_find_limits(const Context *c, SweepPlan *plan);
+bool sweeps_can_cross(Job *job, const SweepPlan *first, const SweepPlan *second);

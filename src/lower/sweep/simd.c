@@ -1,65 +1,147 @@
-// Lowers sweeps for a CPU. Each total is an array with an element for each lane of a SIMD loop. The
-// lanes are neighbouring rows, or else neighbouring columns, whose totals are folded at the end.
+// Lowers sweeps for a CPU. Across the rows, each total is an array with an element for each lane of
+// a SIMD loop. Along them it is one number, and opt_partial_totals spreads it over lanes.
 //
 // A row that is split among blocks takes a launch for each pass, and each block of a later launch
 // combines the shares for itself.
 
+#include "lower/span.h"
 #include "lower/sweep/sweep.h"
 
+// Across the rows, a total is loaded and stored once for so many columns, if their work is light.
+enum { JAMMED_COLUMNS = 4, MAX_JAMMED_NODES = 16 };
+
+static Span span_of(const Sweeper *s, const Spread *loop)
+{
+    IrValue *begin = spread_begin(s->l, loop);
+    return (Span){begin, spread_end(s->l, loop)};
+}
+
+static IrValue *begin_loop(const Sweeper *s, const char *name, Span span, int step)
+{
+    return ir_begin_for(s->b, name, span.begin, span.end, ir_index(s->b, step));
+}
+
+static IrValue *begin_lanes(const Sweeper *s, Span span)
+{
+    return ir_add(s->b, span.begin, simd_begin(s->b, span_length(s->b, span)));
+}
+
+static IrValue *begin_totals(const Sweeper *s, Span columns)
+{
+    IrValue *column = begin_loop(s, "column", columns, 1);
+    column->total_lanes = s->column_lanes;
+    column->count = s->column_lanes == 1;
+    return column;
+}
+
+// The part of a loop's span that has terms at some index of the other from `low` to `high`, or with
+// those two exchanged, at all of them.
+static Span narrow(const Sweeper *s, const Spread *loop, Span span, IrValue *low, IrValue *high)
+{
+    const Spread *other = loop == s->plan->row ? s->plan->column : s->plan->row;
+    list_each (limit, &s->plan->limits) {
+        int64_t own_factor, other_factor;
+        index_factor(s->l->job, *limit, loop->loop.index, &own_factor);
+        index_factor(s->l->job, *limit, other->loop.index, &other_factor);
+        spread_bind(s->l, loop, ir_index(s->b, 0));
+        spread_bind(s->l, other, other_factor > 0 ? high : low);
+        span = span_limit(s->b, span, own_factor, lower_expr(s->l, *limit));
+    }
+    return span;
+}
+
+static Span own_rows(const Sweeper *s)
+{
+    return (Span){s->first_row, ir_add(s->b, s->first_row, s->rows)};
+}
+
 // Binds one of the block's rows, with the totals of the passes before `pass`.
-static void bind_row(const Sweeper *s, const Pass *pass, IrValue *lane)
+static void bind_row(const Sweeper *s, const Pass *pass, IrValue *row)
 {
     IrBuilder *b = s->b;
-    spread_bind(s->l, s->plan->row, ir_add(b, s->first_row, lane));
+    spread_bind(s->l, s->plan->row, row);
     for (const Pass *done = s->plan->sweep->passes.items; done < pass; done++)
         list_each (total, &done->totals)
             lower_bind(s->l, total->var,
                        ir_convert(b, total->var->type.scalar,
-                                  ir_load(b, sum_of_total(s, total)->array, lane)));
+                                  ir_load(b, sum_of_total(s, total)->array,
+                                          ir_sub(b, row, s->first_row))));
 }
 
 static void accumulate(const Sweeper *s, const Total *total, IrValue *lane, IrValue *term)
 {
     IrBuilder *b = s->b;
-    IrValue *lanes = sum_of_total(s, total)->array;
-    term = ir_convert(b, lanes->type.scalar, term);
-    ir_store(b, lanes, lane, ir_binary(b, total->op, ir_load(b, lanes, lane), term));
+    IrValue *array = sum_of_total(s, total)->array;
+    term = ir_convert(b, array->type.scalar, term);
+    ir_store(b, array, lane, ir_binary(b, total->op, ir_load(b, array, lane), term));
 }
 
-static void run_lanes(const Sweeper *s, const Pass *pass, IrValue *column, IrValue *count)
+static void run_point(const Sweeper *s, const Pass *pass, IrValue *row, IrValue *column)
 {
-    IrBuilder *b = s->b;
-    bool is_across = s->plan->is_across;
-    if (!is_across)
-        bind_row(s, pass, ir_index(b, 0));
-    IrValue *lane = simd_begin(b, count);
-    if (is_across)
-        bind_row(s, pass, lane);
-    spread_bind(s->l, s->plan->column, is_across ? column : ir_add(b, column, lane));
-    fetch_and_bind(s->l, &s->plan->sweep->taps, ir_int(b, SCALAR_BOOL, true));
+    bind_row(s, pass, row);
+    spread_bind(s->l, s->plan->column, column);
+    fetch_and_bind(s->l, &s->plan->sweep->taps, ir_int(s->b, SCALAR_BOOL, true));
     list_each (total, &pass->totals)
-        accumulate(s, total, lane, lower_expr(s->l, total->term));
+        accumulate(s, total, ir_sub(s->b, row, s->first_row), lower_expr(s->l, total->term));
     list_each (store, &pass->stores)
         lower_step(s->l, *store);
-    ir_end(b);
 }
 
-// Whole vectors have a loop of their own, in which the totals can stay in registers.
-static void run_stretch(const Sweeper *s, const Pass *pass, IrValue *begin, IrValue *end)
+static void run_along(const Sweeper *s, const Pass *pass, Span columns)
+{
+    run_point(s, pass, s->first_row,
+              pass->totals.count ? begin_totals(s, columns) : begin_lanes(s, columns));
+    ir_end(s->b);
+}
+
+static bool is_light(const Pass *pass)
+{
+    int nodes = 0;
+    list_each (total, &pass->totals)
+        nodes += tree_size(total->term);
+    return nodes && nodes <= MAX_JAMMED_NODES;
+}
+
+// The rows that have all of a group's columns take them together, and the others one at a time.
+// Either way a row takes its terms in order.
+static void run_across(const Sweeper *s, const Pass *pass, Span columns)
 {
     IrBuilder *b = s->b;
-    IrValue *step = ir_index(b, s->column_lanes),
-            *trips = ir_binary_int(b, OP_MAX, ir_sub(b, end, begin), 0);
-    if (!s->plan->is_across && !pass->totals.count) {
-        run_lanes(s, pass, begin, trips);
+    const SweepPlan *plan = s->plan;
+    if (!is_light(pass)) {
+        IrValue *column = begin_loop(s, "column", columns, 1);
+        run_point(s, pass, begin_lanes(s, narrow(s, plan->row, own_rows(s), column, column)),
+                  column);
+        ir_end(b);
+        ir_end(b);
         return;
     }
-    IrValue *last = ir_add(b, begin, round_down(b, trips, s->column_lanes));
-    run_lanes(s, pass, ir_begin_for(b, "column", begin, last, step),
-              s->plan->is_across ? s->rows : step);
+    IrValue *first = begin_loop(s, "columns", columns, JAMMED_COLUMNS);
+    IrValue *last = ir_binary_int(b, OP_ADD, first, JAMMED_COLUMNS - 1);
+    IrValue *is_whole = ir_binary(b, OP_LT, last, columns.end);
+    Span common = narrow(s, plan->row, own_rows(s), last, first);
+    common.end = ir_select(b, is_whole, common.end, common.begin);
+    IrValue *row = begin_lanes(s, common);
+    for (int n = 0; n < JAMMED_COLUMNS; n++)
+        run_point(s, pass, row, ir_binary_int(b, OP_ADD, first, n));
     ir_end(b);
-    if (s->column_lanes > 1)
-        run_lanes(s, pass, last, ir_residue(b, trips, step));
+
+    Span group = span_cut(b, first, ir_index(b, JAMMED_COLUMNS), columns.end);
+    if (plan->limits.count == 0)
+        group.begin = ir_select(b, is_whole, group.end, first);
+    IrValue *column = begin_loop(s, "column", group, 1);
+    column->count = 1;
+    Span margin = span_begin_margins(b, narrow(s, plan->row, own_rows(s), column, column), common);
+    run_point(s, pass, begin_lanes(s, margin), column);
+    for (int open = 4; open; open--)
+        ir_end(b);
+}
+
+static void run_stretch(const Sweeper *s, const Pass *pass, Span columns)
+{
+    IrValue *last_row = ir_binary_int(s->b, OP_SUB, own_rows(s).end, 1);
+    columns = narrow(s, s->plan->column, columns, s->first_row, last_row);
+    (s->row_lanes > 1 ? run_across : run_along)(s, pass, columns);
 }
 
 static int stretch_columns(const Sweeper *s)
@@ -75,63 +157,63 @@ static IrValue *count_column_shares(const Sweeper *s)
     return ir_quotient_up(s->b, spread_trips(s->l, column), ir_index(s->b, stretch_columns(s)));
 }
 
-static void run_columns(const Sweeper *s, const Pass *pass)
+// Opens a loop over the block's turns at some columns, and returns those of a turn.
+static Span begin_turns(const Sweeper *s, Span columns)
 {
     IrBuilder *b = s->b;
-    const Spread *column = s->plan->column;
-    IrValue *begin = spread_begin(s->l, column), *end = spread_end(s->l, column);
-    if (!column->is_over_blocks && column->by[LEVEL_BLOCKS] == 1) {
-        run_stretch(s, pass, begin, end);
-        return;
-    }
     IrValue *shares = count_column_shares(s), *length = ir_index(b, stretch_columns(s));
-    begin = ir_add(b, begin, ir_mul(b, ir_residue(b, s->share, shares), length));
-    IrValue *first = ir_begin_for(b, "stretch", begin, end, ir_mul(b, shares, length));
-    run_stretch(s, pass, first, ir_binary(b, OP_MIN, ir_add(b, first, length), end));
-    ir_end(b);
+    IrValue *begin = ir_add(b, columns.begin, ir_mul(b, ir_residue(b, s->share, shares), length));
+    IrValue *first = ir_begin_for(b, "stretch", begin, columns.end, ir_mul(b, shares, length));
+    return span_cut(b, first, length, columns.end);
 }
 
-static void begin_sums(const Sweeper *s, const Pass *pass, int lanes)
+static void run_columns(const Sweeper *s, const Pass *pass)
 {
-    list_each (total, &pass->totals) {
-        Scalar scalar = sweep_accumulator(s->l, total);
-        IrValue *identity = ir_constant(s->b, scalar, value_identity(total->op, scalar));
-        sum_of_total(s, total)->array = simd_array(s->b, "total", identity, lanes);
+    const Spread *column = s->plan->column;
+    if (!column->is_over_blocks && column->by[LEVEL_BLOCKS] == 1) {
+        run_stretch(s, pass, span_of(s, column));
+        return;
     }
+    run_stretch(s, pass, begin_turns(s, span_of(s, column)));
+    ir_end(s->b);
+}
+
+static IrValue *identity_of(const Sweeper *s, const Total *total)
+{
+    Scalar scalar = sweep_accumulator(s->l, total);
+    return ir_constant(s->b, scalar, value_identity(total->op, scalar));
+}
+
+static void begin_sums(const Sweeper *s, const Pass *pass)
+{
+    list_each (total, &pass->totals)
+        sum_of_total(s, total)->array =
+            s->row_lanes == 1 ? ir_variable(s->b, "total", identity_of(s, total))
+                              : simd_array(s->b, "total", identity_of(s, total), s->row_lanes);
 }
 
 static void run_pass(const Sweeper *s, const Pass *pass)
 {
     IrBuilder *b = s->b;
     const SweepPlan *plan = s->plan;
-    begin_sums(s, pass, s->row_lanes * s->column_lanes);
+    begin_sums(s, pass);
     spread_bind(s->l, plan->row, s->first_row);
     for (const Spread *loop = plan->row + 1; loop < plan->column; loop++) {
-        IrValue *begin = spread_begin(s->l, loop);
+        Span span = span_of(s, loop);
         if (loop == plan->outer)
-            begin = ir_add(b, begin,
-                           ir_binary_int(b, OP_DIV, s->share, plan->column->by[LEVEL_BLOCKS]));
-        spread_bind(s->l, loop,
-                    ir_begin_for(b, loop->name, begin, spread_end(s->l, loop),
-                                 ir_index(b, loop->by[LEVEL_BLOCKS])));
+            span.begin = ir_add(b, span.begin,
+                                ir_binary_int(b, OP_DIV, s->share, plan->column->by[LEVEL_BLOCKS]));
+        spread_bind(s->l, loop, begin_loop(s, loop->name, span, loop->by[LEVEL_BLOCKS]));
     }
     run_columns(s, pass);
     for (const Spread *loop = plan->row + 1; loop < plan->column; loop++)
         ir_end(b);
-    for (int half = s->column_lanes / 2; half; half /= 2) {
-        IrValue *lane = simd_begin(b, ir_index(b, half));
-        list_each (total, &pass->totals)
-            accumulate(
-                s, total, lane,
-                ir_load(b, sum_of_total(s, total)->array, ir_binary_int(b, OP_ADD, lane, half)));
-        ir_end(b);
-    }
 }
 
 static void store_results(const Sweeper *s)
 {
     const Sweep *sweep = s->plan->sweep;
-    bind_row(s, sweep->passes.items + sweep->passes.count, simd_begin(s->b, s->rows));
+    bind_row(s, sweep->passes.items + sweep->passes.count, begin_lanes(s, own_rows(s)));
     list_each (result, &sweep->results)
         lower_step(s->l, *result);
     ir_end(s->b);
@@ -150,11 +232,32 @@ static void begin_launch(Sweeper *s, IrValue *shares)
     s->rows = ir_binary_int(b, OP_MIN, left, s->row_lanes);
 }
 
-static IrValue *share_place(const Sweeper *s, IrValue *share, IrValue *lane)
+// Each share of a total is a line of all the rows.
+static IrValue *share_place(const Sweeper *s, IrValue *share, IrValue *unit, IrValue *lane)
 {
     IrBuilder *b = s->b;
-    IrValue *line = ir_add(b, ir_binary_int(b, OP_MUL, s->unit, s->split), share);
-    return ir_add(b, ir_binary_int(b, OP_MUL, line, s->row_lanes), lane);
+    IrValue *units = ir_add(b, ir_mul(b, share, s->units), unit);
+    return ir_add(b, ir_binary_int(b, OP_MUL, units, s->row_lanes), lane);
+}
+
+static void place_shares(const Sweeper *s, const Pass *pass)
+{
+    IrValue *count = ir_binary_int(s->b, OP_MUL, s->units, (int64_t)s->split * s->row_lanes);
+    list_each (total, &pass->totals)
+        sum_of_total(s, total)->shares =
+            ir_workspace(s->b, "shares", type_of(sweep_accumulator(s->l, total), 1), count);
+}
+
+static void store_shares(const Sweeper *s, const Pass *pass)
+{
+    IrBuilder *b = s->b;
+    IrValue *lane = simd_begin(b, s->rows);
+    list_each (total, &pass->totals) {
+        const Sum *sum = sum_of_total(s, total);
+        ir_store(b, sum->shares, share_place(s, s->share, s->unit, lane),
+                 ir_load(b, sum->array, lane));
+    }
+    ir_end(b);
 }
 
 // The totals of the passes before `pass`.
@@ -162,44 +265,38 @@ static void combine_shares(const Sweeper *s, const Pass *pass)
 {
     IrBuilder *b = s->b;
     for (const Pass *done = s->plan->sweep->passes.items; done < pass; done++) {
-        begin_sums(s, done, s->row_lanes);
-        IrValue *share =
-            ir_begin_for(b, "share", ir_index(b, 0), ir_index(b, s->split), ir_index(b, 1));
-        IrValue *lane = simd_begin(b, s->rows);
+        begin_sums(s, done);
+        IrValue *share = begin_loop(s, "share", (Span){ir_index(b, 0), ir_index(b, s->split)}, 1);
+        IrValue *lane = simd_begin(b, s->rows), *place = share_place(s, share, s->unit, lane);
         list_each (total, &done->totals)
-            accumulate(s, total, lane,
-                       ir_load(b, sum_of_total(s, total)->shares, share_place(s, share, lane)));
+            accumulate(s, total, lane, ir_load(b, sum_of_total(s, total)->shares, place));
         ir_end(b);
         ir_end(b);
     }
 }
 
-static void launch_split(Sweeper *s)
+static void launch_results(Sweeper *s)
 {
-    IrBuilder *b = s->b;
     const Sweep *sweep = s->plan->sweep;
-    IrValue *count = ir_binary_int(b, OP_MUL, s->units, (int64_t)s->split * s->row_lanes);
-    list_each (pass, &sweep->passes) {
-        list_each (total, &pass->totals)
-            sum_of_total(s, total)->shares =
-                ir_workspace(b, "shares", type_of(sweep_accumulator(s->l, total), 1), count);
-        begin_launch(s, ir_index(b, s->split));
-        combine_shares(s, pass);
-        run_pass(s, pass);
-        IrValue *lane = simd_begin(b, s->rows);
-        list_each (total, &pass->totals) {
-            const Sum *sum = sum_of_total(s, total);
-            ir_store(b, sum->shares, share_place(s, s->share, lane), ir_load(b, sum->array, lane));
-        }
-        ir_end(b);
-        ir_end(b);
-    }
     if (sweep->results.count == 0)
         return;
-    begin_launch(s, ir_index(b, 1));
+    begin_launch(s, ir_index(s->b, 1));
     combine_shares(s, sweep->passes.items + sweep->passes.count);
     store_results(s);
-    ir_end(b);
+    ir_end(s->b);
+}
+
+static void launch_split(Sweeper *s)
+{
+    list_each (pass, &s->plan->sweep->passes) {
+        place_shares(s, pass);
+        begin_launch(s, ir_index(s->b, s->split));
+        combine_shares(s, pass);
+        run_pass(s, pass);
+        store_shares(s, pass);
+        ir_end(s->b);
+    }
+    launch_results(s);
 }
 
 void sweep_in_simd(Sweeper *s)
@@ -213,4 +310,72 @@ void sweep_in_simd(Sweeper *s)
         run_pass(s, pass);
     store_results(s);
     ir_end(s->b);
+}
+
+// The block's share of each total is its array, with all of the rows.
+static void begin_crossed_sums(Sweeper *across, const Pass *pass)
+{
+    IrBuilder *b = across->b;
+    IrValue *zero = ir_index(b, 0);
+    across->first_row = spread_begin(across->l, across->plan->row);
+    across->rows = spread_trips(across->l, across->plan->row);
+    list_each (total, &pass->totals) {
+        Sum *sum = sum_of_total(across, total);
+        Type type = sum->shares->type;
+        IrValue *start = share_place(across, across->share, zero, zero);
+        sum->array =
+            ir_view(b, sum->shares, ir_binary_int(b, OP_MUL, start, type_bytes(type)), type);
+        ir_store(b, sum->array, simd_begin(b, across->rows), identity_of(across, total));
+        ir_end(b);
+    }
+}
+
+// A row of one sweep, which is a column of the other.
+static void run_crossed_line(Sweeper *along, const Sweeper *across, IrValue *line)
+{
+    IrBuilder *b = along->b;
+    const Pass *own_pass = along->plan->sweep->passes.items;
+    const Pass *other_pass = across->plan->sweep->passes.items;
+    along->first_row = line;
+    along->unit = ir_sub(b, line, spread_begin(along->l, along->plan->row));
+    begin_sums(along, own_pass);
+
+    spread_bind(along->l, along->plan->row, line);
+    Span own = narrow(along, along->plan->column, span_of(along, along->plan->column), line, line);
+    Span others = narrow(across, across->plan->row, own_rows(across), line, line);
+    Span lines = span_of(across, across->plan->column);
+    others = span_limit(b, others, 0, ir_sub(b, line, lines.begin));
+    others = span_limit(b, others, 0, ir_binary_int(b, OP_SUB, ir_sub(b, lines.end, line), 1));
+    Span common = span_intersect(b, own, others);
+
+    IrValue *place = begin_totals(along, common);
+    run_point(along, own_pass, line, place);
+    run_point(across, other_pass, place, line);
+    ir_end(b);
+    run_along(along, own_pass, span_begin_margins(b, own, common));
+    ir_end(b);
+    run_point(across, other_pass, begin_lanes(across, span_begin_margins(b, others, common)), line);
+    ir_end(b);
+    ir_end(b);
+    store_shares(along, own_pass);
+}
+
+void sweep_cross_in_simd(Sweeper *first, Sweeper *second)
+{
+    IrBuilder *b = first->b;
+    Sweeper *across = first->plan->is_across ? first : second;
+    Sweeper *along = first->plan->is_across ? second : first;
+    place_shares(along, along->plan->sweep->passes.items);
+    place_shares(across, across->plan->sweep->passes.items);
+    lower_begin_launch(first->l, "cross", ir_index(b, across->split), (IrLaunch){.threads = 1});
+    across->share = ir_block_id(b);
+    along->share = ir_index(b, 0);
+    along->rows = ir_index(b, 1);
+    begin_crossed_sums(across, across->plan->sweep->passes.items);
+    Span lines = begin_turns(across, span_of(along, along->plan->row));
+    run_crossed_line(along, across, begin_loop(along, "line", lines, 1));
+    for (int open = 3; open; open--)
+        ir_end(b);
+    launch_results(first);
+    launch_results(second);
 }

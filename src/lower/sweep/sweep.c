@@ -18,7 +18,9 @@ Scalar sweep_accumulator(const Lowering *l, const Total *total)
 {
     Scalar scalar = total->var->type.scalar;
     bool is_half = scalar_is_float(scalar) && scalars[scalar].bytes == 2;
-    return is_half && total->op == OP_ADD && l->setting->math != MATH_STRICT ? SCALAR_F32 : scalar;
+    bool widens = total->op == OP_ADD ? l->setting->math != MATH_STRICT
+                                      : total->op != OP_MUL && l->setting->target->has_simd_loops;
+    return is_half && widens ? SCALAR_F32 : scalar;
 }
 
 static IrValue *row_at(const Sweeper *s, int lane)
@@ -492,11 +494,16 @@ void sweep_lower(Lowering *l, const void *plan)
     list_each (tensor, &plans->scratch)
         lower_place_intermediate(l, *tensor);
     list_each (sweep, &plans->sweeps) {
-        if ((*sweep)->panel)
+        if ((*sweep)->panel) {
             sweep_transpose(l, *sweep);
+            continue;
+        }
+        Sweeper *s = sweeper_new(l, *sweep);
+        if (s->plan->crosses_next)
+            sweep_cross_in_simd(s, sweeper_new(l, *++sweep));
         else if (l->setting->target->has_simd_loops)
-            sweep_in_simd(sweeper_new(l, *sweep));
+            sweep_in_simd(s);
         else
-            sweep_in_teams(sweeper_new(l, *sweep));
+            sweep_in_teams(s);
     }
 }

@@ -59,6 +59,7 @@ Scalar sweep_accumulator(const Lowering *l, const Total *total);
 // simd.c
 
 void sweep_in_simd(Sweeper *s);
+void sweep_cross_in_simd(Sweeper *first, Sweeper *second);
 
 // transpose.c
 

@@ -218,7 +218,7 @@ static void multiply_any_tile(const Block *k, const Tile *tile, IrValue *const *
     const TilesPlan *plan = k->t->plan;
     int rows = plan->sides[SIDE_ROWS].cells, columns = plan->sides[SIDE_COLUMNS].cells, open = 0;
     bool is_direct = plan->operands[SIDE_COLUMNS].is_direct;
-    IrValue *width = span_length(k->t, tile->columns), *height = span_length(k->t, tile->rows);
+    IrValue *width = span_length(k->b, tile->columns), *height = span_length(k->b, tile->rows);
     IrValue *fits = ir_int(b, SCALAR_BOOL, 0);
     for (int vectors = 1; vectors < k->vectors + is_direct; vectors++, open++) {
         int most = vectors * plan->lanes;
@@ -272,8 +272,8 @@ static void mend_sums(const Block *k, const Tile *tile)
     for (int mends = 0; mends <= 1; mends++) {
         if (mends)
             ir_begin_if(b, ir_binary_int(b, OP_NE, ir_get(b, spoilt), 0));
-        IrValue *row = walk_begin_count(t, "row", span_length(t, tile->rows), 1);
-        IrValue *column = walk_begin_count(t, "column", span_length(t, tile->columns), 1);
+        IrValue *row = walk_begin_count(t, "row", span_length(t->b, tile->rows), 1);
+        IrValue *column = walk_begin_count(t, "column", span_length(t->b, tile->columns), 1);
         Finishing f = {k, tiling_times(t, row, t->plan->sides[SIDE_COLUMNS].cells)};
         IrValue *is_spoilt = tiling_is_spoilt(t, read_sum(&f, column));
         if (mends) {
@@ -299,7 +299,7 @@ static void finish_tile(const Block *k, const Tile *tile)
     if (t->plan->contraction->fallback)
         mend_sums(k, tile);
     Run run = run_begin(t, SIDE_COLUMNS, tile->columns);
-    IrValue *row = walk_begin_count(t, "row", span_length(t, tile->rows), 1);
+    IrValue *row = walk_begin_count(t, "row", span_length(t->b, tile->rows), 1);
     places_bind(t, &k->slab, ir_add(k->b, ir_sub(k->b, tile->rows.begin, k->slab.span.begin), row));
     Finishing f = {k, tiling_times(t, row, t->plan->sides[SIDE_COLUMNS].cells)};
     run_visit(t, &run, (Span){ir_index(k->b, 0), run.length},
@@ -343,7 +343,7 @@ static void run_row_of_tiles(const Block *k, Span rows)
 
     int width = sides[SIDE_COLUMNS].cells, height = sides[SIDE_ROWS].cells;
     IrValue *column = walk_begin(t, "column", k->columns, width);
-    Tile tile = {rows, span_cut(t, column, ir_index(b, width), k->columns.end), .home = NULL};
+    Tile tile = {rows, span_cut(t->b, column, ir_index(b, width), k->columns.end), .home = NULL};
     Span needed = tiling_needed_depth(t, tile.rows, tile.columns, k->terms.span);
     tile.terms = (Span){ir_sub(b, needed.begin, k->terms.span.begin),
                         ir_sub(b, needed.end, k->terms.span.begin)};
@@ -390,7 +390,7 @@ static void pack_columns(Block *k)
     Pack part = *pack;
     if (plan->operands[SIDE_COLUMNS].is_direct) {
         IrValue *width = ir_index(b, plan->sides[SIDE_COLUMNS].cells);
-        IrValue *whole = ir_mul(b, ir_quotient(b, span_length(t, columns), width), width);
+        IrValue *whole = ir_mul(b, ir_quotient(b, span_length(t->b, columns), width), width);
         columns.begin = ir_add(b, columns.begin, whole);
         part.buffers.of[0] =
             ir_view(b, part.buffers.of[0], tiling_times(t, whole, scalars[plan->scalar].bytes),
@@ -415,13 +415,13 @@ static void run_step(Block *k, Span depth)
     pack_columns(k);
 
     IrValue *top = walk_begin(t, "slab", k->rows, k->slab_rows);
-    Span slab = span_cut(t, top, ir_index(b, k->slab_rows), k->rows.end);
+    Span slab = span_cut(t->b, top, ir_index(b, k->slab_rows), k->rows.end);
     k->slab = places_new(t, SIDE_ROWS, slab, k->slab_rows);
     if (!plan->operands[SIDE_ROWS].is_direct)
         pack_rows(k);
     int height = plan->sides[SIDE_ROWS].cells;
     IrValue *row = walk_begin(t, "row", slab, height);
-    run_row_of_tiles(k, span_cut(t, row, ir_index(b, height), slab.end));
+    run_row_of_tiles(k, span_cut(t->b, row, ir_index(b, height), slab.end));
     ir_end(b);
     ir_end(b);
 }
@@ -453,7 +453,7 @@ static void run_block(Block *k, IrValue *step_length)
     IrValue *step = walk_begin(t, "step", (Span){first, end}, 1);
     k->is_first = ir_binary(b, OP_EQ, step, first);
     k->is_last = ir_binary(b, OP_EQ, tiling_plus(t, step, 1), end);
-    Span depth = span_cut(t, ir_mul(b, step, step_length), step_length, needed.end);
+    Span depth = span_cut(t->b, ir_mul(b, step, step_length), step_length, needed.end);
     depth.end = ir_binary(b, OP_MAX, depth.end, depth.begin);
     run_step(k, depth);
     ir_end(b);
@@ -541,8 +541,8 @@ void tiles_lower_for_cores(const Tiling *t)
     tiling_bind_flat(t, SIDE_BATCH, places[0]);
     Span *spans[2] = {&k.rows, &k.columns};
     for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
-        *spans[side] =
-            span_cut(t, ir_mul(b, places[1 + side], lengths[side]), lengths[side], t->counts[side]);
+        *spans[side] = span_cut(t->b, ir_mul(b, places[1 + side], lengths[side]), lengths[side],
+                                t->counts[side]);
     run_block(&k, step_length);
     ir_end(b);
     ir_end(b);

@@ -357,7 +357,7 @@ void tiles_lower_for_grid(const Tiling *t)
         IrValue *size = ir_index(b, tiles_block_size(plan, side));
         IrValue *begin = ir_binary(b, OP_MIN, places[1 + side], counts[1 + side]); // bounds it
         begin = ir_mul(b, begin, size);
-        k.spans[side] = span_cut(t, begin, size, t->counts[side]);
+        k.spans[side] = span_cut(t->b, begin, size, t->counts[side]);
         k.is_whole[side] = ir_binary(b, OP_LE, ir_add(b, begin, size), t->counts[side]);
         k.chunks[side] = least(sides[side].cells, widest);
         k.feeders[side] = feeder_new(&k, side);

@@ -46,7 +46,7 @@ static Span apply_guard(const Tiling *t, const Run *run, Filling *filling)
         const Expr *limit = condition_as_limit(job, *term);
         int64_t factor;
         if (limit && index_factor(job, limit, index, &factor))
-            real = span_limit(t, real, factor, lower_expr(t->l, limit));
+            real = span_limit(t->b, real, factor, lower_expr(t->l, limit));
         else
             rest = condition_and(job, rest, *term);
     }
@@ -152,8 +152,8 @@ void pack_fill(const Tiling *t, const Pack *pack, Side side, const Places *lines
     const TiledOperand *operand = &t->plan->operands[side];
     Filling filling = {.pack = pack, .value = operand->value, .access = operand->access};
     tiling_bind_flat(t, along, span.begin); // here, so that the bands share its divisions
-    IrValue *count = span_length(t, lines->span);
-    Span band = span_cut(t, walk_begin_count(t, "band", count, BAND_LINES),
+    IrValue *count = span_length(t->b, lines->span);
+    Span band = span_cut(t->b, walk_begin_count(t, "band", count, BAND_LINES),
                          ir_index(t->b, BAND_LINES), count);
     if (lines->side == SIDE_DEPTH && !tiles_is_gather(operand->access))
         filling.ahead = look_ahead(t, operand->access, lines, band.begin);
@@ -167,7 +167,7 @@ void pack_fill(const Tiling *t, const Pack *pack, Side side, const Places *lines
     run_end(t, &run);
 
     filling.line = tiling_times(t, walk_begin(t, "line", band, 1), pack->pitch);
-    fill_zeros(t, &filling, span_length(t, span), t->plan->lanes);
+    fill_zeros(t, &filling, span_length(t->b, span), t->plan->lanes);
     ir_end(t->b);
     ir_end(t->b);
 }
@@ -193,12 +193,12 @@ void pack_fill_turned(const Tiling *t, const Pack *pack, Span depth, Span column
     int lanes = t->plan->lanes;
     Pack strip = pack_new(t, SIDE_COLUMNS, lanes, t->plan->sides[SIDE_DEPTH].cells);
     IrValue *column = walk_begin(t, "strip", columns, lanes);
-    Span some = span_cut(t, column, ir_index(b, lanes), columns.end);
+    Span some = span_cut(t->b, column, ir_index(b, lanes), columns.end);
     Places lines = places_new(t, SIDE_COLUMNS, some, lanes);
     pack_fill(t, &strip, SIDE_COLUMNS, &lines, SIDE_DEPTH, depth);
 
-    IrValue *last = tiling_plus(t, span_length(t, some), -1);
-    IrValue *term = walk_begin_count(t, "square", span_length(t, depth), lanes);
+    IrValue *last = tiling_plus(t, span_length(t->b, some), -1);
+    IrValue *term = walk_begin_count(t, "square", span_length(t->b, depth), lanes);
     for (int p = 0; p < t->plan->plane_count; p++) {
         IrValue *vectors[MAX_LANES];
         for (int v = 0; v < lanes; v++) {

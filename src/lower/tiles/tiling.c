@@ -40,23 +40,6 @@ void tiles_lower(Lowering *l, const void *plan)
     ir_end(b);
 }
 
-Span span_cut(const Tiling *t, IrValue *begin, IrValue *length, IrValue *end)
-{
-    return (Span){begin, ir_binary(t->b, OP_MIN, ir_add(t->b, begin, length), end)};
-}
-
-Span span_limit(const Tiling *t, Span span, int64_t factor, IrValue *rest)
-{
-    IrBuilder *b = t->b;
-    if (factor == 0)
-        return (Span){span.begin,
-                      ir_select(b, ir_binary_int(b, OP_GE, rest, 0), span.end, ir_index(b, 0))};
-    IrValue *steps = ir_binary_int(b, OP_DIV, rest, factor < 0 ? -factor : factor);
-    if (factor > 0)
-        return (Span){ir_binary(b, OP_MAX, span.begin, ir_unary(b, OP_NEG, steps)), span.end};
-    return (Span){span.begin, ir_binary(b, OP_MIN, span.end, tiling_plus(t, steps, 1))};
-}
-
 Place tiling_locate(const Tiling *t, Side side, IrValue *flat)
 {
     Place place = {0};
@@ -103,7 +86,7 @@ Span tiling_needed_depth(const Tiling *t, Span rows, Span columns, Span depth)
             index_factor(t->l->job, *limit, index, &factor);
             lower_bind(t->l, index, ir_index(t->b, 0));
         }
-        depth = span_limit(t, depth, factor, lower_expr(t->l, *limit));
+        depth = span_limit(t->b, depth, factor, lower_expr(t->l, *limit));
     }
     return depth;
 }

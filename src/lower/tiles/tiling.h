@@ -4,6 +4,7 @@
 #pragma once
 
 #include "lower/contraction.h"
+#include "lower/span.h"
 #include "schedule/tiles_plan.h"
 
 // Every value here is the host's, and an INDEX.
@@ -19,11 +20,6 @@ typedef struct {
 typedef struct {
     IrValue *at[MAX_CONTRACTION_LOOPS];
 } Place;
-
-// begin <= x < end, where begin is at least 0.
-typedef struct {
-    IrValue *begin, *end;
-} Span;
 
 // A number, or a vector of them, as its real and imaginary parts. The second is NULL if it is real.
 typedef struct {
@@ -45,17 +41,6 @@ static inline IrValue *tiling_cover(const Tiling *t, IrValue *count, int64_t uni
 {
     return ir_quotient_up(t->b, count, ir_index(t->b, unit));
 }
-
-static inline IrValue *span_length(const Tiling *t, Span span)
-{
-    return ir_sub(t->b, span.end, span.begin);
-}
-
-// From `begin` on for `length`, but not past `end`.
-Span span_cut(const Tiling *t, IrValue *begin, IrValue *length, IrValue *end);
-
-// Keeps the x for which factor * x + rest >= 0.
-Span span_limit(const Tiling *t, Span span, int64_t factor, IrValue *rest);
 
 Place tiling_locate(const Tiling *t, Side side, IrValue *flat);
 void tiling_bind(const Tiling *t, Side side, Place place);

@@ -30,7 +30,7 @@ Run run_begin(const Tiling *t, Side side, Span span)
     IrBuilder *b = t->b;
     const TiledSide *own = &t->plan->sides[side];
     int inner = own->loop_count - 1;
-    Run run = {side, ir_index(b, 0), span.begin, span_length(t, span), {0}};
+    Run run = {side, ir_index(b, 0), span.begin, span_length(t->b, span), {0}};
     if (inner == 0)
         return run;
 
@@ -46,7 +46,7 @@ Run run_begin(const Tiling *t, Side side, Span span)
         lower_bind(t->l, own->loops[i]->index, ir_get(b, run.counters[i]));
     run.position = ir_binary_int(b, OP_MAX, origin, 0);
     run.first = ir_sub(b, run.position, origin);
-    run.length = ir_sub(b, span_cut(t, origin, extent, run.length).end, run.position);
+    run.length = ir_sub(b, span_cut(t->b, origin, extent, run.length).end, run.position);
     return run;
 }
 
@@ -109,7 +109,7 @@ void run_visit(const Tiling *t, const Run *run, Span part, const RunWork *work)
 {
     IrBuilder *b = t->b;
     int lanes = run_lanes(t, run->side);
-    ir_begin_if(b, ir_binary_int(b, OP_GE, span_length(t, part), lanes));
+    ir_begin_if(b, ir_binary_int(b, OP_GE, span_length(t->b, part), lanes));
     IrValue *start = walk_begin(t, "vector", part, lanes);
     start = ir_binary(b, OP_MIN, start, tiling_plus(t, part.end, -lanes));
     announce(t, run, start, work);
@@ -120,7 +120,7 @@ void run_visit(const Tiling *t, const Run *run, Span part, const RunWork *work)
     ir_end(b);
     ir_else(b);
     announce(t, run, part.begin, work);
-    visit_lanes(t, run, part.begin, span_length(t, part), work);
+    visit_lanes(t, run, part.begin, span_length(t->b, part), work);
     ir_end(b);
 }
 
@@ -154,7 +154,7 @@ void places_bind(const Tiling *t, const Places *places, IrValue *position)
 
 IrValue *places_begin(const Tiling *t, const Places *places)
 {
-    IrValue *position = walk_begin_count(t, "place", span_length(t, places->span), 1);
+    IrValue *position = walk_begin_count(t, "place", span_length(t->b, places->span), 1);
     places_bind(t, places, position);
     return position;
 }

@@ -412,7 +412,7 @@ void tiles_lower_for_warps(const Tiling *t)
     k.corners[SIDE_COLUMNS] = tiling_times(t, residue(&k, k.warp, across), k.sizes[SIDE_COLUMNS]);
     for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
         IrValue *size = ir_index(b, tiles_block_size(t->plan, side));
-        k.spans[side] = span_cut(t, ir_mul(b, places[1 + side], size), size, t->counts[side]);
+        k.spans[side] = span_cut(t->b, ir_mul(b, places[1 + side], size), size, t->counts[side]);
         if (!t->plan->operands[side].is_direct)
             k.stages[side] = staging_new(&k, side);
     }

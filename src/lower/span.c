@@ -1,0 +1,37 @@
+// Arithmetic on spans.
+
+#include "lower/span.h"
+
+Span span_cut(IrBuilder *b, IrValue *begin, IrValue *length, IrValue *end)
+{
+    return (Span){begin, ir_binary(b, OP_MIN, ir_add(b, begin, length), end)};
+}
+
+Span span_limit(IrBuilder *b, Span span, int64_t factor, IrValue *rest)
+{
+    if (factor == 0)
+        return (Span){span.begin,
+                      ir_select(b, ir_binary_int(b, OP_GE, rest, 0), span.end, span.begin)};
+    IrValue *steps = ir_binary_int(b, OP_DIV, rest, factor < 0 ? -factor : factor);
+    if (factor > 0)
+        return (Span){ir_binary(b, OP_MAX, span.begin, ir_unary(b, OP_NEG, steps)), span.end};
+    return (Span){span.begin, ir_binary(b, OP_MIN, span.end, ir_binary_int(b, OP_ADD, steps, 1))};
+}
+
+Span span_intersect(IrBuilder *b, Span x, Span y)
+{
+    IrValue *begin = ir_binary(b, OP_MAX, x.begin, y.begin);
+    return (Span){begin, ir_binary(b, OP_MIN, x.end, y.end)};
+}
+
+Span span_begin_margins(IrBuilder *b, Span whole, Span part)
+{
+    IrValue *is_empty = ir_binary(b, OP_GE, part.begin, part.end);
+    part.begin = ir_select(b, is_empty, whole.end, part.begin);
+    part.end = ir_select(b, is_empty, whole.end, part.end);
+    IrValue *side = ir_begin_for(b, "side", ir_index(b, 0), ir_index(b, 2), ir_index(b, 1));
+    side->count = 1;
+    IrValue *is_before = ir_binary_int(b, OP_EQ, side, 0);
+    IrValue *begin = ir_select(b, is_before, whole.begin, part.end);
+    return (Span){begin, ir_select(b, is_before, part.begin, whole.end)};
+}

@@ -1,0 +1,27 @@
+// Ranges of indices that are known only at run time.
+
+#pragma once
+
+#include "ir/builder.h"
+
+// begin <= x < end. It may end before it begins.
+typedef struct {
+    IrValue *begin, *end;
+} Span;
+
+static inline IrValue *span_length(IrBuilder *b, Span span)
+{
+    return ir_sub(b, span.end, span.begin);
+}
+
+// From `begin` on for `length`, but not past `end`.
+Span span_cut(IrBuilder *b, IrValue *begin, IrValue *length, IrValue *end);
+
+// Keeps the x for which factor * x + rest >= 0.
+Span span_limit(IrBuilder *b, Span span, int64_t factor, IrValue *rest);
+
+Span span_intersect(IrBuilder *b, Span x, Span y);
+
+// Opens a loop of two trips, and returns what `whole` has before `part` and then what it has after.
+// A part that is not empty lies within the whole.
+Span span_begin_margins(IrBuilder *b, Span whole, Span part);
