@@ -63,6 +63,7 @@ class Options(ctypes.Structure):
         ("math", ctypes.c_int),
         ("target", ctypes.c_char_p),
         ("arch", ctypes.c_char_p),
+        ("never_waits", ctypes.c_bool),
     )
 
 

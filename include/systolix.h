@@ -6,6 +6,7 @@
 #ifndef SYSTOLIX_H
 #define SYSTOLIX_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -47,6 +48,9 @@ typedef struct {
     DLDevice dlpack;         // for the `device` of a tensor in its memory
     uint64_t memory_bytes;
 } SxDeviceInfo;
+
+// How many devices of a kind ("cpu", "cuda", "opencl" or "fpga") can be opened.
+SxStatus sx_device_count(const char *kind, int *count, SxError *error);
 
 // `name` is "cpu", "cuda", "cuda:N", "opencl", "opencl:N", "opencl:" and part of a description,
 // "fpga[:N][:FILE.aocx]", whose tensors are in the host's memory, or
@@ -92,13 +96,16 @@ typedef struct {
     SxMath math;
     const char *target; // "cpu", "cuda", "opencl" or "fpga"; by default the device's
     const char *arch;   // such as "sm_90a"; by default the device's
+    // On cuda, calls do not wait for the check of declared ranges, as none does that is captured
+    // into a graph. An input outside its range is then a failed assertion on the device.
+    bool never_waits;
 } SxOptions;
 
 // Parses a kernel and proves it well formed. Machine code is made by the first call that needs it.
 // With a NULL `device` the kernel can be inspected but not run. `options` may be NULL.
 SxStatus sx_compile(SxDevice *device, const char *text, const SxOptions *options, SxKernel **kernel,
                     SxError *error);
-// No call may be under way, on the host or in a stream. Accepts NULL.
+// No call may be under way on the host, nor may a CUDA graph be being captured. Accepts NULL.
 void sx_kernel_free(SxKernel *kernel);
 
 typedef enum { SX_INPUT, SX_SCALAR, SX_OUTPUT } SxRole;
@@ -108,6 +115,7 @@ typedef struct {
     SxRole role;
     DLDataType dtype;
     int ndim;
+    const char *const *shape; // each extent, in terms of sizes and scalars: "(H - KY) / 2 + 1"
 } SxParameter;
 
 typedef struct {

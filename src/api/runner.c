@@ -7,10 +7,13 @@
 #include <stdlib.h>
 
 #include "api/argument.h"
+#include "api/boundary.h"
 #include "api/variant.h"
 
 // A full memo is emptied and starts again. A binding takes a few kilobytes.
 enum { MEMO_CAPACITY = 512 };
+// A key starts with this, or with the number of the output whose shape is wanted.
+enum { KEY_OF_RUN = -1 };
 
 struct Runner {
     const Spec *spec;
@@ -24,7 +27,10 @@ struct Runner {
 typedef struct {
     const Binding *binding;
     const Program *program; // NULL until it has been compiled
+    int64_t *shape;         // alone, in the answer to caller_find_shape
 } Memory;
+
+typedef void WorkOut(Job *memo_job, const Caller *caller, Memory *memory);
 
 // Each caller has its own memo, so a call that hits takes no lock for it.
 struct Caller {
@@ -39,6 +45,7 @@ struct Caller {
     Job *memo_job;
     Map memo; // keys to their Memory
     int memo_count;
+    WorkOut *work_out; // what fills in a Memory that the memo lacks
     Memory *recalled;
 };
 
@@ -75,13 +82,13 @@ static void read_scalar(Caller *caller, int index, const Var *scalar)
 static void memorise(Job *memo_job, void *data)
 {
     Caller *caller = data;
-    const Binding *binding = binding_new(memo_job, caller->runner->spec, caller->call->arguments);
-    caller->recalled = job_make(memo_job, Memory, .binding = binding);
+    caller->recalled = job_array(memo_job, Memory, 1);
+    caller->work_out(memo_job, caller, caller->recalled);
     map_put_bytes(memo_job, &caller->memo, caller->key, caller->key_length * sizeof *caller->key,
                   caller->recalled);
 }
 
-static Memory *recall(Caller *caller)
+static Memory *recall(Caller *caller, WorkOut *work_out)
 {
     Memory *memory =
         map_get_bytes(&caller->memo, caller->key, caller->key_length * sizeof *caller->key);
@@ -92,6 +99,7 @@ static Memory *recall(Caller *caller)
         caller->memo = (Map){0};
         caller->memo_count = 0;
     }
+    caller->work_out = work_out;
     Status status = job_run(caller->memo_job, memorise, caller);
     // A failure leaves its message in the job, so the next miss must start afresh.
     caller->memo_count = status == STATUS_OK ? caller->memo_count + 1 : MEMO_CAPACITY;
@@ -155,10 +163,16 @@ static void run_compiled(Caller *caller, Memory *memory)
     ProgramResult result = program_run(caller->job, memory->program,
                                        &(ProgramCall){.arguments = caller->arguments,
                                                       .sizes = binding->size_values,
-                                                      .queue = caller->call->queue});
+                                                      .queue = caller->call->queue,
+                                                      .never_waits = caller->call->never_waits});
     if (result.has_fault)
         report_fault(caller, binding, result);
     caller->call->workspace_bytes = result.workspace_bytes;
+}
+
+static void work_out_binding(Job *memo_job, const Caller *caller, Memory *memory)
+{
+    memory->binding = binding_new(memo_job, caller->runner->spec, caller->call->arguments);
 }
 
 static void run(Job *job, void *data)
@@ -168,6 +182,7 @@ static void run(Job *job, void *data)
     const Kernel *kernel = caller->runner->spec->kernel;
     argument_check_count(job, kernel, call->arguments, call->count, kernel->parameters.count);
     caller->key_length = 0;
+    push_key(caller, KEY_OF_RUN);
     for (int i = 0; i < call->count; i++) {
         Parameter parameter = kernel->parameters.items[i];
         if (parameter.tensor)
@@ -175,7 +190,7 @@ static void run(Job *job, void *data)
         else
             read_scalar(caller, i, parameter.scalar);
     }
-    Memory *memory = recall(caller);
+    Memory *memory = recall(caller, work_out_binding);
     check_overlaps(caller, memory->binding);
     if (caller->runner->place->is_interpreter) {
         Arguments arguments = binding_host_arguments(job, memory->binding, call->arguments);
@@ -189,6 +204,66 @@ Status caller_run(Caller *caller, Call *call)
 {
     caller->call = call;
     return job_run(caller->job, run, caller);
+}
+
+static int count_inputs(const Kernel *kernel)
+{
+    int count = kernel->parameters.count;
+    while (count > 0 && parameter_is_output(kernel->parameters.items[count - 1]))
+        count--;
+    return count;
+}
+
+static const Tensor *wanted_output(const Caller *caller)
+{
+    const Kernel *kernel = caller->runner->spec->kernel;
+    int output = caller->call->output, input_count = count_inputs(kernel);
+    int output_count = kernel->parameters.count - input_count;
+    if (output < 0 || output >= output_count)
+        diag_abandon(caller->job, STATUS_BAD_ARGUMENT, "unknown-output",
+                     "kernel '%s' has %d outputs, and none numbered %d", kernel->name, output_count,
+                     output);
+    return kernel->parameters.items[input_count + output].tensor;
+}
+
+static void work_out_shape(Job *memo_job, const Caller *caller, Memory *memory)
+{
+    const Tensor *output = wanted_output(caller);
+    Sizes sizes = binding_read_sizes(memo_job, caller->runner->spec, caller->call->arguments);
+    memory->shape = job_array(memo_job, int64_t, output->rank);
+    sizes_shape(&sizes, output, memory->shape);
+}
+
+static void find_shape(Job *job, void *data)
+{
+    Caller *caller = data;
+    const Call *call = caller->call;
+    const Kernel *kernel = caller->runner->spec->kernel;
+    argument_check_count(job, kernel, call->arguments, call->count, count_inputs(kernel));
+    int rank = wanted_output(caller)->rank;
+    if (rank > 0)
+        boundary_require(job, call->shape, "shape");
+    caller->key_length = 0;
+    push_key(caller, call->output);
+    for (int i = 0; i < call->count; i++) {
+        Parameter parameter = kernel->parameters.items[i];
+        if (parameter.scalar) {
+            read_scalar(caller, i, parameter.scalar);
+            continue;
+        }
+        const DLTensor *given = argument_tensor(job, parameter.tensor, &call->arguments[i]);
+        for (int d = 0; d < given->ndim; d++)
+            push_key(caller, given->shape[d]);
+    }
+    const Memory *memory = recall(caller, work_out_shape);
+    for (int d = 0; d < rank; d++)
+        call->shape[d] = memory->shape[d];
+}
+
+Status caller_find_shape(Caller *caller, Call *call)
+{
+    caller->call = call;
+    return job_run(caller->job, find_shape, caller);
 }
 
 const char *caller_messages(const Caller *caller)
@@ -215,7 +290,7 @@ static Caller *new_caller(Runner *runner)
                        .job = job_new(),
                        .memo_job = job_new(),
                        .arguments = calloc(count + 1, sizeof *caller->arguments),
-                       .key = calloc(runner->key_capacity + 1, sizeof *caller->key)};
+                       .key = calloc(runner->key_capacity, sizeof *caller->key)};
     if (caller->job && caller->memo_job && caller->arguments && caller->key)
         return caller;
     free_caller(caller);
@@ -271,7 +346,8 @@ static void free_runner(void *resource)
 Runner *runner_new(Job *job, const Spec *spec, const Place *place)
 {
     Runner *runner = job_make(job, Runner, .spec = spec, .place = place,
-                              .variants = variants_new(job, spec, place->device));
+                              .variants = place ? variants_new(job, spec, place->device) : NULL,
+                              .key_capacity = 1);
     list_each (it, &spec->kernel->parameters)
         runner->key_capacity +=
             it->tensor ? 1 + 2 * (size_t)it->tensor->rank : sizeof(Value) / sizeof(int64_t);

@@ -23,7 +23,7 @@ const Place *place_open(Job *job, const char *name);
 // The target to compile for, or NULL for the interpreter. `name` and `arch` may be NULL.
 const Target *place_target(Job *job, const Place *place, const char *name, const char *arch);
 
-// Threads share a runner. The job owns it.
+// Threads share a runner. The job owns it. With a NULL `place` it can only find shapes.
 typedef struct Runner Runner;
 Runner *runner_new(Job *job, const Spec *spec, const Place *place);
 
@@ -31,7 +31,10 @@ typedef struct {
     const SxArgument *arguments;
     int count;
     Queue queue;
+    bool never_waits;
     size_t workspace_bytes; // a result
+    int output;             // these two are for caller_find_shape
+    int64_t *shape;
 } Call;
 
 // Abandons the job if the call fails. The job keeps nothing of one that succeeds.
@@ -42,5 +45,7 @@ void runner_run(Job *job, Runner *runner, Call *call);
 typedef struct Caller Caller;
 Caller *caller_acquire(Runner *runner);
 Status caller_run(Caller *caller, Call *call);
+// The call holds the arguments before the outputs, whose data is not needed.
+Status caller_find_shape(Caller *caller, Call *call);
 const char *caller_messages(const Caller *caller);
 void caller_release(Caller *caller);

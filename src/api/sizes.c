@@ -25,7 +25,7 @@ const char *scalar_text(Job *job, Scalar scalar, Value value)
     }
 }
 
-static const char *source_text(Job *job, const Expr *expr)
+const char *source_text(Job *job, const Expr *expr)
 {
     Text text = text_new(job);
     expr_print(&text, expr);

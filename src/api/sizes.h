@@ -48,5 +48,6 @@ Bounds sizes_bounds(Sizes *sizes, Range range);
 
 // "[3, 5]"
 const char *shape_text(Job *job, const int64_t *shape, int rank);
-// A value as one would type it.
+// An expression, and a value, as one would type them.
+const char *source_text(Job *job, const Expr *expr);
 const char *scalar_text(Job *job, Scalar scalar, Value value);

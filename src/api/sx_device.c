@@ -3,6 +3,28 @@
 #include "api/boundary.h"
 
 typedef struct {
+    const char *kind;
+    int *count;
+} Census;
+
+static void count_devices(Job *job, void *data)
+{
+    const Census *census = data;
+    boundary_require(job, census->kind, "kind");
+    boundary_require(job, census->count, "count");
+    *census->count = 0;
+    while (device_find(job, job_format(job, "%s:%d", census->kind, *census->count)))
+        ++*census->count;
+}
+
+SxStatus sx_device_count(const char *kind, int *count, SxError *error)
+{
+    Census census = {.kind = kind};
+    census.count = count;
+    return boundary_run(count_devices, &census, false, error);
+}
+
+typedef struct {
     const char *name;
     SxDevice **device;
 } Opening;

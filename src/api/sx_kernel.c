@@ -2,13 +2,24 @@
 
 #include "api/argument.h"
 #include "api/boundary.h"
+#include "lang/expr.h"
 
 struct SxKernel {
     Job *job;
     const Spec *spec;
-    Runner *runner; // NULL without a device
+    Runner *runner;
+    bool has_device;
     SxSignature signature;
+    bool never_waits;
 };
+
+static const char *const *describe_shape(Job *job, const Tensor *tensor)
+{
+    const char **extents = job_array(job, const char *, tensor->rank);
+    for (int d = 0; d < tensor->rank; d++)
+        extents[d] = source_text(job, expr_substitute(job, tensor->shape[d], &(Map){0}));
+    return extents;
+}
 
 static SxSignature describe(Job *job, const Kernel *kernel)
 {
@@ -19,10 +30,11 @@ static SxSignature describe(Job *job, const Kernel *kernel)
         signature.output_count += is_output;
         if (it->tensor)
             *next++ = (SxParameter){it->tensor->name, is_output ? SX_OUTPUT : SX_INPUT,
-                                    dtype_of(it->tensor->type.scalar), it->tensor->rank};
+                                    dtype_of(it->tensor->type.scalar), it->tensor->rank,
+                                    describe_shape(job, it->tensor)};
         else
-            *next++ =
-                (SxParameter){it->scalar->name, SX_SCALAR, dtype_of(it->scalar->type.scalar), 0};
+            *next++ = (SxParameter){it->scalar->name, SX_SCALAR, dtype_of(it->scalar->type.scalar),
+                                    0, NULL};
     }
     return signature;
 }
@@ -78,9 +90,10 @@ static void compile(Job *job, void *data)
     SpecTexts texts = parse(job, compilation->text, options);
     const Proof *proof = spec_prove(job, &texts, options->kernel);
     const Spec *spec = spec_new(job, &texts, proof, target, (MathMode)options->math);
-    *compilation->kernel = job_make(job, SxKernel, .job = job, .spec = spec,
-                                    .runner = place ? runner_new(job, spec, place) : NULL,
-                                    .signature = describe(job, spec->kernel));
+    *compilation->kernel =
+        job_make(job, SxKernel, .job = job, .spec = spec, .runner = runner_new(job, spec, place),
+                 .has_device = place != NULL, .signature = describe(job, spec->kernel),
+                 .never_waits = options->never_waits);
 }
 
 SxStatus sx_compile(SxDevice *device, const char *text, const SxOptions *options, SxKernel **kernel,
@@ -103,65 +116,52 @@ SxSignature sx_signature(const SxKernel *kernel)
     return kernel ? kernel->signature : (SxSignature){0};
 }
 
-static void refuse_to_run(Job *job, void *kernel)
+static void refuse_kernel(Job *job, void *kernel)
 {
     boundary_require(job, kernel, "kernel");
     diag_abandon(job, STATUS_BAD_ARGUMENT, "no-device",
                  "the kernel was compiled without a device, and cannot run");
 }
 
-SxStatus sx_run(SxKernel *kernel, const SxArgument *arguments, int count, void *stream,
-                SxError *error)
+static SxStatus serve(Runner *runner, Status (*action)(Caller *caller, Call *call), Call *call,
+                      SxError *error)
 {
-    if (!kernel || !kernel->runner)
-        return boundary_run(refuse_to_run, kernel, false, error);
     locale_t host_locale = boundary_enter();
-    Caller *caller = caller_acquire(kernel->runner);
+    Caller *caller = caller_acquire(runner);
     if (!caller)
         return boundary_leave(host_locale, STATUS_NO_MEMORY, JOB_NO_MEMORY_MESSAGE, error);
-    Status status =
-        caller_run(caller, &(Call){.arguments = arguments, .count = count, .queue = stream});
+    Status status = action(caller, call);
     SxStatus result = boundary_leave(host_locale, status, caller_messages(caller), error);
     caller_release(caller);
     return result;
+}
+
+SxStatus sx_run(SxKernel *kernel, const SxArgument *arguments, int count, void *stream,
+                SxError *error)
+{
+    if (!kernel || !kernel->has_device)
+        return boundary_run(refuse_kernel, kernel, false, error);
+    Call call = {arguments, count, .queue = stream, .never_waits = kernel->never_waits};
+    return serve(kernel->runner, caller_run, &call, error);
+}
+
+SxStatus sx_output_shape(const SxKernel *kernel, const SxArgument *inputs, int input_count,
+                         int output, int64_t *shape, SxError *error)
+{
+    if (!kernel)
+        return boundary_run(refuse_kernel, NULL, false, error);
+    Call call = {inputs, input_count, .output = output};
+    call.shape = shape;
+    return serve(kernel->runner, caller_find_shape, &call, error);
 }
 
 typedef struct {
     const SxKernel *kernel;
     const SxArgument *arguments;
     int count;
-    int output;
-    int64_t *shape;
     bool wants_source;
     char **text;
 } Question;
-
-static void infer_shape(Job *job, void *data)
-{
-    const Question *question = data;
-    boundary_require(job, question->kernel, "kernel");
-    const Spec *spec = question->kernel->spec;
-    int output_count = question->kernel->signature.output_count;
-    int input_count = spec->kernel->parameters.count - output_count;
-    argument_check_count(job, spec->kernel, question->arguments, question->count, input_count);
-    if (question->output < 0 || question->output >= output_count)
-        diag_abandon(job, STATUS_BAD_ARGUMENT, "unknown-output",
-                     "kernel '%s' has %d outputs, and none numbered %d", spec->kernel->name,
-                     output_count, question->output);
-    const Tensor *output = spec->kernel->parameters.items[input_count + question->output].tensor;
-    if (output->rank > 0)
-        boundary_require(job, question->shape, "shape");
-    Sizes sizes = binding_read_sizes(job, spec, question->arguments);
-    sizes_shape(&sizes, output, question->shape);
-}
-
-SxStatus sx_output_shape(const SxKernel *kernel, const SxArgument *inputs, int input_count,
-                         int output, int64_t *shape, SxError *error)
-{
-    Question question = {kernel, inputs, input_count, .output = output};
-    question.shape = shape;
-    return boundary_run(infer_shape, &question, false, error);
-}
 
 static const Binding *bind_question(Job *job, const Question *question)
 {

@@ -200,7 +200,11 @@ static Device *cuda_open(Job *job, int ordinal)
     gpu->nvrtc = libraries.nvrtc;
     gpu->handle = handle;
     gpu->capability = capability_of(&gpu->cu, handle);
+    // While a graph is being captured, making a pool would otherwise end the capture.
+    int mode = CU_CAPTURE_MODE_RELAXED;
+    gpu->cu.cuThreadExchangeStreamCaptureMode(&mode);
     Status status = job_run(job, start_gpu, gpu);
+    gpu->cu.cuThreadExchangeStreamCaptureMode(&mode);
     if (status != STATUS_OK) {
         cuda_close(&gpu->device);
         job_abandon(job, status);
@@ -261,6 +265,13 @@ static void cuda_finish(Job *job, Device *device, Queue queue)
 {
     Gpu *gpu = (Gpu *)device;
     check(job, gpu, "the queued work", CALL(gpu, cuStreamSynchronize, queue));
+}
+
+static bool cuda_is_recording(Job *job, Device *device, Queue queue)
+{
+    int status = 0;
+    CHECK(job, (Gpu *)device, cuStreamIsCapturing, queue, &status);
+    return status != 0;
 }
 
 static void cuda_upload(Job *job, Device *device, Queue queue, void *to, const void *from,
@@ -394,6 +405,7 @@ const DeviceKind cuda_kind = {
     .upload = cuda_upload,
     .download = cuda_download,
     .finish = cuda_finish,
+    .is_recording = cuda_is_recording,
     .time = cuda_time,
     .compiler = cuda_compiler,
     .load = cuda_load,

@@ -21,6 +21,8 @@ enum {
     CU_FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8,
     CU_LAUNCH_PROGRAMMATIC_SERIALIZATION = 6,
 
+    CU_CAPTURE_MODE_RELAXED = 2,
+
     CU_ALLOCATION_PINNED = 1,
     CU_LOCATION_DEVICE = 1,
     CU_POOL_RELEASE_THRESHOLD = 4,
@@ -70,6 +72,8 @@ typedef struct {
     X(cuCtxPopCurrent, _v2, (void **context))                                                      \
     X(cuCtxSynchronize, , (void))                                                                  \
     X(cuStreamSynchronize, , (void *stream))                                                       \
+    X(cuStreamIsCapturing, , (void *stream, int *status))                                          \
+    X(cuThreadExchangeStreamCaptureMode, , (int *mode))                                            \
     X(cuMemAlloc, _v2, (void **memory, size_t bytes))                                              \
     X(cuMemFree, _v2, (void *memory))                                                              \
     X(cuMemPoolCreate, , (void **pool, const CuPoolProperties *properties))                        \

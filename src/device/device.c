@@ -212,7 +212,8 @@ static Bytes compile_cached(Job *job, const Compiler *compiler, const char *sour
 static void unload(void *resource)
 {
     DeviceModule *module = resource;
-    module->device->kind->unload(module->device, module->handle);
+    if (!module->is_in_graph)
+        module->device->kind->unload(module->device, module->handle);
 }
 
 void *device_build(Job *job, Device *device, const Target *target, MathMode math,

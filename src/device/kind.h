@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdalign.h>
+#include <stdatomic.h>
 
 #include "base/file.h"
 #include "base/list.h"
@@ -19,6 +20,7 @@ struct Device {
 struct DeviceModule {
     Device *device;
     void *handle;
+    atomic_bool is_in_graph; // which may be launched at any time, so the module stays loaded
 };
 
 typedef LIST(DeviceInfo) DeviceInfos;
@@ -53,6 +55,9 @@ typedef struct DeviceKind {
     void (*upload)(Job *job, Device *device, Queue queue, void *to, const void *from, size_t bytes);
     void (*download)(Job *job, Device *device, Queue queue, void *to, Address from, size_t bytes);
     void (*finish)(Job *job, Device *device, Queue queue);
+    // Whether the queue's work goes into a graph, to be run later and perhaps many times. NULL for
+    // a kind that has no graphs; any other has launches that can fail by themselves at a fault.
+    bool (*is_recording)(Job *job, Device *device, Queue queue);
     double (*time)(Job *job, Device *device, Queue queue, void (*work)(Job *job, void *data),
                    void *data);
 

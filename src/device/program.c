@@ -43,7 +43,8 @@ typedef struct {
     Slots slots;
     bool is_measured; // the shape's values and `workspace_bytes` are up to date
     size_t workspace_bytes;
-    Address workspace; // whose first word is for faults
+    Address workspace;
+    Address fault_word; // the workspace's first, or null if the host will not read it
     void *arguments[];
 } Frame;
 
@@ -53,6 +54,7 @@ typedef struct {
 
 struct Program {
     Device *device;
+    DeviceModule *module;
     IrValues parameters;
     IrValues shape_values;
     Steps steps;                     // all the rest
@@ -74,7 +76,6 @@ typedef struct {
     Job *job;
     Program *program;
     const IrFunc *func;
-    const DeviceModule *module;
     bool *is_shape; // by a value's id
 } Loader;
 
@@ -94,7 +95,7 @@ static const Launch *load_launch(Loader *loader, const IrValue *value)
             diag_bug(job, "%s cannot take this tile map", program->device->name);
         list_push(job, &launch->tile_maps, *argument);
     }
-    launch->entry.handle = program->device->kind->find_entry(job, loader->module, &launch->entry);
+    launch->entry.handle = program->device->kind->find_entry(job, program->module, &launch->entry);
     return launch;
 }
 
@@ -153,10 +154,10 @@ const Program *program_load(Job *job, Device *device, const IrFunc *func, const 
                                 .offsets = job_array(job, size_t, value_count),
                                 .spares = job_array(job, Spares, 1));
     job_defer(job, free_spares, program->spares);
+    program->module = device_load(job, device, func->target, func->math, source);
     Loader loader = {.job = job,
                      .program = program,
                      .func = func,
-                     .module = device_load(job, device, func->target, func->math, source),
                      .is_shape = job_array(job, bool, value_count)};
     program->steps = load_block(&loader, &func->body);
     return program;
@@ -181,7 +182,7 @@ static Frame *new_frame(Job *job, const Program *program)
     for (int i = 0; i < program->arguments.count; i++) {
         const IrValue *argument = program->arguments.items[i];
         frame->arguments[i] =
-            argument ? slot_of(&frame->slots, argument) : (void *)&frame->workspace;
+            argument ? slot_of(&frame->slots, argument) : (void *)&frame->fault_word;
     }
     return frame;
 }
@@ -211,6 +212,7 @@ typedef struct {
     const ProgramCall *call;
     Frame *frame;
     bool is_rehearsal;
+    bool reads_faults;
     void *workspace;
     size_t used_bytes;
     ProgramResult result;
@@ -309,9 +311,9 @@ static void run_launch(Run *run, const Step *step)
 static void check_faults(Run *run)
 {
     uint64_t word = UINT64_MAX;
-    if (run->program->has_faults && !run->is_rehearsal)
+    if (run->reads_faults && !run->is_rehearsal)
         device_download(run->job, run->program->device, run->call->queue, &word,
-                        run->frame->workspace, sizeof word);
+                        run->frame->fault_word, sizeof word);
     if (word == UINT64_MAX)
         return;
     run->result.has_fault = true;
@@ -360,6 +362,17 @@ static void run_body(Run *run, bool is_rehearsal)
     run_steps(run, &run->program->steps);
 }
 
+static bool may_wait(const Run *run)
+{
+    Device *device = run->program->device;
+    if (!device->kind->is_recording)
+        return true;
+    if (!device->kind->is_recording(run->job, device, run->call->queue))
+        return !run->call->never_waits;
+    run->program->module->is_in_graph = true;
+    return false;
+}
+
 static void run_call(Job *job, void *data)
 {
     Run *run = data;
@@ -374,6 +387,7 @@ static void run_call(Job *job, void *data)
         frame->is_measured = true;
     }
 
+    run->reads_faults = may_wait(run) && program->has_faults;
     Device *device = program->device;
     size_t bytes = run->result.workspace_bytes = frame->workspace_bytes;
     if (bytes) {
@@ -382,7 +396,8 @@ static void run_call(Job *job, void *data)
             device_lacks_memory(job, device, "the kernel's workspace", bytes);
     }
     frame->workspace = device_locate(job, device, run->workspace, 0);
-    if (program->has_faults)
+    frame->fault_word = run->reads_faults ? frame->workspace : (Address){0};
+    if (run->reads_faults)
         device->kind->fill(job, device, run->call->queue, run->workspace, 0xFF, sizeof(uint64_t));
     run_body(run, false);
 }

@@ -21,6 +21,7 @@ typedef struct {
     const ProgramArgument *arguments;
     const int64_t *sizes;
     Queue queue;
+    bool never_waits; // on cuda, as in a stream that is being captured
 } ProgramCall;
 
 typedef struct {
@@ -30,6 +31,7 @@ typedef struct {
     int64_t fault_element; // in row-major order
 } ProgramResult;
 
-// Queues the work. It waits for the device only to check declared ranges. Threads may run one
-// program at once, each with a job of its own.
+// Queues the work. It waits for the device only to check declared ranges. Where it may not wait, an
+// input outside its range fails the device's queue instead. Threads may run one program at once,
+// each with a job of its own.
 ProgramResult program_run(Job *job, const Program *program, const ProgramCall *call);

@@ -39,7 +39,9 @@ static const Routine routines[] = {
     ATOMIC("or", "return atomicOr(($U *)at, ($U)x);"),
     ATOMIC("min", "return atomicMin(at, x);"),
     ATOMIC("max", "return atomicMax(at, x);"),
-    {"fault", FOR(VOID), "void", "u64 *first, u64 fault", "atomicMin(first, fault);"},
+    {"fault", FOR(VOID), "void", "u64 *first, u64 fault",
+     "assert(first && \"an input of a Systolix kernel is outside its declared range\");\n"
+     "atomicMin(first, fault);"},
     EXTREMUM("min", F32, "f"),
     EXTREMUM("max", F32, "f"),
     EXTREMUM("min", F64, "d"),

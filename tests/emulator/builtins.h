@@ -26,6 +26,7 @@ uint32_t emulate_shuffle(unsigned mask, uint32_t value, int lane);
 int emulate_any(unsigned mask, int holds);
 int emulate_elect(unsigned mask);
 void emulate_await_launch(void);
+void emulate_failed_assertion(const char *condition);
 uint32_t emulate_shared_address(const void *memory);
 
 void emulate_mbarrier_init(uint32_t address, int count);
@@ -97,6 +98,7 @@ static inline int64_t emulate_truncate(double x, double low, double high)
 #define __any_sync emulate_any
 #define __shfl_sync emulate_shuffle
 #define __cvta_generic_to_shared emulate_shared_address
+#define assert(condition) ((condition) ? (void)0 : emulate_failed_assertion(#condition))
 
 // Fibers take turns only where they wait.
 #define EXCHANGE(at, update)                                                                       \

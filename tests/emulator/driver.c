@@ -136,9 +136,30 @@ int cuCtxSynchronize(void)
     return context_error();
 }
 
+// A stream here is a pointer to the status of its capture. Captured work is still done at once.
+static int capture_status(const void *stream)
+{
+    return stream ? *(const int *)stream : 0;
+}
+
+int cuStreamIsCapturing(void *stream, int *status)
+{
+    *status = capture_status(stream);
+    return context_error();
+}
+
+int cuThreadExchangeStreamCaptureMode(int *mode)
+{
+    static _Thread_local int current;
+    int before = current;
+    current = *mode;
+    *mode = before;
+    return 0;
+}
+
 int cuStreamSynchronize(void *stream)
 {
-    return context_error();
+    return context_error() ?: REQUIRE(!capture_status(stream));
 }
 
 static int allocate(void **memory, size_t bytes)

@@ -221,6 +221,11 @@ int emulate_elect(unsigned mask)
     return self->index % WARP_LANES == ELECTED_LANE;
 }
 
+void emulate_failed_assertion(const char *condition)
+{
+    launch_fail("failed assertion: %s", condition);
+}
+
 void emulate_await_launch(void)
 {
     gpu.has_awaited_launch = true;

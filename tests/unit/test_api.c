@@ -22,6 +22,7 @@ SCRATCH_TEST(describes_a_kernel_without_a_device)
     assert_int_equal(signature.output_count, 2);
     assert_int_equal(signature.parameters[0].dtype.code, kDLBfloat);
     assert_int_equal(signature.parameters[1].role, SX_SCALAR);
+    assert_string_equal(signature.parameters[2].shape[0], "N + 3");
     assert_string_equal(signature.parameters[3].name, "any");
     assert_int_equal(signature.parameters[3].dtype.code, SX_DL_BOOL);
 

@@ -32,7 +32,10 @@ SCRATCH_TEST(a_repeated_call_allocates_nothing)
         run(kernel, ARGUMENTS(VECTOR(in, 2), sx_int(by), VECTOR(out, 2)));
         run(kernel, ARGUMENTS(VECTOR(in, 3), sx_int(by), VECTOR(out, 3)));
         assert_true(out[2] == (float)(3 * by));
-        before = by == 0 ? allocations : before;
+        int64_t shape[1], n = 2 + by % 2;
+        sx_output_shape(kernel, ARGUMENTS(VECTOR(in, n), sx_int(by)), 0, shape, NULL);
+        assert_int_equal(shape[0], n);
+        before = by < 2 ? allocations : before;
     }
     assert_int_equal(allocations, before);
 }

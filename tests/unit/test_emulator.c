@@ -1,7 +1,7 @@
 // The emulator runs right kernels rightly and shows up wrong ones, and the cuda device picks a
 // target for any GPU. Needs the emulator's folder in LD_LIBRARY_PATH.
 
-#include "scratch.h"
+#include "calls.h"
 
 #include "device/kind.h"
 
@@ -141,12 +141,34 @@ SCRATCH_TEST(every_generation_gets_a_target_and_an_architecture)
     }
 }
 
+// The emulator refuses to wait for a stream that points to a 1.
+SCRATCH_TEST(a_captured_call_checks_ranges_without_waiting)
+{
+    SxKernel *kernel = compile_on(job, "cuda",
+                                  "kernel k(at: i32[P] in 0..128) -> (y: i32[P]) {"
+                                  "    for p in 0..P { y[p] = -at[p] } }");
+    Device *gpu = open_device(job, "cuda");
+    DLTensor at = {counting_words(job, gpu), {kDLCUDA, 0}, 1, {kDLInt, 32, 1}, .shape = DIMS(3)};
+    DLTensor y = at;
+    y.data = counting_words(job, gpu);
+    SxError error;
+    int capture = 1, values[3];
+    expect_ok(sx_run(kernel, ARGUMENTS(sx_tensor(&at), sx_tensor(&y)), &capture, &error), &error);
+    device_download(job, gpu, NULL, values, device_locate(job, gpu, y.data, 0), sizeof values);
+    assert_memory_equal(values, ((int[]){0, -1, -2}), sizeof values);
+
+    expect_refusal("at[1] is -1", kernel, ARGUMENTS(sx_tensor(&y), sx_tensor(&at)));
+    expect_error(sx_run(kernel, ARGUMENTS(sx_tensor(&y), sx_tensor(&at)), &capture, &error), &error,
+                 SX_DEVICE_FAILED, "outside its declared range");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(races_stray_accesses_and_deadlocks_show),
         cmocka_unit_test(a_copy_lands_late_swizzled_and_padded),
         cmocka_unit_test(a_wgmma_runs_at_its_wait),
+        cmocka_unit_test(a_captured_call_checks_ranges_without_waiting),
         cmocka_unit_test(every_generation_gets_a_target_and_an_architecture),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
