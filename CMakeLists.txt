@@ -13,6 +13,7 @@ endif()
 
 option(SYSTOLIX_WERROR "Treat warnings as errors" OFF)
 option(SYSTOLIX_SANITIZE "Build with ASan and UBSan" OFF)
+option(SYSTOLIX_MPI_EXAMPLE "Build the example that needs MPI" OFF)
 option(BUILD_TESTING "Build the tests" ON)
 
 find_package(PkgConfig REQUIRED)
@@ -37,6 +38,11 @@ set(CORE_LIBRARIES PkgConfig::DEPS Threads::Threads m ${CMAKE_DL_LIBS})
 add_library(systolix_core STATIC ${CORE_SOURCES})
 target_include_directories(systolix_core PUBLIC include src)
 target_link_libraries(systolix_core PUBLIC ${CORE_LIBRARIES})
+
+add_subdirectory(python)
+if(SKBUILD) # pip wants nothing else
+    return()
+endif()
 
 # Binaries must run when bin/ and lib/ are copied to another machine, which may lack json-c.
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
@@ -64,6 +70,16 @@ foreach(example gemm pairhmm)
     add_executable(example_${example} examples/api/${example}.c)
     target_link_libraries(example_${example} PRIVATE systolix)
 endforeach()
+target_sources(example_pairhmm PRIVATE examples/api/pairs.c)
+
+add_executable(bench_calls bench/calls.c)
+target_link_libraries(bench_calls PRIVATE systolix_core)
+
+if(SYSTOLIX_MPI_EXAMPLE)
+    find_package(MPI REQUIRED COMPONENTS C)
+    add_executable(example_pairhmm_mpi examples/api/pairhmm_mpi.c examples/api/pairs.c)
+    target_link_libraries(example_pairhmm_mpi PRIVATE systolix MPI::MPI_C)
+endif()
 
 if(BUILD_TESTING)
     enable_testing()

@@ -20,10 +20,29 @@ install_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+export SYSTOLIX_TOOLS=${SYSTOLIX_TOOLS:-${XDG_CACHE_HOME:-${HOME:-}/.cache}/systolix-vendor}
+
+# Puts packages from conda-forge into folder $1 of the tools. An installation that was cut short
+# starts again.
+install_tool() {
+    local prefix=$SYSTOLIX_TOOLS/$1 installer
+    shift
+    [[ $(cat "$prefix/.installed" 2>/dev/null) == "$*" ]] && return
+    if ! installer=$(command -v micromamba || command -v mamba || command -v conda); then
+        echo "error: $1 comes from conda-forge; install micromamba, mamba or conda" >&2
+        exit 1
+    fi
+    echo "Installing $*"
+    rm -rf "$prefix"
+    "$installer" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
+        "$@" >/dev/null
+    echo "$*" >"$prefix/.installed"
+}
+
 # Configures with the given CMake options, installing what the build needs.
 configure() {
     install_packages gcc libc6-dev cmake ninja-build pkg-config libisl-dev libgmp-dev \
-        libxxhash-dev libjson-c-dev libdlpack-dev uthash-dev libcmocka-dev
+        libxxhash-dev libjson-c-dev libdlpack-dev uthash-dev libcmocka-dev python3-dev
     # A folder that is configured already keeps its generator.
     CMAKE_GENERATOR=Ninja cmake -B "$build" --log-level=WARNING "$@"
 }

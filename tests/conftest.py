@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ BUILD = Path(os.environ.get("SYSTOLIX_BUILD", ROOT / "build")).resolve()
 COMMAND = BUILD / "bin" / "systolix"
 EXAMPLES = ROOT / "examples"
 TIMEOUT_SECONDS = 300
+
+sys.path.append(str(BUILD / "python"))  # last, so that an installed package is the one tested
 
 # Small sizes that no tile divides, for targets whose compilers are slow.
 AWKWARD_SIZES = {

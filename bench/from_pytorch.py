@@ -1,0 +1,60 @@
+"""Large kernels on a GPU: through the C API, then as PyTorch's users call them.
+
+    PYTHONPATH=build/python python3 bench/from_pytorch.py
+
+The other benchmarks check the C API's results. Each other way must give the same bits.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import contractions
+import recurrences
+import systolix
+import torch
+from harness import median_seconds
+from library import ROOT, Library
+
+
+def graphed(call: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        output = call()
+
+    def replay() -> torch.Tensor:
+        graph.replay()
+        return output
+
+    return replay
+
+
+def measure(name: str, spec: str, tensors: list[torch.Tensor]) -> None:
+    from_c = Library("cuda").bind(spec, tensors)
+    from_c()
+    *inputs, expected = tensors
+    kernel = systolix.compile(ROOT / spec)
+    call = partial(kernel, *inputs)
+    compiled = torch.compile(lambda *values: kernel(*values), fullgraph=True, dynamic=False)
+    ways: list[Callable[[], torch.Tensor]] = [call, partial(compiled, *inputs), graphed(call)]
+    if not all(torch.equal(way(), expected) for way in ways):
+        raise RuntimeError(f"{name}: wrong result")
+    times = median_seconds(from_c, *ways)
+    print(f"{name:22}", *(f"{seconds * 1e6:13.1f}" for seconds in times), flush=True)
+
+
+def main() -> None:
+    ways = ("C API", "Python", "torch.compile", "CUDA graph")
+    print(f"{'microseconds':22}", *(f"{way:>13}" for way in ways))
+    for name, problem in (
+        ("f32 GEMM 4096^3", contractions.gemm(4096, 4096, 4096)),
+        ("f32 GEMM 1024^3", contractions.gemm(1024, 1024, 1024)),
+        ("capsule, batch 256", contractions.capsule(256)),
+    ):
+        measure(name, problem.spec, problem.tensors)
+    inputs = [torch.from_numpy(x).cuda() for x in recurrences.pairhmm(1024, 128)[0].values()]
+    output = torch.empty(1024, 32, 32, device="cuda")
+    measure("PairHMM 128", "examples/pairhmm.ure", [*inputs, output])
+
+
+if __name__ == "__main__":
+    main()

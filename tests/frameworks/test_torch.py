@@ -1,0 +1,215 @@
+"""PyTorch's tensors, streams, autograd, compiler and CUDA graphs. All sums here are exact."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import systolix
+import torch
+from conftest import ROOT
+from kernels import PICK, gemm, linear, pick, window, windowed
+from torch._dynamo.testing import CompileCounterWithBackend
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+gemm_op = gemm.register_torch_op("tests::gemm")
+window_op = window.register_torch_op("tests::window")
+gemm_op.register_autograd(
+    lambda context, dc: (gemm_op(dc, context.inputs[1].T), gemm_op(context.inputs[0].T, dc)),
+    setup_context=lambda ctx, inputs, output: setattr(ctx, "inputs", inputs),
+)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def make(request):
+    torch.compiler.reset()
+    return lambda *shape: whole_numbers(request.param, *shape)
+
+
+def whole_numbers(device, *shape):
+    return torch.randint(-8, 8, shape, device=device).float()
+
+
+def keep_busy():
+    """So that work in the wrong stream would overtake what follows in the current one."""
+    torch.cuda._sleep(100_000_000)
+
+
+def test_views_go_in_and_a_tensor_comes_out(make):
+    a, b = make(19, 75)[:, 1::2].T, make(1, 23).expand(19, 23)
+    c = gemm(a, b)
+    assert type(c) is torch.Tensor and c.device == a.device and torch.equal(c, a @ b)
+    assert gemm(a[:0], b).shape == (0, 23)
+
+
+def test_bf16(make):
+    x, w, bias = make(9, 16).bfloat16(), make(8, 16).bfloat16(), make(8)
+    assert torch.equal(linear(x, w, bias), (x.float() @ w.float().T + bias).relu().bfloat16())
+
+
+def test_numpy_and_pytorch_mix_on_the_host():
+    import ml_dtypes
+
+    x, w = np.ones((2, 4), ml_dtypes.bfloat16), torch.ones(3, 4, dtype=torch.bfloat16)
+    y = linear(x, w, torch.arange(3.0))
+    assert y.dtype == ml_dtypes.bfloat16 and y.tolist() == [[4, 5, 6]] * 2
+
+
+def test_views_that_are_only_flags_are_honoured(make):
+    copy = systolix.compile("kernel k(x: c64[N]) -> (y: c64[N]) { for i in 0..N { y[i] = x[i] } }")
+    z = torch.complex(make(5), make(5) + 9)
+    assert torch.equal(copy(z.conj()), z.conj())
+    assert torch.equal(copy(z, out=torch.empty_like(z).conj()), z)
+    at = torch.arange(5, dtype=torch.int32, device=z.device)
+    assert torch.equal(pick(z.conj().imag, at), -z.imag)
+
+
+def test_gradients_are_never_dropped_in_silence(make):
+    a, b = torch.nn.Parameter(make(8, 8)), make(8, 8)
+    with torch.no_grad():
+        assert torch.equal(gemm(a, b), a @ b)
+    with pytest.raises(RuntimeError, match="no autograd formula"):
+        gemm(a, b).sum().backward()
+    product = (a * b).sum()
+    gemm(a.detach(), a.detach(), out=b)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.backward()
+
+
+def test_a_registered_operator_takes_a_gradient(make):
+    a, b = make(8, 8).requires_grad_(), make(8, 8).requires_grad_()
+    ours = torch.autograd.grad(torch.ops.tests.gemm(a, b).sum(), (a, b))
+    assert all(map(torch.equal, ours, torch.autograd.grad((a @ b).sum(), (a, b))))
+    torch.library.opcheck(window_op, (make(11), make(3), 0.5, 1))
+
+
+@pytest.mark.parametrize("kernel", [window, window_op], ids=["kernel", "operator"])
+def test_one_compiled_graph_serves_all_sizes(make, kernel):
+    def function(x, w, skip):
+        y, total = kernel(x + 1, w, gain=0.5, skip=skip)
+        return y * 2, total
+
+    counter = CompileCounterWithBackend("inductor")
+    compiled = torch.compile(function, backend=counter, fullgraph=True, dynamic=True)
+    for n, k, skip in (30, 3, 2), (41, 5, 3), (100, 4, 7):
+        x, w = make(n), make(k)
+        y, total = compiled(x, w, skip)
+        assert (y.tolist(), total.item()) == windowed((x + 1).tolist(), w.tolist(), 1, skip)
+    assert counter.frame_count == 1
+
+
+def test_compiled_code_fills_a_given_output_of_any_shape(make):
+    choice = systolix.compile("""kernel k(x: f32[N]) -> (y: f32[N > 4 ? 4 : N]) {
+        for i in 0..(N > 4 ? 4 : N) { y[i] = x[i] }
+    }""")
+    compiled = torch.compile(
+        lambda x, y: choice(x, out=y), backend="aot_eager", fullgraph=True, dynamic=True
+    )
+    for x in make(9), make(3):
+        y = torch.zeros_like(x[:4])
+        compiled(x, y)
+        assert torch.equal(y, x[:4])
+
+
+def run_alone(code):
+    head = f"import torch, systolix\nPICK = {PICK!r}\n"
+    folder = str(Path(systolix.__file__).parent.parent)
+    return subprocess.run(
+        [sys.executable, "-c", head + code],
+        env=os.environ | {"PYTHONPATH": folder},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+def test_the_first_call_of_a_process_may_be_compiled():
+    done = run_alone("""
+pick = systolix.compile(PICK)
+compiled = torch.compile(lambda x, at: pick(x, at) + 1, backend="aot_eager", fullgraph=True)
+print(compiled(torch.arange(4.0), torch.tensor([3, 0]).int()).tolist())""")
+    assert done.stdout == "[4.0, 1.0]\n", done.stderr
+
+
+def test_the_manual_runs():
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    assert len(blocks) >= 3
+    exec("".join(blocks), {})
+
+
+def test_errors_are_ours(make):
+    x = make(4)
+    with pytest.raises(systolix.ArgumentError, match=r"at\[1\] is 4"):
+        pick(x, torch.tensor([0, 4], dtype=torch.int32, device=x.device))
+    with pytest.raises(systolix.ArgumentError, match="shape-mismatch"):
+        gemm_op(make(2, 3), make(2, 3))
+    if x.is_cuda:
+        with pytest.raises(systolix.ArgumentError, match="'at' is on the host"):
+            pick(x, torch.zeros(1, dtype=torch.int32))
+
+
+@needs_gpu
+def test_a_call_is_queued_in_the_current_stream():
+    a, b = whole_numbers("cuda", 512, 512), whole_numbers("cuda", 512, 512)
+    expected = gemm(a + 1, b)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        gemm(a, b)  # The allocator's first use of a stream may wait.
+        keep_busy()
+        c = gemm(a.add_(1), b)
+        assert not stream.query()
+    stream.synchronize()
+    assert torch.equal(c, expected) and torch.equal(c, a @ b)
+
+
+@needs_gpu
+@pytest.mark.parametrize("size", [8, 1024], ids=["plain", "with workspace"])
+def test_a_graph_is_captured_and_outlives_its_kernels(size):
+    a, b = whole_numbers("cuda", size, size), whole_numbers("cuda", size, size)
+    at, _ = torch.arange(size, dtype=torch.int32, device="cuda"), gemm(a, b)
+    cold = systolix.compile(f"{PICK} # first used in the capture for {size}")
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        y = cold(gemm(a, b)[0], at)
+    del cold
+    for number in range(40):
+        systolix.compile(f"{PICK} # {number}")
+    for _ in range(3):
+        a.copy_(whole_numbers("cuda", size, size))
+        at.copy_(torch.randperm(size))
+        graph.replay()
+        assert torch.equal(y, (a @ b)[0][at])
+
+
+@needs_gpu
+def test_the_compiler_may_use_cuda_graphs():
+    compiled = torch.compile(lambda a, b: gemm(a, b).relu(), mode="reduce-overhead", fullgraph=True)
+    for _ in range(4):
+        a, b = whole_numbers("cuda", 1024, 1024), whole_numbers("cuda", 1024, 1024)
+        assert torch.equal(compiled(a, b), (a @ b).relu())
+
+
+@needs_gpu
+def test_a_call_that_never_waits_returns_at_once():
+    hasty = systolix.compile(PICK, never_waits=True)
+    x, at = torch.arange(4.0, device="cuda"), torch.tensor([3, 0], device="cuda").int()
+    hasty(x, at)
+    keep_busy()
+    y = hasty(x, at)
+    assert not torch.cuda.current_stream().query() and y.tolist() == [3, 0]
+
+
+@needs_gpu
+def test_a_replay_stops_at_an_input_outside_its_range():
+    done = run_alone("""
+x, at = torch.arange(4.0, device="cuda"), torch.tensor([3, 0], device="cuda").int()
+with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    y = systolix.compile(PICK)(x, at)
+for _ in range(2):
+    graph.replay()
+    print(y.tolist())
+    at[1] = 4""")
+    assert done.stdout == "[3.0, 0.0]\n", done.stderr
+    assert "declared range" in done.stderr and "device-side assert" in done.stderr
