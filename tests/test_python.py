@@ -221,6 +221,7 @@ def test_calls_keep_no_references_and_no_memory():
             with pytest.raises(systolix.ArgumentError):
                 split(X, 1, 0, READ_ONLY)
         gc.collect()
+        sys._clear_type_cache()  # which keeps the names that NumPy looks up
         return tracemalloc.get_traced_memory()[0], *map(sys.getrefcount, (X, y, foreign.array))
 
     tracemalloc.start()
