@@ -144,6 +144,15 @@ def any_device(request):
     return open_device(request.param)
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def queue(request):
+    """For tests/driver: a queue on each device of our OpenCL driver."""
+    from opencl import open_queue
+
+    with np.errstate(all="ignore"):
+        yield open_queue(request.param)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Tests neither read nor fill the user's cache of compiled kernels."""
