@@ -33,7 +33,7 @@ if(SYSTOLIX_SANITIZE)
 endif()
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
-list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(cli|clc)/")
+list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(cli|export|clc)/")
 set(CORE_LIBRARIES PkgConfig::DEPS Threads::Threads m ${CMAKE_DL_LIBS})
 add_library(systolix_core STATIC ${CORE_SOURCES})
 target_include_directories(systolix_core PUBLIC include src)
@@ -52,6 +52,9 @@ find_library(JSON_C_LIBRARY libjson-c.a REQUIRED)
 # The assembler includes this text, which the compiler's list of dependencies leaves out.
 set_source_files_properties(src/emit/esimd_library.c PROPERTIES
     OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/emit/esimd_library.hpp)
+file(GLOB EXPORTED_FILES src/export/support/* src/device/*work.h src/device/*_api.h
+    src/device/thread_pool.*)
+set_source_files_properties(src/export/support.c PROPERTIES OBJECT_DEPENDS "${EXPORTED_FILES}")
 
 add_library(systolix SHARED $<TARGET_OBJECTS:systolix_core>)
 target_include_directories(systolix PUBLIC include)
@@ -61,7 +64,7 @@ target_link_options(systolix PRIVATE
 set_target_properties(systolix PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
+file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c src/export/*.c)
 add_executable(systolix_cli ${CLI_SOURCES})
 target_link_libraries(systolix_cli PRIVATE systolix_core ${JSON_C_LIBRARY})
 set_target_properties(systolix_cli PROPERTIES OUTPUT_NAME systolix)

@@ -125,10 +125,13 @@ static Interval of_var(Finder *f, const Var *var)
     const Value *value = f->bounds.values ? map_get(f->bounds.values, var) : NULL;
     if (value)
         return exactly(var->type.scalar, *value);
-    Interval small = {0, f->bounds.max_size};
+    const int *bits = f->bounds.bits ? map_get(f->bounds.bits, var) : NULL;
+    Interval small = {0, bits ? ldexpl(1, *bits) - 1 : f->bounds.max_size};
     if (var->kind == VAR_SIZE)
         return small;
     Interval any = declared(f, var->type.scalar, var->range);
+    if (bits)
+        return clamp(hull(small, negate(small)), any);
     return f->bounds.are_scalars_small ? clamp(small, any) : any;
 }
 

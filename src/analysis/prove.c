@@ -2,6 +2,8 @@
 
 #include "analysis/prove.h"
 
+#include <math.h>
+
 #include "analysis/definition.h"
 #include "analysis/failure.h"
 #include "analysis/overflow.h"
@@ -254,4 +256,36 @@ void prove_call(Job *job, const Proof *proof, const Map *values)
         diag_help(job, "use smaller sizes, or convert the operands to i64 or a float type first");
         job_abandon(job, STATUS_BAD_ARGUMENT);
     }
+}
+
+static bool are_bits_safe(Job *job, const Proof *proof, const Map *bits)
+{
+    int widest = 0;
+    list_each (size, &proof->kernel->sizes)
+        widest = (int)fmax(widest, *(const int *)map_get(bits, *size));
+    Exprs risky = overflow_find(job, proof->kernel, (OverflowBounds){.bits = bits});
+    list_each (expr, &risky) {
+        const int *guarded = map_get(&proof->guarded, *expr);
+        if (!guarded || widest > *guarded)
+            return false;
+    }
+    return true;
+}
+
+// They grow in turn, so that those in one product get equal shares.
+const int *prove_safe_bits(Job *job, const Proof *proof, const Vars *vars)
+{
+    int *bits = job_array(job, int, (size_t)vars->count);
+    Map by_var = {0};
+    for (int i = 0; i < vars->count; i++)
+        map_put(job, &by_var, vars->items[i], &bits[i]);
+    for (int wanted = 1; wanted <= SIZE_BITS; wanted++)
+        for (int i = 0; i < vars->count; i++) {
+            if (bits[i] < wanted - 1)
+                continue;
+            bits[i] = wanted;
+            if (proof->is_size_dependent && !are_bits_safe(job, proof, &by_var))
+                bits[i]--;
+        }
+    return bits;
 }

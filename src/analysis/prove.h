@@ -26,3 +26,8 @@ const Proof *prove_kernel_once(Job *job, const Kernel *kernel, const char *ident
 // Abandons the job if index arithmetic such as `i * j` could overflow for these arguments: each
 // size's and integer scalar's Var to its Value. It costs nothing for most kernels.
 void prove_call(Job *job, const Proof *proof, const Map *values);
+
+// The same for calls that are yet to come. `vars` are the sizes, and the scalars that index
+// arithmetic uses. Gives each as many bits as it can, up to 48, such that prove_call accepts any
+// values whose magnitudes fit them.
+const int *prove_safe_bits(Job *job, const Proof *proof, const Vars *vars);

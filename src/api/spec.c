@@ -201,7 +201,21 @@ void spec_check_plan(Job *job, const Spec *spec, Plan *plan, const Setting *sett
     phase_report(spec->observer, "legality", start, "");
 }
 
-Code spec_generate(Job *job, const Spec *spec, const Plan *plan, const Setting *setting)
+const char *spec_code_key(Job *job, const Plan *plan, const Setting *setting)
+{
+    Text key = text_new(job);
+    list_each (it, &plan->kernel->parameters) {
+        if (it->tensor) {
+            Layout layout = setting_layout(setting, it->tensor);
+            text_printf(&key, "%d %d %d %d;", layout.is_dense, layout.unit_dimension,
+                        layout.has_extreme_stride, layout.align_bytes);
+        }
+    }
+    text_append(&key, plan->text, strlen(plan->text));
+    return key.chars;
+}
+
+Generated spec_generate(Job *job, const Spec *spec, const Plan *plan, const Setting *setting)
 {
     double start = phase_clock();
     IrFunc *func = lower_plan(job, plan, setting);
@@ -215,5 +229,5 @@ Code spec_generate(Job *job, const Spec *spec, const Plan *plan, const Setting *
     start = phase_clock();
     const char *source = emit_source(func);
     phase_report(spec->observer, PHASE_EMIT, start, source);
-    return (Code){func, source};
+    return (Generated){func, source};
 }

@@ -57,12 +57,15 @@ const Spec *spec_new(Job *job, const SpecTexts *texts, const Proof *proof, const
 typedef struct {
     IrFunc *func;
     const char *source;
-} Code;
+} Generated;
 
 // The three steps from a call's setting to its code. Only the first is quick.
 Plan *spec_plan(Job *job, const Spec *spec, const Setting *setting);
 void spec_check_plan(Job *job, const Spec *spec, Plan *plan, const Setting *setting);
-Code spec_generate(Job *job, const Spec *spec, const Plan *plan, const Setting *setting);
+Generated spec_generate(Job *job, const Spec *spec, const Plan *plan, const Setting *setting);
+
+// All that the code depends on, beside the spec.
+const char *spec_code_key(Job *job, const Plan *plan, const Setting *setting);
 
 // The phase whose text is the source.
 #define PHASE_EMIT "emit"

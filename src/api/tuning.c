@@ -109,7 +109,7 @@ void tuning_store(Job *job, const Spec *spec, const Setting *setting, const char
     if (!path)
         diag_abandon(job, STATUS_DEVICE, "no-folder",
                      "set HOME or SYSTOLIX_TUNING_DIR, for the result to be kept in");
-    folder_make(job, find_folder(job));
+    folder_make(job, find_folder(job), FOLDER_PRIVATE);
     const char *contents =
         job_format(job, "# Tuned for %s.\n%s", describe_class(job, spec, setting), text);
     PendingFile *file = file_begin(job, path);

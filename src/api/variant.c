@@ -44,33 +44,19 @@ Variants *variants_new(Job *job, const Spec *spec, Device *device)
     return variants;
 }
 
-static const char *key_of(Job *job, const Plan *plan, const Kernel *kernel, const Setting *setting)
-{
-    Text key = text_new(job);
-    list_each (it, &kernel->parameters) {
-        if (it->tensor) {
-            Layout layout = setting_layout(setting, it->tensor);
-            text_printf(&key, "%d %d %d %d;", layout.is_dense, layout.unit_dimension,
-                        layout.has_extreme_stride, layout.align_bytes);
-        }
-    }
-    text_append(&key, plan->text, strlen(plan->text));
-    return key.chars;
-}
-
 static void find_or_compile(Job *job, void *data)
 {
     Lookup *lookup = data;
     Variants *variants = lookup->variants;
     const Spec *spec = variants->spec;
     Plan *plan = spec_plan(job, spec, lookup->setting);
-    const char *key = key_of(job, plan, spec->kernel, lookup->setting);
+    const char *key = spec_code_key(job, plan, lookup->setting);
     for (lookup->found = variants->first; lookup->found; lookup->found = lookup->found->next)
         if (strcmp(lookup->found->key, key) == 0)
             return;
 
     spec_check_plan(job, spec, plan, lookup->setting);
-    Code code = spec_generate(job, spec, plan, lookup->setting);
+    Generated code = spec_generate(job, spec, plan, lookup->setting);
     double start = phase_clock();
     const Program *program = program_load(job, variants->device, code.func, code.source);
     phase_report(spec->observer, "compile", start, "");

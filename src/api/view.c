@@ -4,8 +4,6 @@
 
 // Far beyond any address space, yet the sum of a few such spans cannot overflow.
 #define SPAN_LIMIT (INT64_C(1) << 58)
-// A tile copy counts 16-byte units in 31 bits.
-#define EXTREME_SPAN (INT64_C(1) << 35)
 
 int64_t view_elements(const View *view)
 {
@@ -70,7 +68,7 @@ static bool has_extreme_stride(const View *view)
     for (int d = 0; d < view->rank && !view->layout.is_dense; d++)
         if (view->strides[d] <= 0)
             return true;
-    return view->end_byte - view->begin_byte >= EXTREME_SPAN;
+    return view->end_byte - view->begin_byte >= EXTREME_SPAN_BYTES;
 }
 
 bool view_complete(View *view, const int64_t *strides, uintptr_t address, bool wants_any_alignment)

@@ -167,7 +167,7 @@ void cache_put(Job *job, const Cache *cache, const char *key, Bytes contents)
 {
     if (!cache->folder)
         return;
-    folder_make(job, cache->folder);
+    folder_make(job, cache->folder, FOLDER_PRIVATE);
     Place place = place_of(job, cache, key);
     char *temporary = job_format(job, "%s.XXXXXX", place.path);
     int file = mkostemp(temporary, O_CLOEXEC);

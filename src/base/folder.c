@@ -23,12 +23,12 @@ const char *folder_of_user(Job *job, const char *own, const char *xdg, const cha
     return home ? job_format(job, "%s/%s/%s", home, usual, name) : NULL;
 }
 
-void folder_make(Job *job, const char *path)
+void folder_make(Job *job, const char *path, FolderMode mode)
 {
     char *prefix = job_format(job, "%s/", path);
     for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        mkdir(prefix, 0700);
+        mkdir(prefix, mode);
         *slash = '/';
     }
 }

@@ -8,5 +8,8 @@
 const char *folder_of_user(Job *job, const char *own, const char *xdg, const char *usual,
                            const char *name);
 
-// Makes a folder and those above it, for the user alone. A failure shows when it is used.
-void folder_make(Job *job, const char *path);
+// Permissions, before the umask.
+typedef enum { FOLDER_PRIVATE = 0700, FOLDER_USUAL = 0777 } FolderMode;
+
+// Makes a folder and those above it. A failure shows when it is used.
+void folder_make(Job *job, const char *path, FolderMode mode);

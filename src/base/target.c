@@ -6,6 +6,9 @@
 
 #include "base/job.h"
 
+const char *const math_names[] = {
+    [MATH_DEFAULT] = "default", [MATH_STRICT] = "strict", [MATH_FAST] = "fast"};
+
 #define CUDA_TARGET(sm, sm_count, shared_kib, ...)                                                 \
     {                                                                                              \
         .name = "cuda", .arch = (sm), .dialect = DIALECT_CUDA, .processors = (sm_count),           \

@@ -7,6 +7,8 @@
 
 typedef enum { MATH_DEFAULT, MATH_STRICT, MATH_FAST } MathMode;
 
+extern const char *const math_names[MATH_FAST + 1];
+
 typedef enum {
     DIALECT_C,
     DIALECT_CUDA,

@@ -6,6 +6,11 @@
 
 #include "base/job.h"
 
+// Defines `name` as the text of a file under src. The build does not see that dependency by itself.
+#define EMBED_TEXT(name, path)                                                                     \
+    __asm__(".pushsection .rodata\n" #name ":\n.incbin \"" path "\"\n.byte 0\n.popsection");       \
+    extern const char name[] __attribute__((visibility("hidden")))
+
 typedef struct {
     Job *job;
     char *chars; // NULL until something is written; see text_string

@@ -7,7 +7,7 @@
 #include "cli/picture.h"
 #include "cli/run.h"
 
-static const Target *chosen_target(Command *command)
+const Target *command_target(Command *command)
 {
     const Options *options = &command->options;
     const char *device = options->device;
@@ -62,7 +62,7 @@ void command_check(Command *command)
 {
     const Options *options = &command->options;
     const Target *target =
-        options->device || options->target || options->arch ? chosen_target(command) : NULL;
+        options->device || options->target || options->arch ? command_target(command) : NULL;
     SpecTexts texts = command_parse(command);
     bool has_schedule = false;
     int count = options->kernel ? 1 : texts.kernels->kernels.count;
@@ -81,7 +81,7 @@ void command_check(Command *command)
     }
 }
 
-static void print_report(Job *job, const Spec *spec, Code code)
+static void print_report(Job *job, const Spec *spec, Generated code)
 {
     IrValues launches = ir_launches(code.func);
     list_each (it, &launches)
@@ -94,7 +94,7 @@ static void print_report(Job *job, const Spec *spec, Code code)
 void command_print_code(Command *command)
 {
     const Options *options = &command->options;
-    const Target *target = chosen_target(command);
+    const Target *target = command_target(command);
     SpecTexts texts = command_parse(command);
     Planned planned = make_plan(command, &texts, command_prove(command, &texts), target);
     if (options->svg)
@@ -105,7 +105,7 @@ void command_print_code(Command *command)
         fputs(plan_explain(command->job, planned.plan, target), stdout);
     if (options->verb == VERB_EXPLAIN && !options->show_code)
         return;
-    Code code = spec_generate(command->job, planned.spec, planned.plan, planned.setting);
+    Generated code = spec_generate(command->job, planned.spec, planned.plan, planned.setting);
     if (options->report)
         print_report(command->job, planned.spec, code);
     else if (options->verb == VERB_EMIT)

@@ -32,6 +32,12 @@ SpecTexts command_parse(Command *command)
     command->reads_command_line = false;
     command->observer = (PhaseObserver){show_phase, options};
     ModuleSource kernels = read_source(command->job, options->file), schedules = {0};
+    if (options->verb == VERB_EMBED || blocks_suit_file(options->file)) {
+        command->blocks = blocks_find(command->job, options->file,
+                                      (Bytes){(char *)kernels.text, kernels.text_bytes});
+        kernels.text = command->blocks.spec.data;
+        kernels.text_bytes = command->blocks.spec.count;
+    }
     kernels.defines = options->defines.items;
     kernels.define_count = options->defines.count;
     if (options->schedule)
@@ -57,6 +63,8 @@ static void obey(Command *command)
     case VERB_CHECK: command_check(command); break;
     case VERB_EMIT:
     case VERB_EXPLAIN: command_print_code(command); break;
+    case VERB_BUILD: command_build(command); break;
+    case VERB_EMBED: command_embed(command); break;
     case VERB_DEVICES: command_list_devices(command); break;
     case VERB_HELP: fputs(options_help, stdout); break;
     case VERB_VERSION: printf("systolix %s\n", sx_version()); break;

@@ -18,17 +18,23 @@ const char options_help[] =
     "       systolix check   FILE                            prove it well formed\n"
     "       systolix emit    FILE [sizes]                    print the generated source\n"
     "       systolix explain FILE [sizes]                    print the schedule in use\n"
+    "       systolix build   FILE [sizes] -o DIR             write a header and standalone source\n"
+    "       systolix embed   FILE.c [sizes] -o OUT.c         the same for the specs in a C file\n"
     "       systolix devices                                 list the devices, the default first\n"
     "\n"
     "options:\n"
     "  --device NAME    cpu, cuda[:N], opencl[:N|:NAME], fpga[:N][:FILE.aocx] or interp\n"
     "                   (default: cuda, else cpu)\n"
-    "  --target NAME    c, cuda, opencl, esimd or fpga; emit and explain need no such device\n"
+    "  --target NAME    c, cuda, opencl, esimd or fpga; emit, explain and build need no such "
+    "device\n"
     "  --arch NAME      such as sm_90a or stratix10 (default: the device's)\n"
     "  --kernel NAME    which kernel, if the file holds several\n"
     "  -D NAME=VALUE    override a const or a type\n"
     "  --schedule FILE  take schedules from this file\n"
     "  --math MODE      default, strict or fast\n"
+    "  -o PATH          with build: the folder to write; with embed: the file\n"
+    "  --name NAME      with build and embed: for the files, NAME_error() and NAME_release()\n"
+    "  --prefix TEXT    with build and embed: starts the name of each function\n"
     "  --check          compare the outputs with the reference interpreter\n"
     "  --seed N         for random inputs (default: 0)\n"
     "  --runs N         how often bench times the kernel (default: for about a second)\n"
@@ -45,38 +51,28 @@ const char options_help[] =
     "\n"
     "exit status: 0; 1 for a fault in the spec, the data or the device; 2 for usage\n";
 
-const char *const math_names[] = {
-    [MATH_DEFAULT] = "default", [MATH_STRICT] = "strict", [MATH_FAST] = "fast"};
-
 static const char *const verb_names[] = {
-    [VERB_TUNE] = "tune",       [VERB_RUN] = "run",   [VERB_BENCH] = "bench",
-    [VERB_CHECK] = "check",     [VERB_EMIT] = "emit", [VERB_EXPLAIN] = "explain",
-    [VERB_DEVICES] = "devices", [VERB_HELP] = "help", [VERB_VERSION] = "version",
+    [VERB_TUNE] = "tune",   [VERB_RUN] = "run",         [VERB_BENCH] = "bench",
+    [VERB_CHECK] = "check", [VERB_EMIT] = "emit",       [VERB_EXPLAIN] = "explain",
+    [VERB_BUILD] = "build", [VERB_EMBED] = "embed",     [VERB_DEVICES] = "devices",
+    [VERB_HELP] = "help",   [VERB_VERSION] = "version",
 };
 
 enum { DEFAULT_BUDGET_SECONDS = 60 };
 enum { OPERAND = 1 }; // what getopt returns for a word that is no option
 
 static const struct option long_options[] = {
-    {"device", required_argument, NULL, 'd'},
-    {"target", required_argument, NULL, 't'},
-    {"arch", required_argument, NULL, 'a'},
-    {"kernel", required_argument, NULL, 'k'},
-    {"math", required_argument, NULL, 'm'},
-    {"schedule", required_argument, NULL, 's'},
-    {"seed", required_argument, NULL, 'e'},
-    {"runs", required_argument, NULL, 'n'},
-    {"budget", required_argument, NULL, 'b'},
-    {"roofline", required_argument, NULL, 'f'},
-    {"svg", required_argument, NULL, 'g'},
-    {"check", no_argument, NULL, 'c'},
-    {"json", no_argument, NULL, 'j'},
-    {"report", no_argument, NULL, 'r'},
-    {"show-phases", no_argument, NULL, 'p'},
-    {"show-code", no_argument, NULL, 'o'},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'v'},
-    {0},
+    {"device", required_argument, NULL, 'd'}, {"target", required_argument, NULL, 't'},
+    {"arch", required_argument, NULL, 'a'},   {"kernel", required_argument, NULL, 'k'},
+    {"math", required_argument, NULL, 'm'},   {"schedule", required_argument, NULL, 's'},
+    {"seed", required_argument, NULL, 'e'},   {"runs", required_argument, NULL, 'n'},
+    {"budget", required_argument, NULL, 'b'}, {"roofline", required_argument, NULL, 'f'},
+    {"svg", required_argument, NULL, 'g'},    {"output", required_argument, NULL, 'o'},
+    {"name", required_argument, NULL, 'N'},   {"prefix", required_argument, NULL, 'P'},
+    {"check", no_argument, NULL, 'c'},        {"json", no_argument, NULL, 'j'},
+    {"report", no_argument, NULL, 'r'},       {"show-phases", no_argument, NULL, 'p'},
+    {"show-code", no_argument, NULL, 'C'},    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},      {0},
 };
 
 #define misuse(job, ...)                                                                           \
@@ -116,6 +112,16 @@ static const char *assignment(Job *job, const char *word)
     return word;
 }
 
+static const char *identifier(Job *job, const char *option, const char *text)
+{
+    bool is_valid = isalpha((unsigned char)*text);
+    for (const char *at = text; *at; at++)
+        is_valid &= isalnum((unsigned char)*at) || *at == '_';
+    if (!is_valid)
+        misuse(job, "%s needs a letter, and then letters, digits or '_', not '%s'", option, text);
+    return text;
+}
+
 static void take_option(Job *job, Options *options, int letter, const char *value)
 {
     switch (letter) {
@@ -133,6 +139,9 @@ static void take_option(Job *job, Options *options, int letter, const char *valu
     case 'b': options->budget_seconds = count_option(job, "--budget", value, 1); break;
     case 'f': options->roofline = value; break;
     case 'g': options->svg = value; break;
+    case 'o': options->output = value; break;
+    case 'N': options->name = identifier(job, "--name", value); break;
+    case 'P': options->prefix = identifier(job, "--prefix", value); break;
     case 'c': options->check = true; break;
     case 'j': options->json = true; break;
     case 'r': options->report = true; break;
@@ -144,7 +153,9 @@ static void take_option(Job *job, Options *options, int letter, const char *valu
 static void take_words(Job *job, Options *options, const Words *words)
 {
     if (words->count == 0)
-        misuse(job, "expected a command: run, bench, tune, check, emit, explain or devices");
+        misuse(
+            job,
+            "expected a command: run, bench, tune, check, emit, explain, build, embed or devices");
     const char *verb = words->items[0];
     options->verb = find_name(job, verb_names, COUNT_OF(verb_names), verb, "command");
     if (options->verb >= VERB_DEVICES) {
@@ -153,11 +164,16 @@ static void take_words(Job *job, Options *options, const Words *words)
         return;
     }
     if (words->count < 2)
-        misuse(job, "'%s' needs a .ure file", verb);
+        misuse(job, "'%s' needs a %s file", verb, options->verb == VERB_EMBED ? "C" : ".ure");
     options->file = words->items[1];
     for (int i = 2; i < words->count; i++)
         list_push(job, &options->operands, assignment(job, words->items[i]));
 
+    bool exports = options->verb == VERB_BUILD || options->verb == VERB_EMBED;
+    if (exports && !(options->output && *options->output))
+        misuse(job, "'%s' needs -o %s", verb, options->verb == VERB_BUILD ? "DIR" : "OUT.c");
+    if (!exports && (options->output || options->name || options->prefix))
+        misuse(job, "-o, --name and --prefix are for 'build' and 'embed'");
     if (options->check && options->verb > VERB_BENCH)
         misuse(job, "--check is for 'run' and 'bench'");
     if (options->json && options->verb > VERB_TUNE)
@@ -175,7 +191,7 @@ Options options_parse(Job *job, int argc, char **argv)
     Options options = {.budget_seconds = DEFAULT_BUDGET_SECONDS};
     Words words = {0};
     for (int at = optind, letter;
-         (letter = getopt_long(argc, argv, "-:D:h", long_options, NULL)) != -1; at = optind) {
+         (letter = getopt_long(argc, argv, "-:D:o:h", long_options, NULL)) != -1; at = optind) {
         if (letter == 'h' || letter == 'v')
             return (Options){.verb = letter == 'h' ? VERB_HELP : VERB_VERSION};
         if (letter == ':')

@@ -12,6 +12,8 @@ typedef enum {
     VERB_CHECK,
     VERB_EMIT,
     VERB_EXPLAIN,
+    VERB_BUILD,
+    VERB_EMBED,
     VERB_DEVICES,
     VERB_HELP,
     VERB_VERSION,
@@ -26,7 +28,8 @@ typedef struct {
     Words operands; // each "NAME=VALUE"
     Words defines;
     const char *device, *target, *arch, *kernel, *schedule;
-    const char *roofline, *svg; // paths of pictures to write
+    const char *roofline, *svg;         // paths of pictures to write
+    const char *output, *name, *prefix; // of what build and embed write
     MathMode math;
     int64_t seed;
     int64_t runs; // 0 leaves it to the clock
@@ -38,7 +41,6 @@ typedef struct {
 Options options_parse(Job *job, int argc, char **argv);
 
 extern const char options_help[];
-extern const char *const math_names[MATH_FAST + 1];
 
 // Whether the whole text is a decimal integer from 0 to INT64_MAX.
 bool parse_count(const char *text, int64_t *count);

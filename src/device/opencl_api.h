@@ -122,6 +122,7 @@ enum {
        void *data))                                                                                \
     X(int, clGetProgramInfo, (void *program, CL_QUERY))                                            \
     X(int, clGetProgramBuildInfo, (void *program, void *device, CL_QUERY))                         \
+    X(int, clRetainProgram, (void *program))                                                       \
     X(int, clReleaseProgram, (void *program))                                                      \
     X(void *, clCreateKernel, (void *program, const char *name, int *error))                       \
     X(int, clSetKernelArg, (void *kernel, uint32_t index, size_t bytes, const void *value))        \

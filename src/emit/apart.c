@@ -41,7 +41,9 @@ void print_apart(Printer *p, const IrValue *branch)
                     (*it)->space == SPACE_NONE ? "" : "__restrict__ ", name);
         text_printf(&passed, "%s%s%s", comma, *comma ? " " : "", name);
     }
-    const char *symbol = job_format(job, "%s_%d", ir_identifier(job, branch->name), branch->id);
+    const char *symbol =
+        job_format(job, "%s_%s_%d", ir_launch_symbol(p->func, branch->parent->launch),
+                   ir_identifier(job, branch->name), branch->id);
     Text outer = p->out;
     int indent = p->indent;
     p->out = text_new(job);

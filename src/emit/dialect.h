@@ -24,13 +24,18 @@ typedef enum { VECTORS_AS_STRUCTS, VECTORS_GNU, VECTORS_OPENCL } VectorStyle;
 typedef struct Printer Printer;
 typedef struct Entry Entry;
 
-// For a standalone source. host.c says how it is used.
+typedef void PrintFunction(Printer *p, const IrValue *value);
+
+// How printed host code reaches a device.
 typedef struct {
-    const char *call_type; // defines sx_call
-    const char *signature; // the function's name, up to the kernel's parameters
-    const char *opening;   // declares `call`
-    // One statement. Each of `arguments` is followed by a comma.
-    void (*print_start)(Printer *p, const Entry *entry, const char *blocks, const char *arguments);
+    // The function up to its first instruction. It names the parameters, which come as the kernel
+    // declares them, and then its sizes.
+    void (*print_opening)(Printer *p, const IrValues *parameters);
+    // Any buffer but a parameter, a launch, an IR_SPAN or an IR_CHECK_FAULTS.
+    PrintFunction *print_statement;
+    // Expressions: the device's processors, and what to return. `why` may be NULL.
+    const char *(*processors)(Printer *p);
+    const char *(*leave)(Printer *p, const char *status, const char *why);
 } HostSyntax;
 
 typedef struct {
@@ -49,7 +54,7 @@ typedef struct {
     bool has_namespaces;
     const Routine *routines; // each list ends with a NULL name
     void (*print_entry)(Printer *p, const Entry *entry);
-    const HostSyntax *host;
+    const HostSyntax *host; // of a standalone source
 } Dialect;
 
 extern const Dialect dialect_c, dialect_cuda, dialect_opencl, dialect_esimd, dialect_fpga;

@@ -1,6 +1,7 @@
 // DPC++ with Intel's explicit SIMD extension. A warp is one work-item, whose vectors hold its
 // lanes, and the source has a host function that takes a queue.
 
+#include "emit/emit.h"
 #include "emit/lanes.h"
 
 static const Routine routines[] = {
@@ -50,6 +51,32 @@ static void print_kernel(Printer *p, const Entry *entry)
     text_printf(&p->out, "}\n");
 }
 
+static const char *ask(Printer *p, const char *routine, const char *more)
+{
+    return job_format(p->job, "%s(&call%s%s)", print_routine(p, routine, SCALAR_VOID),
+                      *more ? ", " : "", more);
+}
+
+static const char *processors(Printer *p)
+{
+    return ask(p, "processors", "");
+}
+
+static const char *leave(Printer *p, const char *status, const char *why)
+{
+    (void)why;
+    return ask(p, "finish", status);
+}
+
+static void print_workspace(Printer *p, const IrValue *buffer)
+{
+    const char *type = print_type(p, buffer), *name = print_new_name(p, buffer);
+    const char *size =
+        job_format(p->job, "%s, sizeof *%s", print_use(p, buffer->args.items[0]).text, name);
+    print_line(p, "%s *const %s = (%s *)%s;", type, name, type, ask(p, "workspace", size));
+    print_leave_if(p, job_format(p->job, "!%s", name), "SX_LACKS_MEMORY", NULL);
+}
+
 // Each launch waits for the one before, so the queue need not be in order.
 static void print_start(Printer *p, const Entry *entry, const char *blocks, const char *arguments)
 {
@@ -63,30 +90,84 @@ static void print_start(Printer *p, const Entry *entry, const char *blocks, cons
     print_line(p, "    });");
 }
 
-static const HostSyntax host = {
-    .call_type = "struct sx_call {\n"
-                 "    sycl::queue &queue;\n"
-                 "    sycl::event last{};\n"
-                 "    std::vector<void *> workspace{};\n"
-                 "    u64 *faults = nullptr;\n"
-                 "    explicit sx_call(sycl::queue &queue) : queue(queue)\n"
-                 "    {\n"
-                 "#if SX_HOST_ONLY\n"
-                 "        if (!queue.is_host())\n"
-                 "            throw std::runtime_error(\"a GPU needs DPC++ 2024 or later\");\n"
-                 "#endif\n"
-                 "    }\n"
-                 "    ~sx_call()\n"
-                 "    {\n"
-                 "        last.wait();\n"
-                 "        for (void *memory : workspace)\n"
-                 "            sycl::free(memory, queue);\n"
-                 "    }\n"
-                 "};\n",
-    .signature = "run(\n    sycl::queue &queue",
-    .opening = "sx_call call{queue};",
-    .print_start = print_start,
-};
+static void print_launch(Printer *p, const IrValue *launch)
+{
+    Entry entry = print_entry_of(p, launch);
+    Text arguments = text_new(p->job);
+    list_each (it, &entry.arguments)
+        text_printf(&arguments, "%s, ", print_use(p, *it).text);
+    text_printf(&arguments, "%s", entry.has_faults ? "faults, " : "");
+    const IrValue *blocks = launch->args.items[0];
+    print_line(p, "if (%s > 0)", print_operand(p, blocks, BINDS_AS_SUM));
+    p->indent++;
+    print_start(p, &entry, print_use(p, blocks).text, arguments.chars);
+    p->indent--;
+}
+
+static void print_statement(Printer *p, const IrValue *value)
+{
+    switch (value->op) {
+    case IR_WORKSPACE: print_workspace(p, value); break;
+    case IR_LAUNCH: print_launch(p, value); break;
+    case IR_VIEW: print_view(p, value); break;
+    case IR_CHECK_FAULTS:
+        print_leave_if(p, ask(p, "has_fault", ""), "SX_OUT_OF_RANGE", NULL);
+        break;
+    default:
+        print_line(p, "%s%s *const %s = %s;", print_qualifiers(p, value), print_type(p, value),
+                   print_new_name(p, value), print_definition(p, value).text);
+        break;
+    }
+}
+
+static const char CALL_TYPE[] =
+    "struct sx_call {\n"
+    "    sycl::queue &queue;\n"
+    "    sycl::event last{};\n"
+    "    std::vector<void *> workspace{};\n"
+    "    u64 *faults = nullptr;\n"
+    "    explicit sx_call(sycl::queue &queue) : queue(queue)\n"
+    "    {\n"
+    "#if SX_HOST_ONLY\n"
+    "        if (!queue.is_host())\n"
+    "            throw std::runtime_error(\"a GPU needs DPC++ 2024 or later\");\n"
+    "#endif\n"
+    "    }\n"
+    "    ~sx_call()\n"
+    "    {\n"
+    "        last.wait();\n"
+    "        for (void *memory : workspace)\n"
+    "            sycl::free(memory, queue);\n"
+    "    }\n"
+    "};\n";
+
+static void print_opening(Printer *p, const IrValues *parameters)
+{
+    prelude_add(&p->prelude, "sx_status", emit_statuses);
+    prelude_add(&p->prelude, "sx_call", CALL_TYPE);
+    text_printf(
+        &p->out,
+        "\n// Tensors are in the device's memory and row-major, and no output overlaps another.\n"
+        "sx_status run(\n    sycl::queue &queue");
+    list_each (it, parameters) {
+        bool is_buffer = (*it)->space != SPACE_NONE;
+        text_printf(&p->out, ",\n    %s%s %s%s", print_qualifiers(p, *it),
+                    is_buffer ? print_type(p, *it) : prelude_type(&p->prelude, (*it)->type),
+                    is_buffer ? "*" : "", print_new_name(p, *it));
+    }
+    text_printf(&p->out, ")\n{\n");
+    print_line(p, "sx_call call{queue};");
+    list_each (it, parameters)
+        if ((*it)->parameter.kind == PARAMETER_SIZE)
+            print_leave_if(p, job_format(p->job, "%s < 0", p->notes[(*it)->id].name),
+                           "SX_BAD_SIZES", NULL);
+    if (ir_block_holds(&p->func->body, IR_FAULT)) {
+        print_line(p, "u64 *const faults = %s;", ask(p, "watch", ""));
+        print_leave_if(p, "!faults", "SX_LACKS_MEMORY", NULL);
+    }
+}
+
+static const HostSyntax host = {print_opening, print_statement, processors, leave};
 
 const Dialect dialect_esimd = {
     .heading = "// Build with icpx -fsycl -fp-model=precise.\n"

@@ -84,8 +84,10 @@ void print_cuda_kernel(Printer *p, const Entry *entry)
         text_printf(&p->out, ", %d", launch.min_resident);
     text_printf(&p->out, ") %s(", entry->symbol);
     print_parameters(p, entry, NULL);
+    if (p->guard)
+        text_printf(&p->out, "#if %s\n", p->guard);
     print_body(p, entry, 1);
-    text_printf(&p->out, "}\n");
+    text_printf(&p->out, "%s}\n", p->guard ? "#endif\n" : "");
 }
 
 void print_opencl_kernel(Printer *p, const Entry *entry)
@@ -167,47 +169,71 @@ static void print_launch(Printer *p, const IrValue *launch)
     p->dialect->print_entry(p, &entry);
 }
 
-// Where the host shares the work, launches with stages are the spatial target's.
-static const char *print_launches(const IrFunc *func, bool is_shared)
+Printer printer_new(const IrFunc *func)
 {
-    Job *job = func->job;
     Printer p = {
-        .job = job,
-        .func = func,
-        .prelude = prelude_new(func),
-        .out = text_new(job),
-        .notes = job_array(job, Notes, func->value_count),
-    };
+        .job = func->job, .func = func, .prelude = prelude_new(func), .out = text_new(func->job)};
     p.dialect = p.prelude.dialect;
+    return p;
+}
+
+void print_launches(Printer *p, const IrFunc *func)
+{
+    p->func = func;
+    p->notes = job_array(p->job, Notes, func->value_count);
+    bool is_shared = func->target->is_spatial || func->is_host_part;
     IrValues launches = ir_launches(func);
     list_each (launch, &launches)
         if (!is_shared ||
             func->target->is_spatial == ir_block_holds((*launch)->blocks[0], IR_STAGE))
-            print_launch(&p, *launch);
+            print_launch(p, *launch);
+}
+
+static const char *print_whole(const IrFunc *func)
+{
+    Printer p = printer_new(func);
+    print_launches(&p, func);
     if (func->target->is_standalone)
-        print_host(&p);
+        print_host(&p, p.dialect->host);
     if (p.dialect->has_namespaces)
         text_printf(&p.out, "\n} // namespace\n");
     text_append(&p.prelude.text, text_string(&p.out), p.out.length);
     return p.prelude.text.chars;
 }
 
-const char *emit_source(const IrFunc *func)
+const IrFunc *emit_host_part(const IrFunc *func)
 {
-    const char *source = print_launches(func, func->target->is_spatial);
-    if (!func->target->is_spatial)
-        return source;
-    IrFunc on_host = *func;
-    on_host.target = target_find("cpu", NULL);
+    IrFunc *part = job_copy(func->job, func, sizeof *func);
+    part->target = target_find("cpu", NULL);
+    part->is_host_part = true;
+    return part;
+}
+
+// Up to the line that closes its `#ifdef`.
+static const char *print_design(const IrFunc *func)
+{
+    const char *source = print_whole(func);
     const char *mark = job_format(func->job, "sx_design_%016" PRIx64,
                                   (uint64_t)XXH3_64bits(source, strlen(source)));
     return job_format(
         func->job,
         "// %s\n#ifdef __OPENCL_VERSION__\n\n%s\n"
         "// Tells the runtime which design a bitstream holds.\n"
-        "__attribute__((max_global_work_dim(0)))\nkernel void %s(i32 unused)\n{\n}\n\n"
-        "#else // The host's part, in C.\n\n%s\n#endif\n",
-        mark, source, mark, print_launches(&on_host, true));
+        "__attribute__((max_global_work_dim(0)))\nkernel void %s(i32 unused)\n{\n}\n\n",
+        mark, source, mark);
+}
+
+const char *emit_design(const IrFunc *func)
+{
+    return job_format(func->job, "%s#endif\n", print_design(func));
+}
+
+const char *emit_source(const IrFunc *func)
+{
+    if (!func->target->is_spatial)
+        return print_whole(func);
+    return job_format(func->job, "%s#else // The host's part, in C.\n\n%s\n#endif\n",
+                      print_design(func), print_whole(emit_host_part(func)));
 }
 
 const char *emit_design_symbol(Job *job, const char *source)

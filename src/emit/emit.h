@@ -28,3 +28,13 @@ const char *emit_source(const IrFunc *func);
 
 // The name of a kernel that an FPGA's source has, and no other design does.
 const char *emit_design_symbol(Job *job, const char *source);
+
+// The board's part of an FPGA's source, with the kernel that emit_design_symbol names.
+const char *emit_design(const IrFunc *func);
+
+// The same function as the cpu sees it: the host code, and a spatial target's launches that have no
+// stages.
+const IrFunc *emit_host_part(const IrFunc *func);
+
+// The definition of sx_status, which printed host code returns.
+extern const char emit_statuses[];

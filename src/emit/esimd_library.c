@@ -3,12 +3,7 @@
 #include "base/diag.h"
 #include "emit/lanes.h"
 
-__asm__(".pushsection .rodata\n"
-        "esimd_library:\n"
-        ".incbin \"emit/esimd_library.hpp\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char esimd_library[] __attribute__((visibility("hidden")));
+EMBED_TEXT(esimd_library, "emit/esimd_library.hpp");
 
 static const char MARK[] = "\n//:", WORD[] = "abcdefghijklmnopqrstuvwxyz_0123456789";
 

@@ -72,12 +72,12 @@ Code print_use(Printer *p, const IrValue *value)
     return (Code){name, BINDS_TIGHTLY};
 }
 
-static const char *bound(Printer *p, Code code, Binding at_least)
+static const char *bound(Printer *p, Code code, Tightness at_least)
 {
     return code.binding >= at_least ? code.text : job_format(p->job, "(%s)", code.text);
 }
 
-const char *print_operand(Printer *p, const IrValue *value, Binding at_least)
+const char *print_operand(Printer *p, const IrValue *value, Tightness at_least)
 {
     return bound(p, print_use(p, value), at_least);
 }
@@ -102,13 +102,13 @@ static Code cast(Printer *p, const char *type, Code code)
 
 static Code infix(Printer *p, Code x, const char *spelling, Code y)
 {
-    Binding binding = strchr("+-", *spelling)    ? BINDS_AS_SUM
-                      : strchr("*/%", *spelling) ? BINDS_AS_PRODUCT
-                                                 : BINDS_LOOSELY;
+    Tightness binding = strchr("+-", *spelling)    ? BINDS_AS_SUM
+                        : strchr("*/%", *spelling) ? BINDS_AS_PRODUCT
+                                                   : BINDS_LOOSELY;
     // Beside a shift or a bitwise operator, readers and compilers want even a sum in brackets.
     bool compares = strchr(spelling, '=') || !strcmp(spelling, "<") || !strcmp(spelling, ">");
-    Binding left = binding != BINDS_LOOSELY ? binding : compares ? BINDS_AS_SUM : BINDS_TIGHTLY;
-    Binding right = binding != BINDS_LOOSELY ? binding + 1 : left;
+    Tightness left = binding != BINDS_LOOSELY ? binding : compares ? BINDS_AS_SUM : BINDS_TIGHTLY;
+    Tightness right = binding != BINDS_LOOSELY ? binding + 1 : left;
     return (Code){job_format(p->job, "%s %s %s", bound(p, x, left), spelling, bound(p, y, right)),
                   binding};
 }

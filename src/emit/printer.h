@@ -14,7 +14,7 @@ typedef struct {
     int inlined_size;   // above 0 if it is written out where it is used
     bool reads_memory;  // it, or something written out inside it
     // Prints it, as a statement, if the usual way does not serve.
-    void (*print)(Printer *p, const IrValue *value);
+    PrintFunction *print;
 } Notes;
 
 struct Printer {
@@ -29,6 +29,8 @@ struct Printer {
     Map names;               // those taken in this launch, to how many have asked for each
     const char *loop_pragma; // goes ahead of each loop in this launch, or is NULL
     void *context;           // for the functions in `notes`
+    const HostSyntax *host;  // while it prints host code
+    const char *guard;       // a CUDA kernel has its body only `#if` this holds; or NULL
     Wiring wiring;           // of this launch, if it is spatial
 };
 
@@ -40,11 +42,11 @@ struct Entry {
     bool has_faults;
 };
 
-typedef enum { BINDS_LOOSELY, BINDS_AS_SUM, BINDS_AS_PRODUCT, BINDS_TIGHTLY } Binding;
+typedef enum { BINDS_LOOSELY, BINDS_AS_SUM, BINDS_AS_PRODUCT, BINDS_TIGHTLY } Tightness;
 
 typedef struct {
     const char *text;
-    Binding binding;
+    Tightness binding;
 } Code;
 
 // The type that a value is declared with; for a buffer, that of its elements.
@@ -60,7 +62,7 @@ bool print_is_narrow(const Printer *p, IrBounds bounds);
 Code print_definition(Printer *p, const IrValue *value);
 // Its name if it has one. A buffer is a pointer.
 Code print_use(Printer *p, const IrValue *value);
-const char *print_operand(Printer *p, const IrValue *value, Binding at_least);
+const char *print_operand(Printer *p, const IrValue *value, Tightness at_least);
 
 // The memory that a load, a store or an atomic touches.
 const char *print_element(Printer *p, const IrValue *access);
@@ -75,6 +77,7 @@ bool print_is_rounding(const IrValue *value);
 void print_line(Printer *p, const char *format, ...) PRINTF_LIKE(2);
 const char *print_new_name(Printer *p, const IrValue *value);
 void print_alloc(Printer *p, const IrValue *alloc);
+void print_view(Printer *p, const IrValue *view);
 void print_block(Printer *p, const IrBlock *block);
 // The first block of an IR_APART branch, as a call.
 void print_apart(Printer *p, const IrValue *branch);
@@ -82,7 +85,17 @@ const char *print_argument_type(Printer *p, const IrValue *argument);
 
 Entry print_entry_of(const Printer *p, const IrValue *launch);
 void print_note_uses(Printer *p, const IrValue *user);
-void print_host(Printer *p);
+
+// A printer may take several functions for one target and math mode. Its source is the prelude's
+// text and then `out`.
+Printer printer_new(const IrFunc *func);
+// Makes `func` the printer's function, and prints its launches. A spatial target's are shared: the
+// board has those with stages, and a function that emit_host_part gives has the others.
+void print_launches(Printer *p, const IrFunc *func);
+
+// The host code of the printer's function.
+void print_host(Printer *p, const HostSyntax *syntax);
+void print_leave_if(Printer *p, const char *condition, const char *status, const char *why);
 
 // An entry's parameters from the opening bracket on, and the brace that opens its body. `last` is
 // the text of those that follow the launch's own, or NULL.

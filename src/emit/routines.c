@@ -21,6 +21,9 @@ const Routine common_routines[] = {
      "return rest == 0 ? copysign$F(($T)0, y) : (rest < 0) != (y < 0) ? rest + y : rest;"},
     {"shl", FOR_INTEGERS, "$T", "$T x, $T count",
      "return ($U)count < $BITS ? ($T)(($U)x << count) : 0;"},
+    {"shl_overflow", FOR(I64), "u8", "$T x, $T count, $T *result",
+     "*result = ($U)count < 64 ? ($T)(($U)x << count) : 0;\n"
+     "return count >= 0 && (count < 64 ? *result >> count != x : x != 0);"},
     {"shr", FOR_SIGNED, "$T", "$T x, $T count",
      "return x >> (($U)count < $BITS ? count : $BITS - 1);"},
     {"shr", FOR_UNSIGNED, "$T", "$T x, $T count", "return count < $BITS ? x >> count : 0;"},

@@ -202,7 +202,7 @@ void print_alloc(Printer *p, const IrValue *alloc)
         print_line(p, "%s %s%s;", type, name, extent);
 }
 
-static void print_view(Printer *p, const IrValue *view)
+void print_view(Printer *p, const IrValue *view)
 {
     const char *qualifiers = print_qualifiers(p, view), *type = print_type(p, view);
     print_line(p, "%s%s *const %s = (%s%s *)((%su8 *)%s + %s);", qualifiers, type,

@@ -155,10 +155,20 @@ IrValue *ir_workspace(IrBuilder *b, const char *name, Type type, IrValue *count)
                                   .args = IR_ARGS(ir_convert(b, SCALAR_INDEX, count))});
 }
 
-void ir_require(IrBuilder *b, IrValue *condition)
+void ir_require(IrBuilder *b, IrValue *condition, IrAsker asker, const char *why)
 {
+    int64_t holds;
     ir_expect(b, type_equal(condition->type, TYPE(BOOL)));
-    place_effect(b, (IrValue){.op = IR_REQUIRE, .args = IR_ARGS(condition)});
+    if (!ir_match_int(condition, &holds) || !holds)
+        place_effect(
+            b,
+            (IrValue){.op = IR_REQUIRE, .name = why, .count = asker, .args = IR_ARGS(condition)});
+}
+
+void ir_span(IrBuilder *b, IrValue *parameter, IrValue *count)
+{
+    ir_expect(b, parameter->op == IR_PARAMETER && ir_is_integer(count));
+    place_effect(b, (IrValue){.op = IR_SPAN, .args = IR_ARGS(parameter, count)});
 }
 
 void ir_check_faults(IrBuilder *b)

@@ -19,7 +19,7 @@ typedef struct {
 IrFunc *ir_func_new(Job *job, const char *name, const Target *target, MathMode math)
 {
     return job_make(job, IrFunc, .job = job, .name = name, .target = target, .math = math,
-                    .body.is_open = true);
+                    .prints_host = target->is_standalone, .body.is_open = true);
 }
 
 IrBuilder *ir_builder_new(IrFunc *func)

@@ -47,7 +47,10 @@ typedef enum {
                   // A `count` asks a lone stage to reach it through channels of that depth
     IR_TILE_MAP,  // describes boxes of buffer args[0]; see ir_tile_map
     IR_LAUNCH,    // runs blocks[0] in args[0] blocks, if that is above 0; `launch`, number `count`
-    IR_REQUIRE,   // ends the call unless args[0] holds. Only a standalone target needs it
+    // These two are only for host code that is printed. The library checks a call before it runs.
+    IR_REQUIRE, // ends the call unless args[0] holds. `name` says why, and `count` is an IrAsker
+    IR_SPAN,    // ends the call unless parameter args[0] is fit to hold args[1] elements
+
     IR_CHECK_FAULTS, // waits for the launches so far, and ends the call if one met an IR_FAULT
 
     // On the device.
@@ -146,11 +149,16 @@ enum { IR_UNROLL_FULLY = -1, IR_IN_SIMD = -2, IR_APART = -3 };
 
 enum { IR_INDEPENDENT = INT32_MAX };
 
+// Other code may serve a call that only this code cannot.
+typedef enum { IR_BY_KERNEL, IR_BY_CODE } IrAsker;
+
 typedef struct {
     Job *job;
     const char *name;
     const Target *target;
     MathMode math;
+    bool prints_host;  // rather than having a program run that part
+    bool is_host_part; // see emit_host_part
     IrBlock body;
     int value_count;
 } IrFunc;

@@ -10,7 +10,7 @@ static bool is_half(Scalar scalar)
 static bool matches(const IrFunc *func, const IrValue *old, void *data)
 {
     (void)data;
-    bool is_printed = old->parent->launch || func->target->is_standalone;
+    bool is_printed = old->parent->launch || func->prints_host;
     if (!is_printed || (old->op != IR_MATH && old->op != IR_CONVERT))
         return false;
     Scalar from = old->args.items[0]->type.scalar, to = old->type.scalar;

@@ -42,8 +42,7 @@ bool opt_dead_code(IrFunc *func)
         const IrValue *root = value->op == IR_STORE ? ir_buffer_root(value->args.items[0]) : NULL;
         if (root && root->op == IR_ALLOC)
             list_push(m.job, &m.stores[root->id], value);
-        else if (ir_ops[value->op].has_effect ||
-                 (value->op == IR_PARAMETER && func->target->is_standalone))
+        else if (ir_ops[value->op].has_effect || (value->op == IR_PARAMETER && func->prints_host))
             mark(&m, value);
     }
     while (m.pending.count) {

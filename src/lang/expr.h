@@ -72,4 +72,5 @@ bool expr_apply(const Expr *node, const Value *operands, Value *result);
 
 // In the language's own syntax.
 void expr_print(Text *out, const Expr *expr);
+void parameter_print(Text *out, const Parameter *parameter);
 void kernel_print(Text *out, const Kernel *kernel);

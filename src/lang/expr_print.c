@@ -241,6 +241,11 @@ static void print_parameters(Printer *p, const Kernel *kernel, bool are_outputs)
     }
 }
 
+void parameter_print(Text *out, const Parameter *parameter)
+{
+    print_parameter(&(Printer){out, MAX_FILE_NODES}, parameter);
+}
+
 void kernel_print(Text *out, const Kernel *kernel)
 {
     Printer p = {out, MAX_FILE_NODES};

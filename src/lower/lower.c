@@ -6,6 +6,7 @@
 #include "lower/contraction.h"
 #include "lower/loops/loops.h"
 #include "lower/mapping.h"
+#include "schedule/limits.h"
 
 enum { CHECK_THREADS = 256, CHECK_ELEMENTS = 4096 }; // in each block
 
@@ -18,6 +19,16 @@ static LowerFunction *const lower_mapping[MAPPING_COUNT] = {
 static IrValue *lower_index(Lowering *l, const Expr *expr)
 {
     return ir_convert(l->b, SCALAR_INDEX, lower_expr(l, expr));
+}
+
+IrValue *lower_is_outside(Lowering *l, IrValue *index, Scalar declared, Range range)
+{
+    IrBuilder *b = l->b;
+    IrValue *begin = lower_index(l, range.begin);
+    if (declared == SCALAR_U64) // The upper half of these reads as negative.
+        begin = ir_binary_int(b, OP_MAX, begin, 0);
+    IrValue *is_low = ir_binary(b, OP_LT, index, begin);
+    return ir_binary(b, OP_OR, is_low, ir_binary(b, OP_GE, index, lower_index(l, range.end)));
 }
 
 static void check_element(Lowering *l, const Tensor *tensor, int parameter, IrValue *element,
@@ -33,12 +44,7 @@ static void check_element(Lowering *l, const Tensor *tensor, int parameter, IrVa
             offset = ir_add(b, offset, ir_mul(b, indices[d], placement->strides[d]));
     }
     IrValue *value = ir_convert(b, SCALAR_INDEX, ir_load(b, placement->buffer, offset));
-    IrValue *begin = lower_index(l, tensor->range.begin);
-    if (tensor->type.scalar == SCALAR_U64) // The upper half of these reads as negative.
-        begin = ir_binary_int(b, OP_MAX, begin, 0);
-    IrValue *is_low = ir_binary(b, OP_LT, value, begin);
-    IrValue *is_high = ir_binary(b, OP_GE, value, lower_index(l, tensor->range.end));
-    ir_begin_if(b, ir_binary(b, OP_OR, is_low, is_high));
+    ir_begin_if(b, lower_is_outside(l, value, tensor->type.scalar, tensor->range));
     ir_fault(b, parameter, element);
     ir_end(b);
 }
@@ -92,12 +98,43 @@ static void check_ranges(Lowering *l, const Kernel *kernel)
     ir_check_faults(b);
 }
 
+void lower_require(Lowering *l, const Expr *condition, IrAsker asker, const char *claim)
+{
+    Text why = text_new(l->job);
+    text_printf(&why, "%s ", claim);
+    expr_print(&why, condition);
+    ir_require(l->b, lower_expr(l, condition), asker, why.chars);
+}
+
+// A dense tensor's strides are multiples of its last extent.
+static void require_aligned_rows(Lowering *l, const Tensor *tensor)
+{
+    int multiple = setting_layout(l->setting, tensor).align_bytes / type_bytes(tensor->type);
+    if (tensor->rank < 2 || multiple < 2)
+        return;
+    IrValue *rest =
+        ir_binary_int(l->b, OP_MOD, lower_index(l, tensor->shape[tensor->rank - 1]), multiple);
+    ir_require(l->b, ir_binary_int(l->b, OP_EQ, rest, 0), IR_BY_CODE, "rows are not aligned");
+}
+
+static void require_what_was_planned(Lowering *l, const Plan *plan)
+{
+    if (l->setting->target->is_standalone)
+        list_each (condition, &plan->kernel->requirements)
+            lower_require(l, *condition, IR_BY_KERNEL, "the kernel requires");
+    list_each (parameter, &plan->kernel->parameters)
+        if (parameter->tensor)
+            require_aligned_rows(l, parameter->tensor);
+    Exprs limits = plan_limits(l->job, plan, l->setting->target);
+    list_each (limit, &limits)
+        lower_require(l, *limit, IR_BY_CODE, "this code was built for");
+}
+
 IrFunc *lower_plan(Job *job, const Plan *plan, const Setting *setting)
 {
     Lowering *l = lowering_new(job, plan->kernel, &plan->intermediates, setting);
-    if (setting->target->is_standalone)
-        list_each (condition, &plan->kernel->requirements)
-            ir_require(l->b, lower_expr(l, *condition));
+    if (ir_builder_func(l->b)->prints_host)
+        require_what_was_planned(l, plan);
     check_ranges(l, plan->kernel);
     list_each (part, &plan->parts) {
         if (part->mapping_plan)

@@ -75,6 +75,7 @@ Lowering *lowering_new(Job *job, const Kernel *kernel, const Tensors *intermedia
                        const Setting *setting)
 {
     IrFunc *func = ir_func_new(job, kernel->name, setting->target, setting->math);
+    func->prints_host |= setting->is_exported;
     Setting *without_sizes = job_copy(job, setting, sizeof *setting);
     without_sizes->sizes = (Map){0};
     Lowering *l =

@@ -176,7 +176,7 @@ const void *lockstep_complete(Job *job, const void *match, const Setting *settin
     PlaneSizes sizes = plane_measure(plane, setting);
     const Directive *lanes = plane_find_tile(directives, list_last(&plane->batch).index);
     if ((!lanes && sizes.inner < MIN_PLANES) ||
-        fmax(fmax(sizes.extents[0], sizes.extents[1]), sizes.inner) >= 1 << 30) {
+        fmax(fmax(sizes.extents[0], sizes.extents[1]), sizes.inner) > MAX_PLANE_COUNT) {
         *why_not = "its planes are too few to fill a vector, or too large to count";
         return NULL;
     }

@@ -50,7 +50,8 @@ typedef const void *MatchFunction(Job *job, const Part *part);
 // Reads the directives as this mapping's design, adds what they leave out, and returns the plan,
 // which is legal and depends on the sizes only through the directives. Where the target, the math
 // mode or the sizes do not suit it, or the directives ask for something else, it leaves them as
-// they were and returns NULL; `*why_not` may then be set to a phrase for `explain`.
+// they were and returns NULL; `*why_not` may then be set to a phrase for `explain`. Sizes that
+// the plan's code would be wrong for must also be ruled out in limits.c.
 typedef const void *CompleteFunction(Job *job, const void *match, const Setting *setting,
                                      Directives *directives, const char **why_not);
 

@@ -110,7 +110,8 @@ static bool offer(Job *job, const PartPlanner *planner, const Setting *setting, 
                   Text *declined)
 {
     for (int m = 0; m < MAPPING_COUNT; m++) {
-        bool is_open = planner->matches[m] && suits(m, planner, setting->target);
+        bool is_open =
+            planner->matches[m] && !setting->is_plain && suits(m, planner, setting->target);
         const void *match = is_open ? lazy_get(job, planner->matches[m]) : NULL;
         const char *why_not = NULL, *why_never = NULL;
         if (!match)

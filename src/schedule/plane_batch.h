@@ -5,6 +5,8 @@
 #include "lang/directive.h"
 #include "schedule/plane_cell.h"
 
+enum { MAX_PLANE_COUNT = (1 << 30) - 1 }; // of rows, columns or planes
+
 typedef struct {
     double extents[2];   // the most
     double inner, outer; // iterations of the last batch loop, and of the others

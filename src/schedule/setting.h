@@ -6,6 +6,9 @@
 #include "base/target.h"
 #include "lang/kernel.h"
 
+// A tile copy counts 16-byte units in 31 bits.
+#define EXTREME_SPAN_BYTES (INT64_C(1) << 35)
+
 // The facts about a tensor's memory that code may rely on. They take few values, so that new
 // sizes seldom need new code.
 typedef struct {
@@ -21,8 +24,10 @@ typedef struct {
     Map layouts; // each input's and output's Tensor to its Layout
     // Each size's and integer scalar's Var to its Value. They guide the choice of a schedule and
     // nothing else: code is a function of the schedule's text, and is right for every size that
-    // its planner accepts.
+    // its planner accepts; see limits.h.
     Map sizes;
+    bool is_exported; // the code is for `systolix build`, and every tensor is dense
+    bool is_plain;    // every part is to run as loops, which take any size
 } Setting;
 
 // A tensor that `layouts` lacks is an intermediate: dense, at an aligned address.

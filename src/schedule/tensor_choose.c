@@ -165,8 +165,8 @@ static Obstacle check_counts(const TensorPlan *plan, const Extent extents[2])
                                   fmax(plan->format->line_elements / extents[side].scales, 1));
     tensor_each_loop (loop, plan)
         most = fmax(most, (double)loop->size);
-    return (Obstacle){most < 0x7f000000 ? NULL : "its sizes pass what the copy engine can address",
-                      false};
+    return (Obstacle){
+        most <= MAX_TENSOR_COUNT ? NULL : "its sizes pass what the copy engine can address", false};
 }
 
 // The search

@@ -11,7 +11,8 @@
 #include "schedule/plan.h"
 
 enum {
-    MAX_BOXED_LOOPS = 3, // on one side: a tile map has five dimensions, and two are taken
+    MAX_TENSOR_COUNT = 0x7effffff, // of rows, lines or terms, with room for padding in 31 bits
+    MAX_BOXED_LOOPS = 3,           // on one side: a tile map has five dimensions, and two are taken
     LINE_BYTES = 128,
     CHUNK_BYTES = 16,        // a line is eight chunks, which the swizzle permutes
     GROUP_THREADS = 128,     // a warpgroup: the producer, or one consumer

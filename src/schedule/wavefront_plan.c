@@ -348,7 +348,7 @@ const void *wavefront_complete(Job *job, const void *match, const Setting *setti
     double shorter = fmin(sizes.extents[0], sizes.extents[1]),
            longer = fmax(sizes.extents[0], sizes.extents[1]);
     if ((!wishes.row_tile && shorter < MIN_EXTENT) ||
-        fmax(longer, sizes.inner * sizes.outer) >= 1 << 30) {
+        fmax(longer, sizes.inner * sizes.outer) > MAX_PLANE_COUNT) {
         *why_not = "its planes are too thin to gain, or too many to count";
         return NULL;
     }

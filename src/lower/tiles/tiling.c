@@ -16,8 +16,6 @@ static Tiling tiling_new(Lowering *l, const TilesPlan *plan)
             t.extents[side][i] = ir_binary_int(b, OP_MAX, extent, 1);
             t.counts[side] = ir_mul(b, t.counts[side], ir_binary_int(b, OP_MAX, extent, 0));
         }
-        if (l->setting->target->is_standalone && side != SIDE_BATCH)
-            ir_require(b, ir_binary_int(b, OP_LE, t.counts[side], MAX_GRID_SIDE));
         // Saying what the plan has made sure of lets indices be 32 bits wide.
         if (l->setting->target->max_block_threads > 1 && side != SIDE_BATCH)
             t.counts[side] = ir_binary_int(b, OP_MIN, t.counts[side], MAX_GRID_SIDE);

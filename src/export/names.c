@@ -1,0 +1,79 @@
+// Keeps a kernel's function from taking a name that C has already. One such as `exp` would compile,
+// and then replace the C library's function in the whole program.
+
+#include <ctype.h>
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+
+#include "export/parts.h"
+
+// The keywords of C and C++, and the plain words that their headers or nvcc's define.
+static const char RESERVED[] =
+    "alignas alignof and asm auto bitand bitor bool break case catch char class compl concept "
+    "const "
+    "consteval constexpr constinit continue decltype default delete do double else enum explicit "
+    "export extern false float for friend goto if inline int long mutable namespace new noexcept "
+    "not nullptr operator or private protected public register requires restrict return short "
+    "signed sizeof static struct switch template this throw true try typedef typeid typename "
+    "typeof "
+    "union unsigned using virtual void volatile while xor "
+    "assert complex errno linux main offsetof signbit std unix";
+static const char RESERVED_BY_CUDA[] = "dim3 max min norm normcdf rnorm rsqrt saturate";
+
+static bool is_word_byte(char byte)
+{
+    return isalnum((unsigned char)byte) || byte == '_';
+}
+
+static bool holds_word(const char *text, const char *word)
+{
+    for (const char *at = text; (at = strstr(at, word)); at++)
+        if ((at == text || !is_word_byte(at[-1])) && !is_word_byte(at[strlen(word)]))
+            return true;
+    return false;
+}
+
+static bool is_in_c_library(const char *name)
+{
+    void *library = dlopen(LIBM_SO, RTLD_LAZY); // which leads on to libc
+    bool is_defined = library && dlsym(library, name);
+    if (library)
+        dlclose(library);
+    return is_defined;
+}
+
+static const char *without_comments(Job *job, const char *code)
+{
+    Text text = text_new(job);
+    for (const char *comment; (comment = strstr(code, "//")); code = strchrnul(comment, '\n'))
+        text_append(&text, code, (size_t)(comment - code));
+    text_printf(&text, "%s", code);
+    return text.chars;
+}
+
+// What the support defines at file scope is more than one lower-case word.
+static bool is_ours(const Export *export, const char *name)
+{
+    Job *job = export->job;
+    if (strncasecmp(name, "sx_", 3) == 0 || strncmp(name, "systolix_", 9) == 0 ||
+        holds_word(job_format(job, "%1$s_error %1$s_release %1$s_load", export->name), name))
+        return true;
+    return name[strspn(name, "abcdefghijklmnopqrstuvwxyz")] &&
+           holds_word(without_comments(job, export_support(job, export->target)), name);
+}
+
+void export_check_name(const Export *export, const char *function, Loc loc)
+{
+    bool is_reserved = holds_word(RESERVED, function) || (export->target->dialect == DIALECT_CUDA &&
+                                                          holds_word(RESERVED_BY_CUDA, function));
+    const char *owner = is_reserved                 ? "the compiler"
+                        : is_in_c_library(function) ? "the C library"
+                        : is_ours(export, function) ? "the exported code"
+                                                    : NULL;
+    if (!owner)
+        return;
+    diag_error(export->job, loc, "name-taken", "a function cannot be called '%s': %s has that name",
+               function, owner);
+    diag_help(export->job, "rename the kernel, or add --prefix my_");
+    job_abandon(export->job, STATUS_BAD_SPEC);
+}

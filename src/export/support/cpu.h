@@ -1,0 +1,30 @@
+// The backend for the cpu. SX_SUITS tells whether this processor has the instructions that the
+// kernels are compiled to, and SX_ARCH names those.
+
+#pragma once
+
+#include "export/support/cores.h"
+
+static sx_status backend_open(Call *call)
+{
+    if (!SX_SUITS)
+        return call_refuse(SX_WRONG_DEVICE, "this processor lacks " SX_ARCH
+                                            "; export the kernel with another --arch");
+    return cores_open(call);
+}
+
+static sx_status backend_begin(Call *call)
+{
+    return cores_begin(call);
+}
+
+static sx_status backend_launch(Call *call, const Launch *launch, int64_t blocks, void **arguments)
+{
+    (void)call;
+    return cores_launch(launch, blocks, arguments);
+}
+
+static void sx_release(void)
+{
+    cores_release();
+}

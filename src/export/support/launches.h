@@ -1,0 +1,42 @@
+// What a variant's printed host code calls. The backend defines SX_MAX_BLOCKS.
+
+#pragma once
+
+#include "export/support/call.h"
+
+static sx_status backend_read_faults(Call *call, uint64_t *word);
+static sx_status backend_launch(Call *call, const Launch *launch, int64_t blocks, void **arguments);
+
+static inline Address call_view(Address buffer, int64_t byte_offset)
+{
+    buffer.at += (uintptr_t)byte_offset;
+    return buffer;
+}
+
+static inline sx_status call_take(Call *call, int64_t count, int element_bytes, Address *part)
+{
+    if (address_carve(call->workspace, &call->used_bytes, count, element_bytes, part))
+        return SX_DONE;
+    return call_refuse(SX_TOO_LARGE, "these sizes need 2^63 or more bytes of workspace");
+}
+
+static inline sx_status call_launch(Call *call, int number, int64_t blocks, void **arguments)
+{
+    if (blocks > SX_MAX_BLOCKS)
+        return call_refuse(SX_TOO_LARGE, "these sizes need more blocks than a launch may have");
+    if (call->is_rehearsal)
+        return SX_DONE;
+    return backend_launch(call, &call->variant->launches[number], blocks, arguments);
+}
+
+static inline sx_status call_check_faults(Call *call)
+{
+    uint64_t word = UINT64_MAX;
+    if (call->variant->has_faults && call->may_wait && !call->is_rehearsal)
+        SX_TRY(backend_read_faults(call, &word));
+    if (word == UINT64_MAX)
+        return SX_DONE;
+    return call_fail(SX_OUT_OF_RANGE, "element %llu of '%s' is outside its declared range",
+                     (unsigned long long)(word & ((UINT64_C(1) << FAULT_ELEMENT_BITS) - 1)),
+                     call->kernel->parameter_names[word >> FAULT_ELEMENT_BITS]);
+}

@@ -1,0 +1,206 @@
+// Each mapping's limits. Products are taken in f64, where they cannot overflow.
+
+#include "schedule/limits.h"
+
+#include "lang/expr.h"
+#include "schedule/lockstep_plan.h"
+#include "schedule/spatial/chain.h"
+#include "schedule/spatial/pipeline.h"
+#include "schedule/stationary_plan.h"
+#include "schedule/tensor_plan.h"
+#include "schedule/tiles_plan.h"
+#include "schedule/wavefront_plan.h"
+
+typedef struct {
+    Job *job;
+    Exprs conditions;
+} Limits;
+
+static void demand(Limits *l, const Expr *condition)
+{
+    if (condition->kind != EXPR_CONSTANT || !condition->constant.i)
+        list_push(l->job, &l->conditions, condition);
+}
+
+static void at_most(Limits *l, const Expr *amount, int64_t most)
+{
+    Scalar scalar = amount->type.scalar;
+    demand(l, expr_binary(l->job, OP_LE, amount,
+                          expr_constant(l->job, scalar, value_from_int(most, scalar))));
+}
+
+static const Expr *real(Limits *l, int64_t number)
+{
+    return expr_cast(l->job, SCALAR_F64, expr_index(l->job, number));
+}
+
+// The product times the extent's boxes. An extent below 1 counts as 1.
+static const Expr *times(Limits *l, const Expr *product, const Expr *extent, int box)
+{
+    Job *job = l->job;
+    extent = expr_binary(job, OP_MAX, expr_cast(job, SCALAR_INDEX, extent), expr_index(job, 1));
+    extent = expr_binary(job, OP_DIV, expr_binary(job, OP_ADD, extent, expr_index(job, box - 1)),
+                         expr_index(job, box));
+    return expr_binary(job, OP_MUL, product, expr_cast(job, SCALAR_F64, extent));
+}
+
+static const Expr *count_iterations(Limits *l, const Loops *loops)
+{
+    const Expr *product = real(l, 1);
+    list_each (loop, loops)
+        product = times(l, product, expr_binary(l->job, OP_SUB, loop->end, loop->begin), 1);
+    return product;
+}
+
+static void limit_operand(Limits *l, const TensorPlan *plan, Side side)
+{
+    const Operand *operand = &plan->operands[side];
+    if (operand->feed == FEED_DIRECT && operand->tensor->role != TENSOR_RECURRENCE) {
+        const Expr *bytes = real(l, type_bytes(operand->tensor->type));
+        for (int d = 0; d < operand->tensor->rank; d++)
+            bytes = times(l, bytes, operand->tensor->shape[d], 1);
+        at_most(l, bytes, EXTREME_SPAN_BYTES - 1);
+    }
+    if (!tensor_has_table(plan, side))
+        return;
+    const Expr *lines = real(l, tensor_step_lines(plan));
+    for (int i = 0; i < plan->loop_count; i++)
+        if (operand->packing.boxes[i])
+            lines = times(l, lines, plan->loops[i].extent, operand->packing.boxes[i]);
+    const Expr *scaled = expr_binary(l->job, OP_MUL, lines, real(l, plan->format->line_elements));
+    list_each (axis, &operand->packing.axes) {
+        lines = times(l, lines, axis->extent, 1);
+        scaled = axis->meets_depth ? times(l, scaled, axis->extent, 1) : scaled;
+    }
+    at_most(l, lines, MAX_TENSOR_COUNT);
+    at_most(l, scaled, MAX_TENSOR_COUNT);
+}
+
+static void limit_tensor(Limits *l, const TensorPlan *plan)
+{
+    const Expr *terms = real(l, tensor_box(plan, SIDE_DEPTH));
+    const Expr *rows = real(l, plan->operands[SIDE_ROWS].box *
+                                   (plan->shares_depth ? plan->operands[SIDE_COLUMNS].box : 1));
+    tensor_each_loop (loop, plan) {
+        const Expr **product = loop->side == SIDE_DEPTH ? &terms : &rows;
+        *product = times(l, *product, loop->extent, loop->box);
+        at_most(l, loop->extent, MAX_TENSOR_COUNT);
+    }
+    at_most(l, terms, MAX_TENSOR_COUNT);
+    at_most(l, rows, MAX_TENSOR_COUNT);
+    limit_operand(l, plan, SIDE_ROWS);
+    limit_operand(l, plan, SIDE_COLUMNS);
+}
+
+static void limit_tiles(Limits *l, const TilesPlan *plan, const Target *target)
+{
+    for (Side side = 0; side <= SIDE_DEPTH && target->max_block_threads > 1; side++) {
+        const Expr *count = real(l, 1);
+        for (int i = 0; i < plan->sides[side].loop_count; i++)
+            count = times(l, count, plan->sides[side].loops[i]->extent, 1);
+        if (side != SIDE_BATCH)
+            at_most(l, count, MAX_GRID_SIDE);
+    }
+}
+
+// `read` is of a symbol that picks from a table.
+static void limit_symbols(Limits *l, const Expr *read)
+{
+    Job *job = l->job;
+    Range range = (read->kind == EXPR_CAST ? read->args.items[0] : read)->tensor->range;
+    demand(l,
+           expr_binary(job, OP_GE, expr_cast(job, SCALAR_INDEX, range.begin), expr_index(job, 0)));
+    at_most(l, expr_cast(job, SCALAR_INDEX, range.end), MAX_SYMBOLS);
+}
+
+static void limit_plane(Limits *l, const Plane *plane, const CellWork *work, const Loops *counted)
+{
+    at_most(l, plane->most[0], MAX_PLANE_COUNT);
+    at_most(l, plane->most[1], MAX_PLANE_COUNT);
+    at_most(l, count_iterations(l, counted), MAX_PLANE_COUNT);
+    if (work->table.symbol_count)
+        limit_symbols(l, work->hoists.items[work->table.symbol_number].value);
+}
+
+static void limit_wavefront(Limits *l, const WavefrontPlan *plan)
+{
+    limit_plane(l, plan->plane, &plan->work, &plan->plane->batch);
+    if (!plan->has_strips)
+        at_most(l, plan->plane->most[plan->work.rows_axis], wavefront_strip_rows(plan) + 1);
+}
+
+static void limit_lockstep(Limits *l, const LockstepPlan *plan)
+{
+    limit_plane(l, plan->plane, &plan->work, &(Loops){&list_last(&plan->plane->batch), .count = 1});
+    if (plan->row_symbol_count)
+        limit_symbols(l, plan->work.hoists.items[plan->row_symbol].value);
+}
+
+static void limit_stationary(Limits *l, const StationaryPlan *plan)
+{
+    const Stationary *s = plan->s;
+    const Expr *tasks = count_iterations(l, &s->batch);
+    for (int axis = 0; axis < AXES; axis++) {
+        const Expr *end = s->axes[axis].range.end;
+        if (end && s->axes[axis].is_coupled)
+            at_most(l, end, stationary_tile(plan, axis));
+        else if (end)
+            tasks = times(l, tasks, end, 1);
+    }
+    demand(l, s->assumption);
+    at_most(l, s->step_count, MAX_STATIONARY_STEPS - 1);
+    at_most(l, tasks, INT32_MAX);
+}
+
+static void limit_chain(Limits *l, const ChainPlan *plan)
+{
+    if (plan->border_capacity)
+        at_most(l, plan->design.nest.levels[chain_level(plan, CHAIN_COLUMN)].extent,
+                plan->border_capacity);
+    for (int i = 0; i < plan->tables.count; i++) {
+        const Table *table = &plan->tables.items[i];
+        for (int d = 0; d < table->tensor->rank; d++)
+            if (table->capacities[d] < plan->cell->tables.items[i].capacities[d])
+                at_most(l, table->tensor->shape[d], table->capacities[d]);
+    }
+}
+
+static void limit_pipeline(Limits *l, const PipelinePlan *plan)
+{
+    for (const Home *home = plan->homes; home < plan->homes + plan->footprints->tensors.count;
+         home++) {
+        const Footprint *footprint = home->footprint;
+        for (int d = 0; home->kind != HOME_DRAM && d < footprint->tensor->rank; d++) {
+            bool is_slots = plan->slotted && footprint->pinned[d] == plan->slotted;
+            if (home->kind == HOME_WINDOW && !is_slots)
+                at_most(l, footprint->window[d], home->capacities[d]);
+            else if (!footprint->pinned[d])
+                at_most(l, footprint->tensor->shape[d], home->capacities[d]);
+        }
+    }
+}
+
+Exprs plan_limits(Job *job, const Plan *plan, const Target *target)
+{
+    Limits l = {.job = job};
+    list_each (part, &plan->parts) {
+        if (!part->mapping_plan)
+            continue;
+        switch (part->mapping) {
+        case MAPPING_tensor: limit_tensor(&l, part->mapping_plan); break;
+        case MAPPING_tiles: limit_tiles(&l, part->mapping_plan, target); break;
+        case MAPPING_wavefront: limit_wavefront(&l, part->mapping_plan); break;
+        case MAPPING_lockstep: limit_lockstep(&l, part->mapping_plan); break;
+        case MAPPING_stationary: limit_stationary(&l, part->mapping_plan); break;
+        case MAPPING_chain: limit_chain(&l, part->mapping_plan); break;
+        case MAPPING_pipeline: limit_pipeline(&l, part->mapping_plan); break;
+        case MAPPING_stencil:
+        case MAPPING_network:
+        case MAPPING_sweep:
+        case MAPPING_scan:
+        case MAPPING_systolic:
+        case MAPPING_COUNT: break;
+        }
+    }
+    return l.conditions;
+}

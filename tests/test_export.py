@@ -1,0 +1,240 @@
+"""`systolix build` and `systolix embed`. tests/shipping has every example, on every target."""
+
+import subprocess
+
+import numpy as np
+import pytest
+from conftest import EXAMPLES, open_device, systolix
+from exported import Exported, HostMemory, call
+
+PICK = """
+kernel pick(x: f32[N], at: i32[M - 1, 2] in 0..N, step: i32 in 1..4, z: c64) -> (y: c64[M - 1]) {
+    require N % 2 == 0
+    for i in 0..M - 1 {
+        y[i] = z * c64(x[at[i, 1]], f32(i * i * step))
+    }
+}
+"""
+
+PROGRAM = """\
+#include <stdio.h>
+#define N 4
+#define x "a macro"
+/*
+#pragma systolix begin
+*/
+static const char *work = "/*";
+#pragma systolix begin
+const FACTOR = 2   # it's the spec's own comment
+kernel scale(x: f32[N], by: f32) -> (y: f32[N]) {
+    for i in 0..N {
+        y[i] = FACTOR * by * x[i]
+    }
+}
+#pragma systolix end
+  #  pragma  systolix  begin  // another
+kernel total(x: f32[N]) -> (t: f32[1]) {
+    t[0] = FACTOR * sum(x[i] for i in 0..N)
+}
+#pragma systolix end /* of total */
+int main(void)
+{
+    float in[N] = {1, 2, 3, 4}, out[N], t;
+    if (scale(in, 10, out, N) || total(out, &t, N) || scale(in, 1, in, N) != SX_BAD_TENSOR)
+        return 1;
+    printf("%g %d %s %s\\n", t, __LINE__, work, main_error());
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def pick(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pick")
+    (folder / "pick.ure").write_text(PICK)
+    return Exported(folder, folder / "pick.ure", "c", "N=64 M=64")
+
+
+def test_scalars_and_any_alignment(pick):
+    pick.check("N=10 M=37 step=3 z=1-2j", skews=(0, 1))
+    pick.check("N=2 M=1 step=1 z=1j")
+
+
+@pytest.mark.parametrize(
+    ("sizes", "status", "message"),
+    [
+        ("N=-2 M=3 step=1", "BAD_SIZES", "N is negative"),
+        ("N=3 M=3 step=1", "BAD_SIZES", "the kernel requires N % 2 == 0"),
+        ("N=4 M=0 step=1", "BAD_SIZES", "dimension 0 of 'at' would be negative"),
+        ("N=4 M=3 step=4", "BAD_SIZES", "'step' is outside its declared range"),
+        ("N=2**48 M=3 step=1", "TOO_LARGE", "N must be below 2^48, or an index could overflow"),
+        ("N=4 M=2**31 step=1", "TOO_LARGE", "M must be below 2^30, or an index could overflow"),
+    ],
+)
+def test_bad_sizes_touch_nothing(pick, sizes, status, message):
+    inputs, like = pick.prepare("N=4 M=3 step=1 z=1j")
+    inputs["step"] = np.int32(sizes[-1])
+    *outcome, outputs = pick.run(inputs, like, sizes)
+    assert outcome == [status, message]
+    assert (outputs["y"] == 77).all()
+
+
+def test_input_out_of_range_touches_nothing(pick):
+    inputs, like = pick.prepare("N=4 M=3 step=1 z=1j")
+    inputs["at"][1, 0] = 4
+    *outcome, outputs = pick.run(inputs, like, "N=4 M=3")
+    assert outcome == ["OUT_OF_RANGE", "element 2 of 'at' is outside its declared range"]
+    assert (outputs["y"] == 77).all()
+
+
+def test_bad_tensors(tmp_path):
+    add = Exported(tmp_path, EXAMPLES / "vector_views.ure", "c", "N=64")
+    a, b = (HostMemory().put(np.zeros(16, np.float32), 0) for _ in range(2))
+
+    def shifted(count):
+        return type(a)(a.value + count)
+
+    assert add.call([a, a, b], "N=8") == ("DONE", "")
+    assert add.call([a, b, shifted(32)], "N=8") == ("DONE", "")
+    assert add.call([None, None, None], "N=0") == ("DONE", "")
+    for tensors, message in [
+        ([a, None, b], "'B' is null"),
+        ([a, b, shifted(28)], "output 'C' shares memory with 'A'"),
+        ([shifted(2), a, b], "'A' is not aligned to its 4-byte elements"),
+    ]:
+        assert add.call(tensors, "N=8") == ("BAD_TENSOR", message)
+    add.library.kernel_release()
+    add.check("N=400000")
+
+
+def test_sizes_past_the_tiles_of_code_on_chip(tmp_path):
+    trsm = Exported(tmp_path, EXAMPLES / "trsm.ure", "c", "B=8 N=16 R=8")
+    assert "with its state on chip" in (tmp_path / "kernel.c").read_text()
+    for sizes in "B=3 N=16 R=8", "B=2 N=17 R=9", "B=1 N=260 R=2", "B=1 N=0 R=2":
+        trsm.check(sizes)
+
+
+def test_strict_math_is_exact_whatever_the_compilers_options(tmp_path):
+    iir = Exported(tmp_path, EXAMPLES / "iir.ure", "c", "C=3 N=50", "--math strict")
+    inputs, expected = iir.prepare("C=5 N=77 gain=0.3")
+    assert iir.run(inputs, expected, "C=5 N=77")[2]["y"].tobytes() == expected["y"].tobytes()
+    fast = subprocess.run(["cc", "-ffast-math", "-E", tmp_path / "kernel.c"], capture_output=True)
+    assert b"export it with --math fast" in fast.stderr
+
+
+def test_opencl(tmp_path):
+    open_device("opencl")
+    (tmp_path / "pick.ure").write_text(PICK)
+    pick = Exported(tmp_path, tmp_path / "pick.ure", "opencl", "N=64 M=64")
+    pick.check("N=10 M=37 step=3 z=1-2j")
+    inputs, like = pick.prepare("N=4 M=3 step=1 z=1j")
+    assert pick.run(inputs, like, "N=6 M=3")[:2] == (
+        "BAD_TENSOR",
+        "'x' needs a buffer of 24 bytes in the queue's context",
+    )
+
+
+def test_each_listed_size_gets_its_schedule(tmp_path):
+    spec, sizes = EXAMPLES / "gemm.ure", ["M=64,4096", "K=64,4096", "N=4096"]
+    systolix("build", spec, *sizes, "--target", "cuda", "-o", tmp_path)
+    source = (tmp_path / "gemm.cu").read_text()
+    for size in 64, 4096:
+        schedule = systolix("explain", spec, f"M={size}", f"K={size}", "N=4096", "--target", "cuda")
+        assert "".join(f"// {line}\n" for line in schedule.stdout.splitlines()) in source
+
+
+def test_two_exports_link_into_one_program(tmp_path):
+    for prefix, type_name in ("s", "f32"), ("d", "f64"):
+        words = ["M=2", "K=2", "N=2", "-D", f"T={type_name}", "--prefix", prefix]
+        systolix("build", EXAMPLES / "gemm.ure", *words, "-o", tmp_path)
+    (tmp_path / "main.cpp").write_text(
+        '#include "sgemm.h"\n#include "dgemm.h"\n'
+        "int main() { float a = 3, b; double c = 4, d;\n"
+        "return sgemm(&a, &a, &b, 1, 1, 1) || dgemm(&c, &c, &d, 1, 1, 1) || b + d != 25; }\n"
+    )
+    call("cc", "sgemm.c", "dgemm.c", "main.cpp", "-lm", "-pthread", cwd=tmp_path)
+    call(tmp_path / "a.out")
+
+
+@pytest.mark.parametrize("name", ["exp", "index", "register", "sx_run", "call_fail", "Call"])
+def test_a_name_that_c_has_is_refused(write_spec, tmp_path, name):
+    spec = write_spec(f"kernel {name}(x: f32[1]) -> (y: f32[1]) {{ y[0] = x[0] }}")
+    done = systolix("build", spec, "-o", tmp_path / "out", status=1)
+    assert "kernel.ure:1:" in done.stderr and "[name-taken]" in done.stderr
+    assert not (tmp_path / "out").exists()
+    systolix("build", spec, "--prefix", "my_", "-o", tmp_path / "out")
+
+
+def test_a_users_file_is_not_replaced(tmp_path):
+    (tmp_path / "iir.c").write_text("int main;")
+    assert "[not-ours]" in systolix("build", EXAMPLES / "iir.ure", "-o", tmp_path, status=1).stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["int main;"]
+    for _ in range(2):
+        systolix("build", EXAMPLES / "iir.ure", "-o", tmp_path, "--name", "filter")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("build gemm.ure", "'build' needs -o DIR"),
+        ("build gemm.ure M=1,2 N=1,2,3 -o out", "'N=1,2,3' lists 3 values, and another size 2"),
+        ("build gemm.ure M=1,2 --target fpga -o out", "an FPGA holds one design"),
+        ("build gemm.ure Z=1 -o out", "no parameter or size 'Z'"),
+        ("build gemm.ure --prefix a-b -o out", "--prefix needs a letter"),
+        ("emit gemm.ure -o out", "are for 'build' and 'embed'"),
+    ],
+)
+def test_usage(words, message):
+    assert message in systolix(*words.split(), status=2, cwd=EXAMPLES).stderr
+
+
+def embed(folder, text, name="main.c", **options):
+    (folder / name).write_bytes(text.encode())
+    words = ["N=4", "--name", "main", "-o", "gen/out.c"]
+    return systolix("embed", name, *words, cwd=folder, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("main.c", PROGRAM), ('a"b\\\n??).c', "\ufeff" + PROGRAM.replace("\n", "\r\n"))],
+    ids=["plain", "odd name, BOM and CRLF"],
+)
+def test_embedded_kernels_are_functions(tmp_path, name, text):
+    embed(tmp_path, text, name)
+    sources = ["gen/out.c", "gen/out_kernels.c"]
+    call("cc", "-std=c11", "-Wall", "-Wextra", "-Werror", *sources, "-lm", "-pthread", cwd=tmp_path)
+    assert call(tmp_path / "a.out") == "400 26 /* output 'y' shares memory with 'x'\n"
+
+
+def test_the_c_compilers_diagnostics_keep_the_users_lines(tmp_path):
+    embed(tmp_path, PROGRAM.replace("total(out, &t, N)", "total(out, &t)"))
+    done = subprocess.run(["cc", "-c", "gen/out.c"], cwd=tmp_path, capture_output=True, text=True)
+    assert "main.c:24:" in done.stderr and "main.c:17:" in done.stderr
+    assert "out.c" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "place", "name"),
+    [
+        ("sum(x[i]", "sum(x[i + 1]", "18:25", "out-of-bounds"),
+        ("by * x[i]", "by * x[i];", "12:34", "bad-character"),
+        ("#pragma systolix end\n", "", "8:1", "unclosed-block"),
+        ("#pragma systolix begin\nconst", "const", "14:1", "unopened-block"),
+        ("begin  //", "start  //", "16:24", "bad-pragma"),
+    ],
+)
+def test_our_diagnostics_keep_the_users_lines(tmp_path, old, new, place, name):
+    message = embed(tmp_path, PROGRAM.replace(old, new), status=1).stderr
+    assert message.startswith(f"main.c:{place}: error:") and f"[{name}]" in message
+
+
+def test_other_verbs_read_a_c_file(write_spec):
+    done = systolix("run", write_spec(PROGRAM, "main.c"), "--kernel", "total", "N=9", "--check")
+    assert "check passed" in done.stdout
+
+
+def test_embed_keeps_its_input(tmp_path):
+    (tmp_path / "main.c").write_text(PROGRAM)
+    assert (
+        "[not-ours]" in systolix("embed", "main.c", "-o", "main.c", cwd=tmp_path, status=1).stderr
+    )
+    assert (tmp_path / "main.c").read_text() == PROGRAM
