@@ -75,31 +75,10 @@ static bool align_step(Finder *f, const Step *step, int depth, Loops taken, Map 
     return fits;
 }
 
-static bool is_same_element(Job *job, const Expr *a, const Expr *b)
-{
-    int64_t gap;
-    for (int d = 0; d < a->args.count; d++)
-        if (!expr_match_difference(job, a->args.items[d], b->args.items[d], &gap) || gap)
-            return false;
-    return true;
-}
-
 // The time at which a signal defines an element in the same sequence, or NULL.
 static const Expr *time_of(const Finder *f, const Definition *definition, const Expr *element)
 {
-    Job *job = f->job;
-    if (definition->target->tensor != element->tensor)
-        return NULL;
-    const Var *unknown = index_new(job, "time", NO_LOC);
-    const Expr *form =
-        index_replace(job, definition->target, f->time.index, expr_var(job, unknown));
-    for (int d = 0; d < form->args.count; d++) {
-        const Expr *gap = index_minus(job, form->args.items[d], element->args.items[d]);
-        const Expr *time = index_solve(job, gap, unknown);
-        if (time && is_same_element(job, index_replace(job, form, unknown, time), element))
-            return time;
-    }
-    return NULL;
+    return access_solve(f->job, definition->target, f->time.index, element);
 }
 
 static void add_case(Finder *f, Definition *definition, const Step *step, const Expr *when)
@@ -118,7 +97,7 @@ static void add_case(Finder *f, Definition *definition, const Step *step, const 
 static bool is_case_of(const Finder *f, const Definition *definition, const Step *step)
 {
     const Expr *target = definition->target;
-    if (target->tensor != step->target->tensor || is_same_element(f->job, target, step->target))
+    if (target->tensor != step->target->tensor || access_is_same(f->job, target, step->target))
         return target->tensor == step->target->tensor;
     const Expr *time = time_of(f, definition, step->target);
     return time && facts_imply(facts_and(f->facts, step->condition),

@@ -8,12 +8,21 @@
 #pragma once
 
 #include "analysis/tap.h"
+#include "base/target.h"
 
 typedef struct {
     Op op;
     const Expr *term;
     const Var *var; // stands for it in later passes and in the results
 } Total;
+
+// The contract lets sums be reordered, but a product of floats may overflow in another order.
+static inline bool total_is_ordered(const Total *total, MathMode math)
+{
+    bool rounds = ON_INEXACT >> scalars[total->var->type.scalar].class & 1;
+    return rounds &&
+           (total->op == OP_ADD ? math == MATH_STRICT : total->op == OP_MUL && math != MATH_FAST);
+}
 
 // It has totals or stores, never both. Its expressions name the sweep's taps.
 typedef struct {

@@ -205,3 +205,27 @@ bool steps_of_scalars(Job *job, const Kernel *kernel, Steps *steps)
     }
     return s.holds;
 }
+
+bool access_is_same(Job *job, const Expr *a, const Expr *b)
+{
+    int64_t gap;
+    for (int d = 0; d < a->args.count; d++)
+        if (!expr_match_difference(job, a->args.items[d], b->args.items[d], &gap) || gap)
+            return false;
+    return true;
+}
+
+const Expr *access_solve(Job *job, const Expr *access, const Var *index, const Expr *element)
+{
+    if (access->tensor != element->tensor)
+        return NULL;
+    const Var *unknown = index_new(job, "time", NO_LOC);
+    const Expr *form = index_replace(job, access, index, expr_var(job, unknown));
+    for (int d = 0; d < form->args.count; d++) {
+        const Expr *gap = index_minus(job, form->args.items[d], element->args.items[d]);
+        const Expr *value = index_solve(job, gap, unknown);
+        if (value && access_is_same(job, index_replace(job, form, unknown, value), element))
+            return value;
+    }
+    return NULL;
+}

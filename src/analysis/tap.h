@@ -42,3 +42,8 @@ bool loop_is_invariant(const Loop *loop);
 bool loops_coincide(Job *job, const Loop *a, const Map *values, const Loop *b);
 const Loop *loops_find(const Loops *loops, const Var *index);
 Loops loops_join(Job *job, const Loops *outer, const Loops *inner);
+
+// Whether two accesses of one tensor reach the same element, as far as linear algebra shows.
+bool access_is_same(Job *job, const Expr *a, const Expr *b);
+// The value of `index` at which `access` reaches `element`, or NULL.
+const Expr *access_solve(Job *job, const Expr *access, const Var *index, const Expr *element);

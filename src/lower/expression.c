@@ -274,12 +274,15 @@ static void reduce_from(Walk *w, const Expr *expr, int depth, IrValue *total)
     end_loop(w, &expr->loops.items[depth], shadowed);
 }
 
+Scalar lower_total_scalar(const Lowering *l, Op op, Scalar scalar)
+{
+    bool is_half = scalar == SCALAR_F16 || scalar == SCALAR_BF16;
+    return op == OP_ADD && l->setting->math != MATH_STRICT && is_half ? SCALAR_F32 : scalar;
+}
+
 static IrValue *lower_reduction(Walk *w, const Expr *expr)
 {
-    Scalar scalar = expr->type.scalar;
-    if (expr->op == OP_ADD && w->l->setting->math != MATH_STRICT &&
-        (scalar == SCALAR_F16 || scalar == SCALAR_BF16))
-        scalar = SCALAR_F32;
+    Scalar scalar = lower_total_scalar(w->l, expr->op, expr->type.scalar);
     IrValue *identity = ir_constant(w->b, scalar, value_identity(expr->op, scalar));
     IrValue *total = ir_variable(w->b, "total", ir_splat(w->b, identity, expr->type.lanes));
     reduce_from(w, expr, 0, total);

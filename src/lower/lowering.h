@@ -51,6 +51,9 @@ IrValues lower_all(Lowering *l, const Exprs *exprs); // what they share, once
 IrValue *lower_carefully(Lowering *l, const Expr *expr);
 IrValues lower_all_carefully(Lowering *l, const Exprs *exprs);
 
+// The type in which a reduction of such terms keeps its total.
+Scalar lower_total_scalar(const Lowering *l, Op op, Scalar scalar);
+
 // As written: a loop in order, a let's binding, or an equation under its condition.
 void lower_stmt(Lowering *l, const Stmt *stmt);
 

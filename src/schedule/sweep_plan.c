@@ -64,17 +64,12 @@ static const Expr *find_lead(const Context *c, SweepPlan *plan)
     return lead;
 }
 
-// The contract lets sums be reordered, but a product of floats may overflow in another order.
 static bool must_keep_order(const Sweep *sweep, MathMode math)
 {
-    list_each (pass, &sweep->passes) {
-        list_each (total, &pass->totals) {
-            bool rounds = ON_INEXACT >> scalars[total->var->type.scalar].class & 1;
-            if (rounds && (total->op == OP_ADD ? math == MATH_STRICT
-                                               : total->op == OP_MUL && math != MATH_FAST))
+    list_each (pass, &sweep->passes)
+        list_each (total, &pass->totals)
+            if (total_is_ordered(total, math))
                 return true;
-        }
-    }
     return false;
 }
 

@@ -8,13 +8,12 @@
 
 #include <float.h>
 
+#include "lower/post.h"
 #include "lower/scan/affine.h"
 
 // A run's last states may differ from the next run's first by this share of the largest that it
 // met: far above what rounding does, and far below what an overflow or a cancellation does.
 static const double F32_SLACK = 0x1p-12, F64_SLACK = 0x1p-32;
-
-enum { CLEAR_THREADS = 256 };
 
 typedef struct {
     Board board;
@@ -31,52 +30,6 @@ typedef struct {
     IrValue *group, *tile, *sequence;
 } Scanner;
 
-// A post is a row of U64s, each with 32 bits of it and a mark, so no fence has to order them.
-static int words_of(Scalar scalar)
-{
-    return (scalars[scalar].bytes + 3) / 4;
-}
-
-static Type bits_of(Scalar scalar)
-{
-    return type_of(SCALAR_U8 + __builtin_ctz((unsigned)scalars[scalar].bytes), 1);
-}
-
-static void post_value(const Scanner *s, IrValue *posts, IrValue *place, IrValue *value)
-{
-    IrBuilder *b = s->b;
-    Scalar scalar = value->type.scalar;
-    if (scalar_is_complex(scalar)) {
-        post_value(s, posts, place, ir_unary(b, OP_RE, value));
-        post_value(s, posts, ir_binary_int(b, OP_ADD, place, words_of(scalar) / 2),
-                   ir_unary(b, OP_IM, value));
-        return;
-    }
-    IrValue *bits = scalar_is_float(scalar) ? ir_bitcast(b, bits_of(scalar), value) : value;
-    for (int n = 0; n < words_of(scalar); n++) {
-        IrValue *word = ir_binary_int(b, OP_SHR, ir_convert(b, SCALAR_U64, bits), 32 * n);
-        ir_call(b, POST_WORD, VOID, posts, ir_binary_int(b, OP_ADD, place, n),
-                ir_convert(b, SCALAR_U32, word));
-    }
-}
-
-static IrValue *join_words(IrBuilder *b, Scalar scalar, IrValue *words, int first)
-{
-    if (scalar_is_complex(scalar)) {
-        IrValue *re = join_words(b, scalar_real(scalar), words, first);
-        return ir_binary(b, OP_COMPLEX, re,
-                         join_words(b, scalar_real(scalar), words, first + words_of(scalar) / 2));
-    }
-    IrValue *bits = ir_load(b, words, ir_index(b, first));
-    if (words_of(scalar) == 2) {
-        IrValue *halves[] = {bits, ir_load(b, words, ir_index(b, first + 1))};
-        bits = ir_bitcast(b, TYPE(U64), ir_vector(b, halves, 2));
-    }
-    bits = ir_convert(b, bits_of(scalar).scalar, bits);
-    return scalar_is_float(scalar) ? ir_bitcast(b, type_of(scalar, 1), bits)
-                                   : ir_convert(b, scalar, bits);
-}
-
 // Neighbouring threads' posts are neighbours.
 static IrValue *post_place(const Scanner *s, IrValue *count, IrValue *number, int words)
 {
@@ -88,28 +41,19 @@ static IrValue *post_place(const Scanner *s, IrValue *count, IrValue *number, in
 
 static void post(const Scanner *s, IrValue *posts, IrValue *place, Entries entries, IrValue *when)
 {
-    int words = words_of(s->scan->linear->scalar);
+    int words = post_words(s->scan->linear->scalar);
     ir_begin_if(s->b, when);
     for (int n = 0; n < entries.count; n++)
-        post_value(s, posts, ir_binary_int(s->b, OP_ADD, place, n * words), *entries.at[n]);
+        post_value(s->b, posts, ir_binary_int(s->b, OP_ADD, place, n * words), *entries.at[n]);
     ir_end(s->b);
 }
 
 // A thread that does not wait gets zeros.
 static void await(const Scanner *s, IrValue *posts, IrValue *place, Entries entries, IrValue *when)
 {
-    IrBuilder *b = s->b;
-    Scalar scalar = s->scan->linear->scalar;
-    int count = entries.count * words_of(scalar);
-    IrValue *words = ir_named(ir_alloc(b, SPACE_PRIVATE, TYPE(U32), count, 0), "words");
-    for (int n = 0; n < count; n++)
-        ir_store(b, words, ir_index(b, n), ir_int(b, SCALAR_U32, 0));
-    ir_begin_if(b, when);
-    ir_call(b, AWAIT_WORDS, VOID, ir_index(b, count), posts, place, words);
-    ir_end(b);
-    ir_call(b, WARP_SYNC, VOID);
+    IrValues values = post_await(s->l, posts, place, s->scan->linear->scalar, entries.count, when);
     for (int n = 0; n < entries.count; n++)
-        *entries.at[n] = join_words(b, scalar, words, n * words_of(scalar));
+        *entries.at[n] = values.items[n];
 }
 
 static IrValue *is_at_depth(const Scanner *s, int depth)
@@ -366,39 +310,13 @@ static void lay_out_board(Scanner *s)
         starts[n] = count;
         count = ir_add(b, count, sizes[n]);
     }
-    IrValue *words = ir_workspace(b, "board", TYPE(U64), count);
+    IrValue *words = post_new_board(s->l, count);
     for (size_t n = 0; n < COUNT_OF(parts); n++)
         *parts[n] = ir_view(b, words, ir_binary_int(b, OP_MUL, starts[n], 8), TYPE(U64));
     IrValue *tiles = ir_mul(b, board->sequences, board->tiles);
     if (!s->scan->linear->is_always_true)
         board->kept = ir_workspace(b, "kept", s->scan->states.items[0].var->type,
                                    ir_binary_int(b, OP_MUL, tiles, s->algebra.count));
-
-    IrValue *threads = ir_index(b, CLEAR_THREADS);
-    IrValue *blocks = ir_binary(b, OP_MIN, ir_quotient_up(b, count, threads), s->l->processors);
-    lower_begin_launch(s->l, "clear", blocks, (IrLaunch){.threads = CLEAR_THREADS});
-    IrValue *first = ir_add(b, ir_mul(b, ir_block_id(b), threads), ir_thread_id(b));
-    IrValue *word = ir_begin_for(b, "word", first, count, ir_mul(b, ir_block_count(b), threads));
-    ir_store(b, words, word, ir_int(b, SCALAR_U64, 0));
-    ir_end(b);
-    ir_end(b);
-}
-
-// Blocks are numbered as they start, so each waits only for those that are running or done.
-static IrValue *take_ticket(const Scanner *s)
-{
-    IrBuilder *b = s->b;
-    IrValue *number = ir_variable(b, "number", ir_convert(b, SCALAR_U32, ir_block_id(b)));
-    IrValue *ticket = ir_named(ir_alloc(b, SPACE_SHARED, TYPE(U32), 1, 0), "ticket");
-    ir_begin_if(b, ir_binary_int(b, OP_GT, s->board.tiles, 1));
-    ir_begin_if(b, ir_binary_int(b, OP_EQ, ir_thread_id(b), 0));
-    IrValue *taken = ir_atomic(b, OP_ADD, s->tickets, ir_index(b, 0), ir_int(b, SCALAR_U64, 1));
-    ir_set(b, ticket, ir_convert(b, SCALAR_U32, taken));
-    ir_end(b);
-    ir_barrier(b);
-    ir_set(b, number, ir_get(b, ticket));
-    ir_end(b);
-    return ir_convert(b, SCALAR_INDEX, ir_get(b, number));
 }
 
 void scan_launch_parallel(Lowering *l, const ScanPlan *plan)
@@ -406,7 +324,7 @@ void scan_launch_parallel(Lowering *l, const ScanPlan *plan)
     IrBuilder *b = l->b;
     const PanelPlan *panel = &plan->panel;
     const Linear *linear = plan->scan->linear;
-    int count = plan->scan->states.count, words = words_of(linear->scalar);
+    int count = plan->scan->states.count, words = post_words(linear->scalar);
     Scanner s = {.l = l,
                  .b = b,
                  .scan = plan->scan,
@@ -426,7 +344,7 @@ void scan_launch_parallel(Lowering *l, const ScanPlan *plan)
     lower_begin_launch(
         l, "scan", ir_mul(b, groups, s.board.tiles),
         (IrLaunch){.threads = panel_threads(panel), .min_resident = plan->min_resident});
-    IrValue *number = take_ticket(&s);
+    IrValue *number = post_take_ticket(b, s.tickets, ir_binary_int(b, OP_GT, s.board.tiles, 1));
     s.group = ir_residue(b, number, groups);
     s.tile = ir_quotient(b, number, groups);
     s.panel = panel_new(l, panel, s.group);

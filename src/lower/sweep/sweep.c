@@ -18,9 +18,10 @@ Scalar sweep_accumulator(const Lowering *l, const Total *total)
 {
     Scalar scalar = total->var->type.scalar;
     bool is_half = scalar_is_float(scalar) && scalars[scalar].bytes == 2;
-    bool widens = total->op == OP_ADD ? l->setting->math != MATH_STRICT
-                                      : total->op != OP_MUL && l->setting->target->has_simd_loops;
-    return is_half && widens ? SCALAR_F32 : scalar;
+    bool is_extreme = total->op == OP_MIN || total->op == OP_MAX;
+    return is_half && is_extreme && l->setting->target->has_simd_loops
+               ? SCALAR_F32
+               : lower_total_scalar(l, total->op, scalar);
 }
 
 static IrValue *row_at(const Sweeper *s, int lane)
