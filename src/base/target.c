@@ -46,7 +46,7 @@ const char *const math_names[] = {
         .name = "cpu", .arch = (family), .dialect = DIALECT_C, .processors = 8,                    \
         .max_block_threads = 1, .warp_lanes = 1, .shared_bytes = (shared_kib) << 10,               \
         .cache_bytes = 32 << 10, .access_bytes = (vector_bytes), .vector_registers = (registers),  \
-        .has_simd_loops = true, .has_simd = true                                                   \
+        .has_simd_loops = true, .has_simd = true, .has_masked_loads = (vector_bytes) >= 32         \
     }
 
 // The first of each name is its default, but for the cpu. Shared memory is the CUDA programming

@@ -56,11 +56,16 @@ int64_t tiles_stride(Job *job, const Expr *access, const Var *index, const Setti
     return stride;
 }
 
+bool tiles_is_plain_read(Job *job, const TilesPlan *plan, const Expr *value)
+{
+    return value->kind == EXPR_ACCESS && value->type.scalar == plan->scalar &&
+           !tiles_is_gather(value) && is_separable(job, plan->contraction, value);
+}
+
 static bool can_be_direct(Job *job, const TilesPlan *plan, Side side, const Setting *setting)
 {
     const Expr *value = plan->operands[side].value;
-    if (value->kind != EXPR_ACCESS || value->type.scalar != plan->scalar ||
-        tiles_is_gather(value) || !is_separable(job, plan->contraction, value))
+    if (!tiles_is_plain_read(job, plan, value))
         return false;
     return side == SIDE_ROWS ||
            (plan->plane_count == 1 && plan->sides[side].loop_count == 1 &&

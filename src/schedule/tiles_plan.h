@@ -54,6 +54,9 @@ int64_t tiles_stride(Job *job, const Expr *access, const Var *index, const Setti
 // Whether a subscript reads a tensor.
 bool tiles_is_gather(const Expr *access);
 
+// Whether an operand is just an element, at an offset for its row or column plus one for its term.
+bool tiles_is_plain_read(Job *job, const TilesPlan *plan, const Expr *value);
+
 // The most rows, columns or terms that a block holds at once.
 static inline int tiles_block_size(const TilesPlan *plan, Side side)
 {

@@ -13,9 +13,10 @@
 
 #include "lower/tiles/pack.h"
 
-// A thread is woken for no fewer vector operations than this: some ten microseconds.
-enum { MIN_THREAD_WORK = 1 << 16 };
-enum { MAX_CELLS = 64, MAX_EDGE_ROWS = 4, PREFETCHED_ROWS = 2 };
+// Each thread that takes part costs about as much as this many vector operations: half a
+// microsecond.
+enum { THREAD_COST = 1 << 12 };
+enum { MAX_CELLS = 64, MAX_EDGE_ROWS = 4, PREFETCHED_ROWS = 2, MANY_TILES = 8 };
 
 // An operand as the tiles read it: from a pack, or from its tensor.
 typedef struct {
@@ -63,16 +64,14 @@ static IrValue *depth_offset(const Block *k, Side side)
     return ir_sub(k->b, offset, direct_offset(k, side));
 }
 
-static void tabulate_offsets(Block *k, Side side)
+static IrValue *tabulate_offsets(const Block *k, Side side)
 {
     const TiledSide *depth = &k->t->plan->sides[SIDE_DEPTH];
-    if (!k->t->plan->operands[side].is_direct || depth->loop_count == 1)
-        return;
     IrValue *offsets = ir_alloc(k->b, SPACE_PRIVATE, TYPE(INDEX), depth->cells + 1, 0);
     IrValue *term = places_begin(k->t, &k->terms);
     ir_store(k->b, ir_named(offsets, "offsets"), term, depth_offset(k, side));
     ir_end(k->b);
-    k->supplies[side].offsets = offsets;
+    return offsets;
 }
 
 // An element lies at the sum of an offset for its term and one for its row or column.
@@ -396,7 +395,15 @@ static void pack_columns(Block *k)
             ir_view(b, part.buffers.of[0], tiling_times(t, whole, scalars[plan->scalar].bytes),
                     type_of(plan->scalar, 1));
     }
-    walk_begin_apart(t, "pack_columns", ir_binary(b, OP_LT, columns.begin, columns.end));
+    IrValue *is_wanted = ir_binary(b, OP_LT, columns.begin, columns.end);
+    if (pack_suits_masks(t)) {
+        IrValue *gains = pack_gains_by_masks(t);
+        walk_begin_apart(t, "pack_masked", gains);
+        pack_fill_masked(t, pack, &k->terms, tabulate_offsets(k, SIDE_COLUMNS), columns);
+        ir_end(b);
+        is_wanted = ir_binary(b, OP_AND, is_wanted, ir_unary(b, OP_NOT, gains));
+    }
+    walk_begin_apart(t, "pack_columns", is_wanted);
     if (plan->operands[SIDE_COLUMNS].is_along_depth)
         pack_fill_turned(t, pack, k->terms.span, columns);
     else
@@ -410,8 +417,9 @@ static void run_step(Block *k, Span depth)
     const TilesPlan *plan = t->plan;
     IrBuilder *b = k->b;
     k->terms = places_new(t, SIDE_DEPTH, depth, plan->sides[SIDE_DEPTH].cells);
-    tabulate_offsets(k, SIDE_ROWS);
-    tabulate_offsets(k, SIDE_COLUMNS);
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
+        if (plan->operands[side].is_direct && plan->sides[SIDE_DEPTH].loop_count > 1)
+            k->supplies[side].offsets = tabulate_offsets(k, side);
     pack_columns(k);
 
     IrValue *top = walk_begin(t, "slab", k->rows, k->slab_rows);
@@ -426,17 +434,40 @@ static void run_step(Block *k, Span depth)
     ir_end(b);
 }
 
-// The length of each of `count` near-equal pieces of a side, in whole units.
-static IrValue *piece_length(const Tiling *t, Side side, IrValue *count, int unit)
+// A side in `count` pieces of whole units, whose lengths differ by one unit at most.
+typedef struct {
+    IrValue *count, *unit, *units;
+} Cut;
+
+static Span piece_of(const Tiling *t, Side side, Cut cut, IrValue *place)
 {
-    IrValue *units = tiling_cover(t, ir_binary_int(t->b, OP_MAX, t->counts[side], 1), unit);
-    return tiling_times(t, ir_quotient_up(t->b, units, count), unit);
+    IrBuilder *b = t->b;
+    IrValue *least = ir_quotient(b, cut.units, cut.count),
+            *longer = ir_residue(b, cut.units, cut.count);
+    IrValue *ends[2];
+    for (int n = 0; n < 2; n++) {
+        IrValue *before = tiling_plus(t, place, n);
+        ends[n] = ir_mul(
+            b, ir_add(b, ir_mul(b, before, least), ir_binary(b, OP_MIN, before, longer)), cut.unit);
+    }
+    return (Span){ends[0], ir_binary(b, OP_MIN, ends[1], t->counts[side])};
 }
 
 static IrValue *fewest_pieces(const Tiling *t, Side side)
 {
     IrValue *count = tiling_cover(t, t->counts[side], tiles_block_size(t->plan, side));
     return ir_binary_int(t->b, OP_MAX, count, 1);
+}
+
+// The steps are about equal, and whole vectors if they may be.
+static IrValue *choose_step(const Tiling *t)
+{
+    int lanes = t->plan->lanes;
+    IrValue *vectors =
+        tiling_cover(t, ir_binary_int(t->b, OP_MAX, t->counts[SIDE_DEPTH], 1), lanes);
+    IrValue *each = ir_quotient_up(t->b, vectors, fewest_pieces(t, SIDE_DEPTH));
+    return ir_binary_int(t->b, OP_MIN, tiling_times(t, each, lanes),
+                         t->plan->sides[SIDE_DEPTH].cells);
 }
 
 // Even a block that needs no term takes one step, for its epilogue.
@@ -459,25 +490,26 @@ static void run_block(Block *k, IrValue *step_length)
     ir_end(b);
 }
 
+// The sum of work / threads and of their cost is least at a square root.
 static IrValue *count_threads(const Tiling *t)
 {
     IrBuilder *b = t->b;
     IrValue *work = ir_float(b, SCALAR_F64,
                              (double)t->plan->plane_count * t->plan->plane_count / t->plan->lanes /
-                                 MIN_THREAD_WORK);
+                                 THREAD_COST);
     for (Side side = 0; side <= SIDE_DEPTH; side++) {
         // A few rows or terms cost about as much as this many, in memory traffic.
         IrValue *count = ir_binary_int(b, OP_MAX, t->counts[side], side == SIDE_BATCH ? 1 : 8);
         work = ir_mul(b, work, ir_convert(b, SCALAR_F64, count));
     }
-    IrValue *threads = ir_binary(b, OP_MIN, ir_convert(b, SCALAR_INDEX, work), t->l->processors);
-    return ir_binary_int(b, OP_MAX, threads, 1);
+    IrValue *threads = ir_convert(b, SCALAR_INDEX, ir_unary(b, OP_SQRT, work));
+    return ir_binary_int(b, OP_MAX, ir_binary(b, OP_MIN, threads, t->l->processors), 1);
 }
 
-// The rows and the columns in a block. The blocks come to a multiple of the threads if they can,
-// first by narrowing, which repeats no packing of columns. Those of a triangle differ in their
+// Cuts the rows and the columns into blocks. The blocks come to a multiple of the threads if they
+// can, first by narrowing, which repeats no packing of columns. Those of a triangle differ in their
 // work, so there are more of them.
-static void size_blocks(const Tiling *t, IrValue *threads, IrValue *lengths[2])
+static void cut_blocks(const Tiling *t, IrValue *threads, Cut cuts[2])
 {
     IrBuilder *b = t->b;
     const TilesPlan *plan = t->plan;
@@ -492,8 +524,12 @@ static void size_blocks(const Tiling *t, IrValue *threads, IrValue *lengths[2])
         IrValue *most = ir_quotient(b, t->counts[side], ir_index(b, plan->sides[side].cells));
         IrValue *count = ir_binary(b, OP_MIN, ir_quotient(b, all, counts[!side]), most);
         counts[side] = ir_binary(b, OP_MAX, counts[side], count);
-        lengths[side] = piece_length(t, side, counts[side],
-                                     side == SIDE_ROWS ? plan->sides[side].cells : plan->lanes);
+        // A narrow tile is slow, but among few tiles it evens out the threads.
+        IrValue *has_many = ir_binary(b, OP_GE, most, tiling_times(t, wanted, MANY_TILES));
+        IrValue *unit = ir_index(b, plan->sides[side].cells);
+        if (side == SIDE_COLUMNS)
+            unit = ir_select(b, has_many, unit, ir_index(b, plan->lanes));
+        cuts[side] = (Cut){counts[side], unit, ir_quotient_up(b, t->counts[side], unit)};
     }
 }
 
@@ -512,14 +548,11 @@ void tiles_lower_for_cores(const Tiling *t)
     IrBuilder *b = t->b;
     const TilesPlan *plan = t->plan;
     const TiledSide *sides = plan->sides;
-    IrValue *threads = count_threads(t), *lengths[2];
-    size_blocks(t, threads, lengths);
-    IrValue *step_length = ir_binary_int(
-        b, OP_MIN, piece_length(t, SIDE_DEPTH, fewest_pieces(t, SIDE_DEPTH), plan->lanes),
-        sides[SIDE_DEPTH].cells);
-    IrValue *counts[3] = {t->counts[SIDE_BATCH]}, *places[3];
-    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
-        counts[1 + side] = ir_quotient_up(b, t->counts[side], lengths[side]);
+    IrValue *threads = count_threads(t);
+    Cut cuts[2];
+    cut_blocks(t, threads, cuts);
+    IrValue *counts[3] = {t->counts[SIDE_BATCH], cuts[SIDE_ROWS].count, cuts[SIDE_COLUMNS].count};
+    IrValue *step_length = choose_step(t), *places[3];
     IrValue *blocks = ir_mul(b, counts[0], ir_mul(b, counts[1], counts[2]));
 
     lower_begin_launch(t->l, "tiles",
@@ -539,10 +572,8 @@ void tiles_lower_for_cores(const Tiling *t)
     block->count = 1;
     lower_unflatten(t->l, block, counts, 3, places);
     tiling_bind_flat(t, SIDE_BATCH, places[0]);
-    Span *spans[2] = {&k.rows, &k.columns};
-    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
-        *spans[side] = span_cut(t->b, ir_mul(b, places[1 + side], lengths[side]), lengths[side],
-                                t->counts[side]);
+    k.rows = piece_of(t, SIDE_ROWS, cuts[SIDE_ROWS], places[1]);
+    k.columns = piece_of(t, SIDE_COLUMNS, cuts[SIDE_COLUMNS], places[2]);
     run_block(&k, step_length);
     ir_end(b);
     ir_end(b);

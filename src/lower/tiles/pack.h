@@ -19,3 +19,14 @@ void pack_fill(const Tiling *t, const Pack *pack, Side side, const Places *lines
 
 // Gives each of the step's terms a line of the columns' operand, whose memory runs along the depth.
 void pack_fill_turned(const Tiling *t, const Pack *pack, Span depth, Span columns);
+
+// pack_masked.c
+
+// Whether the columns' operand can be packed this way, and whether at these sizes it should be.
+bool pack_suits_masks(const Tiling *t);
+IrValue *pack_gains_by_masks(const Tiling *t);
+
+// `term_offsets` says how far each term lies in the tensor from the one at which every depth loop
+// is 0.
+void pack_fill_masked(const Tiling *t, const Pack *pack, const Places *terms, IrValue *term_offsets,
+                      Span columns);
