@@ -44,7 +44,10 @@ typedef struct {
     bool is_measured; // the shape's values and `workspace_bytes` are up to date
     size_t workspace_bytes;
     Address workspace;
-    Address fault_word; // the workspace's first, or null if the host will not read it
+    Address fault_word;  // the workspace's first, or null if the host will not read it
+    Value *parameters;   // what their slots were last filled from
+    femode_t plain_mode; // the default for floating point, which is slow to set
+    bool has_mode;
     void *arguments[];
 } Frame;
 
@@ -169,13 +172,15 @@ static Frame *new_frame(Job *job, const Program *program)
 {
     size_t slots_at = round_up(sizeof(Frame) + (size_t)program->arguments.count * sizeof(void *),
                                alignof(TileSlot));
-    size_t flags_at = slots_at + program->slot_bytes;
+    size_t parameters_at = round_up(slots_at + program->slot_bytes, alignof(Value));
+    size_t flags_at = parameters_at + (size_t)program->parameters.count * sizeof(Value);
     size_t bytes = round_up(flags_at + program->value_count, alignof(TileSlot));
     char *memory = aligned_alloc(alignof(TileSlot), bytes);
     if (!memory)
         diag_abandon(job, STATUS_NO_MEMORY, "no-memory", "out of host memory");
 
     Frame *frame = memset(memory, 0, bytes);
+    frame->parameters = (Value *)(memory + parameters_at);
     frame->slots = (Slots){.offsets = program->offsets,
                            .bytes = memory + slots_at,
                            .has_overflowed = (bool *)(memory + flags_at)};
@@ -253,10 +258,13 @@ static void set_parameters(Run *run)
             *(Address *)slot = run->call->arguments[value->parameter.index].data;
             continue;
         }
-        char before[sizeof(Value)];
-        memcpy(before, slot, slot_bytes(value));
-        value_store(slot, value->type.scalar, parameter_value(run, value->parameter));
-        frame->is_measured &= memcmp(before, slot, slot_bytes(value)) == 0;
+        Value given = parameter_value(run, value->parameter);
+        Value *before = &frame->parameters[it - run->program->parameters.items];
+        if (memcmp(before, &given, sizeof given) == 0)
+            continue;
+        *before = given;
+        value_store(slot, value->type.scalar, given);
+        frame->is_measured = false;
     }
 }
 
@@ -407,11 +415,16 @@ ProgramResult program_run(Job *job, const Program *program, const ProgramCall *c
     Run run = {.job = job, .program = program, .call = call, .frame = take_frame(job, program)};
 
     // This thread computes too, and its owner may flush subnormals or round another way.
-    femode_t mode;
+    femode_t mode = {0};
     fegetmode(&mode);
-    fesetmode(FE_DFL_MODE);
+    bool is_plain = run.frame->has_mode && memcmp(&mode, &run.frame->plain_mode, sizeof mode) == 0;
+    if (!is_plain) {
+        fesetmode(FE_DFL_MODE);
+        run.frame->has_mode = fegetmode(&run.frame->plain_mode) == 0;
+    }
     Status status = job_run(job, run_call, &run);
-    fesetmode(&mode);
+    if (!is_plain)
+        fesetmode(&mode);
 
     if (run.workspace)
         program->device->kind->give_workspace(program->device, call->queue, run.workspace);
