@@ -119,7 +119,7 @@ static void print_cuda_settings(Text *out, const Export *export)
         "constexpr int sx_passes[] = {__CUDA_ARCH_LIST__};\n"
         "static_assert(sx_passes[sizeof sx_passes / sizeof(int) - 1] >= %ld0, \"compile this with "
         "-arch=\" SX_ARCH);\n"
-        "#pragma nv_diag_suppress 177, 550 // unused\n",
+        "#pragma nv_diag_suppress 177, 550, 1675 // unused names, and GCC's pragmas\n",
         suits, capability);
     if (export->math == MATH_STRICT)
         text_printf(

@@ -1,10 +1,12 @@
-"""Every example as exported C, OpenCL and CUDA, at the sizes that it is built for and far from them."""
+"""Every example as exported C, OpenCL and CUDA, at the sizes that it is built for and at others."""
 
+import re
 import shutil
+from pathlib import Path
 
 import pytest
-from conftest import AWKWARD_SIZES, EXAMPLES, present_devices
-from exported import Exported
+from conftest import AWKWARD_SIZES, EXAMPLES, open_device, present_devices, systolix
+from exported import Exported, call
 
 # What to schedule for, and then sizes to call with: those, larger ones, thin ones and empty ones.
 SIZES = {
@@ -65,3 +67,20 @@ def test_cuda(tmp_path, name):
 @pytest.mark.skipif(not shutil.which("clang"), reason="no clang")
 def test_clang_compiles_it_too(tmp_path):
     check_example(tmp_path, "gemm", "c", compiler="clang")
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="no nvcc")
+@pytest.mark.parametrize("is_suited", [True, False])
+def test_cuda_program(tmp_path, is_suited):
+    open_device("cuda")
+    systolix("build", EXAMPLES / "gemm.ure", *SIZES["gemm"][0].split(), "--target", "cuda", "-o", tmp_path)
+    arch = re.search(r"-arch=\w+", (tmp_path / "gemm.h").read_text())[0]
+    if not is_suited and not arch.endswith("a"):
+        pytest.skip("nvcc itself refuses an -arch that lacks this GPU's instructions")
+    sources = Path(__file__).with_name("graph.cu"), "gemm.cu"
+    call("nvcc", arch if is_suited else arch[:-1], "-I.", *sources, cwd=tmp_path)
+    lines = call(tmp_path / "a.out").splitlines()
+    if is_suited:
+        assert lines == ["0 1024 ", "0 524288 ", "0 1024 "]
+    else:
+        assert all(line.startswith("6 2 the kernel is for sm_") for line in lines) and lines
