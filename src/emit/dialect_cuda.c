@@ -64,7 +64,8 @@ static const Routine routines[] = {
 };
 
 const Dialect dialect_cuda = {
-    .heading = "#define SX_KERNEL extern \"C\" __global__\n",
+    .heading = "#define SX_KERNEL extern \"C\" __global__\n"
+               "#if defined(__NVCC__) && !defined(__CUDACC_RTC__)\n#include <assert.h>\n#endif\n",
     .inline_function = "static __device__ __forceinline__",
     .unroll = "#pragma unroll",
     .long_type = "long long",

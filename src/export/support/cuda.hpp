@@ -5,6 +5,8 @@
 
 #define SX_MAX_BLOCKS INT32_MAX
 
+#undef NDEBUG // In a graph, a failed assertion reports an input that is out of range.
+#include <assert.h>
 #include <dlfcn.h>
 #include <pthread.h>
 
