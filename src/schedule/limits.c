@@ -198,6 +198,7 @@ Exprs plan_limits(Job *job, const Plan *plan, const Target *target)
         case MAPPING_network:
         case MAPPING_sweep:
         case MAPPING_scan:
+        case MAPPING_history:
         case MAPPING_systolic:
         case MAPPING_COUNT: break;
         }
