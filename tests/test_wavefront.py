@@ -140,13 +140,31 @@ def test_random_planes_agree_with_the_interpreter(gpu, write_spec, seed):
     pytest.fail(f"no wavefront for\n{plane.text()}")
 
 
-@pytest.mark.parametrize("seed", seeds(10))
+class RandomReadingPlane(RandomPlane):
+    """Its cells also read what differs from lane to lane."""
+
+    def term(self):
+        reads = [
+            "w[b[p, (i - 1) % max(M, 1)], b[p, j - 1]]",
+            "(z[p, j - 1] >= 0 && z[p, j - 1] < S ? w[a[i - 1], z[p, j - 1]] : -1)",
+            "z[p, (i + j) % M]",
+            "(i <= j ? z[p, j - i] : 1)",
+        ]
+        return f"{self.type}({self.r.choice(reads)})" if self.r.random() < 0.3 else super().term()
+
+
+@pytest.mark.parametrize("seed", seeds(14))
 def test_random_planes_in_lockstep(write_spec, seed):
-    plane = RandomPlane(seed)
+    plane = RandomReadingPlane(seed)
     spec, r = write_spec(plane.text()), plane.r
-    sizes = ["S=4", f"P={r.choice([5, 70, 300])}", f"N={r.randint(0, 40)}", f"M={r.randint(0, 90)}"]
-    text = systolix("explain", spec, *sizes, "--target", "c").stdout
-    assert "in each lane of a vector" in text or "w[a[" in spec.read_text()
+    axis, width, rows = r.choice("ij"), r.choice([1, 3, 8, 16, 32]), r.randint(2, 9)
+    wish = r.choice(["", f"tile p by {width} as l", f"tile {axis} by {width}, {rows} as l, r"])
+    planes = r.choice([1, 3] if "," in wish else [5, 37])
+    sizes = [f"S={r.choice([4, 50])}", f"P={planes}", f"N={r.randint(0, 150)}"]
+    sizes += [f"M={r.randint(0, 150)}", "--arch", r.choice(["native", "native", "sse2"])]
+    schedule = write_spec(f"schedule plane {{ {wish} }}", "s.ure")
+    text = systolix("explain", spec, *sizes, "--target", "c", "--schedule", schedule).stdout
+    assert "runs with a strip in each lane of a vector" in text
     systolix(
         "run", spec, *sizes, "--device", "cpu", "--check", "--schedule", write_spec(text, "s.ure")
     )
@@ -170,8 +188,9 @@ def align(score, query, subject):
         (300, 70, 40, 9, "tile p by 8, 2 as a, h  tile i by 8, 4 as lane, row"),
         (20, 400, 400, 127, "tile p by 4, 2 as a, h  tile i by 8, 8 as lane, row"),
         (2, 500, 300, 9, "tile i by 32, 2 as lane, row  blocks p, i"),
+        (1, 600, 600, 127, "tile i by 32, 2 as lane, row  blocks p, i"),
     ],
-    ids=["ordered by length", "past 16 bits", "relay"],
+    ids=["ordered by length", "past 16 bits", "relay", "one past 16 bits"],
 )
 def test_alignment_scores(device, tmp_path, write_spec, subjects, rows, columns, match, tiles):
     rng = np.random.default_rng(rows)

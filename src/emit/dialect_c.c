@@ -14,6 +14,14 @@
     "    continue;\n"                                                                              \
     "return old;"
 
+#define PERMUTE_FROM_TWO(bytes)                                                                    \
+    "if (count >= 16 && count * sizeof($T) == " bytes ") {\n"                                      \
+    "    typedef u$BITS Row __attribute__((vector_size(" bytes "), aligned(1), may_alias));\n"     \
+    "    const Row *rows = (const Row *)from;\n"                                                   \
+    "    *(Row *)to = __builtin_shuffle(rows[0], rows[1], *(const Row *)picks);\n"                 \
+    "    return;\n"                                                                                \
+    "}\n"
+
 // GCC calls glibc's libmvec in a loop of a function that is declared so, and -lm links it. Its
 // results are within four units in the last place.
 #define IF_LIBMVEC(declaration)                                                                    \
@@ -55,14 +63,12 @@ static const Routine routines[] = {
      "while (x < old)\n"
      "    if (__atomic_compare_exchange_n(at, &old, x, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED))\n"
      "        return;"},
-    {"permute", FOR_INTEGERS | FOR_FLOATS, "void", "$T *to, const $T *from, const u$BITS *picks",
-     "#ifdef __clang__\n"
-     "for (int i = 0; i < 32; i++)\n"
-     "    to[i] = from[picks[i] % 32];\n"
-     "#else\n"
-     "typedef u$BITS Row __attribute__((vector_size(32 * sizeof($T)), aligned(1), may_alias));\n"
-     "*(Row *)to = __builtin_shuffle(*(const Row *)from, *(const Row *)picks);\n"
-     "#endif"},
+    {"permute", FOR_INTEGERS | FOR_FLOATS, "void",
+     "$T *to, const $T *from, const u$BITS *picks, i64 count",
+     "#ifndef __clang__\n" PERMUTE_FROM_TWO("64")
+         PERMUTE_FROM_TWO("32") "#endif\n"
+                                "for (i64 i = 0; i < count; i++)\n"
+                                "    to[i] = from[picks[i]];"},
     // The usual lgamma writes to a global variable, which two threads would race on.
     {"lgamma", FOR_FLOATS, "$T", "$T x",
      "extern $T lgamma$F_r($T, int *);\n"

@@ -32,8 +32,8 @@
     X(PAIR_ADD, "pair_add", 0)                                                                     \
     X(PAIR_MIN, "pair_min", 0)                                                                     \
     X(PAIR_MAX, "pair_max", 0)                                                                     \
-    /* (to, from, picks) to[i] = from[picks[i] % 32], for 32 elements. Picks are unsigned, and as  \
-       wide as the elements. */                                                                    \
+    /* (to, from, picks, count) to[i] = from[picks[i]], for a constant count. Picks are unsigned,  \
+       below 32, and as wide as the elements. Up to 128 bytes of `from` may be read. */            \
     X(PERMUTE, "permute", 0)                                                                       \
     /* (x) The same value, through a register that synthesis may not remove. */                    \
     X(LINK, "link", 0)                                                                             \

@@ -20,6 +20,18 @@ Directive directive_read(Job *job, const char *tensor, StageKind stage, const ch
     return stream;
 }
 
+Directive directive_chain(Job *job, const char *lane, const char *step, int lag)
+{
+    Directive space = {.kind = DIRECTIVE_SPACE};
+    LoopSum place = {0}, time = {0};
+    list_push(job, &place, (LoopTerm){1, {.text = lane}});
+    list_push(job, &time, (LoopTerm){1, {.text = step}});
+    list_push(job, &time, (LoopTerm){lag, {.text = lane}});
+    list_push(job, &space.space, place);
+    list_push(job, &space.time, time);
+    return space;
+}
+
 void directives_add(Job *job, Directives *directives, DirectiveKind kind, const char *const *loops,
                     int count)
 {

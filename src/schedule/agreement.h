@@ -14,6 +14,9 @@ const char *directive_level_name(Job *job, const Directive *tile, int level, con
 // TENSOR >> stage.scope(loop)
 Directive directive_read(Job *job, const char *tensor, StageKind stage, const char *loop);
 
+// space LANE time STEP + lag * LANE
+Directive directive_chain(Job *job, const char *lane, const char *step, int lag);
+
 // Adds a directive that lists loops. NULL names are passed over, and it is left out if all are.
 void directives_add(Job *job, Directives *directives, DirectiveKind kind, const char *const *loops,
                     int count);

@@ -131,8 +131,10 @@ static void limit_wavefront(Limits *l, const WavefrontPlan *plan)
 
 static void limit_lockstep(Limits *l, const LockstepPlan *plan)
 {
-    limit_plane(l, plan->plane, &plan->work, &(Loops){&list_last(&plan->plane->batch), .count = 1});
-    if (plan->row_symbol_count)
+    const Loops *batch = &plan->plane->batch;
+    Loops last = batch->count ? (Loops){&list_last(batch), .count = 1} : *batch;
+    limit_plane(l, plan->plane, &plan->work, &last);
+    if (plan->row_symbol >= 0)
         limit_symbols(l, plan->work.hoists.items[plan->row_symbol].value);
 }
 

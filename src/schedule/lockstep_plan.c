@@ -1,12 +1,12 @@
 // Chooses how planes share a CPU's vectors, and writes it as directives:
 //
-//     tile p by 32 as p_lane
-//     tile j by 8 as j_row
-//     order p, j, i, j_row, p_lane
-//     blocks p
-//     unroll j_row
-//     vector p_lane
-//     score >> sram.scope(j)         the table, if there is one
+//     tile p by 32 as p_lane                tile i by 32, 8 as i_lane, i_row        (a chain)
+//     tile j by 8 as j_row                  order p, i, j, i_lane, i_row
+//     order p, j, i, j_row, p_lane          blocks p
+//     blocks p                              space i_lane time j + 4 * i_lane
+//     unroll j_row                          unroll i_row
+//     vector p_lane                         score >> sram.scope(i)
+//     score >> sram.scope(j)
 
 #include "schedule/lockstep_plan.h"
 
@@ -17,15 +17,38 @@
 
 enum {
     MIN_PLANES = 4, // fewer gain nothing over scalar code
+    MIN_CHAINED_SIDE = 16,
     MAX_WIDTH = 64,
     SPARE_VECTORS = 6,
     MAX_CHOSEN_ROWS = 8,
 };
 
+// The user's, or NULL.
+typedef struct {
+    const Directive *batch, *rows;
+} Tiles;
+
+// Whether each loop carries a dependence on its own, so that neither can run in a vector.
+static bool is_wavefront(const Plane *plane)
+{
+    bool carries[2] = {0};
+    list_each (neighbour, &plane->neighbours)
+        for (int axis = 0; axis < 2; axis++)
+            carries[axis] |= neighbour->back[axis] && !neighbour->back[!axis];
+    return carries[0] && carries[1];
+}
+
 const void *lockstep_match(Job *job, const Part *part)
 {
     const Plane *plane = part->contraction ? NULL : plane_find(job, part->kernel);
-    return plane && plane->batch.count ? plane : NULL;
+    return plane && (plane->batch.count || is_wavefront(plane)) ? plane : NULL;
+}
+
+bool lockstep_is_ragged(const LockstepPlan *plan)
+{
+    const Plane *plane = plan->plane;
+    return plan->is_chain ||
+           expr_uses_var(plane->extents[!plan->work.rows_axis], list_last(&plane->batch).index);
 }
 
 static bool note_scalar_work(const Expr *node, void *has_any)
@@ -63,37 +86,52 @@ static bool suits_vectors(const LockstepPlan *plan)
     return !search.is_found;
 }
 
-// The table's entries for a strip are picked from one of all pairs of symbols, by a permutation.
-static bool find_row_symbol(Job *job, LockstepPlan *plan, const Setting *setting)
+static bool table_uses(const CellWork *work, const Hoist *hoist)
+{
+    return work->table.symbol &&
+           expr_uses_var(work->hoists.items[work->table.number].value, hoist->placeholder);
+}
+
+static void settle_common(LockstepPlan *plan)
+{
+    CellWork *work = &plan->work;
+    bool is_table_common = true;
+    list_each (hoist, &work->hoists) {
+        if (plan->is_chain || hoist->frequency == PER_CELL)
+            hoist->is_common = hoist->frequency == PER_PLANE;
+        is_table_common &= hoist->is_common || !table_uses(work, hoist);
+    }
+    if (work->table.symbol)
+        work->hoists.items[work->table.number].is_common = is_table_common;
+}
+
+// With one, a strip's entries are picked from a table of all pairs of symbols, by a permutation.
+static int find_row_symbol(Job *job, const LockstepPlan *plan, const Setting *setting)
 {
     const CellWork *work = &plan->work;
+    int found = -1;
     for (int i = 0; i < work->hoists.count; i++) {
         const Hoist *hoist = &work->hoists.items[i];
-        if (!expr_uses_var(work->hoists.items[work->table.number].value, hoist->placeholder) ||
-            (hoist->frequency == PER_PLANE && hoist->is_common))
+        if (!table_uses(work, hoist) || (hoist->frequency == PER_PLANE && hoist->is_common))
             continue;
         const Expr *read =
             hoist->value->kind == EXPR_CAST ? hoist->value->args.items[0] : hoist->value;
-        if (plan->row_symbol_count || hoist->frequency != PER_ROW || read->kind != EXPR_ACCESS ||
-            !scalar_is_integer(hoist->value->type.scalar) ||
+        if (found >= 0 || hoist->frequency != PER_ROW || hoist->is_common ||
+            read->kind != EXPR_ACCESS || !scalar_is_integer(hoist->value->type.scalar) ||
             !cell_has_small_range(job, read->tensor, setting))
-            return false;
-        plan->row_symbol = i;
-        plan->row_symbol_count = expr_cast(job, SCALAR_INDEX, read->tensor->range.end);
+            return -1;
+        found = i;
     }
-    return plan->row_symbol_count != NULL;
+    return found;
 }
 
-static bool can_narrow(const LockstepPlan *plan)
+static bool may_narrow(const LockstepPlan *plan)
 {
     const CellWork *work = &plan->work;
     list_each (sink, &plan->plane->sinks)
         if (!sink->is_last[!work->rows_axis] && !sink_is_plain_extreme(plan->plane, work, sink))
             return false;
-    return work->is_narrowable && !plan->plane->stores.count &&
-           (CHECKED_ROWS + MAX_STRIP_ROWS) * work->row_drift +
-                   (CHECKED_COLUMNS + 1) * work->step_drift <
-               NARROW_LIMIT;
+    return work->is_narrowable && !plan->plane->stores.count;
 }
 
 static void choose_shape(LockstepPlan *plan, const Target *target)
@@ -111,59 +149,121 @@ static void choose_shape(LockstepPlan *plan, const Target *target)
     int room = target->vector_registers - SPARE_VECTORS - plan->work.step_registers;
     int rows_that_fit = room / (row_vectors ? row_vectors : 1);
     plan->strip_rows = (int)fmax(fmin(rows_that_fit, MAX_CHOSEN_ROWS), fmax(least_rows, 2));
-    plan->width = plan->work.table.symbol ? MAX_SYMBOLS : target->access_bytes / lane_bytes;
+    if (lockstep_gathers(plan)) // Its entries are transposed.
+        plan->strip_rows = 1 << (int)log2(plan->strip_rows);
+    plan->width = target->access_bytes / lane_bytes;
 }
 
-// Work that differs between the planes of a group is done lane by lane.
-static double model_cycles(const LockstepPlan *plan, const PlaneSizes *sizes)
+// In vector operations. What differs between the lanes and is hoisted is done lane by lane.
+static double model_time(const LockstepPlan *plan, const PlaneSizes *sizes, const Target *target)
 {
     const CellWork *work = &plan->work;
-    double rows = sizes->extents[work->rows_axis], columns = sizes->extents[!work->rows_axis];
-    bool is_ragged =
-        expr_uses_var(plan->plane->extents[!work->rows_axis], list_last(&plan->plane->batch).index);
-    double cell =
-        (work->operations + (is_ragged ? 3 : 0) + work->step_operations / 8) / plan->width;
-    return rows * columns * cell + rows * work->row_operations + columns * work->step_operations;
+    double width = plan->width, groups = sizes->outer * ceil(sizes->inner / width);
+    double rows =
+        ceil(sizes->extents[work->rows_axis] / lockstep_sweep_rows(plan)) * plan->strip_rows;
+    double columns = sizes->extents[!work->rows_axis];
+    double cell = work->operations + work->read_operations * width;
+    double row = work->row_operations * width, column = work->step_operations * width;
+    if (plan->is_chain) {
+        groups = sizes->outer * sizes->inner;
+        columns += LANE_LAG * width;
+        column = work->step_operations + work->common_step_operations;
+    }
+    if (work->table.symbol) {
+        const Hoist *table = &work->hoists.items[work->table.number];
+        cell += lockstep_gathers(plan) ? 3 * width / plan->strip_rows : 0;
+        row += MAX_SYMBOLS * (table->is_common || plan->row_symbol >= 0 ? 8 : 12 * width);
+    }
+    cell += lockstep_is_ragged(plan) && !plan->is_chain;
+    return ceil(groups / target->processors) * (rows * (columns * cell + row) + columns * column);
 }
 
-static bool follow_tiles(LockstepPlan *plan, const Directive *lanes, const Directive *rows)
+static bool follow_tiles(LockstepPlan *plan, const Tiles *tiles)
 {
+    const Directive *lanes = plan->is_chain ? tiles->rows : tiles->batch;
+    if (tiles->rows && tiles->rows->factors.count != 1 + plan->is_chain)
+        return false;
     int64_t width = lanes ? lanes->factors.items[0] : plan->width;
-    int64_t strip_rows = rows ? rows->factors.items[0] : plan->strip_rows;
-    if (width < 1 || width > MAX_WIDTH || (plan->work.table.symbol && width % MAX_SYMBOLS) ||
-        strip_rows < 1 || strip_rows > MAX_STRIP_ROWS)
+    int64_t strip_rows = tiles->rows ? list_last(&tiles->rows->factors) : plan->strip_rows;
+    if (width < 1 || width > MAX_WIDTH || strip_rows < 1 || strip_rows > MAX_STRIP_ROWS)
         return false;
     plan->width = (int)width;
     plan->strip_rows = (int)strip_rows;
     return true;
 }
 
-static Directives write_directives(Job *job, const LockstepPlan *plan, const Directive *lanes,
-                                   const Directive *rows)
+static bool stays_narrow(const LockstepPlan *plan)
+{
+    int rows = (int)fmax(lockstep_sweep_rows(plan), CHECKED_ROWS) + MAX_STRIP_ROWS;
+    return rows * plan->work.row_drift + (CHECKED_COLUMNS + 1) * plan->work.step_drift <
+           NARROW_LIMIT;
+}
+
+// False if the planes cannot run along this axis in this way.
+static bool design(Job *job, LockstepPlan *plan, int axis, const Setting *setting,
+                   const Tiles *tiles)
+{
+    plan->work = cell_work_sort(job, plan->plane, axis, setting);
+    settle_common(plan);
+    plan->row_symbol = find_row_symbol(job, plan, setting);
+    // With a loop that is free of dependences, other mappings read memory in whole vectors.
+    bool reads_by_lane = lockstep_gathers(plan) || plan->work.read_operations > 0;
+    if (!suits_vectors(plan) || (reads_by_lane && !is_wavefront(plan->plane)))
+        return false;
+    for (plan->is_narrow = may_narrow(plan);; plan->is_narrow = false) {
+        choose_shape(plan, setting->target);
+        if (!follow_tiles(plan, tiles))
+            return false;
+        if (!plan->is_narrow || stays_narrow(plan))
+            return true;
+    }
+}
+
+static Directives write_directives(Job *job, const LockstepPlan *plan, const Tiles *tiles)
 {
     const Plane *plane = plan->plane;
-    const char *batch = list_last(&plane->batch).index->name;
     const char *strip = plane->coordinates[plan->work.rows_axis]->name;
-    const char *lane = directive_level_name(job, lanes, 0, batch, "lane");
-    const char *row = directive_level_name(job, rows, 0, strip, "row");
+    const char *step = plane->coordinates[!plan->work.rows_axis]->name;
+    const char *spread = plan->is_chain ? strip : list_last(&plane->batch).index->name;
+    const char *levels[] = {
+        directive_level_name(job, plan->is_chain ? tiles->rows : tiles->batch, 0, spread, "lane"),
+        directive_level_name(job, tiles->rows, plan->is_chain, strip, "row")};
+    const int64_t factors[] = {plan->width, plan->strip_rows};
 
     Directives out = {0};
-    list_push(job, &out, directive_tile(job, batch, 1, &(int64_t){plan->width}, &lane));
-    list_push(job, &out, directive_tile(job, strip, 1, &(int64_t){plan->strip_rows}, &row));
+    list_push(job, &out, directive_tile(job, spread, 1 + plan->is_chain, factors, levels));
+    if (!plan->is_chain)
+        list_push(job, &out, directive_tile(job, strip, 1, factors + 1, levels + 1));
     LIST(const char *) loops = {0};
     list_each (loop, &plane->batch)
         list_push(job, &loops, loop->index->name);
-    const char *const inside[] = {strip, plane->coordinates[!plan->work.rows_axis]->name, row,
-                                  lane};
+    const char *const inside[] = {strip, step, levels[!plan->is_chain], levels[plan->is_chain]};
     for (size_t i = 0; i < COUNT_OF(inside); i++)
         list_push(job, &loops, inside[i]);
     directives_add(job, &out, DIRECTIVE_ORDER, loops.items, loops.count);
     directives_add(job, &out, DIRECTIVE_BLOCKS, loops.items, plane->batch.count);
-    directives_add(job, &out, DIRECTIVE_UNROLL, &row, 1);
-    directives_add(job, &out, DIRECTIVE_VECTOR, &lane, 1);
+    if (plan->is_chain)
+        list_push(job, &out, directive_chain(job, levels[0], step, LANE_LAG));
+    directives_add(job, &out, DIRECTIVE_UNROLL, levels + 1, 1);
+    directives_add(job, &out, DIRECTIVE_VECTOR, levels, !plan->is_chain);
     if (plan->work.table.symbol)
         list_push(job, &out, directive_read(job, plan->work.table.tensor->name, STAGE_SRAM, strip));
     return out;
+}
+
+static Tiles find_tiles(const Plane *plane, int rows_axis, const Directives *directives)
+{
+    return (Tiles){plane->batch.count ? plane_find_tile(directives, list_last(&plane->batch).index)
+                                      : NULL,
+                   plane_find_tile(directives, plane->coordinates[rows_axis])};
+}
+
+static bool fills_lanes(const LockstepPlan *plan, const PlaneSizes *sizes, const Tiles *tiles)
+{
+    if (!plan->is_chain)
+        return tiles->batch || sizes->inner >= MIN_PLANES;
+    return is_wavefront(plan->plane) && !tiles->batch &&
+           (tiles->rows || fmin(sizes->extents[0], sizes->extents[1]) >= MIN_CHAINED_SIDE);
 }
 
 const void *lockstep_complete(Job *job, const void *match, const Setting *setting,
@@ -174,35 +274,29 @@ const void *lockstep_complete(Job *job, const void *match, const Setting *settin
         return NULL;
     const Plane *plane = plane_choose_batch(job, match, setting, directives, MAX_SYMBOLS);
     PlaneSizes sizes = plane_measure(plane, setting);
-    const Directive *lanes = plane_find_tile(directives, list_last(&plane->batch).index);
-    if ((!lanes && sizes.inner < MIN_PLANES) ||
-        fmax(fmax(sizes.extents[0], sizes.extents[1]), sizes.inner) > MAX_PLANE_COUNT) {
-        *why_not = "its planes are too few to fill a vector, or too large to count";
+    *why_not = "its planes are too few and small to fill a vector, or too large to count";
+    if (fmax(fmax(sizes.extents[0], sizes.extents[1]), sizes.inner) > MAX_PLANE_COUNT)
         return NULL;
-    }
 
     LockstepPlan best = {0};
-    for (int axis = 0; axis < 2; axis++) {
-        if (plane_find_tile(directives, plane->coordinates[!axis]) ||
-            !plane_keeps_contract(plane, axis, setting->math))
+    for (int way = 0; way < 4; way++) {
+        int axis = way % 2;
+        LockstepPlan plan = {.plane = plane, .is_chain = way / 2};
+        Tiles tiles = find_tiles(plane, axis, directives);
+        if (!fills_lanes(&plan, &sizes, &tiles))
             continue;
-        LockstepPlan plan = {.plane = plane, .work = cell_work_sort(job, plane, axis, setting)};
-        if (!suits_vectors(&plan) ||
-            (plan.work.table.symbol && !find_row_symbol(job, &plan, setting)))
-            continue;
-        plan.is_narrow = can_narrow(&plan);
-        choose_shape(&plan, target);
-        if (follow_tiles(&plan, lanes, plane_find_tile(directives, plane->coordinates[axis])) &&
-            (!best.plane || model_cycles(&plan, &sizes) < model_cycles(&best, &sizes)))
+        *why_not = "its cells cannot be worked out in vectors, or its tiles do not suit";
+        if (!plane_find_tile(directives, plane->coordinates[!axis]) &&
+            plane_keeps_contract(plane, axis, setting->math) &&
+            design(job, &plan, axis, setting, &tiles) &&
+            (!best.plane || model_time(&plan, &sizes, target) < model_time(&best, &sizes, target)))
             best = plan;
     }
-    if (!best.plane) {
-        *why_not = "its cells read memory that differs from lane to lane, or its tiles do not suit";
+    if (!best.plane)
         return NULL;
-    }
 
-    const Directive *rows = plane_find_tile(directives, plane->coordinates[best.work.rows_axis]);
-    Directives written = write_directives(job, &best, lanes, rows);
+    Tiles tiles = find_tiles(plane, best.work.rows_axis, directives);
+    Directives written = write_directives(job, &best, &tiles);
     if (!directives_include(job, &written, directives)) {
         *why_not = "the schedule asks for another design";
         return NULL;

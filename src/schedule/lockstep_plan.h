@@ -1,7 +1,8 @@
-// Planes side by side in the lanes of a CPU's vectors.
+// Strips of planes side by side in the lanes of a CPU's vectors.
 //
-// A group of planes is swept in strips of a few rows, which stay in registers while the columns go
-// by. Only each strip's last rows go through memory.
+// A strip is a few rows, which stay in registers while the columns go by. Only its last rows go
+// through memory. A group's lanes hold the same strip of different planes, or else a chain: strips
+// that follow one another down one plane, each a few columns behind the one above.
 
 #pragma once
 
@@ -10,6 +11,8 @@
 
 enum {
     MAX_STRIP_ROWS = 16,
+    // In a chain. What a lane stores must reach the cache before the next one loads it, shifted.
+    LANE_LAG = 4,
     // While planes run in 16 bits, their values are checked after this many columns, and rows.
     CHECKED_COLUMNS = 64,
     CHECKED_ROWS = 128,
@@ -17,10 +20,26 @@ enum {
 
 typedef struct {
     const Plane *plane;
-    CellWork work;
-    int width; // planes in a group
+    CellWork work; // a hoist is common if it is the same in all lanes
+    int width;     // lanes in a group
     int strip_rows;
-    bool is_narrow; // they are tried in 16 bits first
-    int row_symbol; // the hoist through which alone the table follows the row
-    const Expr *row_symbol_count;
+    bool is_chain;
+    bool is_narrow; // planes are tried in 16 bits first
+    int row_symbol; // the hoist, below MAX_SYMBOLS, through which alone the table varies; or -1
 } LockstepPlan;
+
+// The rows that a group covers in one sweep.
+static inline int lockstep_sweep_rows(const LockstepPlan *plan)
+{
+    return plan->strip_rows * (plan->is_chain ? plan->width : 1);
+}
+
+// Whether the lanes look different symbols up in the table, so that each fetches its own entries.
+static inline bool lockstep_gathers(const LockstepPlan *plan)
+{
+    const CellWork *work = &plan->work;
+    return work->table.symbol && !work->hoists.items[work->table.symbol_number].is_common;
+}
+
+// Whether some lanes may have a column at a step where others have none.
+bool lockstep_is_ragged(const LockstepPlan *plan);

@@ -23,7 +23,7 @@
     X(tensor, "on tensor cores")                                                                   \
     X(tiles, "on register tiles")                                                                  \
     X(wavefront, "as a wavefront")                                                                 \
-    X(lockstep, "with a plane in each lane of a vector")                                           \
+    X(lockstep, "with a strip in each lane of a vector")                                           \
     X(stencil, "as a stencil, several steps at a time")                                            \
     X(network, "as butterflies in registers")                                                      \
     X(sweep, "as sweeps over its rows")                                                            \

@@ -70,7 +70,7 @@ static int add_hoist(Sorter *s, Hoist hoist)
             return i;
         }
     }
-    static const char *const names[] = {"of_plane", "of_row", "of_step", "of_symbol"};
+    static const char *const names[] = {"of_plane", "of_row", "of_step", "of_symbol", "of_cell"};
     hoist.placeholder = job_make(s->job, Var, .kind = VAR_INDEX, .name = names[hoist.frequency],
                                  .type = hoist.value->type);
     hoist.is_in_cell = !s->is_in_table;
@@ -149,21 +149,19 @@ static bool has_gather(Sorter *s, const Expr *expr)
 }
 
 // The planes of a GPU's block share the table, so its rows must not differ between them. Planes in
-// a vector's lanes each have their own, and need the same symbols instead.
+// a vector's lanes may each have their own, which is worth it only in place of a read.
 static const Expr *try_table(Sorter *s, const Expr *node, bool is_guarded)
 {
     SymbolTable *table = &s->work->table;
     TableSearch search = {.sorter = s};
     bool is_in_lanes = s->setting->target->has_simd_loops;
-    const Expr *extent = s->plane->extents[s->work->rows_axis != is_in_lanes];
-    if (table->symbol || type_bytes(node->type) != 4 || (follows(s, extent) & PLANE))
+    const Expr *extent = s->plane->extents[s->work->rows_axis];
+    if (table->symbol ||
+        (!is_in_lanes && (type_bytes(node->type) != 4 || follows(s, extent) & PLANE)))
         return NULL;
     const Expr *value = expr_rewrite(s->job, node, replace_symbol, &search);
     if (!search.read || !search.tensor || follows(s, value) & STEP ||
-        follows(s, is_in_lanes ? search.read : value) & PLANE)
-        return NULL;
-    if (is_in_lanes &&
-        !(has_gather(s, node) && cell_has_small_range(s->job, search.read->tensor, s->setting)))
+        (is_in_lanes ? !has_gather(s, node) : follows(s, value) & PLANE))
         return NULL;
 
     // An open alphabet is found at run time, where the declared one would be too large.
@@ -334,6 +332,11 @@ static const Expr *hoist_from(Sorter *s, const Expr *node, bool is_guarded)
             s, (Hoist){.value = node, .frequency = (Frequency)axes, .is_guarded = is_guarded});
     else if (may_hoist && axes == (ROW | STEP))
         hoisted = try_table(s, node, is_guarded);
+    bool is_read = node->kind == EXPR_ACCESS || node->kind == EXPR_REDUCE;
+    if (!hoisted && may_hoist && axes == (ROW | STEP) && is_read &&
+        s->setting->target->has_simd_loops)
+        hoisted =
+            stand_in(s, (Hoist){.value = node, .frequency = PER_CELL, .is_guarded = is_guarded});
     hoisted = hoisted ? hoisted : hoist_inside(s, node, is_guarded);
     map_put(s->job, &s->hoisted[is_guarded], node, hoisted);
     return hoisted;
@@ -392,6 +395,8 @@ static void count_costs(CellWork *work, const Plane *plane)
             work->row_registers += registers_of(hoist->value->type);
         if (hoist->frequency == PER_ROW && !hoist->is_common)
             expr_walk(hoist->value, count_operation, &work->row_operations);
+        if (hoist->frequency == PER_CELL)
+            expr_walk(hoist->value, count_operation, &work->read_operations);
         if (hoist->frequency != PER_STEP)
             continue;
         expr_walk(hoist->value, count_operation,

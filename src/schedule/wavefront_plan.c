@@ -307,15 +307,7 @@ static Directives write_directives(Job *job, const WavefrontPlan *plan, const Wi
     directives_add(job, &out, DIRECTIVE_ORDER, loops.items, loops.count);
     directives_add(job, &out, DIRECTIVE_BLOCKS, loops.items, plane->batch.count + plan->is_relay);
     directives_add(job, &out, DIRECTIVE_THREADS, &array, 1);
-
-    Directive space = {.kind = DIRECTIVE_SPACE};
-    LoopSum place = {0}, time = {0};
-    list_push(job, &place, (LoopTerm){1, {.text = lane}});
-    list_push(job, &time, (LoopTerm){1, {.text = step}});
-    list_push(job, &time, (LoopTerm){1, {.text = lane}});
-    list_push(job, &space.space, place);
-    list_push(job, &space.time, time);
-    list_push(job, &out, space);
+    list_push(job, &out, directive_chain(job, lane, step, 1));
     directives_add(job, &out, DIRECTIVE_UNROLL, &row, 1);
     directives_add(job, &out, DIRECTIVE_VECTOR, &half, 1);
     write_streams(job, plan, strip, &out);

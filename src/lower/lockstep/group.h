@@ -1,27 +1,39 @@
 // What the pieces of planes in lockstep share; schedule/lockstep_plan.h describes the design.
 //
 // The code is scalar, in SIMD loops over a group's lanes. What it keeps between those loops lies
-// in arrays with the lane innermost, which the C compiler keeps in vector registers where it can.
+// in arrays with the lane innermost. At each step a lane takes the column of that number, less its
+// lag if it is in a chain.
 
 #pragma once
 
 #include "lower/planes.h"
 #include "schedule/lockstep_plan.h"
 
-// `count` values for each lane; or for the whole group, if they are common to its planes.
+// What the lanes fetch one by one is staged for this many steps at a time. By the time that it is
+// loaded in vectors, it has reached the cache.
+enum { STAGED_STEPS = 16 };
+
+// Numbered values for each lane, at `index * pitch + lane * lane_pitch`.
 typedef struct {
     IrValue *buffer;
-    int width; // 1 if they are common
+    int pitch;
+    int lane_pitch; // 0 if they are common to the lanes
 } Lanes;
 
 // The host's values.
 typedef struct {
     Planes planes;
-    IrValue *column_count; // the most
+    IrValue *column_count; // the most, with a chain's padding
     // For each block and column. Each is by whether the values are narrow.
     IrValue *borders[2][MAX_PLANE_VARIABLES];
     IrValue **step_hoists[2];
 } Workspace;
+
+typedef struct {
+    IrValue *symbols, *symbol_count; // those that the steps have
+    IrValue *pairs;                  // the entry for every two symbols
+    Lanes entries;                   // by symbol and row
+} StripTable;
 
 typedef struct {
     Lowering *l;
@@ -31,14 +43,14 @@ typedef struct {
     const CellWork *work;
     const Workspace *workspace;
     bool is_narrow;
-    bool is_ragged; // the planes' columns may differ in number
+    int width; // 1 for what a chain does once for its plane
 
     IrValue *lane;       // while a loop over the lanes is open
     IrValue *real_count; // later lanes repeat the last plane, and store nothing
     Lanes indices, rows, columns;
-    IrValue *most_rows, *most_columns;
-    Lanes *hoists;                      // by hoist; of a PER_ROW one, each row of the strip
-    IrValue *pairs;                     // the table, for every two symbols
+    IrValue *most_rows, *most_columns, *least_columns;
+    Lanes *hoists; // by hoist: each row of the strip, each step, or each staged cell
+    StripTable table;
     Lanes borders[MAX_PLANE_VARIABLES]; // by column, then how far above the strip
     Lanes spans[MAX_PLANE_SINKS];       // begin and end, along each axis
     Lanes totals[MAX_PLANE_SINKS];
@@ -47,33 +59,77 @@ typedef struct {
 
 // group.c
 
+Lanes group_lanes_of(const Group *g, IrValue *buffer, bool is_common);
 Lanes group_new_lanes(const Group *g, const char *name, Scalar scalar, int64_t count,
                       bool is_common);
+IrValue *group_element(const Group *g, Lanes lanes, IrValue *index);
 IrValue *group_get(const Group *g, Lanes lanes, IrValue *index);
 void group_set(const Group *g, Lanes lanes, IrValue *index, IrValue *value); // which is converted
 IrValue *group_get_at(const Group *g, Lanes lanes, int index);
 void group_set_at(const Group *g, Lanes lanes, int index, IrValue *value);
+void group_clear(Group *g, Lanes lanes, int count);
+IrValue *group_view(const Group *g, IrValue *buffer, IrValue *element);
 
 // Opens a loop over the lanes, or over one if the work is common, and binds the lane's plane.
 void group_begin_lanes(Group *g, bool is_common, bool is_simd);
+// Opens a loop from 0, which stays rolled.
+IrValue *group_begin_count(const Group *g, const char *name, IrValue *count);
+
+// The open lane's coordinates, given those of the first.
+IrValue *group_row(const Group *g, IrValue *row);
+IrValue *group_column(const Group *g, IrValue *step);
 
 // The types in which values are kept.
 Scalar group_variable_scalar(const LockstepPlan *plan, bool is_narrow, int variable);
 Scalar group_hoist_scalar(const LockstepPlan *plan, bool is_narrow, const Hoist *hoist);
 
-// Notes a value that is too far from 0 to go on in 16 bits.
+// Notes a value that is too far from 0 to go on in 16 bits; or any of the first `count` in an
+// array.
 void group_check(const Group *g, IrValue *value);
+void group_check_all(Group *g, Lanes lanes, IrValue *count);
 
 // hoist.c
 
+// Where the cells of a step find what is hoisted.
+typedef struct {
+    IrValue *step;   // NULL on the edges, which need only what is PER_PLANE
+    IrValue *staged; // its place among the staged steps
+    IrValue **common;
+} Lookup;
+
 void group_hoist(Group *g);
 void group_hoist_rows(Group *g, IrValue *first_row);
-// Reads what is common to the lanes, ahead of their loop: by row and hoist, the value, or
-// for the table its index, or NULL. `column` is
-// NULL on the left edge, which like the top one needs only what is PER_PLANE.
-IrValue **group_read_common(const Group *g, IrValue *column);
-// Binds what is hoisted, for the open lane.
-void group_bind_hoists(const Group *g, IrValue *const *common, int row, IrValue *column);
+bool group_stages(const Group *g);
+void group_stage(Group *g, IrValue *first_row, IrValue *first_step, IrValue *end_step);
+// Reads what is common to the lanes, ahead of their loop.
+Lookup group_begin_lookup(const Group *g, IrValue *step, IrValue *staged);
+// These two bind hoists for the open lane: all of a cell's, or one from an index.
+void group_bind_hoists(const Group *g, const Lookup *lookup, int row);
+void group_bind_hoist(const Group *g, int number, IrValue *index);
 
-// strip.c: sweeps the top edge, or the strip from `first_row` on.
+// table.c
+
+void table_begin(Group *g);
+void table_note_symbol(const Group *g, IrValue *symbol);
+void table_fill_pairs(Group *g);
+void table_fill(Group *g);
+void table_stage(const Group *g, IrValue *symbol, IrValue *staged); // for the open lane
+// Of a row's entry in `hoists[table.number]`. `place` is the symbol, or the place where it is
+// staged.
+IrValue *table_index(const Group *g, IrValue *place, int row);
+
+// chain.c: the last rows of each lane's strip, on their way to the next lane.
+
+typedef struct {
+    Lanes above[MAX_PLANE_VARIABLES], below[MAX_PLANE_VARIABLES]; // as a group's borders
+} Links;
+
+// The links' column that a step reads, and that it writes. A NULL step is the left edge, which the
+// lanes take in turn.
+IrValue *chain_slot(const Group *g, IrValue *step, bool is_written);
+Links chain_begin(Group *g);
+void chain_end_step(const Group *g, const Links *links, IrValue *step);
+void chain_check(Group *g, const Links *links);
+
+// strip.c: sweeps the top edge, or the strips from `first_row` on.
 void strip_sweep(Group *g, IrValue *first_row, bool is_edge);

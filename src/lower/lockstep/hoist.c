@@ -7,175 +7,214 @@ static const Hoist *hoist_at(const Group *g, int number)
     return &g->work->hoists.items[number];
 }
 
-static void work_out(Group *g, int number, IrValue *index)
-{
-    group_begin_lanes(g, hoist_at(g, number)->is_common, false);
-    group_set(g, g->hoists[number], index, lower_carefully(g->l, hoist_at(g, number)->value));
-    ir_end(g->b);
-}
-
-static void bind_kept(const Group *g, int number, IrValue *index)
+void group_bind_hoist(const Group *g, int number, IrValue *index)
 {
     const Var *placeholder = hoist_at(g, number)->placeholder;
     lower_bind(g->l, placeholder,
                ir_convert(g->b, placeholder->type.scalar, group_get(g, g->hoists[number], index)));
 }
 
-static IrValue *count_symbols(const Group *g, const Expr *count)
-{
-    return ir_binary_int(g->b, OP_MIN, lower_expr(g->l, count), MAX_SYMBOLS);
-}
-
-static void fill_pairs(Group *g)
-{
-    IrBuilder *b = g->b;
-    const SymbolTable *table = &g->work->table;
-    Type type = g->hoists[table->number].buffer->type;
-    g->pairs =
-        ir_named(ir_alloc(b, SPACE_PRIVATE, type, (int64_t)MAX_SYMBOLS * MAX_SYMBOLS, 0), "pairs");
-    for (int i = 0; i < g->work->hoists.count; i++)
-        if (hoist_at(g, i)->frequency == PER_PLANE && hoist_at(g, i)->is_common)
-            bind_kept(g, i, ir_index(b, 0));
-
-    IrValue *of_step =
-        ir_begin_for(b, "of_step", ir_index(b, 0), ir_index(b, MAX_SYMBOLS), ir_index(b, 1));
-    IrValue *of_row =
-        ir_begin_for(b, "of_row", ir_index(b, 0), ir_index(b, MAX_SYMBOLS), ir_index(b, 1));
-    const Var *row_symbol = hoist_at(g, g->plan->row_symbol)->placeholder;
-    lower_bind(g->l, table->symbol, ir_convert(b, table->symbol->type.scalar, of_step));
-    lower_bind(g->l, row_symbol, ir_convert(b, row_symbol->type.scalar, of_row));
-    ir_store(b, g->pairs, ir_add(b, ir_binary_int(b, OP_MUL, of_step, MAX_SYMBOLS), of_row),
-             ir_convert(b, type.scalar, lower_carefully(g->l, hoist_at(g, table->number)->value)));
-    ir_end(b);
-    ir_end(b);
-}
-
-static Lanes place_hoist(const Group *g, int number)
+static Lanes place_hoist(Group *g, int number)
 {
     IrBuilder *b = g->b;
     const Hoist *hoist = hoist_at(g, number);
     Scalar scalar = group_hoist_scalar(g->plan, g->is_narrow, hoist);
-    int rows = g->plan->strip_rows, width = hoist->is_common ? 1 : g->plan->width;
-    switch (hoist->frequency) {
-    case PER_PLANE: return group_new_lanes(g, "of_plane", scalar, 1, hoist->is_common);
-    case PER_ROW: return group_new_lanes(g, "of_row", scalar, rows, hoist->is_common);
-    case PER_SYMBOL: return group_new_lanes(g, "table", scalar, (int64_t)MAX_SYMBOLS * rows, false);
-    default: {
+    int rows = g->plan->strip_rows;
+    if (hoist->frequency == PER_STEP) {
+        Lanes steps =
+            group_lanes_of(g, g->workspace->step_hoists[g->is_narrow][number], hoist->is_common);
+        steps.pitch = g->plan->is_chain ? 1 : steps.pitch;
         IrValue *start = ir_mul(b, ir_block_id(b), g->workspace->column_count);
-        return (Lanes){
-            ir_view(b, g->workspace->step_hoists[g->is_narrow][number],
-                    ir_binary_int(b, OP_MUL, start, (int64_t)width * scalars[scalar].bytes),
-                    type_of(scalar, 1)),
-            width};
+        steps.buffer = group_view(g, steps.buffer, ir_binary_int(b, OP_MUL, start, steps.pitch));
+        return steps;
     }
-    }
+    int count = hoist->frequency == PER_CELL  ? STAGED_STEPS * rows
+                : hoist->frequency == PER_ROW ? rows
+                                              : 1;
+    Lanes lanes = group_new_lanes(g, hoist->placeholder->name, scalar, count, hoist->is_common);
+    if (hoist->frequency == PER_CELL) // Only the cells that exist are staged.
+        group_clear(g, lanes, count);
+    return lanes;
+}
+
+// A chain keeps one value for each column. Columns that are LANE_LAG apart are neighbours, the
+// later one first, so that a step's values are a vector.
+static IrValue *step_index(const Group *g, IrValue *step)
+{
+    IrBuilder *b = g->b;
+    if (!g->plan->is_chain)
+        return step;
+    IrValue *lag = ir_index(b, LANE_LAG);
+    IrValue *length = ir_quotient(b, g->workspace->column_count, lag);
+    IrValue *end = ir_mul(b, ir_binary_int(b, OP_ADD, ir_residue(b, step, lag), 1), length);
+    return ir_sub(b, ir_binary_int(b, OP_SUB, end, g->width), ir_quotient(b, step, lag));
+}
+
+static void hoist_step(Group *g, int number)
+{
+    IrBuilder *b = g->b;
+    const Hoist *hoist = hoist_at(g, number);
+    int64_t lag = g->plan->is_chain ? (int64_t)(g->width - 1) * LANE_LAG : 0;
+    // In a chain, the last lane meets every column that any does, if it goes on for long enough.
+    IrValue *step =
+        ir_begin_for(b, "step", ir_index(b, 1), ir_binary_int(b, OP_ADD, g->most_columns, 2 * lag),
+                     ir_index(b, 1));
+    group_begin_lanes(g, hoist->is_common || g->plan->is_chain, false);
+    if (g->plan->is_chain)
+        g->lane = ir_index(b, g->width - 1);
+    lower_bind(g->l, g->plane->coordinates[!g->work->rows_axis], group_column(g, step));
+    IrValue *value = lower_carefully(g->l, hoist->value);
+    group_set(g, g->hoists[number], step_index(g, step), value);
+    if (g->work->table.symbol && number == g->work->table.symbol_number)
+        table_note_symbol(g, value);
+    ir_end(b);
+    ir_end(b);
 }
 
 void group_hoist(Group *g)
 {
     IrBuilder *b = g->b;
     g->hoists = job_array(g->l->job, Lanes, g->work->hoists.count);
-    for (int i = 0; i < g->work->hoists.count; i++) {
-        g->hoists[i] = place_hoist(g, i);
-        if (hoist_at(g, i)->frequency == PER_PLANE)
-            work_out(g, i, ir_index(b, 0));
-    }
-    IrValue *column = ir_begin_for(b, "column", ir_index(b, 1), g->most_columns, ir_index(b, 1));
-    lower_bind(g->l, g->plane->coordinates[!g->work->rows_axis], column);
-    for (int i = 0; i < g->work->hoists.count; i++)
-        if (hoist_at(g, i)->frequency == PER_STEP)
-            work_out(g, i, column);
-    ir_end(b);
     if (g->work->table.symbol)
-        fill_pairs(g);
+        table_begin(g);
+    for (int i = 0; i < g->work->hoists.count; i++) {
+        const Hoist *hoist = hoist_at(g, i);
+        if (hoist->frequency != PER_SYMBOL)
+            g->hoists[i] = place_hoist(g, i);
+        if (hoist->frequency == PER_STEP)
+            hoist_step(g, i);
+        if (hoist->frequency == PER_PLANE) {
+            group_begin_lanes(g, hoist->is_common, false);
+            group_set_at(g, g->hoists[i], 0, lower_carefully(g->l, hoist->value));
+            ir_end(b);
+        }
+    }
+    if (g->work->table.symbol)
+        table_fill_pairs(g);
 }
 
-static IrValue *view_at(const Group *g, IrValue *buffer, IrValue *element)
+// Opens a loop over the open lane's rows, and binds each.
+static IrValue *begin_rows(const Group *g, IrValue *first_row, IrValue *count)
 {
-    return ir_view(g->b, buffer, ir_binary_int(g->b, OP_MUL, element, type_bytes(buffer->type)),
-                   buffer->type);
-}
-
-// For each symbol of the steps, the entries of one row in all lanes are a permutation of that
-// symbol's pairs.
-static void fill_table_row(Group *g, IrValue *row)
-{
-    IrBuilder *b = g->b;
-    Lanes table = g->hoists[g->work->table.number];
-    Lanes picks = group_new_lanes(
-        g, "picks", type_bytes(table.buffer->type) == 2 ? SCALAR_U16 : SCALAR_U32, 1, false);
-    group_begin_lanes(g, false, true);
-    group_set_at(g, picks, 0, group_get(g, g->hoists[g->plan->row_symbol], row));
-    ir_end(b);
-
-    IrValue *symbol = ir_begin_for(b, "symbol", ir_index(b, 0),
-                                   count_symbols(g, g->work->table.symbol_count), ir_index(b, 1));
-    IrValue *entries = ir_add(b, ir_binary_int(b, OP_MUL, symbol, g->plan->strip_rows), row);
-    for (int lane = 0; lane < table.width; lane += MAX_SYMBOLS)
-        ir_call(
-            b, PERMUTE, VOID,
-            view_at(g, table.buffer,
-                    ir_binary_int(b, OP_ADD, ir_binary_int(b, OP_MUL, entries, table.width), lane)),
-            view_at(g, g->pairs, ir_binary_int(b, OP_MUL, symbol, MAX_SYMBOLS)),
-            view_at(g, picks.buffer, ir_index(b, lane)));
-    ir_end(b);
+    IrValue *row = group_begin_count(g, "row", count);
+    lower_bind(g->l, g->plane->coordinates[g->work->rows_axis],
+               group_row(g, ir_add(g->b, first_row, row)));
+    return row;
 }
 
 void group_hoist_rows(Group *g, IrValue *first_row)
 {
-    IrBuilder *b = g->b;
-    IrValue *row =
-        ir_begin_for(b, "row", ir_index(b, 0), ir_index(b, g->plan->strip_rows), ir_index(b, 1));
-    row->count = 1;
-    lower_bind(g->l, g->plane->coordinates[g->work->rows_axis], ir_add(b, first_row, row));
-    for (int i = 0; i < g->work->hoists.count; i++)
-        if (hoist_at(g, i)->frequency == PER_ROW)
-            work_out(g, i, row);
+    for (int i = 0; i < g->work->hoists.count; i++) {
+        if (hoist_at(g, i)->frequency != PER_ROW)
+            continue;
+        group_begin_lanes(g, hoist_at(g, i)->is_common, false);
+        IrValue *row = begin_rows(g, first_row, ir_index(g->b, g->plan->strip_rows));
+        group_set(g, g->hoists[i], row, lower_carefully(g->l, hoist_at(g, i)->value));
+        ir_end(g->b);
+        ir_end(g->b);
+    }
     if (g->work->table.symbol)
-        fill_table_row(g, row);
+        table_fill(g);
+}
+
+// Staging
+
+bool group_stages(const Group *g)
+{
+    return lockstep_gathers(g->plan) || g->work->read_operations > 0;
+}
+
+static IrValue *cell_index(const Group *g, IrValue *staged, IrValue *row)
+{
+    return ir_add(g->b, ir_binary_int(g->b, OP_MUL, staged, g->plan->strip_rows), row);
+}
+
+static void stage_cells(Group *g, int number, IrValue *first_row, IrValue *first_step,
+                        IrValue *end_step)
+{
+    IrBuilder *b = g->b;
+    const Hoist *hoist = hoist_at(g, number);
+    group_begin_lanes(g, false, false);
+    IrValue *rows = ir_convert(b, SCALAR_INDEX, group_get_at(g, g->rows, 0));
+    IrValue *columns = ir_convert(b, SCALAR_INDEX, group_get_at(g, g->columns, 0));
+    IrValue *first = group_column(g, first_step);
+    IrValue *row = begin_rows(
+        g, first_row,
+        ir_binary_int(b, OP_MIN, ir_sub(b, rows, group_row(g, first_row)), g->plan->strip_rows));
+    IrValue *column =
+        ir_begin_for(b, "column", ir_binary_int(b, OP_MAX, first, 1),
+                     ir_binary(b, OP_MIN, group_column(g, end_step), columns), ir_index(b, 1));
+    column->count = 4;
+    lower_bind(g->l, g->plane->coordinates[!g->work->rows_axis], column);
+    group_set(g, g->hoists[number], cell_index(g, ir_sub(b, column, first), row),
+              (hoist->is_guarded ? lower_carefully : lower_expr)(g->l, hoist->value));
+    for (int depth = 0; depth < 3; depth++)
+        ir_end(b);
+}
+
+void group_stage(Group *g, IrValue *first_row, IrValue *first_step, IrValue *end_step)
+{
+    IrBuilder *b = g->b;
+    for (int i = 0; i < g->work->hoists.count; i++)
+        if (hoist_at(g, i)->frequency == PER_CELL)
+            stage_cells(g, i, first_row, first_step, end_step);
+    if (!lockstep_gathers(g->plan))
+        return;
+    IrValue *staged = group_begin_count(g, "staged", ir_sub(b, end_step, first_step));
+    IrValue *index = step_index(g, ir_add(b, first_step, staged));
+    group_begin_lanes(g, false, false);
+    g->lane->count = g->width;
+    table_stage(g, group_get(g, g->hoists[g->work->table.symbol_number], index), staged);
+    ir_end(b);
     ir_end(b);
 }
 
+// Looking up
+
 // Where a cell finds a hoist, or NULL if it needs none.
-static IrValue *kept_index(const Group *g, int number, int row, IrValue *column)
+static IrValue *kept_index(const Group *g, const Lookup *lookup, int number, int row)
 {
     IrBuilder *b = g->b;
-    Frequency frequency = hoist_at(g, number)->frequency;
-    if (frequency == PER_PLANE || !column)
-        return frequency == PER_PLANE ? ir_index(b, 0) : NULL;
-    if (frequency != PER_SYMBOL)
-        return frequency == PER_STEP ? column : ir_index(b, row);
-    IrValue *symbol =
-        ir_convert(b, SCALAR_INDEX, group_get(g, g->hoists[g->work->table.symbol_number], column));
-    return ir_binary_int(b, OP_ADD, ir_binary_int(b, OP_MUL, symbol, g->plan->strip_rows), row);
+    const Hoist *hoist = hoist_at(g, number);
+    if (!hoist->is_in_cell || (hoist->frequency != PER_PLANE && !lookup->step))
+        return NULL;
+    switch (hoist->frequency) {
+    case PER_PLANE: return ir_index(b, 0);
+    case PER_ROW: return ir_index(b, row);
+    case PER_STEP: return step_index(g, lookup->step);
+    case PER_CELL: return cell_index(g, lookup->staged, ir_index(b, row));
+    default:
+        return table_index(
+            g,
+            lockstep_gathers(g->plan)
+                ? lookup->staged
+                : group_get(g, g->hoists[g->work->table.symbol_number], lookup->step),
+            row);
+    }
 }
 
-IrValue **group_read_common(const Group *g, IrValue *column)
+// By row and hoist, `common` has the value if that is common, and otherwise its index.
+Lookup group_begin_lookup(const Group *g, IrValue *step, IrValue *staged)
 {
     int count = g->work->hoists.count;
-    IrValue **common = job_array(g->l->job, IrValue *, (size_t)g->plan->strip_rows * count);
-    for (int row = 0; row < g->plan->strip_rows; row++)
-        for (int i = 0; i < count; i++) {
-            IrValue *index = kept_index(g, i, row, column);
-            if (hoist_at(g, i)->frequency == PER_SYMBOL)
-                common[row * count + i] = index;
-            else if (index && g->hoists[i].width == 1)
-                common[row * count + i] = row && hoist_at(g, i)->frequency != PER_ROW
-                                              ? common[i]
-                                              : group_get(g, g->hoists[i], index);
-        }
-    return common;
+    Lookup lookup = {step, staged,
+                     job_array(g->l->job, IrValue *, (size_t)g->plan->strip_rows * count)};
+    for (int n = 0; n < g->plan->strip_rows * count; n++) {
+        IrValue *index = kept_index(g, &lookup, n % count, n / count);
+        Lanes kept = g->hoists[n % count];
+        lookup.common[n] = index && !kept.lane_pitch ? group_get(g, kept, index) : index;
+    }
+    return lookup;
 }
 
-void group_bind_hoists(const Group *g, IrValue *const *common, int row, IrValue *column)
+void group_bind_hoists(const Group *g, const Lookup *lookup, int row)
 {
     for (int i = 0; i < g->work->hoists.count; i++) {
         const Var *placeholder = hoist_at(g, i)->placeholder;
-        IrValue *value = common[row * g->work->hoists.count + i];
-        bool is_entry = hoist_at(g, i)->frequency == PER_SYMBOL;
-        IrValue *index = is_entry ? value : value ? NULL : kept_index(g, i, row, column);
-        value = index ? group_get(g, g->hoists[i], index) : value;
-        if (value)
-            lower_bind(g->l, placeholder, ir_convert(g->b, placeholder->type.scalar, value));
+        IrValue *found = lookup->common[row * g->work->hoists.count + i];
+        if (found && g->hoists[i].lane_pitch)
+            group_bind_hoist(g, i, found);
+        else if (found)
+            lower_bind(g->l, placeholder, ir_convert(g->b, placeholder->type.scalar, found));
     }
 }

@@ -1,13 +1,9 @@
-// Lowers planes to a launch whose blocks each take groups of them, a vector's worth at a time.
+// Lowers planes to a launch whose blocks each take groups of them, or single ones for chains.
 
-#include "lang/expr.h"
 #include "lower/lockstep/group.h"
 #include "lower/mapping.h"
 
-enum {
-    BLOCKS_PER_PROCESSOR = 4, // so that one slow core does not hold the others up
-    MAX_EXTENT = 1 << 30,     // the plan keeps them below this
-};
+enum { BLOCKS_PER_PROCESSOR = 4 }; // so that one slow core does not hold the others up
 
 static IrValue *clamped(const Group *g, const Expr *expr, IrValue *most)
 {
@@ -25,11 +21,12 @@ static void measure_planes(Group *g)
         g->spans[k] = group_new_lanes(g, "spans", SCALAR_I32, 4, false);
     IrValue *most[2] = {ir_variable(b, "most", ir_index(b, 0)),
                         ir_variable(b, "most", ir_index(b, 0))};
+    IrValue *least = ir_variable(b, "least", ir_index(b, MAX_PLANE_COUNT));
 
     group_begin_lanes(g, false, false);
     IrValue *extents[2];
     for (int axis = 0; axis < 2; axis++) {
-        extents[axis] = clamped(g, g->plane->extents[axis], ir_index(b, MAX_EXTENT));
+        extents[axis] = clamped(g, g->plane->extents[axis], ir_index(b, MAX_PLANE_COUNT));
         ir_set(b, most[axis], ir_binary(b, OP_MAX, ir_get(b, most[axis]), extents[axis]));
         for (int k = 0; k < g->plane->sinks.count; k++) {
             Range span = g->plane->sinks.items[k].spans[axis];
@@ -39,7 +36,9 @@ static void measure_planes(Group *g)
     }
     group_set_at(g, g->rows, 0, extents[rows_axis]);
     group_set_at(g, g->columns, 0, extents[!rows_axis]);
+    ir_set(b, least, ir_binary(b, OP_MIN, ir_get(b, least), extents[!rows_axis]));
     ir_end(b);
+    g->least_columns = ir_get(b, least);
     g->most_rows = ir_get(b, most[rows_axis]);
     g->most_columns = ir_get(b, most[!rows_axis]);
 }
@@ -49,12 +48,10 @@ static void place_memory(Group *g)
     IrBuilder *b = g->b;
     IrValue *start = ir_mul(b, ir_block_id(b), g->workspace->column_count);
     for (int v = 0; v < g->plane->variable_count; v++) {
-        IrValue *border = g->workspace->borders[g->is_narrow][v];
-        int64_t column_bytes =
-            (int64_t)g->work->rows_back[v] * g->plan->width * type_bytes(border->type);
-        g->borders[v] =
-            (Lanes){ir_view(b, border, ir_binary_int(b, OP_MUL, start, column_bytes), border->type),
-                    g->plan->width};
+        Lanes border = group_lanes_of(g, g->workspace->borders[g->is_narrow][v], g->plan->is_chain);
+        int64_t per_column = (int64_t)g->work->rows_back[v] * border.pitch;
+        border.buffer = group_view(g, border.buffer, ir_binary_int(b, OP_MUL, start, per_column));
+        g->borders[v] = border;
     }
     g->excess = group_new_lanes(g, "excess", SCALAR_I16, 1, false);
     for (int k = 0; k < g->plane->sinks.count; k++)
@@ -72,15 +69,9 @@ static void place_memory(Group *g)
 static void check_group(Group *g, IrValue *is_exact)
 {
     IrBuilder *b = g->b;
-    for (int v = 0; v < g->plane->variable_count; v++) {
-        IrValue *index = ir_begin_for(
-            b, "border", ir_index(b, 0),
-            ir_binary_int(b, OP_MUL, g->most_columns, g->work->rows_back[v]), ir_index(b, 1));
-        group_begin_lanes(g, false, true);
-        group_check(g, group_get(g, g->borders[v], index));
-        ir_end(b);
-        ir_end(b);
-    }
+    for (int v = 0; v < g->plane->variable_count; v++)
+        group_check_all(g, g->borders[v],
+                        ir_binary_int(b, OP_MUL, g->most_columns, g->work->rows_back[v]));
     group_begin_lanes(g, false, false);
     ir_set(b, is_exact,
            ir_binary(b, OP_AND, ir_get(b, is_exact),
@@ -88,10 +79,26 @@ static void check_group(Group *g, IrValue *is_exact)
     ir_end(b);
 }
 
+// Leaves the totals of a chain's lanes in the first.
+static void join_totals(const Group *g)
+{
+    IrBuilder *b = g->b;
+    IrValue *first = ir_index(b, 0);
+    IrValue *lane = ir_begin_for(b, "lane", ir_index(b, 1), ir_index(b, g->width), ir_index(b, 1));
+    for (int k = 0; k < g->plane->sinks.count; k++) {
+        IrValue *totals = g->totals[k].buffer, *so_far = ir_load(b, totals, first);
+        ir_store(b, totals, first,
+                 sink_combine(b, &g->plane->sinks.items[k], so_far, ir_load(b, totals, lane)));
+    }
+    ir_end(b);
+}
+
 static void run_ending(Group *g)
 {
     IrBuilder *b = g->b;
-    group_begin_lanes(g, false, false);
+    if (g->plan->is_chain)
+        join_totals(g);
+    group_begin_lanes(g, g->plan->is_chain, false);
     ir_begin_if(b, ir_binary(b, OP_LT, g->lane, g->real_count));
     for (int k = 0; k < g->plane->sinks.count; k++)
         lower_bind(g->l, g->plane->sinks.items[k].result, group_get_at(g, g->totals[k], 0));
@@ -105,12 +112,16 @@ static void run_ending(Group *g)
 static IrValue *sweep_group(Group g)
 {
     IrBuilder *b = g.b;
-    int rows = g.plan->strip_rows,
-        band_rows = g.is_narrow ? CHECKED_ROWS / rows * rows : MAX_EXTENT;
+    int rows = lockstep_sweep_rows(g.plan);
+    int band_rows = !g.is_narrow          ? MAX_PLANE_COUNT
+                    : rows > CHECKED_ROWS ? rows
+                                          : CHECKED_ROWS / rows * rows;
     IrValue *is_exact = ir_variable(b, "is_exact", ir_int(b, SCALAR_BOOL, 1));
     place_memory(&g);
     group_hoist(&g);
-    strip_sweep(&g, ir_index(b, 0), true);
+    Group top = g;
+    top.width = g.plan->is_chain ? 1 : g.width;
+    strip_sweep(&top, ir_index(b, 0), true);
 
     // There is at least one band, so that the top edge is checked.
     IrValue *band = ir_begin_for(b, "band", ir_index(b, 1),
@@ -130,18 +141,31 @@ static IrValue *sweep_group(Group g)
     return ir_get(b, is_exact);
 }
 
+// Binds the planes of a chunk of the last batch loop.
+static void enter_planes(Group *g, IrValue *outer, IrValue *chunk)
+{
+    IrBuilder *b = g->b;
+    const Planes *planes = &g->workspace->planes;
+    planes_bind_outer(g->l, planes, outer);
+    if (g->plan->is_chain) {
+        g->real_count = ir_index(b, g->width);
+        if (g->plane->batch.count)
+            lower_bind(g->l, list_last(&g->plane->batch).index,
+                       planes_index(g->l, planes, outer, chunk));
+        return;
+    }
+    IrValue *first = ir_binary_int(b, OP_MUL, chunk, g->width);
+    g->real_count = ir_sub(b, planes->inner_count, first);
+    g->indices = group_new_lanes(g, "indices", SCALAR_INDEX, 1, false);
+    g->lane = group_begin_count(g, "lane", ir_index(b, g->width));
+    group_set_at(g, g->indices, 0, planes_index(g->l, planes, outer, ir_add(b, first, g->lane)));
+    ir_end(b);
+}
+
 static void run_group(Group g, IrValue *item, IrValue *chunk_count)
 {
     IrBuilder *b = g.b;
-    const Planes *planes = &g.workspace->planes;
-    IrValue *outer = ir_quotient(b, item, chunk_count);
-    IrValue *first = ir_binary_int(b, OP_MUL, ir_residue(b, item, chunk_count), g.plan->width);
-    planes_bind_outer(g.l, planes, outer);
-    g.real_count = ir_sub(b, planes->inner_count, first);
-    g.indices = group_new_lanes(&g, "indices", SCALAR_INDEX, 1, false);
-    g.lane = ir_begin_for(b, "lane", ir_index(b, 0), ir_index(b, g.plan->width), ir_index(b, 1));
-    group_set_at(&g, g.indices, 0, planes_index(g.l, planes, outer, ir_add(b, first, g.lane)));
-    ir_end(b);
+    enter_planes(&g, ir_quotient(b, item, chunk_count), ir_residue(b, item, chunk_count));
     measure_planes(&g);
 
     Group narrow = g;
@@ -152,23 +176,29 @@ static void run_group(Group g, IrValue *item, IrValue *chunk_count)
     ir_end(b);
 }
 
+static int planes_per_group(const LockstepPlan *plan)
+{
+    return plan->is_chain ? 1 : plan->width;
+}
+
 static void take_workspace(Lowering *l, const LockstepPlan *plan, Workspace *workspace,
                            IrValue *blocks, bool is_narrow)
 {
     IrBuilder *b = l->b;
     const CellWork *work = &plan->work;
     IrValue *columns = ir_mul(b, blocks, workspace->column_count);
+    int planes = planes_per_group(plan);
     for (int v = 0; v < plan->plane->variable_count; v++)
-        workspace->borders[is_narrow][v] = ir_workspace(
-            b, "border", type_of(group_variable_scalar(plan, is_narrow, v), 1),
-            ir_binary_int(b, OP_MUL, columns, (int64_t)work->rows_back[v] * plan->width));
+        workspace->borders[is_narrow][v] =
+            ir_workspace(b, "border", type_of(group_variable_scalar(plan, is_narrow, v), 1),
+                         ir_binary_int(b, OP_MUL, columns, (int64_t)work->rows_back[v] * planes));
     workspace->step_hoists[is_narrow] = job_array(l->job, IrValue *, work->hoists.count);
     for (int i = 0; i < work->hoists.count; i++) {
         const Hoist *hoist = &work->hoists.items[i];
         if (hoist->frequency == PER_STEP)
             workspace->step_hoists[is_narrow][i] =
                 ir_workspace(b, "of_step", type_of(group_hoist_scalar(plan, is_narrow, hoist), 1),
-                             ir_binary_int(b, OP_MUL, columns, hoist->is_common ? 1 : plan->width));
+                             ir_binary_int(b, OP_MUL, columns, hoist->is_common ? 1 : planes));
     }
 }
 
@@ -178,14 +208,15 @@ void lockstep_lower(Lowering *l, const void *settled)
     const Plane *plane = plan->plane;
     IrBuilder *b = l->b;
     int steps_axis = !plan->work.rows_axis;
-    bool is_ragged = expr_uses_var(plane->extents[steps_axis], list_last(&plane->batch).index);
+    IrValue *columns = ir_binary_int(b, OP_MAX, lower_expr(l, plane->most[steps_axis]), 1);
+    int padding = plan->is_chain ? 3 * plan->width * LANE_LAG : 0;
     Workspace workspace = {.planes = planes_count(l, plane),
-                           .column_count =
-                               ir_binary_int(b, OP_MAX, lower_expr(l, plane->most[steps_axis]), 1)};
-    planes_order(l, &workspace.planes, is_ragged ? steps_axis : !steps_axis);
+                           .column_count = ir_binary_int(b, OP_ADD, columns, padding)};
+    if (!plan->is_chain)
+        planes_order(l, &workspace.planes, lockstep_is_ragged(plan) ? steps_axis : !steps_axis);
 
     IrValue *chunk_count =
-        ir_quotient_up(b, workspace.planes.inner_count, ir_index(b, plan->width));
+        ir_quotient_up(b, workspace.planes.inner_count, ir_index(b, planes_per_group(plan)));
     IrValue *item_count = ir_mul(b, workspace.planes.outer_count, chunk_count);
     IrValue *blocks = ir_binary(b, OP_MIN, item_count,
                                 ir_binary_int(b, OP_MUL, l->processors, BLOCKS_PER_PROCESSOR));
@@ -200,7 +231,7 @@ void lockstep_lower(Lowering *l, const void *settled)
                       .plane = plane,
                       .work = &plan->work,
                       .workspace = &workspace,
-                      .is_ragged = is_ragged},
+                      .width = plan->width},
               item, chunk_count);
     ir_end(b);
     ir_end(b);

@@ -3,7 +3,11 @@
 #include "lang/expr.h"
 #include "lower/lockstep/group.h"
 
-enum { HALO = MAX_PLANE_DISTANCE };
+enum {
+    HALO = MAX_PLANE_DISTANCE,
+    TOTALS = MAX_PLANE_VARIABLES,
+    MAX_KEPT = TOTALS + MAX_PLANE_SINKS
+};
 
 // One lane's values, by variable, HALO + row, and columns back.
 typedef struct {
@@ -15,9 +19,27 @@ typedef struct {
     IrValue *first_row;
     int rows;
     bool is_edge;
-    Lanes state[MAX_PLANE_VARIABLES]; // the window, from one column to the next
-    Lanes row_totals[MAX_PLANE_SINKS];
+    bool is_masked; // some lanes may have no column at the step
+    Links links;    // the group's borders, unless the strip is in a chain
+    // From one column to the next: the window by variable, and then each sink's total for each row.
+    Lanes kept[MAX_KEPT];
 } Strip;
+
+static bool is_chained(const Strip *s)
+{
+    return s->g->plan->is_chain && !s->is_edge;
+}
+
+static IrValue *row_at(const Strip *s, int row)
+{
+    return group_row(s->g, ir_binary_int(s->g->b, OP_ADD, s->first_row, row));
+}
+
+// A NULL step is the left edge.
+static IrValue *column_at(const Strip *s, IrValue *step)
+{
+    return step ? group_column(s->g, step) : ir_index(s->g->b, 0);
+}
 
 // The rows above the strip that its cells read. The top edge has none.
 static int halo_rows(const Strip *s, int variable)
@@ -51,7 +73,7 @@ static Window *read_state(const Strip *s, int age)
     Window *window = job_array(s->g->l->job, Window, 1);
     each_kept (s, v, row, back)
         window->at[v][HALO + row][back + age] =
-            group_get_at(s->g, s->state[v], kept_index(s, v, row, back));
+            group_get_at(s->g, s->kept[v], kept_index(s, v, row, back));
     return window;
 }
 
@@ -59,8 +81,7 @@ static void bind_cell(const Strip *s, const Window *window, int row, IrValue *co
 {
     const Group *g = s->g;
     int rows_axis = g->work->rows_axis;
-    lower_bind(g->l, g->plane->coordinates[rows_axis],
-               ir_binary_int(g->b, OP_ADD, s->first_row, row));
+    lower_bind(g->l, g->plane->coordinates[rows_axis], row_at(s, row));
     lower_bind(g->l, g->plane->coordinates[!rows_axis], column);
     list_each (neighbour, &g->plane->neighbours) {
         Scalar scalar = neighbour->placeholder->type.scalar;
@@ -113,7 +134,18 @@ static IrValue *is_in_span(const Group *g, int sink, int axis, IrValue *coordina
         ir_binary(b, OP_LT, coordinate, group_get_at(g, g->spans[sink], 2 * axis + 1)));
 }
 
-// A span ends at the plane's end at the latest.
+// Whether the open lane has this column, which is past the left edge.
+static IrValue *has_column(const Strip *s, IrValue *column)
+{
+    const Group *g = s->g;
+    IrBuilder *b = g->b;
+    if (!s->is_masked)
+        return ir_int(b, SCALAR_BOOL, 1);
+    column = ir_convert(b, SCALAR_I32, column);
+    IrValue *has = ir_binary(b, OP_LT, column, group_get_at(g, g->columns, 0));
+    return is_chained(s) ? ir_binary(b, OP_AND, has, ir_binary_int(b, OP_GT, column, 0)) : has;
+}
+
 static void take_column(const Strip *s, const Window *window, IrValue *column, bool is_left)
 {
     const Group *g = s->g;
@@ -122,33 +154,37 @@ static void take_column(const Strip *s, const Window *window, IrValue *column, b
         const Sink *sink = &g->plane->sinks.items[k];
         for (int row = 0; row < s->rows && !sink->is_last[axis]; row++) {
             bind_cell(s, window, row, column);
-            IrValue *old = group_get_at(g, s->row_totals[k], row);
+            IrValue *old = group_get_at(g, s->kept[TOTALS + k], row);
             IrValue *term = ir_convert(g->b, old->type.scalar, lower_carefully(g->l, sink->term));
             IrValue *total = sink_combine(g->b, sink, old, term);
-            if (is_left || g->is_ragged || !sink->covers[axis])
-                total = ir_select(g->b, is_in_span(g, k, axis, column), total, old);
-            group_set_at(g, s->row_totals[k], row, total);
+            IrValue *counts = is_left ? ir_int(g->b, SCALAR_BOOL, 1) : has_column(s, column);
+            if (is_left || !sink->covers[axis])
+                counts = ir_binary(g->b, OP_AND, counts, is_in_span(g, k, axis, column));
+            total = ir_select(g->b, counts, total, old);
+            group_set_at(g, s->kept[TOTALS + k], row, total);
         }
     }
 }
 
 // A plane that has ended keeps its last column. Rows past a plane's end hold values of no use.
-static void compute_column(const Strip *s, IrValue *inner_column)
+static void compute_column(const Strip *s, IrValue *step, IrValue *staged)
 {
     Group *g = s->g;
     IrBuilder *b = g->b;
-    IrValue *column = inner_column ? inner_column : ir_index(b, 0);
-    IrValue *hoisted_column = s->is_edge ? NULL : inner_column;
-    IrValue **common = group_read_common(g, hoisted_column);
-    group_begin_lanes(g, false, true);
+    IrValue *slots[2];
+    for (int is_written = 0; is_written < 2; is_written++)
+        slots[is_written] = is_chained(s) ? chain_slot(g, step, is_written) : step ?: ir_index(b, 0);
+    Lookup lookup = group_begin_lookup(g, s->is_edge ? NULL : step, staged);
+    group_begin_lanes(g, false, step || !is_chained(s));
+    IrValue *column = column_at(s, step), *inner_column = step ? column : NULL;
     Window *window = read_state(s, 1);
     for (int v = 0; v < g->plane->variable_count; v++)
         for (int up = 1; up <= halo_rows(s, v); up++)
             window->at[v][HALO - up][0] =
-                group_get(g, g->borders[v], border_index(s, v, column, up));
+                group_get(g, s->links.above[v], border_index(s, v, slots[0], up));
 
     for (int row = 0; row < s->rows; row++) {
-        group_bind_hoists(g, common, row, hoisted_column);
+        group_bind_hoists(g, &lookup, row);
         for (int v = 0; v < g->plane->variable_count; v++) {
             bind_cell(s, window, row, column);
             window->at[v][HALO + row][0] = evaluate_cell(s, v, inner_column);
@@ -159,15 +195,12 @@ static void compute_column(const Strip *s, IrValue *inner_column)
     for (int v = 0; v < g->plane->variable_count; v++)
         for (int up = 1; up <= g->work->rows_back[v]; up++) {
             IrValue *last = window->at[v][HALO + s->rows - up][0];
-            group_set(g, g->borders[v], border_index(s, v, column, up),
+            group_set(g, s->links.below[v], border_index(s, v, slots[1], up),
                       last ? last : ir_index(b, 0));
         }
-    IrValue *goes_on =
-        g->is_ragged && inner_column
-            ? ir_binary(b, OP_LT, ir_convert(b, SCALAR_I32, column), group_get_at(g, g->columns, 0))
-            : ir_int(b, SCALAR_BOOL, 1);
+    IrValue *goes_on = step ? has_column(s, column) : ir_int(b, SCALAR_BOOL, 1);
     each_kept (s, v, row, back)
-        group_set_at(g, s->state[v], kept_index(s, v, row, back),
+        group_set_at(g, s->kept[v], kept_index(s, v, row, back),
                      ir_select(b, goes_on, window->at[v][HALO + row][back],
                                window->at[v][HALO + row][back + 1]));
     ir_end(b);
@@ -176,22 +209,24 @@ static void compute_column(const Strip *s, IrValue *inner_column)
 static IrValue *has_row(const Strip *s, int row)
 {
     IrBuilder *b = s->g->b;
-    IrValue *coordinate = ir_convert(b, SCALAR_I32, ir_binary_int(b, OP_ADD, s->first_row, row));
+    IrValue *coordinate = ir_convert(b, SCALAR_I32, row_at(s, row));
     return ir_binary(b, OP_LT, coordinate, group_get_at(s->g, s->g->rows, 0));
 }
 
-static void run_store(const Strip *s, const Stmt *store, IrValue *column)
+static void run_store(const Strip *s, const Stmt *store, IrValue *step)
 {
     Group *g = s->g;
     IrBuilder *b = g->b;
     const Expr *condition = plane_column_condition(g->l->job, g->plane, g->work->rows_axis, store);
-    bool is_common = !expr_uses_var(condition, list_last(&g->plane->batch).index);
-    lower_bind(g->l, g->plane->coordinates[!g->work->rows_axis], column);
+    bool is_common =
+        !g->plan->is_chain && !expr_uses_var(condition, list_last(&g->plane->batch).index);
+    lower_bind(g->l, g->plane->coordinates[!g->work->rows_axis], step ?: ir_index(b, 0));
     ir_begin_if(b, is_common ? lower_carefully(g->l, condition) : ir_int(b, SCALAR_BOOL, 1));
     group_begin_lanes(g, false, false);
-    ir_begin_if(b, ir_binary(b, OP_AND, ir_binary(b, OP_LT, g->lane, g->real_count),
-                             ir_binary(b, OP_LT, ir_convert(b, SCALAR_I32, column),
-                                       group_get_at(g, g->columns, 0))));
+    IrValue *column = column_at(s, step);
+    IrValue *exists =
+        step ? has_column(s, column) : ir_binary_int(b, OP_GT, group_get_at(g, g->columns, 0), 0);
+    ir_begin_if(b, ir_binary(b, OP_AND, ir_binary(b, OP_LT, g->lane, g->real_count), exists));
     const Window *window = read_state(s, 0);
     for (int row = 0; row < s->rows; row++) {
         ir_begin_if(b, has_row(s, row));
@@ -204,30 +239,127 @@ static void run_store(const Strip *s, const Stmt *store, IrValue *column)
     ir_end(b);
 }
 
-static void run_column(const Strip *s, IrValue *inner_column)
+static void run_column(const Strip *s, IrValue *step, IrValue *staged)
 {
-    compute_column(s, inner_column);
+    compute_column(s, step, staged);
+    if (is_chained(s))
+        chain_end_step(s->g, &s->links, step);
     list_each (store, &s->g->plane->stores)
-        run_store(s, *store, inner_column ? inner_column : ir_index(s->g->b, 0));
+        run_store(s, *store, step);
+}
+
+// Whether a loop over the lanes becomes one pass of vector instructions.
+static bool fits_registers(const Strip *s)
+{
+    int bytes = INT32_MAX;
+    for (const Lanes *it = s->kept; it < s->kept + MAX_KEPT; it++) {
+        if (it->buffer && !op_has_simd(OP_ADD, it->buffer->type.scalar))
+            return false;
+        if (it->buffer && type_bytes(it->buffer->type) < bytes)
+            bytes = type_bytes(it->buffer->type);
+    }
+    return !s->g->plane->stores.count &&
+           (int64_t)bytes * s->g->width == s->g->l->setting->target->access_bytes;
+}
+
+// Between the arrays that a strip keeps and a variable for each of their vectors, which it makes if
+// there are none.
+static void move_kept(const Strip *s, IrValues *registers, bool to_registers)
+{
+    IrBuilder *b = s->g->b;
+    int vector_bytes = s->g->l->setting->target->access_bytes, words = vector_bytes / 4, n = 0;
+    for (const Lanes *it = s->kept; it < s->kept + MAX_KEPT; it++) {
+        int64_t bytes = it->buffer ? it->buffer->count * type_bytes(it->buffer->type) : 0;
+        for (int64_t byte = 0; byte < bytes; byte += vector_bytes, n++) {
+            IrValue *place = ir_view(b, it->buffer, ir_index(b, byte), TYPE(U32));
+            IrValue *held = to_registers ? ir_load_lanes(b, place, ir_index(b, 0), words, 1) : NULL;
+            if (n == registers->count)
+                list_push(s->g->l->job, registers, ir_variable(b, it->buffer->name, held));
+            else if (held)
+                ir_set(b, registers->items[n], held);
+            else
+                ir_store_lanes(b, place, ir_index(b, 0), ir_get(b, registers->items[n]), 1);
+        }
+    }
+}
+
+// GCC would store the arrays at every step. So each step has its own, which the compiler can see
+// through once it has made vectors of the lanes, and variables carry them to the next.
+static void run_steps(const Strip *s, IrValue *first, IrValue *end)
+{
+    Group *g = s->g;
+    IrBuilder *b = g->b;
+    IrValues registers = {0};
+    if (fits_registers(s))
+        move_kept(s, &registers, true);
+    IrValue *step = ir_begin_for(b, "step", first, end, ir_index(b, 1));
+    step->count = 1;
+    Strip own = *s;
+    if (registers.count) {
+        for (Lanes *it = own.kept; it < own.kept + MAX_KEPT; it++)
+            if (it->buffer)
+                *it = group_new_lanes(g, it->buffer->name, it->buffer->type.scalar,
+                                      it->buffer->count / g->width, false);
+        move_kept(&own, &registers, false);
+    }
+    run_column(&own, step, ir_sub(b, step, first));
+    if (registers.count)
+        move_kept(&own, &registers, true);
+    ir_end(b);
+    if (registers.count)
+        move_kept(s, &registers, false);
+}
+
+// Steps at which every lane has a column get code of their own, unless this is a rare path.
+static void run_stretch(const Strip *s, IrValue *first, IrValue *end)
+{
+    Group *g = s->g;
+    IrBuilder *b = g->b;
+    if (!s->is_masked || s->is_edge || g->is_narrow != g->plan->is_narrow) {
+        run_steps(s, first, end);
+        return;
+    }
+    IrValue *have_begun =
+        ir_binary_int(b, OP_GT, first, is_chained(s) ? (int64_t)(g->width - 1) * LANE_LAG : 0);
+    Strip full = *s;
+    full.is_masked = false;
+    ir_begin_if(b, ir_binary(b, OP_AND, have_begun, ir_binary(b, OP_LE, end, g->least_columns)));
+    run_steps(&full, first, end);
+    ir_else(b);
+    run_steps(s, first, end);
+    ir_end(b);
+}
+
+// Opens a loop over pieces of a range, and narrows the range to each.
+static void begin_pieces(IrBuilder *b, IrValue **first, IrValue **end, int length)
+{
+    *first = ir_begin_for(b, "first", *first, *end, ir_index(b, length));
+    *end = ir_binary(b, OP_MIN, *end, ir_binary_int(b, OP_ADD, *first, length));
 }
 
 static void run_inner_columns(const Strip *s)
 {
     Group *g = s->g;
     IrBuilder *b = g->b;
-    IrValue *first = ir_index(b, 1), *end = g->most_columns;
-    if (g->is_narrow) {
-        first = ir_begin_for(b, "first", first, end, ir_index(b, CHECKED_COLUMNS));
-        end = ir_binary(b, OP_MIN, end, ir_binary_int(b, OP_ADD, first, CHECKED_COLUMNS));
+    int64_t lag = is_chained(s) ? (int64_t)(g->width - 1) * LANE_LAG : 0;
+    IrValue *first = ir_index(b, 1), *end = ir_binary_int(b, OP_ADD, g->most_columns, lag);
+    bool stages = !s->is_edge && group_stages(g);
+    begin_pieces(b, &first, &end, CHECKED_COLUMNS);
+    if (stages) {
+        begin_pieces(b, &first, &end, STAGED_STEPS);
+        group_stage(g, s->first_row, first, end);
     }
-    run_column(s, ir_begin_for(b, "column", first, end, ir_index(b, 1)));
-    ir_end(b);
-    if (!g->is_narrow)
-        return;
-    group_begin_lanes(g, false, true);
-    each_kept (s, v, row, back)
-        group_check(g, group_get_at(g, s->state[v], kept_index(s, v, row, back)));
-    ir_end(b);
+    run_stretch(s, first, end);
+    if (stages)
+        ir_end(b);
+    if (g->is_narrow) {
+        group_begin_lanes(g, false, true);
+        each_kept (s, v, row, back)
+            group_check(g, group_get_at(g, s->kept[v], kept_index(s, v, row, back)));
+        ir_end(b);
+        if (is_chained(s))
+            chain_check(g, &s->links);
+    }
     ir_end(b);
 }
 
@@ -235,21 +367,22 @@ static void begin_strip(Strip *s)
 {
     Group *g = s->g;
     for (int v = 0; v < g->plane->variable_count; v++)
-        s->state[v] = group_new_lanes(g, g->plane->variables[v]->name,
-                                      group_variable_scalar(g->plan, g->is_narrow, v),
-                                      kept_index(s, v, s->rows, 0), false);
+        s->kept[v] = group_new_lanes(g, g->plane->variables[v]->name,
+                                     group_variable_scalar(g->plan, g->is_narrow, v),
+                                     kept_index(s, v, s->rows, 0), false);
     for (int k = 0; k < g->plane->sinks.count; k++)
-        s->row_totals[k] = group_new_lanes(
-            g, "row_totals", g->is_narrow ? SCALAR_I16 : g->totals[k].buffer->type.scalar, s->rows,
-            false);
+        if (!g->plane->sinks.items[k].is_last[!g->work->rows_axis])
+            s->kept[TOTALS + k] = group_new_lanes(
+                g, "row_totals", g->is_narrow ? SCALAR_I16 : g->totals[k].buffer->type.scalar,
+                s->rows, false);
 
     group_begin_lanes(g, false, true);
     each_kept (s, v, row, back)
-        group_set_at(g, s->state[v], kept_index(s, v, row, back), ir_index(g->b, 0));
+        group_set_at(g, s->kept[v], kept_index(s, v, row, back), ir_index(g->b, 0));
     for (int k = 0; k < g->plane->sinks.count; k++) {
         const Sink *sink = &g->plane->sinks.items[k];
         for (int row = 0; row < s->rows && !sink->is_last[!g->work->rows_axis]; row++)
-            group_set_at(g, s->row_totals[k], row,
+            group_set_at(g, s->kept[TOTALS + k], row,
                          g->is_narrow
                              ? ir_constant(g->b, SCALAR_I16, value_identity(sink->op, SCALAR_I16))
                              : sink_identity(g->b, sink));
@@ -274,10 +407,9 @@ static void end_strip(const Strip *s)
         for (int row = 0; row < s->rows; row++) {
             bind_cell(s, window, row, last);
             IrValue *share = sink->is_last[axis] ? lower_carefully(g->l, sink->term)
-                                                 : group_get_at(g, s->row_totals[k], row);
+                                                 : group_get_at(g, s->kept[TOTALS + k], row);
             IrValue *counts =
-                ir_binary(b, OP_AND, has_columns,
-                          is_in_span(g, k, !axis, ir_binary_int(b, OP_ADD, s->first_row, row)));
+                ir_binary(b, OP_AND, has_columns, is_in_span(g, k, !axis, row_at(s, row)));
             total = ir_select(
                 b, counts, sink_combine(b, sink, total, ir_convert(b, total->type.scalar, share)),
                 total);
@@ -292,11 +424,16 @@ void strip_sweep(Group *g, IrValue *first_row, bool is_edge)
     Strip s = {.g = g,
                .first_row = first_row,
                .rows = is_edge ? 1 : g->plan->strip_rows,
-               .is_edge = is_edge};
+               .is_edge = is_edge,
+               .is_masked = lockstep_is_ragged(g->plan)};
+    for (int v = 0; v < g->plane->variable_count; v++)
+        s.links.above[v] = s.links.below[v] = g->borders[v];
+    if (is_chained(&s))
+        s.links = chain_begin(g);
     if (!is_edge)
         group_hoist_rows(g, first_row);
     begin_strip(&s);
-    run_column(&s, NULL);
+    run_column(&s, NULL, NULL);
     run_inner_columns(&s);
     end_strip(&s);
 }
