@@ -33,7 +33,7 @@ if(SYSTOLIX_SANITIZE)
 endif()
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
-list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(cli|export|clc)/")
+list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(clc|cli|clprogram|export|icd)/")
 set(CORE_LIBRARIES PkgConfig::DEPS Threads::Threads m ${CMAKE_DL_LIBS})
 add_library(systolix_core STATIC ${CORE_SOURCES})
 target_include_directories(systolix_core PUBLIC include src)
@@ -64,9 +64,20 @@ target_link_options(systolix PRIVATE
 set_target_properties(systolix PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
+add_subdirectory(src/clprogram)
+
+find_path(SYSTOLIX_LLVM_HEADERS llvm-c/Core.h PATHS /usr/lib/llvm-22/include NO_DEFAULT_PATH)
+find_library(SYSTOLIX_LLVM LLVM-22)
+include(CMakeDependentOption)
+cmake_dependent_option(SYSTOLIX_DRIVER "Build the OpenCL driver" ON
+    "SYSTOLIX_CLANG;SYSTOLIX_LLVM;SYSTOLIX_LLVM_HEADERS" OFF)
+if(SYSTOLIX_DRIVER)
+    add_subdirectory(src/clc)
+endif()
+
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c src/export/*.c)
 add_executable(systolix_cli ${CLI_SOURCES})
-target_link_libraries(systolix_cli PRIVATE systolix_core ${JSON_C_LIBRARY})
+target_link_libraries(systolix_cli PRIVATE systolix_clprogram ${JSON_C_LIBRARY})
 set_target_properties(systolix_cli PROPERTIES OUTPUT_NAME systolix)
 
 foreach(example gemm pairhmm)

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -39,14 +40,21 @@ const char *process_find(Job *job, const char *name)
     }
 }
 
-// The child inherits neither the host's input nor the signals that it blocks or ignores.
-static int spawn(const char *const *arguments, int output, pid_t *child)
+int process_start(const char *const *arguments, int input, int output, int errors, pid_t *child)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    // By way of higher numbers, since in a host that has closed its own these may be 0, 1 or 2.
+    const int given[] = {input, output, errors};
+    int spare = MAX(MAX(input, output), MAX(errors, STDERR_FILENO)) + 1;
+    for (int i = 0; i < 3; i++)
+        if (given[i] < 0)
+            posix_spawn_file_actions_addopen(&actions, spare + i, "/dev/null", O_RDWR, 0);
+        else
+            posix_spawn_file_actions_adddup2(&actions, given[i], spare + i);
+    for (int i = 0; i < 3; i++)
+        posix_spawn_file_actions_adddup2(&actions, spare + i, i);
+    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
 
     sigset_t none, all;
     sigemptyset(&none);
@@ -66,7 +74,7 @@ static int spawn(const char *const *arguments, int output, pid_t *child)
 
 // In a host that ignores SIGCHLD the wait still lasts until the child ends, but its status is
 // lost. That counts as success here, and the caller finds out from what the child left.
-static const char *await_child(Job *job, pid_t child)
+const char *process_wait(Job *job, pid_t child)
 {
     int status = 0;
     while (waitpid(child, &status, 0) < 0 && errno == EINTR)
@@ -83,11 +91,11 @@ ProcessResult process_run(Job *job, const char *const *arguments)
     // Not a pipe, which would stay open in a process that another thread forks meanwhile.
     int *output = file_hold(job, memfd_create("output", MFD_CLOEXEC));
     pid_t child = 0;
-    int error = *output < 0 ? errno : spawn(arguments, *output, &child);
+    int error = *output < 0 ? errno : process_start(arguments, -1, *output, *output, &child);
 
     ProcessResult result = {.output = ""};
     result.failure =
-        error ? job_format(job, "could not start: %s", strerror(error)) : await_child(job, child);
+        error ? job_format(job, "could not start: %s", strerror(error)) : process_wait(job, child);
     Bytes bytes;
     if (!error && lseek(*output, 0, SEEK_SET) == 0 &&
         file_read_all(job, *output, MAX_OUTPUT_BYTES, &bytes) == 0)

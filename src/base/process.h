@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/job.h"
 
 // Where a program is, searching PATH as a shell would. NULL if there is none to run.
@@ -14,3 +16,9 @@ typedef struct {
 
 // Runs the program that arguments[0] names, and waits for it. `arguments` ends with NULL.
 ProcessResult process_run(Job *job, const char *const *arguments);
+
+// Starts a program with these standard streams, of which -1 is /dev/null. It inherits no other
+// descriptor, nor the signals that the host blocks or ignores. Returns 0 or an errno.
+int process_start(const char *const *arguments, int input, int output, int errors, pid_t *child);
+// How it ended, as in ProcessResult.
+const char *process_wait(Job *job, pid_t child);

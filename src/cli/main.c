@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
-#include "cli/command.h"
+#include "cli/clc.h"
 #include "systolix.h"
 
 enum { EXIT_FAULT = 1, EXIT_USAGE = 2 };
@@ -82,8 +82,12 @@ static void invoke(Job *job, void *data)
     Invocation *invocation = data;
     Command *command = &invocation->command;
     *command = (Command){.job = job, .reads_command_line = true};
-    command->options = options_parse(job, invocation->argc, invocation->argv);
-    obey(command);
+    if (invocation->argc > 1 && strcmp(invocation->argv[1], "clc") == 0) {
+        command_clc(command, invocation->argc - 2, invocation->argv + 2);
+    } else {
+        command->options = options_parse(job, invocation->argc, invocation->argv);
+        obey(command);
+    }
     if (fflush(stdout) != 0 || ferror(stdout))
         diag_abandon(job, STATUS_DEVICE, "cannot-write", "cannot write to standard output: %s",
                      strerror(errno));

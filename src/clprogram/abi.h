@@ -4,7 +4,7 @@
 // a ClcLaunch.
 // - On the cpu it is a BlockFunction over work-groups, numbered with the first dimension fastest.
 //   Its `arguments` are {the block, the ClcLaunch}, and local memory is on its stack.
-// - On cuda they are its two parameters, and local memory is dynamic shared memory.
+// - On cuda each argument is a parameter, and the ClcLaunch is the last.
 //
 // OpenCL C is compiled for CLC_TRIPLE on every device, because that has the plainest calling
 // convention: vectors are passed as they are, and images, samplers and events are pointers.

@@ -8,6 +8,8 @@
 
 #pragma once
 
+#include <stdio.h>
+
 #include "clprogram/program.h"
 
 // Any number of threads may use one at once, and so may the child of a fork.
@@ -16,13 +18,18 @@ typedef struct Clc Clc;
 // Starts no process. Returns NULL when memory is short.
 Clc *clc_new(void);
 void clc_free(Clc *clc);
-// Says that a build is likely, so that a helper starts meanwhile. It does not wait, and cannot fail.
+// Says that a build is likely, so that a helper starts meanwhile. It neither waits nor fails.
 void clc_prepare(Clc *clc);
+// Where to print each phase with its time and result, and each kernel's final code; either may be
+// NULL. They start as standard error if $SYSTOLIX_SHOW has the word "phases" or "code".
+void clc_show(Clc *clc, FILE *phases, FILE *code);
 
 typedef struct {
     ClcMachine machine;
     int capability; // a GPU's: 90 for 9.0
 } ClcTarget;
+
+enum { CLC_OLDEST_CAPABILITY = 75 };
 
 // What programs are compiled with, for the device to report. Each is a list of names with spaces
 // between them: the extensions of the language, and OpenCL C 3.0's optional features.

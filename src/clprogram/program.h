@@ -43,17 +43,24 @@ typedef struct {
 
 typedef enum { CLC_OBJECT, CLC_LIBRARY, CLC_EXECUTABLE } ClcProgramKind;
 
+// What the stages after the front end must know.
+enum {
+    CLC_UNOPTIMISED = 1 << 0,   // -cl-opt-disable
+    CLC_UNVECTORISED = 1 << 1,  // -fno-vectorize
+    CLC_RELAXED_MATH = 1 << 2,  // -cl-fast-relaxed-math
+    CLC_EXACT_DIVIDE = 1 << 3,  // -cl-fp32-correctly-rounded-divide-sqrt
+    CLC_ARGUMENT_INFO = 1 << 4, // -cl-kernel-arg-info. The names are there in any case
+    CLC_FREE_SHUFFLES = 1 << 5, // it has shuffles, which unlike collectives some lanes may skip
+};
+
 // Immutable. All that it points to belongs to the job that made it.
 typedef struct {
     ClcProgramKind kind;
     ClcMachine machine;
-    bool is_unoptimised;        // -cl-opt-disable
-    bool flushes_subnormals;    // -cl-denorms-are-zero
-    bool has_argument_info;     // -cl-kernel-arg-info. The names are there in any case
+    uint32_t flags;
     LIST(ClcKernel) kernels;    // an executable's, in the order of their definitions
     LIST(const char *) strings; // those that printf's records refer to
     Bytes bitcode;
-    uint64_t hash[2]; // of all the above
 } ClcProgram;
 
 // The program binary. It has a version and a checksum.
@@ -66,13 +73,17 @@ const ClcProgram *clc_program_load(Job *job, const void *binary, size_t binary_b
 typedef struct {
     // Bit i is for argument i, a global or constant pointer.
     uint64_t aligned;       // to CLC_ALIGN_BYTES
-    uint64_t unshared;      // the kernel can reach its buffer in no other way
+    uint64_t unshared;      // no other pointer reaches its bytes, unless both only read
     uint32_t local_size[3]; // or zeros
     uint32_t facts;
 } ClcVariant;
 
 enum {
-    CLC_ZERO_OFFSET = 1 << 0, // the global offset is zero
-    CLC_SMALL_RANGE = 1 << 1, // every global size, with its offset, is below 2^31
-    CLC_ONE_GRID = 1 << 2,    // first_group is zero. The cpu never reads first_group
+    CLC_ZERO_OFFSET = 1 << 0,   // the global offset is zero
+    CLC_SMALL_RANGE = 1 << 1,   // every global size, with its offset, is below 2^31
+    CLC_ONE_GRID = 1 << 2,      // first_group is zero. The cpu never reads first_group
+    CLC_SMALL_BUFFERS = 1 << 3, // all that the kernel can reach are under CLC_SMALL_BUFFER_BYTES
 };
+
+// Offsets within such a buffer fit in 32 bits, with room to spare for a vector's other lanes.
+#define CLC_SMALL_BUFFER_BYTES 2000000000

@@ -37,3 +37,13 @@ typedef struct {
 // constant pointers and of images are read. If it is NULL, any of them may overlap.
 ClcVariant clc_variant_of(const ClcKernel *kernel, const void *block, const ClcLaunch *launch,
                           const ClcExtent *extents);
+
+// The most groups that one of CUDA's grids has in a dimension.
+static inline uint64_t clc_max_grid(int dimension)
+{
+    return dimension == 0 ? INT32_MAX : UINT16_MAX;
+}
+
+// Whether on cuda a kernel's local memory is dynamic shared memory. Otherwise it is static, where
+// ptxas and compute-sanitizer can tell its variables apart.
+bool clc_has_dynamic_locals(const ClcKernel *kernel);

@@ -1,12 +1,12 @@
 // The cpu: host memory, libraries from the C compiler, and a pool of threads.
 
 #include <dlfcn.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "base/diag.h"
 #include "base/library.h"
+#include "base/processor.h"
 #include "device/cc.h"
 #include "device/cpu_work.h"
 #include "device/thread_pool.h"
@@ -17,35 +17,9 @@ typedef struct {
     SpareWorkspace spare;
 } Cpu;
 
-enum { CPUINFO_BYTES = 16 << 10 };
-
-// The first processor's part of /proc/cpuinfo, each line after a newline.
-static char *read_cpuinfo(Job *job)
-{
-    char *text = job_alloc(job, CPUINFO_BYTES, 1), *end = stpcpy(text, "\n");
-    FILE *file = fopen("/proc/cpuinfo", "re");
-    if (!file)
-        return text;
-    while (fgets(end, (int)(text + CPUINFO_BYTES - end), file) && end[0] > '\n')
-        end += strlen(end);
-    fclose(file);
-    return text;
-}
-
-// A line reads "NAME<tabs>: VALUE". Empty if there is none.
-static const char *cpuinfo_field(Job *job, const char *cpuinfo, const char *name)
-{
-    const char *line = strstr(cpuinfo, job_format(job, "\n%s\t", name));
-    if (!line)
-        return "";
-    const char *value = line + 1 + strlen(name);
-    value += strspn(value, "\t: ");
-    return job_format(job, "%.*s", (int)strcspn(value, "\n"), value);
-}
-
 static DeviceInfo describe(Job *job)
 {
-    const char *model = cpuinfo_field(job, read_cpuinfo(job), "model name");
+    const char *model = processor_model(job);
     return (DeviceInfo){
         .name = "cpu",
         .description = model[0] ? model : "host processor",
@@ -146,14 +120,8 @@ static double cpu_time(Job *job, Device *device, Queue queue, void (*work)(Job *
 // Machines that share a home folder must not share native code unless these agree.
 static Compiler cpu_compiler(Job *job, const Device *device, const Target *target, MathMode math)
 {
-    static const char *const fields[] = {"vendor_id",       "cpu family", "model",   "flags",
-                                         "CPU implementer", "CPU part",   "Features"};
     (void)device, (void)target;
-    const char *cpuinfo = read_cpuinfo(job);
-    Text processor = text_new(job);
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        text_printf(&processor, "%s;", cpuinfo_field(job, cpuinfo, fields[i]));
-    return cc_compiler(job, math, processor.chars);
+    return cc_compiler(job, math, processor_identity(job));
 }
 
 static void *cpu_load(Job *job, Device *device, const Compiler *compiler, Bytes image)

@@ -1,0 +1,111 @@
+// Inlines and optimises a kernel for a GPU, and prints it as PTX.
+
+#include "clc/passes.h"
+
+// PTX for one runs on every later GPU. All of them are in the PTX 7.8 of CUDA 11.8.
+static const int capabilities[] = {90, 89, 86, 80, CLC_OLDEST_CAPABILITY};
+
+// A call costs a GPU its registers, so everything is inlined. Only where that would make a kernel
+// longer than the first figure are functions longer than the second left to LLVM's judgement.
+enum { MAX_INLINED_KERNEL = 200000, SMALL_FUNCTION = 1000 };
+
+static void dispose_machine(void *machine)
+{
+    LLVMDisposeTargetMachine(machine);
+}
+
+void ptx_choose(Unit *unit)
+{
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    size_t i = 0;
+    while (i + 1 < COUNT_OF(capabilities) && capabilities[i] > unit->request->target.capability)
+        i++;
+    LLVMTargetMachineRef machine = unit_new_machine(
+        unit, CLC_TRIPLE, job_format(unit->job, "sm_%d", capabilities[i]), "+ptx78");
+    job_defer(unit->job, dispose_machine, machine);
+    unit_target(unit, machine);
+}
+
+void lower_ptx_calls(Unit *unit)
+{
+    Calls calls = calls_analyse(unit);
+    bool is_long = calls_find(&calls, unit->entry)->inlined_instructions > MAX_INLINED_KERNEL;
+    list_each (function, &calls.functions) {
+        if (LLVMIsDeclaration(function->value) || function->value == unit->entry)
+            continue;
+        bool may_stay = attribute_get(function->value, WHOLE_FUNCTION, "noinline") ||
+                        (is_long && function->inlined_instructions > SMALL_FUNCTION);
+        if (function->does & DOES_SEE_LAUNCH || !may_stay)
+            function_force_inline(function->value);
+    }
+    unit_run_llvm(unit, "always-inline,globaldce");
+
+    LLVMValueRef launch = LLVMGetLastParam(unit->entry);
+    Values asks = value_users(unit->job, LLVMGetNamedFunction(unit->module, "__sx_launch"));
+    list_each (ask, &asks) {
+        build_before(unit->builder, *ask);
+        instruction_replace(*ask,
+                            LLVMBuildPointerCast(unit->builder, launch, LLVMTypeOf(*ask), ""));
+    }
+}
+
+// OpenCL allows 2.5 ulp unless the program asks for more, which Clang marks with !fpmath. div.full
+// has 2, without the branch and the call of the exact one. A division by a power of two has become
+// a product by now.
+static void opt_divide_quickly(Unit *unit, LLVMValueRef function)
+{
+    LLVMTypeRef single = LLVMFloatTypeInContext(unit->context);
+    each_instruction (it, function) {
+        if (LLVMGetInstructionOpcode(it) != LLVMFDiv || LLVMTypeOf(it) != single ||
+            !value_metadata(it, "fpmath") || LLVMGetFastMathFlags(it) & LLVMFastMathApproxFunc)
+            continue;
+        build_before(unit->builder, it);
+        LLVMValueRef operands[] = {LLVMGetOperand(it, 0), LLVMGetOperand(it, 1)};
+        instruction_replace(
+            it, build_named_call(unit->builder, "llvm.nvvm.div.full", single, operands, 2));
+    }
+}
+
+// A GPU's lanes are scalar, so vectors are taken apart first, and what nobody uses of them goes.
+// Their loads and stores stay whole.
+void opt_ptx(Unit *unit)
+{
+    if (unit->program.flags & CLC_UNOPTIMISED) {
+        unit_run_llvm(unit, "function(sroa,instsimplify,simplifycfg)");
+        return;
+    }
+    unit_run_llvm(unit, "function(sroa,early-cse,scalarizer<min-bits=32>),default<O3>");
+    each_function (function, unit->module)
+        opt_divide_quickly(unit, function);
+}
+
+// A `constant` argument is an ordinary buffer, and a pointer may be to that or to a program's
+// table. So both lie in global memory, and are read through the read-only cache, which unlike the
+// constant bank is also fast when lanes read different addresses.
+static Bytes move_constants(Job *job, const char *ptx)
+{
+    Text out = text_new(job);
+    const char *at = ptx;
+    for (const char *found; (found = strstr(at, ".const")); at = found + strlen(".const")) {
+        text_append(&out, at, (size_t)(found - at));
+        const char *line = memrchr(ptx, '\n', (size_t)(found - ptx));
+        bool is_space = strchr(". \t", found[strlen(".const")]) &&
+                        !memchr(line, '"', (size_t)(found - line)); // not in a file's name
+        bool is_load = strncmp(found - strlen("ld"), "ld", strlen("ld")) == 0;
+        text_printf(&out, "%s", !is_space ? ".const" : is_load ? ".global.nc" : ".global");
+    }
+    text_printf(&out, "%s", at);
+    return (Bytes){out.chars, out.length};
+}
+
+void ptx_generate(Unit *unit)
+{
+    unit_verify(unit);
+    unit->reply->result =
+        move_constants(unit->job, unit_generate(unit, unit->module, LLVMAssemblyFile).data);
+    if (unit->request->shows_code)
+        unit->reply->code = unit->reply->result.data;
+}

@@ -1,0 +1,97 @@
+// Code for the processor that the compiler runs on. cpu/ does the optimising.
+
+#include <llvm-c/DebugInfo.h>
+
+#include "clc/cpu/groups.h"
+#include "clc/passes.h"
+
+// Where a variant does not know the local size.
+enum { MAX_GROUP_ITEMS = 4096 };
+
+static LLVMTargetMachineRef new_machine(Unit *unit)
+{
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    char *processor = LLVMGetHostCPUName(), *features = LLVMGetHostCPUFeatures();
+    LLVMTargetMachineRef machine =
+        unit_new_machine(unit, "x86_64-unknown-linux-gnu", processor, features);
+    LLVMDisposeMessage(processor);
+    LLVMDisposeMessage(features);
+    return machine;
+}
+
+void host_choose(Unit *unit)
+{
+    if (!unit->server->cpu)
+        unit->server->cpu = new_machine(unit);
+    unit_target(unit, unit->server->cpu);
+    LLVMStripModuleDebugInfo(unit->module);
+}
+
+static LLVMValueRef load_argument(Unit *unit, LLVMValueRef block, int index)
+{
+    const ClcArgument *argument = &unit->kernel->arguments.items[index];
+    if (attribute_get(unit->body, index, "byval"))
+        return build_byte_offset(unit->builder, block, argument->offset);
+    LLVMValueRef value =
+        build_fixed_load(unit->builder, entry_argument_type(unit, index), block, argument->offset);
+    // Inlining forgets a parameter's alignment.
+    LLVMAttributeRef alignment = attribute_get(unit->body, index, "align");
+    if (alignment && argument->kind != CLC_ARGUMENT_LOCAL) {
+        LLVMValueRef bytes = LLVMConstInt(unit->i64, LLVMGetEnumAttributeValue(alignment), false);
+        instruction_set_metadata(value, "align", &bytes, 1);
+    }
+    return value;
+}
+
+// Makes the function for one work-item that cpu/groups.h describes.
+void lower_host_arguments(Unit *unit)
+{
+    LLVMTypeRef parameters[] = {unit->pointer, unit->pointer, unit->pointer};
+    unit->entry = LLVMAddFunction(unit->module, "work.item",
+                                  LLVMFunctionType(LLVMVoidTypeInContext(unit->context), parameters,
+                                                   COUNT_OF(parameters), false));
+    function_begin(unit->builder, unit->entry);
+    int count = unit->kernel->arguments.count;
+    LLVMValueRef *arguments = job_array(unit->job, LLVMValueRef, (size_t)count);
+    for (int i = 0; i < count; i++)
+        arguments[i] = load_argument(unit, LLVMGetParam(unit->entry, 0), i);
+    entry_call_body(unit, arguments, LLVMGetParam(unit->entry, 2));
+}
+
+static void on_phase(void *unit, const char *phase, LLVMModuleRef module)
+{
+    (void)module;
+    unit_end_phase(unit, phase);
+}
+
+void lower_host_groups(Unit *unit)
+{
+    uint32_t flags = unit->program.flags;
+    CpuOptions options = {.machine = unit->machine,
+                          .variant = *unit->variant,
+                          .has_small_buffers = unit->variant->facts & CLC_SMALL_BUFFERS,
+                          .is_scalar = flags & (CLC_UNVECTORISED | CLC_UNOPTIMISED),
+                          .is_unoptimised = flags & CLC_UNOPTIMISED,
+                          .on_phase = on_phase,
+                          .observer = unit};
+    // With a prefix, since the kernel may have the name of a function that its code calls.
+    const char *name = job_format(unit->job, "kernel.%s", unit->kernel->name);
+    CpuStack stack = cpu_make_groups(unit->job, unit->entry, name, &options);
+
+    const uint32_t *size = unit->variant->local_size;
+    uint64_t items = size[0] ? (uint64_t)size[0] * size[1] * size[2] : MAX_GROUP_ITEMS;
+    unit->reply->stack_bytes = stack.group_bytes + items * stack.item_bytes;
+}
+
+// Generating code changes the module, so the listing is made from a copy.
+void host_generate(Unit *unit)
+{
+    unit_verify(unit);
+    if (unit->request->shows_code)
+        unit->reply->code =
+            unit_generate(unit, LLVMCloneModule(unit->module), LLVMAssemblyFile).data;
+    unit->reply->result = unit_generate(unit, unit->module, LLVMObjectFile);
+}
