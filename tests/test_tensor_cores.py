@@ -192,3 +192,33 @@ def test_refuses_what_does_not_fit(edit, cause, write_spec):
     schedule = write_spec(SCHEDULE.replace(*edit))
     message = for_cuda("explain", GEMM, LARGE, "--schedule", schedule, status=1).stderr
     assert ":6:5: error:" in message and "[does-not-fit]" in message and cause in message
+
+
+@pytest.mark.parametrize(
+    ("value", "is_term", "directives"),
+    [
+        ("sum(A[i, k] * B[k, j] for k in 0..=i)", lambda i, j, k: k <= i, "A >> dram >> sram"),
+        ("sum(A[i, k] * B[k, j] for k in j + 70..N)", lambda i, j, k: k >= j + 70, "A >> sram"),
+        ("sum(A[i, k] * B[k, j] for k in i..N)", lambda i, j, k: k >= i, "blocks i, j, k"),
+        ("j > i ? 0 : sum(A[i, k] * B[k, j] for k in 0..N)", lambda i, j, k: j <= i, ""),
+    ],
+    ids=["lower", "band", "upper in stretches", "result"],
+)
+def test_triangles_ignore_what_is_outside_them(
+    value, is_term, directives, gpu, write_spec, tmp_path
+):
+    spec = write_spec(f"""
+        kernel product(A: f32[N, N], B: f32[N, N]) -> (C: f32[N, N]) {{
+            for i in 0..N, j in 0..N {{ C[i, j] = {value} }}
+        }}
+        schedule product {{ tile i by 64 as ii  tile j by 64 as jj  space ii, jj  {directives} }}""")
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, 140, 140)).astype(np.float32)
+    a[3, 7] = a[130, 4] = b[20, 9] = b[100, 80] = np.inf
+    np.save(tmp_path / "A.npy", a)
+    np.save(tmp_path / "B.npy", b)
+    done = gpu("run", spec, *(f"{name}={tmp_path / name}.npy" for name in "ABC"), "--show-code")
+    assert uses_tensor_cores(done.stdout + done.stderr)
+    i, k, j = np.ogrid[:140, :140, :140]
+    with np.errstate(invalid="ignore"):
+        expected = np.where(is_term(i, j, k), a[:, :, None] * b[None], 0).sum(1)
+    np.testing.assert_array_equal(np.load(tmp_path / "C.npy"), expected)

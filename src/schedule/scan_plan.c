@@ -13,7 +13,7 @@ enum {
     MIN_PARALLEL_RUN = 2 * START_STEPS, // the first run holds all boundary cases
     MIN_PARALLEL_TRIPS = 256,
     LONG_TRIPS = 1 << 14,
-    MANY_STEPS = 1 << 23,
+    MANY_STEPS = 1 << 22,
     FULL_SHARE = 120, // sequences to a processor that keep the memory busy without help from time
     BLOCK_THREADS = 128,
     // A band's states take 1.5 us to reach the next. All sequences' bands should read for longer.

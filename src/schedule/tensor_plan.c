@@ -103,10 +103,11 @@ static const char *read_contraction(Reader *r)
     TensorPlan *plan = r->plan;
     const Contraction *contraction = plan->contraction;
     const Expr *values[2];
-    if (!contraction_is_sum_of_products(contraction))
-        return "it is not a plain sum of products";
     if (!(plan->format = operand_find_format(r->job, contraction, values)))
         return "they do not multiply these types";
+    // Only the split looks for NaNs, and has a launch with the registers to mend them.
+    if (contraction->fallback && !plan->format->is_split)
+        return "its terms are guarded";
     if (contraction->loops.count > MAX_CONTRACTION_LOOPS)
         return "it has too many loops";
 
@@ -425,7 +426,7 @@ const void *tensor_match(Job *job, const Part *part)
 {
     (void)job;
     const Contraction *contraction = part->contraction;
-    return contraction && contraction_is_sum_of_products(contraction) ? contraction : NULL;
+    return contraction && !contraction->term ? contraction : NULL;
 }
 
 const void *tensor_complete(Job *job, const void *match, const Setting *setting,

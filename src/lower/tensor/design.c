@@ -78,18 +78,49 @@ void design_locate_box(const Design *d, const int *boxes, IrValue *flat, Point *
 }
 
 // The tiles of one stretch are neighbours, since they share operands.
+// Leaves out the steps in which the contraction's limits rule out every term of the tile.
+static Work without_idle_steps(const Design *d, Work work)
+{
+    IrBuilder *b = d->b;
+    const TensorPlan *plan = d->plan;
+    if (!plan->contraction->limits.count)
+        return work;
+    Point corner = design_locate_tile(d, work.tile);
+    const TiledLoop *last = &plan->loops[plan->loop_count - 1];
+    bool is_lone = last[-1].side != SIDE_DEPTH; // The depth loops are the plan's last.
+    Map spans = {0};
+    for (int i = 0; i < plan->loop_count - is_lone; i++) {
+        Span span = corner.at[i]
+                        ? span_cut(b, corner.at[i], ir_index(b, plan->loops[i].box), d->extents[i])
+                        : (Span){ir_index(b, 0), d->extents[i]};
+        map_put(d->l->job, &spans, plan->loops[i].index, job_copy(d->l->job, &span, sizeof span));
+    }
+    int unit = is_lone ? last->box : 1;
+    IrValue *first = design_times(d, ir_convert(b, SCALAR_INDEX, work.first_step), unit);
+    Span all = {first, ir_add(b, first,
+                              design_times(d, ir_convert(b, SCALAR_INDEX, work.step_count), unit))};
+    Span needed =
+        lower_needed_depth(d->l, plan->contraction, &spans, is_lone ? last->index : NULL, all);
+    IrValue *has_terms = ir_binary(b, OP_LT, needed.begin, needed.end);
+    IrValue *begin = design_digit(d, ir_select(b, has_terms, needed.begin, first), unit, 0);
+    IrValue *end = ir_quotient_up(b, ir_select(b, has_terms, needed.end, first), ir_index(b, unit));
+    work.first_step = design_u32(d, begin);
+    work.step_count = design_u32(d, ir_sub(b, end, begin));
+    return work;
+}
+
 Work design_work(const Design *d, IrValue *number)
 {
     IrBuilder *b = d->b;
     IrValue *zero = ir_int(b, SCALAR_U32, 0), *steps = design_u32(d, d->side_counts[SIDE_DEPTH]);
     if (!d->plan->shares_depth)
-        return (Work){number, number, zero, zero, steps};
+        return without_idle_steps(d, (Work){number, number, zero, zero, steps});
     IrValue *tiles = design_u32(d, d->tile_count), *length = design_u32(d, d->stretch_steps);
     Work work = {number, .tile = ir_residue(b, number, tiles)};
     work.stretch = ir_quotient(b, number, tiles);
     work.first_step = ir_mul(b, work.stretch, length);
     work.step_count = ir_binary(b, OP_MIN, ir_sub(b, steps, work.first_step), length);
-    return work;
+    return without_idle_steps(d, work);
 }
 
 // Tiles go down the columns of one band of rows after another. On an H100, bands of 8 square tiles
@@ -210,6 +241,18 @@ IrValue *design_locate_access(const Design *d, const Expr *access, IrValue **ind
         *index = ir_add(d->b, *index, ir_mul(d->b, subscript, placement->strides[i]));
     }
     return placement->buffer;
+}
+
+IrValue *design_mend(const Design *d, IrValue *sum)
+{
+    const Expr *fallback = d->plan->contraction->fallback;
+    if (!fallback)
+        return sum;
+    IrValue *mended = ir_variable(d->b, "mended", sum);
+    ir_begin_if(d->b, ir_unary(d->b, OP_ISNAN, sum));
+    ir_set(d->b, mended, ir_convert(d->b, sum->type.scalar, lower_expr(d->l, fallback)));
+    ir_end(d->b);
+    return ir_get(d->b, mended);
 }
 
 void design_finish_cell(const Design *d, const Point *cell, IrValue *sum)

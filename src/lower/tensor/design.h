@@ -119,5 +119,8 @@ IrValue *design_read(const Design *d, const Expr *value, const int *boxes, const
 // The buffer that an access falls in, and its element, for the bound loops.
 IrValue *design_locate_access(const Design *d, const Expr *access, IrValue **index);
 
+// The bound cell's whole sum, or the contraction's fallback where that must replace it.
+IrValue *design_mend(const Design *d, IrValue *sum);
+
 // Runs the epilogue for a cell, given its sum in the accumulators' type.
 void design_finish_cell(const Design *d, const Point *cell, IrValue *sum);

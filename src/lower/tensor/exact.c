@@ -84,7 +84,8 @@ static void redo_group(const Design *d, IrValue *shares, IrValue *row, IrValue *
     IrValue *sum = ir_float(b, SCALAR_F64, 0);
     for (int64_t warp = 0; warp < EXACT_WARPS; warp++)
         sum = ir_add(b, sum, ir_load(b, shares, design_plus(d, thread, warp * WARP_LANES)));
-    stretch_finish_cell(d, &work, &cell, ir_convert(b, SCALAR_F32, sum));
+    sum = ir_convert(b, SCALAR_F32, sum);
+    stretch_finish_cell(d, &work, &cell, d->plan->shares_depth ? sum : design_mend(d, sum));
     ir_end(b);
     ir_barrier(b);
     ir_end(b);

@@ -79,7 +79,8 @@ void stretch_launch(const Design *d)
     IrValue *sum = ir_load(b, d->partial_sums, ir_add(b, ir_mul(b, stretch, cells), flat));
     ir_set(b, total, ir_add(b, ir_get(b, total), ir_convert(b, wide, sum)));
     ir_end(b);
-    design_finish_cell(d, &cell, ir_convert(b, scalar, ir_get(b, total)));
+    design_bind(d, &cell);
+    design_finish_cell(d, &cell, design_mend(d, ir_convert(b, scalar, ir_get(b, total))));
     ir_end(b);
     ir_end(b);
 }

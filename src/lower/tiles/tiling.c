@@ -56,37 +56,24 @@ void tiling_bind_flat(const Tiling *t, Side side, IrValue *flat)
     tiling_bind(t, side, tiling_locate(t, side, flat));
 }
 
-// Binds a side's loops to where a limit is highest. Only a lone loop is held to the span.
-static bool bind_highest(const Tiling *t, Side side, Span span, const Expr *limit)
-{
-    const TiledSide *own = &t->plan->sides[side];
-    for (int i = 0; i < own->loop_count; i++) {
-        int64_t factor;
-        if (!index_factor(t->l->job, limit, own->loops[i]->index, &factor))
-            return false;
-        Span range = own->loop_count == 1 ? span : (Span){ir_index(t->b, 0), t->extents[side][i]};
-        lower_bind(t->l, own->loops[i]->index,
-                   factor > 0 ? tiling_plus(t, range.end, -1) : range.begin);
-    }
-    return true;
-}
-
+// Only a side's lone loop is held to its span.
 Span tiling_needed_depth(const Tiling *t, Span rows, Span columns, Span depth)
 {
-    const Var *index = tiles_inner_loop(t->plan, SIDE_DEPTH)->index;
-    list_each (limit, &t->plan->contraction->limits) {
-        int64_t factor = 0;
-        if (!bind_highest(t, SIDE_ROWS, rows, *limit) ||
-            !bind_highest(t, SIDE_COLUMNS, columns, *limit) ||
-            !bind_highest(t, SIDE_DEPTH, depth, *limit))
-            continue;
-        if (t->plan->sides[SIDE_DEPTH].loop_count == 1) {
-            index_factor(t->l->job, *limit, index, &factor);
-            lower_bind(t->l, index, ir_index(t->b, 0));
+    const Var *along = NULL;
+    Map spans = {0};
+    for (Side side = SIDE_ROWS; side <= SIDE_DEPTH; side++) {
+        const TiledSide *own = &t->plan->sides[side];
+        if (side == SIDE_DEPTH && own->loop_count == 1)
+            along = own->loops[0]->index;
+        for (int i = 0; i < own->loop_count && side != SIDE_BATCH && !along; i++) {
+            Span span = own->loop_count > 1 ? (Span){ir_index(t->b, 0), t->extents[side][i]}
+                        : side == SIDE_ROWS ? rows
+                                            : columns;
+            map_put(t->l->job, &spans, own->loops[i]->index,
+                    job_copy(t->l->job, &span, sizeof span));
         }
-        depth = span_limit(t->b, depth, factor, lower_expr(t->l, *limit));
     }
-    return depth;
+    return lower_needed_depth(t->l, t->plan->contraction, &spans, along, depth);
 }
 
 Element tiling_element(const Tiling *t, const Expr *access)
