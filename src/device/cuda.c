@@ -1,18 +1,16 @@
 // NVIDIA GPUs, through the driver API. We work in a GPU's primary context, which the CUDA runtime
 // and the libraries on it share, and leave the caller's current context as it was.
 
-#include <dlfcn.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/diag.h"
-#include "base/library.h"
+#include "device/cuda_library.h"
 #include "device/cuda_work.h"
 #include "device/nvrtc.h"
 
 enum {
-    OLDEST_DRIVER = 12000,
     OLDEST_TARGET = 75,
     // Passes over a buffer of twice the L2's size before timed work. One flushes the L2. The rest
     // keep an H100 busy for some 300 us, so that the work is queued before the clock starts.
@@ -20,9 +18,8 @@ enum {
 };
 
 typedef struct {
-    CudaDriver cu;
+    CudaLibrary driver;
     Nvrtc nvrtc;
-    int device_count;
 } Libraries;
 
 typedef struct {
@@ -34,12 +31,6 @@ typedef struct {
     void *pool; // for workspace; NULL on a GPU that has no pools
     _Atomic(void *) flush_buffer;
 } Gpu;
-
-static const LibrarySymbol symbols[] = {
-#define X(name, suffix, parameters) {#name #suffix, offsetof(CudaDriver, name)},
-    CUDA_DRIVER_FUNCTIONS(X)
-#undef X
-};
 
 static int leave(const Gpu *gpu, int error)
 {
@@ -55,74 +46,33 @@ static int leave(const Gpu *gpu, int error)
 
 #define CHECK(job, gpu, function, ...) check(job, gpu, #function, CALL(gpu, function, __VA_ARGS__))
 
-static const char *error_text(Job *job, const CudaDriver *cu, int error)
-{
-    const char *text = NULL;
-    cu->cuGetErrorString(error, &text);
-    return job_format(job, "%s (CUDA error %d)", text ? text : "unknown error", error);
-}
-
 static void check(Job *job, const Gpu *gpu, const char *action, int error)
 {
     bool is_memory = error == CU_ERROR_OUT_OF_MEMORY;
     if (error)
         diag_abandon(job, is_memory ? STATUS_NO_MEMORY : STATUS_DEVICE,
                      is_memory ? "no-memory" : "device-failed", "%s failed on %s: %s", action,
-                     gpu->device.name, error_text(job, &gpu->cu, error));
+                     gpu->device.name, cuda_error_text(job, &gpu->cu, error));
 }
 
-// Why no GPU can be used.
-typedef struct {
-    const char *name, *text;
-    bool is_fault; // rather than a machine without a GPU
-} Obstacle;
-
-static Obstacle open_libraries(Job *job, Libraries *libraries)
+static CudaObstacle open_libraries(Job *job, Libraries *libraries)
 {
-    CudaDriver *cu = &libraries->cu;
-    void *driver = dlopen("libcuda.so.1", RTLD_LAZY); // for good: it starts threads of its own
-    if (!driver)
-        return (Obstacle){"no-device", "no NVIDIA driver (libcuda.so.1) is installed", false};
-    int version = 0;
-    if (library_bind(driver, symbols, COUNT_OF(symbols), cu) || cu->cuDriverGetVersion(&version) ||
-        version < OLDEST_DRIVER)
-        return (Obstacle){"no-device", "the NVIDIA driver is older than CUDA 12; update it", true};
-
-    int error = cu->cuInit(0) ?: cu->cuDeviceGetCount(&libraries->device_count);
-    if (error && error != CU_ERROR_NO_DEVICE && error != CU_ERROR_STUB_LIBRARY)
-        return (Obstacle){
-            "no-device",
-            job_format(job, "the NVIDIA driver did not start: %s", error_text(job, cu, error)),
-            true};
-    if (error || libraries->device_count == 0)
-        return (Obstacle){"no-device", "the NVIDIA driver finds no GPU", false};
-
-    const char *missing = nvrtc_open(job, &libraries->nvrtc, version);
+    CudaObstacle obstacle = cuda_open_library(job, &libraries->driver);
+    if (obstacle.text)
+        return obstacle;
+    const char *missing = nvrtc_open(job, &libraries->nvrtc, libraries->driver.version);
     if (missing)
-        return (Obstacle){"no-compiler", job_format(job, "a GPU is present, but %s", missing),
-                          true};
-    return (Obstacle){0};
-}
-
-static int attribute(const CudaDriver *cu, int handle, int id)
-{
-    int value = 0;
-    cu->cuDeviceGetAttribute(&value, id, handle);
-    return value;
-}
-
-static int capability_of(const CudaDriver *cu, int handle)
-{
-    return 10 * attribute(cu, handle, CU_DEVICE_CAPABILITY_MAJOR) +
-           attribute(cu, handle, CU_DEVICE_CAPABILITY_MINOR);
+        return (CudaObstacle){"no-compiler", job_format(job, "a GPU is present, but %s", missing),
+                              true};
+    return (CudaObstacle){0};
 }
 
 // A GPU that the table lacks takes the newest older target whose shared memory it has. An "a"
 // target is for its own GPU alone.
 static const Target *target_of(Job *job, const CudaDriver *cu, int handle)
 {
-    int capability = capability_of(cu, handle);
-    int shared_bytes = attribute(cu, handle, CU_DEVICE_MAX_SHARED_PER_BLOCK_OPTIN);
+    int capability = cuda_capability(cu, handle);
+    int shared_bytes = cuda_attribute(cu, handle, CU_DEVICE_MAX_SHARED_PER_BLOCK_OPTIN);
     const Target *target = target_find("cuda", job_format(job, "sm_%da", capability));
     for (int older = capability; older > OLDEST_TARGET; older--) {
         target = target ? target : target_find("cuda", job_format(job, "sm_%d", older));
@@ -145,7 +95,7 @@ static DeviceInfo describe(Job *job, const CudaDriver *cu, int ordinal, int *han
         .description = job_format(job, "%s", model),
         .target = target_of(job, cu, *handle),
         .ordinal = ordinal,
-        .processors = attribute(cu, *handle, CU_DEVICE_MULTIPROCESSOR_COUNT),
+        .processors = cuda_attribute(cu, *handle, CU_DEVICE_MULTIPROCESSOR_COUNT),
         .memory_bytes = memory_bytes,
     };
 }
@@ -154,11 +104,12 @@ static DeviceInfo describe(Job *job, const CudaDriver *cu, int ordinal, int *han
 static void cuda_list(Job *job, DeviceInfos *infos)
 {
     Libraries libraries = {0};
-    Obstacle obstacle = open_libraries(job, &libraries);
+    CudaObstacle obstacle = open_libraries(job, &libraries);
     if (obstacle.is_fault)
         diag_warning(job, NO_LOC, obstacle.name, "cannot use cuda: %s", obstacle.text);
-    for (int ordinal = 0, handle; !obstacle.text && ordinal < libraries.device_count; ordinal++)
-        list_push(job, infos, describe(job, &libraries.cu, ordinal, &handle));
+    for (int ordinal = 0, handle; !obstacle.text && ordinal < libraries.driver.device_count;
+         ordinal++)
+        list_push(job, infos, describe(job, &libraries.driver.cu, ordinal, &handle));
 }
 
 static void cuda_close(Device *device)
@@ -185,21 +136,21 @@ static void start_gpu(Job *job, void *data)
 static Device *cuda_open(Job *job, int ordinal)
 {
     Libraries libraries = {0};
-    Obstacle obstacle = open_libraries(job, &libraries);
+    CudaObstacle obstacle = open_libraries(job, &libraries);
     if (obstacle.text)
         diag_abandon(job, STATUS_DEVICE, obstacle.name, "cannot use cuda: %s", obstacle.text);
-    if (ordinal >= libraries.device_count)
+    if (ordinal >= libraries.driver.device_count)
         diag_abandon(job, STATUS_DEVICE, "no-device",
                      "there is no cuda:%d; the last GPU is cuda:%d", ordinal,
-                     libraries.device_count - 1);
+                     libraries.driver.device_count - 1);
 
     int handle;
-    DeviceInfo info = describe(job, &libraries.cu, ordinal, &handle);
+    DeviceInfo info = describe(job, &libraries.driver.cu, ordinal, &handle);
     Gpu *gpu = (Gpu *)device_new(job, &cuda_kind, sizeof(Gpu), &info);
-    gpu->cu = libraries.cu;
+    gpu->cu = libraries.driver.cu;
     gpu->nvrtc = libraries.nvrtc;
     gpu->handle = handle;
-    gpu->capability = capability_of(&gpu->cu, handle);
+    gpu->capability = cuda_capability(&gpu->cu, handle);
     // While a graph is being captured, making a pool would otherwise end the capture.
     int mode = CU_CAPTURE_MODE_RELAXED;
     gpu->cu.cuThreadExchangeStreamCaptureMode(&mode);
@@ -290,7 +241,7 @@ static void cuda_download(Job *job, Device *device, Queue queue, void *to, Addre
 
 static void flush_l2(Job *job, Gpu *gpu, Queue queue)
 {
-    size_t bytes = 2 * (size_t)attribute(&gpu->cu, gpu->handle, CU_DEVICE_L2_CACHE_SIZE);
+    size_t bytes = 2 * (size_t)cuda_attribute(&gpu->cu, gpu->handle, CU_DEVICE_L2_CACHE_SIZE);
     if (!gpu->flush_buffer) {
         void *buffer = cuda_alloc(job, &gpu->device, bytes), *none = NULL;
         if (!buffer)

@@ -1,0 +1,103 @@
+// A GPU's memory: its own, the host's that it can reach, and that of other APIs.
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "icd/cuda.h"
+
+// cuMemAlloc takes some 100 us, and cuMemFree waits for the whole GPU. A pool does neither, but
+// maps new memory more slowly.
+enum { MAX_POOLED_BYTES = 64 << 20 };
+
+static bool is_pooled(const Gpu *gpu, MemoryKind kind, size_t bytes)
+{
+    return kind == MEMORY_DEVICE && gpu->pool && bytes <= MAX_POOLED_BYTES;
+}
+
+static int allocate(Gpu *gpu, MemoryKind kind, size_t bytes, void **memory)
+{
+    const CudaDriver *cu = &gpu->cu;
+    if (kind == MEMORY_PINNED)
+        return gpu->extras.cuMemHostAlloc(memory, bytes,
+                                          CU_HOST_ALLOC_PORTABLE | CU_HOST_ALLOC_DEVICE_MAP);
+    if (kind == MEMORY_SHARED)
+        return gpu->extras.cuMemAllocManaged(memory, bytes, CU_ATTACH_GLOBAL);
+    if (is_pooled(gpu, kind, bytes))
+        return cu->cuMemAllocFromPoolAsync(memory, bytes, gpu->pool, gpu->own_stream)
+                   ?: cu->cuStreamSynchronize(gpu->own_stream);
+    int error = cu->cuMemAlloc(memory, bytes);
+    if (error != CU_ERROR_OUT_OF_MEMORY || !gpu->pool)
+        return error;
+    return cu->cuStreamSynchronize(gpu->own_stream)
+               ?: cu->cuMemPoolTrimTo(gpu->pool, 0) ?: cu->cuMemAlloc(memory, bytes);
+}
+
+void *gpu_allocate(Hardware *hardware, MemoryKind kind, size_t bytes)
+{
+    Gpu *gpu = gpu_of(hardware);
+    void *memory = NULL;
+    return ON_GPU(gpu, allocate(gpu, kind, bytes, &memory)) ? NULL : memory;
+}
+
+void gpu_free(Hardware *hardware, MemoryKind kind, void *memory, size_t bytes)
+{
+    Gpu *gpu = gpu_of(hardware);
+    (void)ON_GPU(gpu, kind == MEMORY_PINNED ? gpu->extras.cuMemFreeHost(memory)
+                      : is_pooled(gpu, kind, bytes)
+                          ? gpu->cu.cuMemFreeAsync(memory, gpu->own_stream)
+                          : gpu->cu.cuMemFree(memory));
+}
+
+// The range must lie in one allocation on this GPU, or kernels would fault.
+static int check_pointer(const Gpu *gpu, const Import *import)
+{
+    int ordinal = -1;
+    uintptr_t start = 0;
+    size_t bytes = 0;
+    int error =
+        gpu->extras.cuPointerGetAttribute(&ordinal, CU_POINTER_DEVICE_ORDINAL, import->address)
+            ?: gpu->extras.cuPointerGetAttribute(&start, CU_POINTER_RANGE_START, import->address)
+            ?: gpu->extras.cuPointerGetAttribute(&bytes, CU_POINTER_RANGE_BYTES, import->address);
+    bool fits = import->bytes <= start + bytes - (uintptr_t)import->address;
+    return error ?: ordinal == gpu->ordinal && fits ? 0 : CU_ERROR_INVALID_VALUE;
+}
+
+// CUDA takes a copy of the descriptor, so that the caller's survives a failure of the second step.
+static int map_descriptor(const Gpu *gpu, Import *import)
+{
+    bool is_opaque = import->kind == IMPORT_OPAQUE_FD;
+    CuExternalHandle handle = {.type = is_opaque ? CU_EXTERNAL_OPAQUE_FD : CU_EXTERNAL_DMA_BUF,
+                               .descriptor = fcntl(import->descriptor, F_DUPFD_CLOEXEC, 0),
+                               .bytes = import->bytes};
+    if (handle.descriptor < 0)
+        return CU_ERROR_INVALID_VALUE;
+    int error = gpu->extras.cuImportExternalMemory(&import->handle, &handle);
+    if (error) {
+        close(handle.descriptor);
+        return error;
+    }
+    error = gpu->extras.cuExternalMemoryGetMappedBuffer(
+        &import->address, import->handle, &(CuExternalBuffer){.bytes = import->bytes});
+    if (error)
+        gpu->extras.cuDestroyExternalMemory(import->handle);
+    else
+        close(import->descriptor);
+    return error;
+}
+
+cl_int gpu_import(Hardware *hardware, Import *import)
+{
+    Gpu *gpu = gpu_of(hardware);
+    int error = ON_GPU(gpu, import->kind == IMPORT_DEVICE_POINTER ? check_pointer(gpu, import)
+                                                                  : map_descriptor(gpu, import));
+    return error && error != CU_ERROR_OUT_OF_MEMORY ? CL_INVALID_PROPERTY : gpu_status(error);
+}
+
+void gpu_release_import(Hardware *hardware, const Import *import)
+{
+    Gpu *gpu = gpu_of(hardware);
+    if (import->kind == IMPORT_DEVICE_POINTER)
+        return;
+    (void)ON_GPU(gpu, gpu->cu.cuMemFree(import->address));
+    (void)ON_GPU(gpu, gpu->extras.cuDestroyExternalMemory(import->handle));
+}
