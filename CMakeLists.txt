@@ -57,7 +57,7 @@ file(GLOB EXPORTED_FILES src/export/support/* src/device/*work.h src/device/*_ap
 set_source_files_properties(src/export/support.c PROPERTIES OBJECT_DEPENDS "${EXPORTED_FILES}")
 
 add_library(systolix SHARED $<TARGET_OBJECTS:systolix_core>)
-target_include_directories(systolix PUBLIC include)
+target_include_directories(systolix PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(systolix PRIVATE ${CORE_LIBRARIES})
 target_link_options(systolix PRIVATE
     "LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/api/exports.map")
@@ -94,6 +94,8 @@ if(SYSTOLIX_MPI_EXAMPLE)
     add_executable(example_pairhmm_mpi examples/api/pairhmm_mpi.c examples/api/pairs.c)
     target_link_libraries(example_pairhmm_mpi PRIVATE systolix MPI::MPI_C)
 endif()
+
+include(cmake/install.cmake)
 
 if(BUILD_TESTING)
     enable_testing()

@@ -42,7 +42,7 @@ install_tool() {
 # Configures with the given CMake options, installing what the build needs.
 configure() {
     install_packages gcc libc6-dev cmake ninja-build pkg-config libisl-dev libgmp-dev \
-        libxxhash-dev libjson-c-dev libdlpack-dev uthash-dev libcmocka-dev python3-dev
+        libxxhash-dev libjson-c-dev libdlpack-dev uthash-dev libcmocka-dev lowdown python3-dev
     # A folder that is configured already keeps its generator.
     CMAKE_GENERATOR=Ninja cmake -B "$build" --log-level=WARNING "$@"
 }

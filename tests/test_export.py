@@ -179,7 +179,7 @@ def test_a_users_file_is_not_replaced(tmp_path):
         ("build gemm.ure M=1,2 N=1,2,3 -o out", "'N=1,2,3' lists 3 values, and another size 2"),
         ("build gemm.ure M=1,2 --target fpga -o out", "an FPGA holds one design"),
         ("build gemm.ure Z=1 -o out", "no parameter or size 'Z'"),
-        ("build gemm.ure --prefix a-b -o out", "--prefix needs a letter"),
+        ("build gemm.ure --prefix a-b -o out", "--prefix needs what a name in C may start with"),
         ("emit gemm.ure -o out", "are for 'build' and 'embed'"),
     ],
 )

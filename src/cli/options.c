@@ -115,11 +115,11 @@ static const char *assignment(Job *job, const char *word)
 
 static const char *identifier(Job *job, const char *option, const char *text)
 {
-    bool is_valid = isalpha((unsigned char)*text);
+    bool is_valid = *text && !isdigit((unsigned char)*text);
     for (const char *at = text; *at; at++)
         is_valid &= isalnum((unsigned char)*at) || *at == '_';
     if (!is_valid)
-        misuse(job, "%s needs a letter, and then letters, digits or '_', not '%s'", option, text);
+        misuse(job, "%s needs what a name in C may start with, not '%s'", option, text);
     return text;
 }
 

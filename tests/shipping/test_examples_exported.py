@@ -73,7 +73,15 @@ def test_clang_compiles_it_too(tmp_path):
 @pytest.mark.parametrize("is_suited", [True, False])
 def test_cuda_program(tmp_path, is_suited):
     open_device("cuda")
-    systolix("build", EXAMPLES / "gemm.ure", *SIZES["gemm"][0].split(), "--target", "cuda", "-o", tmp_path)
+    systolix(
+        "build",
+        EXAMPLES / "gemm.ure",
+        *SIZES["gemm"][0].split(),
+        "--target",
+        "cuda",
+        "-o",
+        tmp_path,
+    )
     arch = re.search(r"-arch=\w+", (tmp_path / "gemm.h").read_text())[0]
     if not is_suited and not arch.endswith("a"):
         pytest.skip("nvcc itself refuses an -arch that lacks this GPU's instructions")
