@@ -12,9 +12,10 @@ PATHS = """kernel paths(a: f32[G, N], b: f32[G, N], c: f32[G, N], top: f32[G, P,
     for g in 0..G, p in 0..P {
         for i in 0..N, j in 0..M {
             let edge = i == 0 || j == 0
-            X[g, p, i, j] = i == 0 ? top[g, p, j] : edge ? 0 : (top[g, p, j] < 1.5 ? c[g, i] : 1) * (
-                a[g, i] * (X[g, p, i - 1, j - 1] - Z[g, p, i - 1, j - 1])
-                + b[g, i] * Y[g, p, i - 1, j - 1])
+            X[g, p, i, j] = i == 0 ? top[g, p, j] : edge ? 0
+                : (top[g, p, j] < 1.5 ? c[g, i] : 1) * (
+                    a[g, i] * (X[g, p, i - 1, j - 1] - Z[g, p, i - 1, j - 1])
+                    + b[g, i] * Y[g, p, i - 1, j - 1])
             Y[g, p, i, j] = edge ? 0 : b[g, i] * X[g, p, i - 1, j] + c[g, i] * Y[g, p, i - 1, j]
             Z[g, p, i, j] = edge ? 0 : c[g, i] * X[g, p, i, j - 1] + b[g, i] * Z[g, p, i, j - 1]
         }

@@ -211,7 +211,9 @@ def test_triangles_ignore_what_is_outside_them(
         kernel product(A: f32[N, N], B: f32[N, N]) -> (C: f32[N, N]) {{
             for i in 0..N, j in 0..N {{ C[i, j] = {value} }}
         }}
-        schedule product {{ tile i by 64 as ii  tile j by 64 as jj  space ii, jj  {directives} }}""")
+        schedule product {{
+            tile i by 64 as ii  tile j by 64 as jj  space ii, jj  {directives}
+        }}""")
     a, b = np.random.default_rng(0).integers(-9, 9, (2, 140, 140)).astype(np.float32)
     a[3, 7] = a[130, 4] = b[20, 9] = b[100, 80] = np.inf
     np.save(tmp_path / "A.npy", a)
