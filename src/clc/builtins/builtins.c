@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/list.h"
 #include "clc/builtins/expand.h"
 #include "clc/builtins/library.h"
 #include "clc/builtins/widen.h"
@@ -15,35 +14,24 @@ typedef struct {
     Match match;
 } Overload;
 
-static bool expand_call(LLVMBuilderRef builder, LLVMValueRef instruction,
+// Replaces the call, if it is of a family that becomes instructions.
+static void expand_call(LLVMBuilderRef builder, LLVMValueRef instruction,
                         const Signature *signature, bool cuda)
 {
-    static bool (*const families[])(Call *) = {expand_conversion, expand_vector_access,
-                                               expand_relational, expand_shuffle,
-                                               expand_atomic,     expand_fence};
+    static bool (*const families[])(Call *) = {
+        expand_conversion, expand_vector_access, expand_relational, expand_shuffle,
+        expand_atomic,     expand_fence,         expand_small_power};
     Call call = {builder, signature, .result_type = LLVMTypeOf(instruction), .cuda = cuda};
     for (int i = 0; i < signature->count; i++)
         call.arguments[i] = LLVMGetOperand(instruction, (unsigned)i);
-    LLVMPositionBuilderBefore(builder, instruction);
+    build_before(builder, instruction);
     for (size_t i = 0; i < COUNT_OF(families); i++)
         if (families[i](&call)) {
             if (call.result)
                 LLVMReplaceAllUsesWith(instruction, call.result);
             LLVMInstructionEraseFromParent(instruction);
-            return true;
+            return;
         }
-    return false;
-}
-
-// Returns whether that left the function unused.
-static bool expand_calls(LLVMBuilderRef builder, const Overload *overload, bool cuda)
-{
-    for (LLVMUseRef use; (use = LLVMGetFirstUse(overload->function));) {
-        LLVMValueRef user = LLVMGetUser(use);
-        if (!LLVMIsACallInst(user) || !expand_call(builder, user, &overload->signature, cuda))
-            return false;
-    }
-    return true;
 }
 
 // Names the faster function that the options allow in place of this one, if there is any.
@@ -90,8 +78,7 @@ static void define_overload(Job *job, LLVMBuilderRef b, const Overload *overload
         .lanes = overload->match.lanes,
     };
 
-    LLVMPositionBuilderAtEnd(b, LLVMAppendBasicBlockInContext(context, function, ""));
-    LLVMSetCurrentDebugLocation2(b, NULL);
+    function_begin_body(b, function);
     for (unsigned i = 0; i < count; i++)
         arguments[i] = build_retyped(b, LLVMGetParam(function, i),
                                      LLVMTypeOf(LLVMGetParam(application.function, i)));
@@ -105,11 +92,6 @@ static void define_overload(Job *job, LLVMBuilderRef b, const Overload *overload
         LLVMBuildRetVoid(b);
     else
         LLVMBuildRet(b, build_retyped(b, results.first, result));
-
-    LLVMSetLinkage(function, LLVMInternalLinkage);
-    unsigned inlined = LLVMGetEnumAttributeKindForName("alwaysinline", strlen("alwaysinline"));
-    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
-                            LLVMCreateEnumAttribute(context, inlined, 0));
 }
 
 static void dispose_builder(void *builder)
@@ -124,13 +106,17 @@ void builtins_link(Job *job, LLVMModuleRef module, const BuiltinOptions *options
     Library *library = library_open(job, module, options);
 
     LIST(Overload) overloads = {0};
-    for (LLVMValueRef function = LLVMGetFirstFunction(module), next; function; function = next) {
-        next = LLVMGetNextFunction(function);
+    each_function (function, module) {
         Overload overload = {.function = function};
         if (!LLVMIsDeclaration(function) ||
-            !signature_parse(LLVMGetValueName2(function, &(size_t){0}), &overload.signature))
+            !signature_parse(value_name(function), &overload.signature) ||
+            LLVMCountParams(function) != (unsigned)overload.signature.count)
             continue;
-        if (expand_calls(builder, &overload, options->cuda)) {
+        Values calls = value_users(job, function);
+        list_each (call, &calls)
+            if (LLVMIsACallInst(*call))
+                expand_call(builder, *call, &overload.signature, options->cuda);
+        if (!LLVMGetFirstUse(function)) {
             LLVMDeleteFunction(function);
             continue;
         }

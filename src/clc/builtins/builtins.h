@@ -17,7 +17,7 @@ typedef struct {
     bool correct_float_sqrt; // -cl-fp32-correctly-rounded-divide-sqrt
 } BuiltinOptions;
 
-// Gives an internal definition to every built-in that `module` declares, and leaves its other
-// declarations alone: the primitives, printf, and names that nothing defines. Every target's front
-// end must pass vectors as they are and images as pointers, as nvptx64 does and x86_64 does not.
+// Gives an internal definition to every built-in that `module` calls, and leaves its other
+// declarations alone: the primitives, printf, and names that nothing defines. The module must have
+// been compiled for CLC_TRIPLE.
 void builtins_link(Job *job, LLVMModuleRef module, const BuiltinOptions *options);

@@ -21,6 +21,7 @@ bool expand_relational(Call *call);
 bool expand_shuffle(Call *call);
 bool expand_atomic(Call *call);
 bool expand_fence(Call *call);
+bool expand_small_power(Call *call);
 
 typedef enum { ROUND_DEFAULT, ROUND_NEAREST, ROUND_TO_ZERO, ROUND_UP, ROUND_DOWN } Rounding;
 

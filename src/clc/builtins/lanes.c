@@ -97,7 +97,7 @@ LLVMValueRef build_elementwise(LLVMBuilderRef builder, unsigned intrinsic, LLVMV
         LLVMGetGlobalParent(LLVMGetBasicBlockParent(LLVMGetInsertBlock(builder)));
     LLVMTypeRef type = LLVMTypeOf(arguments[0]);
     LLVMValueRef callee = LLVMGetIntrinsicDeclaration(module, intrinsic, &type, 1);
-    return LLVMBuildCall2(builder, LLVMGlobalGetValueType(callee), callee, arguments, count, "");
+    return build_direct_call(builder, callee, arguments, count);
 }
 
 unsigned intrinsic_named(const char *name)

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include <llvm-c/Core.h>
+#include "clc/module.h"
 
 // 1 for a scalar.
 int lanes_of(LLVMTypeRef type);

@@ -1,12 +1,11 @@
 #include "clc/builtins/library.h"
 
 #include <llvm-c/BitReader.h>
-#include <llvm-c/Core.h>
 #include <llvm-c/Linker.h>
 #include <string.h>
 
 #include "base/diag.h"
-#include "base/list.h"
+#include "clc/module.h"
 #include "clprogram/abi.h"
 
 typedef struct {
@@ -39,13 +38,12 @@ Library *library_open(Job *job, LLVMModuleRef program, const BuiltinOptions *opt
     LLVMSetTarget(library->module, LLVMGetTarget(program));
     LLVMSetDataLayout(library->module, LLVMGetDataLayoutStr(program));
 
-    for (LLVMValueRef function = LLVMGetFirstFunction(library->module); function;
-         function = LLVMGetNextFunction(function)) {
+    each_function (function, library->module) {
         if (LLVMIsDeclaration(function) || LLVMGetLinkage(function) != LLVMExternalLinkage)
             continue;
         // The linker takes a function of this linkage only if the program declares it.
         LLVMSetLinkage(function, LLVMLinkOnceODRLinkage);
-        list_push(job, &library->entries, {function, LLVMGetValueName2(function, &(size_t){0})});
+        list_push(job, &library->entries, {function, value_name(function)});
     }
     return library;
 }
@@ -132,8 +130,7 @@ void library_link(Library *library)
     if (LLVMLinkModules2(library->program, library->module))
         diag_bug(library->job, "the built-in functions could not be linked");
     // No program can spell this linkage.
-    for (LLVMValueRef function = LLVMGetFirstFunction(library->program); function;
-         function = LLVMGetNextFunction(function))
+    each_function (function, library->program)
         if (LLVMGetLinkage(function) == LLVMLinkOnceODRLinkage) {
             LLVMSetLinkage(function, LLVMInternalLinkage);
             LLVMRemoveStringAttributeAtIndex(function, LLVMAttributeFunctionIndex,

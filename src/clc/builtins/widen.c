@@ -16,7 +16,7 @@ static bool is_elementwise(LLVMValueRef callee)
         "floor.",    "fma.",      "fmuladd.",  "fshl.",      "fshr.",  "maxnum.",    "minnum.",
         "round.",    "smax.",     "smin.",     "roundeven.", "sqrt.",  "trunc.",     "umax.",
         "sadd.sat.", "ssub.sat.", "uadd.sat.", "usub.sat.",  "umin.",  "is.fpclass."};
-    const char *name = LLVMGetValueName2(callee, &(size_t){0});
+    const char *name = value_name(callee);
     if (!take_word(&name, "llvm."))
         return false;
     for (size_t i = 0; i < COUNT_OF(names); i++)
@@ -73,8 +73,7 @@ static LLVMValueRef copy_widened(Job *job, LLVMBuilderRef b, const Application *
         map_put(job, &copies, LLVMGetParam(application->function, i), application->arguments[i]);
 
     LLVMValueRef copy = NULL;
-    for (LLVMValueRef at = LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(application->function));
-         at; at = LLVMGetNextInstruction(at)) {
+    each_instruction (at, application->function) {
         bool is_call = LLVMIsACallInst(at);
         unsigned count = (unsigned)LLVMGetNumOperands(at) - is_call;
         LLVMValueRef operands[3] = {0};
@@ -100,8 +99,7 @@ static Results call_once(LLVMBuilderRef b, const Application *application, LLVMV
         arguments[i] = lane < 0 ? vectors[i] : build_lane(b, vectors[i], lane);
     if (slot)
         arguments[count++] = slot;
-    LLVMTypeRef type = LLVMGlobalGetValueType(application->function);
-    Results results = {LLVMBuildCall2(b, type, application->function, arguments, count, ""), NULL};
+    Results results = {build_direct_call(b, application->function, arguments, count), NULL};
     if (slot)
         results.second = LLVMBuildLoad2(b, application->second_type, slot, "");
     return results;

@@ -93,23 +93,24 @@ INLINE float4 decode_snorm(uint4 words, Fields fields)
     return value < -1 ? -1 : value;
 }
 
-// A NaN gives 0.
-INLINE uint4 encode_normalized(float4 value, float lowest, uint4 largest, Fields fields)
+// `largest` stands for 1. A NaN gives `lowest`.
+INLINE uint4 quantize(float4 value, float4 lowest, float4 largest)
 {
-    value = value == value ? value : 0;
-    value = value < lowest ? lowest : value > 1 ? 1 : value;
-    float4 rounded = __builtin_elementwise_roundeven(value * convert(largest, float4));
-    return pack(as_uint4(convert(rounded, int4)), fields);
+    value *= largest;
+    value = value > lowest ? value : lowest;
+    value = value < largest ? value : largest;
+    return as_uint4(convert(__builtin_elementwise_roundeven(value), int4));
 }
 
 INLINE uint4 encode_unorm(float4 value, Fields fields)
 {
-    return encode_normalized(value, 0, fields.largest, fields);
+    return pack(quantize(value, 0, convert(fields.largest, float4)), fields);
 }
 
 INLINE uint4 encode_snorm(float4 value, Fields fields)
 {
-    return encode_normalized(value, -1, fields.largest / 2, fields);
+    float4 largest = convert(fields.largest / 2, float4);
+    return pack(quantize(value == value ? value : 0, -largest - 1, largest), fields);
 }
 
 INLINE float4 decode_floats(Image image, uint4 words)
