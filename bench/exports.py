@@ -121,10 +121,9 @@ def measure(library: Library, case: Case, device: str, path: Path) -> float:
         torch.testing.assert_close(result, expected, rtol=1e-5, atol=1e-4)
     timer = median_seconds if device == "cuda" else cpu_seconds
     exported, usual = timer(run_exported, run_library)
-    print(
-        f"{case.name:28} {exported * 1e6:9.1f} us | library {usual * 1e6:9.1f} | {usual / exported:.2f}x"
-    )
-    return usual / exported
+    ratio = usual / exported
+    print(f"{case.name:28} {exported * 1e6:9.1f} us | library {usual * 1e6:9.1f} | {ratio:.2f}x")
+    return ratio
 
 
 def main() -> int:

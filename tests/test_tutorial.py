@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md: saves each listing, and runs each command to see what the page shows."""
+"""Follows docs/tutorial.md: saves each listing, and compares what each command prints."""
 
 import os
 import re
