@@ -73,6 +73,7 @@ cmake_dependent_option(SYSTOLIX_DRIVER "Build the OpenCL driver" ON
     "SYSTOLIX_CLANG;SYSTOLIX_LLVM;SYSTOLIX_LLVM_HEADERS" OFF)
 if(SYSTOLIX_DRIVER)
     add_subdirectory(src/clc)
+    add_subdirectory(src/icd)
 endif()
 
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c src/export/*.c)

@@ -33,9 +33,14 @@ static const char *cpuinfo_field(Job *job, const char *cpuinfo, const char *name
     return job_format(job, "%.*s", (int)strcspn(value, "\n"), value);
 }
 
+const char *processor_field(Job *job, const char *name)
+{
+    return cpuinfo_field(job, read_cpuinfo(job), name);
+}
+
 const char *processor_model(Job *job)
 {
-    return cpuinfo_field(job, read_cpuinfo(job), "model name");
+    return processor_field(job, "model name");
 }
 
 const char *processor_identity(Job *job)
