@@ -1,7 +1,8 @@
 """The examples in examples/blas on the CPU, beside OpenBLAS.
 
 It needs the environment of cpu_contractions.py. The peer works in place, and ours writes a new
-tensor; only the peer's triangular routines, which would run away, start with a copy.
+tensor. The peer's triangular routines, which would run away, start with a copy. For axpy and ger,
+whose work is little more than that copy, it is timed both with one and without.
 """
 
 import ctypes
@@ -13,7 +14,7 @@ from cpu_contractions import BLAS, LEFT, LOWER, NON_UNIT, PLAIN, TYPES, blas, in
 from harness import Problem, Workload
 from torch import Tensor
 
-ALPHA, BETA, BAND = 0.75, 0.5, 16
+ALPHA, BETA = 0.75, 0.5
 TOLERANCE = 1e-5
 
 
@@ -23,6 +24,7 @@ def problem(
     operands: list[Tensor | float],
     products: float,
     routine: str | None = None,
+    copies: bool = False,
 ) -> Problem:
     """The peer takes `head`, and then the operands, the last of which it overwrites."""
     *rest, last = operands
@@ -34,14 +36,14 @@ def problem(
         peer = blas(name, last.dtype, *head, *scalars, theirs)
     if name == "axpy" and isinstance(peer, partial):  # it takes no layout
         peer = partial(peer.func, *peer.args[1:])
-    if name.startswith("tr"):
+    if copies or name.startswith("tr"):
         copy = partial(ctypes.memmove, theirs.data_ptr(), last.data_ptr(), last.nbytes)
         peer = in_turn([copy, peer])
     peer()
     expected = theirs.clone()
     return Problem(
         f"examples/blas/{name}.ure",
-        [*([BAND] if name == "gbmv" else []), *operands, torch.empty_like(last)],
+        [*(head[-1:] if name == "gbmv" else []), *operands, torch.empty_like(last)],
         products * (8 if last.is_complex() else 2),
         peer=lambda: (peer(), theirs),
         reference=lambda: expected,
@@ -65,49 +67,68 @@ def dot(x: Tensor, y: Tensor) -> Problem:
     )
 
 
-def make(name: str, dtype: torch.dtype) -> Problem:
+def make(name: str, dtype: torch.dtype, sizes: dict[str, int], copies: bool = False) -> Problem:
     def random(*shape: int) -> Tensor:
         return torch.randn(shape, dtype=dtype)
 
-    long, width, n = 1 << 20, 2 * BAND + 1, 1024 if name in LEVEL_3 else 2048
-    a, b, c, x, y = random(n, n), random(n, n), random(n, n), random(n), random(n)
-    triangle, update = [LOWER, PLAIN, NON_UNIT, n], [LOWER, PLAIN, n, n]
+    n = sizes["N"]
+    m, k = sizes.get("M", n), sizes.get("K", n)
+    triangle, update = [LOWER, PLAIN, NON_UNIT, m], [LOWER, PLAIN, n, k]
+    operands: list[Tensor | float]
     match name:
         case "dot":
-            return dot(random(long), random(long))
+            return dot(random(n), random(n))
         case "axpy":
-            return problem(name, [long], [ALPHA, random(long), random(long)], long)
+            return problem(name, [n], [ALPHA, random(n), random(n)], n, copies=copies)
         case "gemv":
-            return problem(name, [PLAIN, n, n], [ALPHA, a, x, BETA, y], n * n)
+            operands = [ALPHA, random(m, n), random(n), BETA, random(m)]
+            return problem(name, [PLAIN, m, n], operands, m * n)
         case "gbmv":
-            n = long // BAND
-            operands = [ALPHA, random(n, width), random(n), BETA, random(n)]
-            return problem(name, [PLAIN, n, n, BAND, BAND], operands, n * width)
+            width = sizes["W"]
+            operands = [ALPHA, random(m, width), random(n), BETA, random(m)]
+            return problem(name, [PLAIN, m, n, width // 2, width // 2], operands, m * width)
         case "ger":
             routine = "gerc" if dtype.is_complex else name
-            return problem(name, [n, n], [ALPHA, x, y, a], n * n, routine)
+            operands = [ALPHA, random(m), random(n), random(m, n)]
+            return problem(name, [m, n], operands, m * n, routine, copies)
         case "symv":
-            return problem(name, [LOWER, n], [ALPHA, a, x, BETA, y], n * n)
+            operands = [ALPHA, random(n, n), random(n), BETA, random(n)]
+            return problem(name, [LOWER, n], operands, n * n)
         case "trmv" | "trsv":
-            return problem(name, triangle, [a + n * torch.eye(n), x], n * n / 2)
+            return problem(name, triangle, [random(n, n) + n * torch.eye(n), random(n)], n * n / 2)
         case "symm":
-            return problem(name, [LEFT, LOWER, n, n], [ALPHA, a, b, BETA, c], n**3)
+            operands = [ALPHA, random(m, m), random(m, n), BETA, random(m, n)]
+            return problem(name, [LEFT, LOWER, m, n], operands, m * m * n)
         case "syr2k":
-            return problem(name, update, [ALPHA, a, b, BETA, c], n**3)
+            operands = [ALPHA, random(n, k), random(n, k), BETA, random(n, n)]
+            return problem(name, update, operands, n * n * k)
         case "trmm":
-            return problem(name, [LEFT, *triangle, n], [ALPHA, a, b], n**3 / 2)
+            operands = [ALPHA, random(m, m), random(m, n)]
+            return problem(name, [LEFT, *triangle, n], operands, m * m * n / 2)
         case _:
-            return problem(name, update, [ALPHA, a, BETA, c], n**3 / 2)
+            return problem(name, update, [ALPHA, random(n, k), BETA, random(n, n)], n * n * k / 2)
 
 
-LEVEL_3 = ["symm", "syrk", "syr2k", "trmm", "herk"]
-NAMES = ["axpy", "dot", "gemv", "gbmv", "ger", "symv", "trmv", "trsv", *LEVEL_3]
+SIZES = {
+    **dict.fromkeys(["axpy", "dot"], {"N": 1 << 20}),
+    "gbmv": {"N": 1 << 16, "W": 33},
+    **dict.fromkeys(["gemv", "ger", "symv", "trmv", "trsv"], {"N": 2048}),
+    **dict.fromkeys(["symm", "syrk", "syr2k", "trmm", "herk"], {"N": 1024}),
+}
+UPDATES = ["axpy", "ger"]
 NOT_IN_CBLAS = [("herk", torch.float32), ("symv", torch.complex64)]
 
 WORKLOADS = [
-    Workload(f"{name} {TYPES[dtype][0]}", "OpenBLAS", partial(make, name, dtype), 0.5, 1)
-    for name in NAMES
+    Workload(
+        f"{name} {TYPES[dtype][0]}{', after a copy' * copies}",
+        "OpenBLAS",
+        partial(make, name, dtype, sizes, copies),
+        0.5,
+        1,
+    )
+    for name, sizes in SIZES.items()
     for dtype in (torch.float32, torch.complex64)
+    for copies in ([False, True] if name in UPDATES else [False])
     if (name, dtype) not in NOT_IN_CBLAS
 ]
 

@@ -138,10 +138,12 @@ def conv(batch: int, channels: tuple[int, int], side: int, window: int, stride: 
     )
 
 
-def capsule(batch: int) -> Problem:
+def capsule(batch: int, channels: tuple[int, int] = (32, 32), side: int = 15) -> Problem:
     """The peer folds the pose matrices into its batch and its channels, which it puts last."""
-    poses, weights = torch.randn(batch, 32, 15, 15, 4, 4), torch.randn(32, 32, 3, 3, 4, 4)
-    output = torch.empty(batch, 32, 7, 7, 4, 4)
+    (inputs, outputs), places = channels, (side - 1) // 2
+    poses = torch.randn(batch, inputs, side, side, 4, 4)
+    weights = torch.randn(outputs, inputs, 3, 3, 4, 4)
+    output = torch.empty(batch, outputs, places, places, 4, 4)
     views = [poses.permute(0, 4, 2, 3, 1, 5), weights.permute(0, 5, 2, 3, 1, 4)]
     views.append(output.permute(0, 4, 2, 3, 1, 5))
     dense = [view.contiguous() for view in views]
@@ -155,9 +157,9 @@ def capsule(batch: int) -> Problem:
 
     def reference() -> torch.Tensor:
         planes = convolve(folded[0], folded[1], 2, 0)
-        return planes.reshape(batch, 4, 32, 4, 7, 7).permute(0, 2, 4, 5, 1, 3)
+        return planes.reshape(batch, 4, outputs, 4, places, places).permute(0, 2, 4, 5, 1, 3)
 
-    operations = 2.0 * output.numel() * 32 * 3 * 3 * 4
+    operations = 2.0 * output.numel() * inputs * 3 * 3 * 4
     tensors = [poses, weights, output]
     return Problem(
         "examples/capsule.ure", tensors, operations, in_turn(steps), reference, TOLERANCE
@@ -219,17 +221,20 @@ def burst(run: Step) -> list[float]:
     return samples
 
 
-def measure(library: Library, workload: Workload, rounds: int, quantile: float) -> bool:
-    problem = workload.make()
-    times: list[list[float]] = [[], []]
-    contenders = [checked(library, problem), problem.peer]
+def seconds_in_turn(contenders: Sequence[Step], rounds: int, quantile: float) -> list[float]:
+    times: list[list[float]] = [[] for _ in contenders]
     for _ in range(rounds):
         for run, samples in zip(contenders, times, strict=True):
             samples += burst(run)
-    ours, peer = (sorted(samples)[int(quantile * len(samples))] for samples in times)
+    return [sorted(samples)[int(quantile * len(samples))] for samples in times]
+
+
+def measure(library: Library, workload: Workload, rounds: int, quantile: float) -> bool:
+    problem = workload.make()
+    ours, peer = seconds_in_turn([checked(library, problem), problem.peer], rounds, quantile)
     goals = f"floor {workload.floor}, target {workload.target}" if workload.floor else ""
     print(
-        f"{workload.name:30} {ours * 1e6:9.1f} us {problem.operations / ours / 1e9:6.1f} G/s | "
+        f"{workload.name:30} {ours * 1e6:9.2f} us {problem.operations / ours / 1e9:6.1f} G/s | "
         f"{workload.peer_name:9} {problem.operations / peer / 1e9:6.1f} | "
         f"{peer / ours:5.2f}x  {goals}",
         flush=True,

@@ -25,8 +25,8 @@ def peers() -> ctypes.CDLL:
     return load_peer("factorisations", f"{sys.prefix}/lib/libopenblas.so.0")
 
 
-def dominant(n: int) -> torch.Tensor:
-    return torch.randn(BATCH_ELEMENTS // n**2, n, n) + (n + 8) * torch.eye(n)
+def dominant(n: int, batch: int | None = None) -> torch.Tensor:
+    return torch.randn(batch or BATCH_ELEMENTS // n**2, n, n) + (n + 8) * torch.eye(n)
 
 
 def problem(
@@ -62,9 +62,9 @@ def qr(n: int) -> Problem:
     return problem("examples/qr.ure", [dominant(n)], 2, 2, reference, positive)
 
 
-def lu(n: int) -> Problem:
+def lu(n: int, batch: int | None = None) -> Problem:
     return problem(
-        "examples/lu.ure", [dominant(n)], 1, 2 / 3, lambda a: torch.linalg.lu_factor(a)[0]
+        "examples/lu.ure", [dominant(n, batch)], 1, 2 / 3, lambda a: torch.linalg.lu_factor(a)[0]
     )
 
 

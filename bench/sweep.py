@@ -1,7 +1,9 @@
-"""Every example at sizes drawn from a seed, as a share of its roofline, the worst first.
+"""Every example at small, large, skinny and prime sizes drawn from a seed, the worst gaps first.
 
-The roof is the lesser of a copy's bandwidth and a large f32 GEMM's rate, both measured here, and
-no call is expected to take less time than an empty one.
+Each runs through the C API beside its peer, which is PyTorch unless the CPU has a better one, and
+through the command under its roofline. That is the lesser of a copy's bandwidth and a large f32
+GEMM's rate, both measured here, and no call is expected to take less time than an empty one.
+On the CPU it needs the environment of cpu_contractions.py, libfftw3-dev and libparasail-dev.
 """
 
 import argparse
@@ -10,34 +12,16 @@ import math
 import random
 import subprocess
 import sys
-from collections.abc import Callable
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
-Sizes = dict[str, int]
+import torch
+from harness import Problem, checked, median_seconds
+from library import ROOT, Library
+from sweep_examples import EXAMPLES, Sizes, beside_pytorch
 
-
-def windowed(batch: int, inputs: int, outputs: int, side: int) -> Sizes:
-    return {"N": batch, "CI": inputs, "CO": outputs, "H": side, "W": side, "KY": 3, "KX": 3}
-
-
-# For each example, its sizes given four numbers: a batch or a long side, two sides and a depth.
-EXAMPLES: dict[str, Callable[[int, int, int, int], Sizes]] = {
-    "gemm": lambda n, a, b, c: {"M": n * 4, "N": a * 8, "K": b * c // 4 + 1},
-    "gemm_systolic": lambda n, a, b, c: {"M": a * 8, "N": n * 4, "K": b * c // 4 + 1},
-    "gemm_bf16": lambda n, a, b, c: {"M": n * 4, "N": a * 8, "K": b * c // 4 + 1},
-    "conv": lambda n, a, b, c: windowed(n // 32 + 1, a, b, c + 2),
-    "capsule": lambda n, a, b, c: windowed(n // 8 + 1, a // 4 + 1, b // 4 + 1, c // 4 + 3),
-    "fft": lambda n, a, b, c: {"B": n * a // 8 + 1},
-    "iir": lambda n, a, b, c: {"C": n, "N": a * b * 4},
-    "lu": lambda n, a, b, c: {"B": n * 2, "N": a},
-    "qr": lambda n, a, b, c: {"B": n * 2, "M": max(a, b), "N": min(a, b)},
-    "trsm": lambda n, a, b, c: {"B": n * 2, "N": a, "R": b},
-    "pairhmm": lambda n, a, b, c: {"G": n // 64 + 1, "R": 16, "H": c // 2 + 1, "L": a, "W": b * 2},
-    "smith_waterman": lambda n, a, b, c: {"S": 25, "P": n * 8, "Q": a * 4, "L": b * 4},
-    "vector_views": lambda n, a, b, c: {"N": 4 * n * a * b},
-}
+KINDS = ["small", "large", "skinny", "prime"]
+FLOOR = 0.5
 
 
 def next_prime(number: int) -> int:
@@ -46,54 +30,111 @@ def next_prime(number: int) -> int:
     return number
 
 
-def draw(rng: random.Random, kind: str, scale: int) -> tuple[int, int, int, int]:
+def draw(rng: random.Random, name: str, kind: str, scale: int) -> Sizes:
     least, most = (2, 16) if kind == "small" else (48, 128)
     n, a, b, c = (rng.randint(least, most) for _ in range(4))
-    if kind == "prime":
-        return next_prime(n * scale), next_prime(a), next_prime(b), next_prime(c)
-    if kind == "skinny":
-        return n * scale * 4, rng.randint(1, 6), b, c
-    return n * (1 if kind == "small" else scale), a, b, c
+    n *= {"small": 1, "skinny": 4 * scale}.get(kind, scale)
+    sizes = EXAMPLES[name].sizes(n, rng.randint(1, 6) if kind == "skinny" else a, b, c)
+    if kind == "prime" and name not in ("vector_views", "blas/gbmv"):
+        fixed = ("S", "R", "H") if name in ("pairhmm", "smith_waterman") else ()
+        return {key: size if key in fixed else next_prime(size) for key, size in sizes.items()}
+    return sizes
 
 
-def bench(example: str, sizes: Sizes, device: str) -> dict[str, Any]:
-    words = [f"{name}={size}" for name, size in sizes.items()]
-    line = [str(ROOT / "build/bin/systolix"), "bench", str(ROOT / f"examples/{example}.ure")]
-    done = subprocess.run(
-        [*line, *words, "--device", device, "--json", "--runs", "9"],
-        stdout=subprocess.PIPE,
-        check=True,
-    )
-    report: dict[str, Any] = json.loads(done.stdout)
-    return report
+def spell(sizes: Sizes) -> list[str]:
+    return [f"{name}={size}" for name, size in sizes.items()]
+
+
+@dataclass
+class Row:
+    case: str
+    seconds: float
+    roof_share: float
+    peer_name: str | None
+    ratio: float
+
+    def __str__(self) -> str:
+        beside = f"{self.ratio:6.2f}x {self.peer_name}" if self.peer_name else ""
+        return (
+            f"{beside:17} {self.roof_share:6.1%} of roof {self.seconds * 1e6:10.1f} us  {self.case}"
+        )
+
+
+class Sweep:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options, self.device = options, options.device
+        self.library = Library(self.device)
+        side = 1024 if self.device == "cpu" else 4096
+        product = self.bench("gemm", {"M": side, "N": side, "K": side})
+        copy = self.bench("vector_views", {"N": 1 << 25})
+        self.rate = product["operations"] / product["seconds"]
+        self.bandwidth = copy["bytes"] / copy["seconds"]
+        self.empty = self.bench("vector_views", {"N": 4})["min_seconds"]
+
+    def bench(self, name: str, sizes: Sizes, *words: str) -> dict[str, Any]:
+        line = [str(ROOT / "build/bin/systolix"), "bench", str(ROOT / f"examples/{name}.ure")]
+        line += [*spell(sizes), *EXAMPLES[name].words, *words, "--device", self.device]
+        done = subprocess.run([*line, "--json", "--runs", "9"], capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        report: dict[str, Any] = json.loads(done.stdout)
+        return report
+
+    def find_peer(self, name: str, sizes: Sizes) -> tuple[str, Problem] | None:
+        if self.device == "cpu" and not self.options.pytorch:
+            from sweep_cpu import beside_specialist
+
+            if found := beside_specialist(name, sizes):
+                return found
+        problem = beside_pytorch(name, sizes, self.device)
+        return ("PyTorch", problem) if problem else None
+
+    def times(self, problem: Problem) -> list[float]:
+        contenders = [checked(self.library, problem), problem.peer]
+        if self.device != "cpu":
+            return median_seconds(*contenders)
+        from cpu_contractions import seconds_in_turn
+
+        return seconds_in_turn(contenders, self.options.rounds, self.options.quantile)
+
+    def measure(self, name: str, sizes: Sizes) -> Row:
+        found = self.find_peer(name, sizes)
+        report = self.bench(name, sizes, *([] if found else ["--check"]))
+        roof = self.empty + max(report["operations"] / self.rate, report["bytes"] / self.bandwidth)
+        case, share = " ".join([name, *spell(sizes)]), roof / report["seconds"]
+        if not found:
+            return Row(case, report["seconds"], share, None, math.inf)
+        ours, peer = self.times(found[1])
+        return Row(case, ours, share, found[0], peer / ours)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--seed", type=int, default=random.randrange(1 << 30))
     parser.add_argument("examples", nargs="*", default=list(EXAMPLES))
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--seed", type=int, default=random.randrange(1 << 30))
+    parser.add_argument("--kinds", nargs="+", default=KINDS, choices=KINDS)
+    parser.add_argument("--pytorch", action="store_true", help="use no other peer")
+    parser.add_argument("--rounds", type=int, default=2, help="turns for each contender on a CPU")
+    parser.add_argument("--quantile", type=float, default=0.5, help="lower it on a busy machine")
     options = parser.parse_args()
-    rng, scale = random.Random(options.seed), 2 if options.device == "cpu" else 16
+    torch.manual_seed(options.seed)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    sweep, scale = Sweep(options), 2 if options.device == "cpu" else 16
+    print(f"seed {options.seed}: {sweep.rate / 1e9:.0f} Gop/s, {sweep.bandwidth / 1e9:.0f} GB/s")
 
-    side = 1024 if options.device == "cpu" else 4096
-    product = bench("gemm", {"M": side, "N": side, "K": side}, options.device)
-    copy = bench("vector_views", {"N": 1 << 26}, options.device)
-    empty = bench("vector_views", {"N": 4}, options.device)["min_seconds"]
-    rate, bandwidth = product["operations"] / product["seconds"], copy["bytes"] / copy["seconds"]
-    print(f"seed {options.seed}: {rate / 1e9:.0f} Gop/s, {bandwidth / 1e9:.0f} GB/s")
-
-    rows = []
-    for example in options.examples:
-        for kind in ("small", "large", "skinny", "prime"):
-            sizes = EXAMPLES[example](*draw(rng, kind, scale))
-            report = bench(example, sizes, options.device)
-            roof = empty + max(report["operations"] / rate, report["bytes"] / bandwidth)
-            rows.append((roof / report["seconds"], example, report["seconds"], sizes))
-    for share, example, seconds, sizes in sorted(rows, key=lambda row: row[0]):
-        words = " ".join(f"{name}={size}" for name, size in sizes.items())
-        print(f"{share:7.1%} {example:15} {seconds * 1e3:10.4f} ms  {words}")
-    return 0
+    rows, failures = [], []
+    for name in options.examples:
+        for kind in options.kinds:
+            sizes = draw(random.Random(f"{options.seed} {name} {kind}"), name, kind, scale)
+            try:
+                rows.append(sweep.measure(name, sizes))
+                print(rows[-1], file=sys.stderr)
+            except RuntimeError as error:
+                failures.append(f"{name} {' '.join(spell(sizes))}: {error}")
+    rows.sort(key=lambda row: (row.ratio, row.roof_share))
+    print(*failures, *rows, sep="\n")
+    return 1 if failures or any(row.ratio < FLOOR for row in rows) else 0
 
 
 if __name__ == "__main__":
