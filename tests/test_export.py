@@ -4,7 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from conftest import EXAMPLES, open_device, systolix
+from conftest import EXAMPLES, ROOT, open_device, systolix
 from exported import Exported, HostMemory, call
 
 PICK = """
@@ -119,6 +119,11 @@ def test_strict_math_is_exact_whatever_the_compilers_options(tmp_path):
     assert iir.run(inputs, expected, "C=5 N=77")[2]["y"].tobytes() == expected["y"].tobytes()
     fast = subprocess.run(["cc", "-ffast-math", "-E", tmp_path / "kernel.c"], capture_output=True)
     assert b"export it with --math fast" in fast.stderr
+
+
+def test_code_that_gcc_12_needs_an_option_for(tmp_path):
+    spec = ROOT / "tests" / "correctness" / "narrow_minimum.ure"
+    Exported(tmp_path, spec, "c", "P=5 N=26 M=2").check("P=7 N=9 M=4")
 
 
 def test_opencl(tmp_path):

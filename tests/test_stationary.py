@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from conftest import EXAMPLES, ROOT, open_device, seeds
+from conftest import EXAMPLES, ROOT, open_device, seeds, systolix
 from random_stationary import random_case
 
 KERNELS = ROOT / "bench" / "kernels"
@@ -167,3 +167,9 @@ def test_small_problems_take_turns_on_a_core(tmp_path, name, sizes):
     known = [f"{size}={number}" for size, number in sizes.items()]
     assert "tile b by 4" in cpu("explain", spec, *known).stdout
     run(cpu, tmp_path, spec, name, sizes)
+
+
+def test_a_saved_schedule_serves_a_larger_batch(write_spec):
+    words = EXAMPLES / "lu.ure", "N=16", "--target", "c"
+    saved = systolix("explain", *words, "B=1").stdout
+    assert systolix("explain", *words, "B=4096", "--schedule", write_spec(saved)).stdout == saved

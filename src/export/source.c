@@ -56,6 +56,11 @@ const char *export_suffix(const Target *target)
                                               : ".c";
 }
 
+static bool is_in_c(const Target *target)
+{
+    return strcmp(export_suffix(target), ".c") == 0;
+}
+
 const char *export_compiler(const Export *export)
 {
     Job *job = export->job;
@@ -89,6 +94,9 @@ static void print_settings(Text *out, const Export *export)
     const Target *target = export->target;
     text_printf(out, "\n#define SX_ARCH \"%s\"\n#define SX_IS_FAST %d\n", target->arch,
                 export->math == MATH_FAST);
+    if (is_in_c(target))
+        text_printf(out, "#ifdef __cplusplus\n#error \"this file is C: compile it with cc, or "
+                         "after -x c\"\n#endif\n");
     if (export->math != MATH_FAST)
         text_printf(out, "#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__\n"
                          "#error \"-ffast-math would change this kernel's results; export it with "
@@ -128,6 +136,17 @@ static void print_cuda_settings(Text *out, const Export *export)
             nvrtc_math_options[MATH_STRICT]);
 }
 
+static bool has_narrow_extremes(const Export *export)
+{
+    list_each (kernel, &export->kernels)
+        list_each (variant, &kernel->variants)
+            ir_each_within (value, &variant->func->body)
+                if (value->op == IR_MATH && (value->math == OP_MIN || value->math == OP_MAX) &&
+                    type_bytes(value->type) < 4)
+                    return true;
+    return false;
+}
+
 // What follows is compiled as the library would compile it, whatever the command line says.
 static void push_c_options(Text *out, const Export *export)
 {
@@ -142,6 +161,9 @@ static void push_c_options(Text *out, const Export *export)
     text_printf(out, "#else\n#pragma GCC push_options\n");
     print_each(out, cc_code_options(out->job, export->math), ' ', "#pragma GCC optimize(\"",
                "\")\n");
+    // The library sees whether the compiler crashes, and then tries again. See cc.c.
+    if (export->target->dialect == DIALECT_C && has_narrow_extremes(export))
+        text_printf(out, "#if __GNUC__ == 12\n#pragma GCC optimize(\"-fno-tree-ter\")\n#endif\n");
     if (family >= 0)
         text_printf(out, "#ifdef __x86_64__\n#pragma GCC target(\"%s\")\n#endif\n",
                     families[family].features);
@@ -197,11 +219,10 @@ static void print_code(Text *out, const Export *export)
         }
         export_print_host(&p, kernel, (int)(kernel - export->kernels.items));
     }
-    bool is_c = strcmp(export_suffix(target), ".c") == 0;
-    if (is_c)
+    if (is_in_c(target))
         push_c_options(out, export);
     text_printf(out, "\n%s%s", p.prelude.text.chars, p.out.chars);
-    if (is_c)
+    if (is_in_c(target))
         pop_c_options(out, export);
 }
 

@@ -315,6 +315,10 @@ const void *stationary_complete(Job *job, const void *match, const Setting *sett
     if (*why_not)
         return NULL;
 
+    // An order that names no groups rules them out, whatever this call's batch would gain.
+    list_each (directive, directives)
+        if (directive->kind == DIRECTIVE_ORDER && !plan->groups)
+            plan->groups = 1;
     plan->fast_axis = choose_fast_axis(&d, directives, extents);
     if (setting->target->has_simd_loops)
         *why_not = stationary_choose_for_cores(plan, setting->target, extents, problems);
