@@ -47,10 +47,10 @@ if(TARGET systolix_icd)
         FILES_MATCHING PATTERN *.bc)
     # The prefix is known only then. A loader reads /etc alone, unless OCL_ICD_VENDORS says more.
     install(CODE "set(icd \"${generated}/systolix.icd\")
-        set(driver \"$<TARGET_FILE_NAME:systolix_icd>\")" COMPONENT driver)
+        set(icd_library \"$<TARGET_FILE_NAME:systolix_icd>\")" COMPONENT driver)
     install(CODE [[
         get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}" ABSOLUTE)
-        file(WRITE "${icd}" "${prefix}/lib/${driver}\n")
+        file(WRITE "${icd}" "${prefix}/lib/${icd_library}\n")
         string(REGEX REPLACE "^/usr(/local)?$" "" root "${prefix}")
         file(INSTALL "${icd}" DESTINATION "${root}/etc/OpenCL/vendors")
         file(REMOVE "${icd}")
