@@ -29,6 +29,7 @@ typedef struct {
     const IrFunc *check;
     LIST(ExportVariant) variants;
     LIST(ExportChoice) choices;
+    const int *weights; // of each size, in the distance from a call to a choice
 } ExportKernel;
 
 // Kernels that share a source, and so their threads and their workspace.

@@ -274,13 +274,17 @@ static void print_choices(Printer *p, const ExportKernel *kernel, int number)
         text_printf(&p->out, "0};\n");
     }
     text_printf(&p->out, "static const Choice sx_choices_%d[] = {\n%s};\n", number, rows.chars);
-    text_printf(&p->out, "static const char *const sx_names_%d[] = {", number);
+    text_printf(&p->out, "static const int sx_weights_%d[] = {", number);
+    for (int i = 0; i < declared->sizes.count; i++)
+        text_printf(&p->out, "%d, ", kernel->weights[i]);
+    text_printf(&p->out, "0};\nstatic const char *const sx_names_%d[] = {", number);
     list_each (it, &declared->parameters)
         text_printf(&p->out, "%s, ", export_quote(p->job, name_of(*it)));
-    text_printf(&p->out,
-                "NULL};\nstatic const Kernel sx_kernel_%1$d = {sx_names_%1$d, %2$d, sx_check_%1$d, "
-                "sx_choices_%1$d, %3$d};\n",
-                number, declared->sizes.count, kernel->choices.count);
+    text_printf(
+        &p->out,
+        "NULL};\nstatic const Kernel sx_kernel_%1$d = {\n"
+        "    sx_names_%1$d, sx_weights_%1$d, %2$d, sx_check_%1$d, sx_choices_%1$d, %3$d};\n",
+        number, declared->sizes.count, kernel->choices.count);
 }
 
 void export_print_host(Printer *p, const ExportKernel *kernel, int number)

@@ -15,7 +15,11 @@
 // Sizes up to this are taken for the shape of the problem, such as a filter's, and never scaled.
 enum { SMALL_SIZE = 8 };
 
-static const double TYPICAL_SCALES[] = {1.0 / 4, 1.0 / 16}, GROWN_SCALES[] = {16, 4, 2};
+// Of a size that sways the schedule, such as a row's length, beside one such as a batch's.
+enum { SWAYING_WEIGHT = 4 };
+
+static const double TYPICAL_SCALES[] = {1.0 / 2, 1.0 / 4, 1.0 / 8, 1.0 / 16},
+                    GROWN_SCALES[] = {16, 4, 2};
 
 typedef struct {
     const Binding *point;
@@ -63,6 +67,7 @@ typedef struct {
     const Binding *from;
     double scale;
     bool is_aligned;
+    const Var *only; // the one size to scale, or NULL for all
     Draft draft;
 } Attempt;
 
@@ -74,7 +79,7 @@ static void draft_scaled(Job *job, void *data)
     list_each (size, &from->spec->kernel->sizes) {
         Value value = *(const Value *)map_get(&from->values, *size);
         int64_t scaled = (int64_t)((double)value.i * attempt->scale);
-        if (value.i > SMALL_SIZE)
+        if (value.i > SMALL_SIZE && (!attempt->only || attempt->only == *size))
             value.i = scaled > SMALL_SIZE ? scaled : SMALL_SIZE;
         sizes_set(&sizes, *size, value, NULL);
     }
@@ -85,9 +90,8 @@ static void draft_scaled(Job *job, void *data)
 }
 
 // Has no point if the kernel or the user's schedule cannot take those sizes.
-static Draft try_draft(Job *job, const Binding *from, double scale, bool is_aligned)
+static Draft try_draft(Job *job, Attempt attempt)
 {
-    Attempt attempt = {from, scale, is_aligned, {0}};
     if (job_run(job_new_child(job), draft_scaled, &attempt) == STATUS_NO_MEMORY)
         job_out_of_memory(job);
     return attempt.draft;
@@ -125,7 +129,7 @@ static bool is_served(const Chooser *c, const Draft *wanted)
 static void add_grown(Chooser *c, Draft draft)
 {
     for (size_t i = 0; i < COUNT_OF(GROWN_SCALES) && draft.variant.limits.count; i++) {
-        Draft grown = try_draft(c->job, draft.point, GROWN_SCALES[i], false);
+        Draft grown = try_draft(c->job, (Attempt){.from = draft.point, .scale = GROWN_SCALES[i]});
         if (!grown.point || !have_same_design(&grown, &draft))
             continue;
         if (!is_served(c, &grown))
@@ -179,7 +183,8 @@ static void add_plain(Chooser *c)
 static void add_others(Chooser *c, bool is_typical)
 {
     for (size_t i = 0; is_typical && i < COUNT_OF(TYPICAL_SCALES); i++) {
-        Draft smaller = try_draft(c->job, c->drafts.items[0].point, TYPICAL_SCALES[i], true);
+        Draft smaller = try_draft(
+            c->job, (Attempt){c->drafts.items[0].point, TYPICAL_SCALES[i], .is_aligned = true});
         if (smaller.point)
             list_push(c->job, &c->drafts, smaller);
     }
@@ -187,12 +192,28 @@ static void add_others(Chooser *c, bool is_typical)
     for (int i = 0; i < count; i++) {
         if (!is_largest(c, &c->drafts.items[i], count))
             continue;
-        Draft unaligned = try_draft(c->job, c->drafts.items[i].point, 1, false);
+        Draft unaligned =
+            try_draft(c->job, (Attempt){.from = c->drafts.items[i].point, .scale = 1});
         if (unaligned.point)
             list_push(c->job, &c->drafts, unaligned);
         add_grown(c, c->drafts.items[i]);
     }
     add_plain(c);
+}
+
+static const int *weigh_sizes(const Chooser *c)
+{
+    const Vars *sizes = &c->spec->kernel->sizes;
+    const Draft *first = c->drafts.items;
+    int *weights = job_array(c->job, int, (size_t)sizes->count);
+    for (int i = 0; i < sizes->count; i++) {
+        Draft other =
+            try_draft(c->job, (Attempt){first->point, 1.0 / 8, true, .only = sizes->items[i]});
+        bool sways =
+            !other.point || strcmp(other.variant.plan->text, first->variant.plan->text) != 0;
+        weights[i] = sways ? SWAYING_WEIGHT : 1;
+    }
+    return weights;
 }
 
 // Drafts with one schedule and the same layouts share their code.
@@ -229,6 +250,7 @@ void export_add(Export *export, const Spec *spec, const Bindings *points, bool i
     }
     if (!spec->target->is_spatial)
         add_others(&c, is_typical);
+    kernel.weights = weigh_sizes(&c);
     list_each (draft, &c.drafts)
         list_push(job, &kernel.choices,
                   (ExportChoice){find_variant(export, &kernel, draft->variant), draft->point});

@@ -40,6 +40,7 @@ typedef struct {
 
 typedef struct {
     const char *const *parameter_names;
+    const int *weights; // of each size, in the distance from a call to a choice
     int size_count;
     sx_status (*check)(Call *call);
     const Choice *choices;
@@ -182,7 +183,7 @@ static int64_t call_distance(const Call *call, const Choice *choice)
     int64_t distance = choice->sizes ? 0 : INT64_MAX;
     for (int i = 0; choice->sizes && i < call->kernel->size_count; i++) {
         int64_t difference = call_logarithm(call->sizes[i]) - call_logarithm(choice->sizes[i]);
-        distance += difference < 0 ? -difference : difference;
+        distance += call->kernel->weights[i] * (difference < 0 ? -difference : difference);
     }
     return distance;
 }
