@@ -18,13 +18,25 @@
 
 #define SUFFIX ".systolix"
 
-enum { DEFAULT_MAX_BYTES = 512 << 20, HASH_DIGITS = 32 };
+enum { DEFAULT_MEGABYTES = 512, HASH_DIGITS = 32, BLOCK_BYTES = 4096 };
+
+// Listing the folder takes time, so that is done at random: on average once for each 1/256 of the
+// limit that is written. It leaves 1/8 free, which the writers fill unnoticed once in e^32 times.
+enum { LISTINGS_PER_FILL = 256, SPARE_SHARE = 8 };
+
+static uint64_t users_megabytes(void)
+{
+    const char *text = secure_getenv("SYSTOLIX_CACHE_MEGABYTES");
+    size_t digits = text ? strspn(text, "0123456789") : 0;
+    return digits > 0 && digits < 10 && !text[digits] ? strtoull(text, NULL, 10)
+                                                      : DEFAULT_MEGABYTES;
+}
 
 Cache cache_of_user(Job *job)
 {
     const char *folder =
         folder_of_user(job, "SYSTOLIX_CACHE_DIR", "XDG_CACHE_HOME", ".cache", "systolix");
-    return (Cache){.folder = folder, .max_bytes = DEFAULT_MAX_BYTES};
+    return (Cache){.folder = folder, .max_bytes = users_megabytes() << 20};
 }
 
 const char *cache_file_identity(Job *job, const char *path)
@@ -110,6 +122,12 @@ static bool is_entry_name(const char *name)
            strncmp(name + HASH_DIGITS, SUFFIX, strlen(SUFFIX)) == 0;
 }
 
+// A small file takes a whole block, which also bounds the number of entries.
+static uint64_t disk_bytes(uint64_t file_bytes)
+{
+    return (file_bytes / BLOCK_BYTES + 1) * BLOCK_BYTES;
+}
+
 typedef struct {
     const char *name;
     uint64_t bytes;
@@ -137,7 +155,7 @@ static void evict_from(Job *job, void *data)
         if (is_entry_name(it->d_name) && fstatat(folder, it->d_name, &status, 0) == 0)
             list_push(job, &entries,
                       (Entry){.name = job_format(job, "%s", it->d_name),
-                              .bytes = (uint64_t)status.st_size,
+                              .bytes = disk_bytes((uint64_t)status.st_size),
                               .used_at = (double)status.st_mtim.tv_sec +
                                          1e-9 * (double)status.st_mtim.tv_nsec});
     }
@@ -155,7 +173,8 @@ static void evict_from(Job *job, void *data)
 static void evict(const Cache *cache)
 {
     Job *scratch = job_new();
-    Eviction eviction = {.folder = opendir(cache->folder), .max_bytes = cache->max_bytes};
+    Eviction eviction = {.folder = opendir(cache->folder),
+                         .max_bytes = cache->max_bytes - cache->max_bytes / SPARE_SHARE};
     if (scratch && eviction.folder)
         job_run(scratch, evict_from, &eviction);
     if (eviction.folder)
@@ -165,7 +184,7 @@ static void evict(const Cache *cache)
 
 void cache_put(Job *job, const Cache *cache, const char *key, Bytes contents)
 {
-    if (!cache->folder)
+    if (!cache->folder || contents.count >= cache->max_bytes / 2) // it would push all else out
         return;
     folder_make(job, cache->folder, FOLDER_PRIVATE);
     Place place = place_of(job, cache, key);
@@ -179,5 +198,6 @@ void cache_put(Job *job, const Cache *cache, const char *key, Bytes contents)
                       file_write_all(file, &sum, sizeof sum) == 0;
     if (file_close(&file) != 0 || !is_written || rename(temporary, place.path) != 0)
         unlink(temporary);
-    evict(cache);
+    if (sum.low64 % (cache->max_bytes / LISTINGS_PER_FILL + 1) < disk_bytes(contents.count))
+        evict(cache);
 }

@@ -9,7 +9,7 @@
 
 typedef struct {
     const char *folder; // NULL for no cache
-    uint64_t max_bytes; // past this, the entries that were used longest ago go
+    uint64_t max_bytes; // on disk. To stay below it, the entries that were used longest ago go
 } Cache;
 
 // In $SYSTOLIX_CACHE_DIR, else $XDG_CACHE_HOME/systolix, else ~/.cache/systolix.
