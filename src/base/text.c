@@ -42,3 +42,21 @@ void text_printf(Text *text, const char *format, ...)
     text_vprintf(text, format, args);
     va_end(args);
 }
+
+int text_decode(const char *at, uint32_t *code)
+{
+    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    unsigned char first = (unsigned char)*at;
+    *code = first;
+    if (first < 0x80)
+        return 1;
+    int length = first >= 0xF8 ? 0 : first >= 0xF0 ? 4 : first >= 0xE0 ? 3 : first >= 0xC0 ? 2 : 0;
+    *code &= 0x7FU >> length;
+    for (int i = 1; i < length; i++) {
+        if ((at[i] & 0xC0) != 0x80)
+            return 0;
+        *code = *code << 6 | (at[i] & 0x3F);
+    }
+    bool is_surrogate = *code >= 0xD800 && *code < 0xE000;
+    return *code < least[length] || *code > 0x10FFFF || is_surrogate ? 0 : length;
+}

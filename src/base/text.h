@@ -30,3 +30,6 @@ static inline const char *text_string(const Text *text)
 void text_append(Text *text, const char *chars, size_t length);
 void text_printf(Text *text, const char *format, ...) PRINTF_LIKE(2);
 void text_vprintf(Text *text, const char *format, va_list args);
+
+// Reads one character of UTF-8. Returns its length, or 0 if the bytes are not well formed.
+int text_decode(const char *at, uint32_t *code);

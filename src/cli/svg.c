@@ -53,11 +53,18 @@ void svg_label(Text *svg, Spot at, Anchor anchor, int size, const char *colour, 
     static const char *const anchors[] = {"start", "middle", "end"};
     text_printf(svg, "<text x='%.1f' y='%.1f' text-anchor='%s' font-size='%d' fill='%s'>", at.x,
                 at.y + 0.35 * size, anchors[anchor], size, colour);
-    for (const char *c = words; *c; c++)
-        if (strchr("<>&", *c))
+    for (const char *c = words; *c;) {
+        uint32_t code;
+        int length = text_decode(c, &code);
+        if (!length || code < ' ' || code == 0xFFFE ||
+            code == 0xFFFF) // XML has no way to say these
+            text_printf(svg, " ");
+        else if (strchr("<>&", *c))
             text_printf(svg, "&#%d;", *c);
         else
-            text_append(svg, (unsigned char)*c < ' ' ? " " : c, 1);
+            text_append(svg, c, (size_t)length);
+        c += length ? length : 1;
+    }
     text_printf(svg, "</text>\n");
 }
 

@@ -3,6 +3,7 @@
 #include "lang/lexer.h"
 
 #include "base/list.h"
+#include "base/text.h"
 #include "lang/limit.h"
 
 typedef struct {
@@ -26,26 +27,12 @@ static bool is_word_byte(char c)
     return is_digit(c) || c == '_' || ((c | ' ') >= 'a' && (c | ' ') <= 'z');
 }
 
-// The length of the UTF-8 sequence for a character beyond ASCII, or 0 if there is none.
-static int decode(const char *at, uint32_t *code)
-{
-    unsigned char first = *at;
-    int length = first > 0xF4 ? 0 : first >= 0xF0 ? 4 : first >= 0xE0 ? 3 : first >= 0xC2 ? 2 : 0;
-    *code = first & 0x7FU >> length;
-    for (int i = 1; i < length; i++) {
-        if ((at[i] & 0xC0) != 0x80)
-            return 0;
-        *code = *code << 6 | (at[i] & 0x3F);
-    }
-    return length;
-}
-
 // Letters of other scripts may be in names. The blocks of spaces, punctuation and mathematical
 // signs may not, so that what a word processor put into a formula is reported.
 static bool is_letter(uint32_t code)
 {
     bool is_sign = code < 0xC0 || code == 0xD7 || code == 0xF7 || (code >= 0x2000 && code < 0x3040);
-    return code == 0xB5 || (!is_sign && (code < 0xD800 || (code >= 0x10000 && code < 0x110000)));
+    return code == 0xB5 || (!is_sign && (code < 0xD800 || code >= 0x10000));
 }
 
 static size_t name_length(const char *start)
@@ -54,7 +41,7 @@ static size_t name_length(const char *start)
         return 0;
     for (const char *at = start;;) {
         uint32_t code;
-        int length = decode(at, &code);
+        int length = text_decode(at, &code);
         if (is_word_byte(*at))
             at++;
         else if (length && is_letter(code))
@@ -114,11 +101,21 @@ static Token lex_character(const Lexer *l)
     return token;
 }
 
+// The character that starts `offset` bytes into the token, and its length.
+static int read_character(const Lexer *l, size_t offset, uint32_t *code)
+{
+    int length = text_decode(l->at + offset, code);
+    if (!length)
+        diag_fail(l->job, (Loc){l->source, span(l, 0).offset + (uint32_t)offset, 1}, "bad-encoding",
+                  "byte 0x%02X is not UTF-8; save the file as UTF-8", (unsigned char)l->at[offset]);
+    return length;
+}
+
 static Token lex_quoted(const Lexer *l)
 {
     size_t length = 0;
-    while ((unsigned char)l->at[1 + length] >= ' ' && l->at[1 + length] != '"')
-        length++;
+    for (uint32_t code; (unsigned char)l->at[1 + length] >= ' ' && l->at[1 + length] != '"';)
+        length += (size_t)read_character(l, 1 + length, &code);
     if (l->at[1 + length] != '"')
         diag_fail(l->job, span(l, 1), "bad-character", "this quote is not closed");
     const char *text = job_format(l->job, "%.*s", (int)length, l->at + 1);
@@ -141,10 +138,8 @@ static const char *advice_for(uint32_t code)
 
 static _Noreturn void refuse_character(const Lexer *l)
 {
-    uint32_t code = (unsigned char)*l->at;
-    if (code > 0x7F && !decode(l->at, &code))
-        diag_fail(l->job, span(l, 1), "bad-encoding",
-                  "byte 0x%02X is not UTF-8; save the file as UTF-8", (unsigned char)*l->at);
+    uint32_t code;
+    read_character(l, 0, &code);
     const char *shown = job_format(l->job, code > ' ' && code <= '~' ? "'%c'" : "U+%04X", code);
     diag_fail(l->job, span(l, 1), "bad-character", "unexpected character %s: %s", shown,
               advice_for(code));
