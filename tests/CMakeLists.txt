@@ -15,4 +15,8 @@ add_test(NAME test_program_emulated COMMAND test_program)
 set_tests_properties(test_emulator test_program_emulated PROPERTIES
     ENVIRONMENT "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator;SYSTOLIX_TEST_DEVICE=cuda")
 
-target_link_options(test_api_memory PRIVATE "LINKER:--wrap=malloc,--wrap=calloc")
+foreach(name test_api_memory test_api_no_memory)
+    target_link_options(${name} PRIVATE "LINKER:--wrap=malloc,--wrap=calloc")
+endforeach()
+target_sources(test_api_no_memory PRIVATE ${PROJECT_SOURCE_DIR}/src/base/job.c)
+target_compile_definitions(test_api_no_memory PRIVATE JOB_CHUNK_BYTES=0)

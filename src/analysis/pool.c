@@ -41,8 +41,7 @@ static _Noreturn void report_failure(Pool *pool)
 {
     enum isl_error error = pool->ctx ? isl_ctx_last_error(pool->ctx) : isl_error_alloc;
     if (error == isl_error_alloc)
-        diag_abandon(pool->job, STATUS_NO_MEMORY, "out-of-memory",
-                     "the analysis ran out of memory");
+        job_out_of_memory(pool->job);
 
     // A later error can hide that the allowance is spent, but then nothing can be allocated.
     const char *message = isl_ctx_last_error_msg(pool->ctx);

@@ -10,7 +10,11 @@
 
 #include "base/text.h"
 
-enum { CHUNK_BYTES = 32 << 10 };
+// Some tests make it 0. Every allocation then goes to calloc, where it can fail and has ends that a
+// sanitizer sees.
+#ifndef JOB_CHUNK_BYTES
+#define JOB_CHUNK_BYTES (32 << 10)
+#endif
 
 typedef struct Chunk {
     struct Chunk *next;
@@ -48,7 +52,7 @@ void job_reset(Job *job)
     Chunk *kept = NULL;
     for (Chunk *chunk = job->chunks, *next; chunk; chunk = next) {
         next = chunk->next;
-        if (!kept && chunk->capacity == CHUNK_BYTES)
+        if (!kept && chunk->capacity == JOB_CHUNK_BYTES)
             kept = chunk;
         else
             free(chunk);
@@ -105,11 +109,12 @@ void job_forward(Job *job, const char *messages, Status status)
 
 static void *try_alloc(Job *job, size_t bytes)
 {
-    bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    if (JOB_CHUNK_BYTES > 0)
+        bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     Chunk *chunk = job->chunks;
     if (!chunk || chunk->capacity - chunk->used < bytes) {
-        bool is_large = bytes > CHUNK_BYTES / 4;
-        size_t capacity = is_large ? bytes : CHUNK_BYTES;
+        bool is_large = bytes > JOB_CHUNK_BYTES / 4;
+        size_t capacity = is_large ? bytes : JOB_CHUNK_BYTES;
         if (!(chunk = calloc(1, sizeof *chunk + capacity)))
             return NULL;
         chunk->capacity = capacity;

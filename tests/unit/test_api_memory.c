@@ -1,27 +1,6 @@
-// How the C API uses memory, and what it does without. The linker sends the library's own calls of
-// malloc and calloc through this file.
+// How the C API uses memory.
 
-#include <malloc.h>
-#include <stdatomic.h>
-
-#include "calls.h"
-
-static atomic_long allocations, failing_allocation;
-
-void *real_malloc(size_t bytes) __asm__("__real_malloc");
-void *real_calloc(size_t count, size_t bytes) __asm__("__real_calloc");
-void *counted_malloc(size_t bytes) __asm__("__wrap_malloc");
-void *counted_calloc(size_t count, size_t bytes) __asm__("__wrap_calloc");
-
-void *counted_malloc(size_t bytes)
-{
-    return ++allocations == failing_allocation ? NULL : real_malloc(bytes);
-}
-
-void *counted_calloc(size_t count, size_t bytes)
-{
-    return ++allocations == failing_allocation ? NULL : real_calloc(count, bytes);
-}
+#include "allocations.h"
 
 SCRATCH_TEST(a_repeated_call_allocates_nothing)
 {
@@ -38,13 +17,6 @@ SCRATCH_TEST(a_repeated_call_allocates_nothing)
         before = by < 2 ? allocations : before;
     }
     assert_int_equal(allocations, before);
-}
-
-// A sanitizer's allocator reports nothing here, and checks for leaks itself.
-static size_t heap_bytes(void)
-{
-    struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
 }
 
 SCRATCH_TEST(new_sizes_take_little_code_and_memory)
@@ -84,35 +56,79 @@ SCRATCH_TEST(too_much_memory_is_an_error)
     assert_true(out[0] == 10);
 }
 
-static SxStatus scale_from_start_to_end(float *out, SxError *error)
+// The heap's bytes, the pages of the address space and of memory, open files, and mappings.
+typedef struct {
+    size_t heap, pages, resident_pages, files, mappings;
+} Holdings;
+
+static Holdings holdings(void)
 {
-    SxDevice *device;
-    SxKernel *kernel = NULL;
-    SxArgument arguments[] = {VECTOR((float[]){7}, 1), sx_int(3), VECTOR(out, 1)};
-    SxStatus status = sx_device_open("cpu", &device, error);
-    if (status == SX_OK)
-        status = sx_compile(device, scale_text, NULL, &kernel, error);
-    if (status == SX_OK && (status = sx_run(kernel, arguments, 3, NULL, error)) != SX_OK)
-        run(kernel, arguments, 3); // the kernel is none the worse
-    sx_kernel_free(kernel);
-    sx_device_close(device);
-    return status;
+    Job *job = job_new();
+    Holdings held = {.files = find_files(job, "/proc/self/fd", "[0-9]*", NULL)};
+    char *numbers = file_read(job, "/proc/self/statm", SIZE_MAX).data;
+    held.pages = strtoul(numbers, &numbers, 10);
+    held.resident_pages = strtoul(numbers, NULL, 10);
+    for (char *at = file_read(job, "/proc/self/maps", SIZE_MAX).data; (at = strstr(at, "memfd:"));)
+        held.mappings++, at++;
+    job_free(job);
+    held.heap = heap_bytes();
+    return held;
 }
 
-SCRATCH_TEST(any_allocation_may_fail)
+// Each kernel has a text of its own, so it is proved, lowered and loaded anew. Mistakes count too.
+static void compile_and_call(SxDevice *device, int number)
+{
+    char text[sizeof scale_text + 16];
+    snprintf(text, sizeof text, "%s # %d", scale_text, number);
+    SxError error;
+    SxKernel *kernel;
+    expect_ok(sx_compile(device, text, NULL, &kernel, &error), &error);
+    float in[] = {1, 2, 3}, out[3];
+    for (int call = 0; call < 100; call++) {
+        run(kernel, ARGUMENTS(VECTOR(in, 1 + call % 3), sx_int(call), VECTOR(out, 1 + call % 3)));
+        assert_true(out[0] == (float)call);
+    }
+    expect_refusal("[shape-mismatch]", kernel, ARGUMENTS(VECTOR(in, 3), sx_int(0), VECTOR(out, 2)));
+    sx_kernel_free(kernel);
+    text[strlen(scale_text) - 1] = '!';
+    assert_int_equal(sx_compile(device, text, NULL, &kernel, NULL), SX_BAD_SPEC);
+}
+
+SCRATCH_TEST(a_thousand_kernels_and_their_calls_leave_nothing)
 {
     (void)job;
-    for (long nth = 1; failing_allocation <= allocations; nth++) {
-        SxError error;
-        float out = 0;
-        failing_allocation = allocations + nth;
-        SxStatus status = scale_from_start_to_end(&out, &error);
-        if (status == SX_OK)
-            assert_true(out == 21);
-        else
-            expect_error(status, &error, SX_NO_MEMORY, "[no-memory]");
+    SxError error;
+    SxDevice *device;
+    expect_ok(sx_device_open("cpu", &device, &error), &error);
+    Holdings before = {0};
+    for (int number = -20; number < 1000; number++) {
+        before = number == 0 ? holdings() : before;
+        compile_and_call(device, number);
     }
-    failing_allocation = 0;
+    Holdings after = holdings();
+    sx_device_close(device);
+    assert_in_range(after.heap, 0, before.heap + (8 << 10));
+    assert_int_equal(after.files, before.files);
+    assert_int_equal(after.mappings, before.mappings);
+    if (after.heap > 0) { // A sanitizer holds freed memory back.
+        assert_in_range(after.pages, 0, before.pages + 256);
+        assert_in_range(after.resident_pages, 0, before.resident_pages + 256);
+    }
+}
+
+SCRATCH_TEST(a_hundred_thousand_calls_of_one_kernel_leave_nothing)
+{
+    enum { CALLS = 100000, SIZES = 1500 }; // more sizes than a kernel remembers
+    SxKernel *kernel = compile_on(job, "cpu", scale_text);
+    float *in = job_array(job, float, SIZES), *out = job_array(job, float, SIZES);
+    size_t peaks[2] = {0};
+    for (int call = 0; call < CALLS; call++) {
+        int n = call / 25 % SIZES;
+        run(kernel, ARGUMENTS(VECTOR(in, n), sx_int(call), VECTOR(out, n)));
+        size_t *peak = &peaks[call >= CALLS / 2], bytes = call % 25 ? 0 : heap_bytes();
+        *peak = bytes > *peak ? bytes : *peak;
+    }
+    assert_in_range(peaks[1], 0, peaks[0] + (64 << 10));
 }
 
 int main(void)
@@ -121,7 +137,8 @@ int main(void)
         cmocka_unit_test(a_repeated_call_allocates_nothing),
         cmocka_unit_test(new_sizes_take_little_code_and_memory),
         cmocka_unit_test(too_much_memory_is_an_error),
-        cmocka_unit_test(any_allocation_may_fail),
+        cmocka_unit_test(a_thousand_kernels_and_their_calls_leave_nothing),
+        cmocka_unit_test(a_hundred_thousand_calls_of_one_kernel_leave_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
