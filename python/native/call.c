@@ -187,8 +187,10 @@ static bool launch_in_order(const Call *call)
 {
     const Operand *leader = call->leader;
     void *stream = NULL;
-    if (!leader || is_on_host(leader))
+    if (!leader || leader->tensor.device.device_type == kDLCPU)
         return launch(call, stream);
+    if (is_on_host(leader)) // pinned, and the kernel may be tied to a GPU
+        return launch(call, stream) && wait_for(call, stream);
     if (!framework_stream(leader->framework, leader->tensor.device, &stream))
         return false;
     PyObject *stream_function = framework_field(leader->framework, FRAMEWORK_STREAM);

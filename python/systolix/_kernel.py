@@ -96,8 +96,7 @@ class Kernel:
         """
         if named or len(values) != self._input_count:
             values = self._bind(values, named)
-        torch = sys.modules.get("torch")
-        if torch and torch.compiler.is_dynamo_compiling():
+        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
             from . import _torch
 
             return _torch.trace(self, values)

@@ -114,6 +114,22 @@ def test_compiled_code_fills_a_given_output_of_any_shape(make):
         assert torch.equal(y, x[:4])
 
 
+def test_scalars_of_each_kind_are_exported(make):
+    kernel = systolix.compile("""kernel k(x: f32[N], z: c64, flip: bool) -> (y: c64[N]) {
+        for i in 0..N { y[i] = z * (flip ? -x[i] : x[i]) }
+    }""")
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return kernel(x, 2j, True)
+
+    exported = torch.export.export(
+        Model(), (make(5),), dynamic_shapes=({0: torch.export.Dim("n")},)
+    )
+    x = make(9)
+    assert torch.equal(exported.module()(x), -2j * x)
+
+
 def run_alone(code):
     head = f"import torch, systolix\nPICK = {PICK!r}\n"
     folder = str(Path(systolix.__file__).parent.parent)
