@@ -147,6 +147,9 @@ BAD_FILES = {
     "more than 12 dimensions": saved(np.zeros([1] * 13)),
     "expected an extent": CLEAN.replace(b"(2, 3", b"(-2,3"),
     "lacks one of": with_header("{'descr': '<f4', 'shape': (0, 0, 0)}"),
+    "room for 2^48": with_header(
+        f"{{'descr': '<f4', 'fortran_order': False, 'shape': (0, {2**40}, {2**40})}}"
+    ),
     "2^48 elements": with_header(
         f"{{'descr': '<f4', 'fortran_order': False, 'shape': ({2**62}, 4, {10**30})}}"
     ),

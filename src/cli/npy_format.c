@@ -184,11 +184,13 @@ NpyArray npy_open(Job *job, const char *path)
     size_t start = read_preamble(&reader, file);
     read_header(&reader);
 
-    for (int d = 0; d < array.rank; d++)
-        if (__builtin_mul_overflow(array.count, array.shape[d], &array.count) ||
-            array.count >= SIZE_LIMIT)
-            refuse(&reader, "its shape %s has 2^48 elements or more",
+    int64_t span = 1; // Extents of 0 aside, since an empty array has strides too.
+    for (int d = 0; d < array.rank; d++) {
+        if (__builtin_mul_overflow(span, array.shape[d] ?: 1, &span) || span >= SIZE_LIMIT)
+            refuse(&reader, "its shape %s has room for 2^48 elements or more",
                    shape_text(job, array.shape, array.rank));
+        array.count *= array.shape[d];
+    }
     size_t needed = (size_t)array.count * (size_t)scalars[array.scalar].bytes;
     if (needed > file.count - start)
         refuse(&reader, "it is truncated: shape %s needs %zu bytes of data, but it has %zu",

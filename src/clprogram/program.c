@@ -18,6 +18,14 @@ typedef struct {
     XXH128_hash_t checksum; // of all that follows
 } Header;
 
+static void pass_flag(Wire *wire, bool *flag)
+{
+    uint8_t byte = *flag;
+    wire_plain(wire, byte);
+    if (wire->is_reading)
+        *flag = byte != 0;
+}
+
 static void pass_argument(Wire *wire, ClcArgument *argument)
 {
     wire_string(wire, &argument->name);
@@ -26,10 +34,10 @@ static void pass_argument(Wire *wire, ClcArgument *argument)
     wire_plain(wire, argument->access);
     wire_plain(wire, argument->offset);
     wire_plain(wire, argument->bytes);
-    wire_plain(wire, argument->is_const);
-    wire_plain(wire, argument->is_restrict);
-    wire_plain(wire, argument->is_volatile);
-    wire_plain(wire, argument->may_be_written);
+    pass_flag(wire, &argument->is_const);
+    pass_flag(wire, &argument->is_restrict);
+    pass_flag(wire, &argument->is_volatile);
+    pass_flag(wire, &argument->may_be_written);
 }
 
 static void pass_kernel(Wire *wire, ClcKernel *kernel)
@@ -41,8 +49,8 @@ static void pass_kernel(Wire *wire, ClcKernel *kernel)
     wire_plain(wire, kernel->required_size);
     wire_plain(wire, kernel->local_bytes);
     wire_plain(wire, kernel->private_bytes);
-    wire_plain(wire, kernel->does_print);
-    wire_plain(wire, kernel->sees_groups);
+    pass_flag(wire, &kernel->does_print);
+    pass_flag(wire, &kernel->sees_groups);
 }
 
 static void pass_program(Wire *wire, ClcProgram *program)
@@ -69,6 +77,25 @@ Bytes clc_program_save(Job *job, const ClcProgram *program)
     return binary;
 }
 
+static bool is_sound_argument(const ClcKernel *kernel, const ClcArgument *argument)
+{
+    return (unsigned)argument->kind <= CLC_ARGUMENT_SAMPLER &&
+           (unsigned)argument->access <= CLC_READ_WRITE &&
+           (argument->kind == CLC_ARGUMENT_VALUE || argument->bytes == sizeof(uint64_t)) &&
+           (uint64_t)argument->offset + argument->bytes <= kernel->block_bytes;
+}
+
+// The driver indexes its tables and its argument blocks by these, whoever made the checksum.
+static bool is_sound(const ClcProgram *program)
+{
+    list_each (kernel, &program->kernels)
+        list_each (argument, &kernel->arguments)
+            if (!is_sound_argument(kernel, argument))
+                return false;
+    return (unsigned)program->kind <= CLC_EXECUTABLE &&
+           (unsigned)program->machine < CLC_MACHINE_COUNT;
+}
+
 const ClcProgram *clc_program_load(Job *job, const void *binary, size_t binary_bytes)
 {
     Wire wire = wire_reader(job, (Bytes){(char *)binary, binary_bytes});
@@ -83,5 +110,7 @@ const ClcProgram *clc_program_load(Job *job, const void *binary, size_t binary_b
 
     ClcProgram *program = job_array(job, ClcProgram, 1);
     pass_program(&wire, program);
+    if (!is_sound(program))
+        wire_refuse(&wire);
     return program;
 }
