@@ -13,7 +13,3 @@ add_dependencies(systolix_clc clc_builtins)
 set(folder ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/systolix)
 set_target_properties(systolix_clc PROPERTIES
     LINK_DEPENDS "${folder}/builtins-cpu.bc;${folder}/builtins-cuda.bc")
-
-if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cpu/groups.c)
-    target_link_options(systolix_clc PRIVATE LINKER:--defsym=cpu_make_groups=main)
-endif()

@@ -96,7 +96,7 @@ void instruction_replace(LLVMValueRef instruction, LLVMValueRef replacement)
     LLVMInstructionEraseFromParent(instruction);
 }
 
-static unsigned attribute_kind(const char *name)
+unsigned attribute_kind(const char *name)
 {
     return LLVMGetEnumAttributeKindForName(name, strlen(name));
 }

@@ -55,6 +55,7 @@ static inline bool function_is_kernel(LLVMValueRef function)
 
 // `place` is a parameter's number from 0, or this.
 enum { WHOLE_FUNCTION = -2 };
+unsigned attribute_kind(const char *name);
 LLVMAttributeRef attribute_get(LLVMValueRef function, int place, const char *name);
 void attribute_add(LLVMValueRef function, int place, const char *name, uint64_t value);
 void attribute_remove(LLVMValueRef function, int place, const char *name);

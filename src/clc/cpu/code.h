@@ -1,0 +1,124 @@
+// What every pass here needs to read and write LLVM's IR.
+
+#pragma once
+
+#include "base/map.h"
+#include "clc/builtins/lanes.h"
+#include "clc/cpu/groups.h"
+
+// What the processor's vector unit can do.
+typedef struct {
+    int bytes, registers;
+    bool has_mask_registers; // so that a mask costs next to nothing
+    bool has_masked_memory;
+    bool has_gathers;
+} Simd;
+
+typedef struct {
+    Job *job;
+    const CpuOptions *options;
+    Simd simd;
+    LLVMModuleRef module;
+    LLVMContextRef context;
+    LLVMTargetDataRef layout;
+    LLVMBuilderRef builder;
+    LLVMTypeRef i1, i8, i32, i64, pointer, nothing;
+} Code;
+
+Simd simd_of(LLVMTargetMachineRef machine);
+Code *code_new(Job *job, LLVMModuleRef module, const CpuOptions *options);
+
+#define each_block(it, function)                                                                   \
+    each_linked (it, LLVMGetFirstBasicBlock(function), LLVMGetNextBasicBlock)
+#define each_in_block(it, block)                                                                   \
+    each_linked (it, LLVMGetFirstInstruction(block), LLVMGetNextInstruction)
+#define each_phi(it, block)                                                                        \
+    for (LLVMValueRef it = LLVMGetFirstInstruction(block); LLVMIsAPHINode(it);                     \
+         it = LLVMGetNextInstruction(it))
+#define each_use(it, value)                                                                        \
+    for (LLVMUseRef it = LLVMGetFirstUse(value); it; it = LLVMGetNextUse(it))
+
+// ---- Reading
+
+// A snapshot, which stays good while instructions are added.
+Values instructions_of(Job *job, LLVMValueRef function);
+// 0 for what is no instruction.
+LLVMOpcode opcode_of(LLVMValueRef value);
+// The name of the function that is called; "" for anything else.
+const char *callee_of(LLVMValueRef value);
+// Whether that name is `name`, or starts with it and a dot, as an overloaded intrinsic's does.
+bool is_call_to(LLVMValueRef value, const char *name);
+// A call that only informs the optimiser.
+bool is_hint(LLVMValueRef value);
+// It gives a value that depends on its operands alone, and does nothing else.
+bool is_pure(LLVMValueRef instruction);
+// A load or store that is neither volatile nor atomic.
+bool is_plain_access(LLVMValueRef instruction);
+bool match_integer(LLVMValueRef value, int64_t *number);
+bool is_vector(LLVMTypeRef type);
+int64_t stored_bytes(const Code *code, LLVMTypeRef type);
+int64_t allocated_bytes(const Code *code, LLVMTypeRef type);
+// Of its variables.
+int64_t stack_bytes_of(const Code *code, LLVMValueRef function);
+// Of a load or a store: which operand is the address, and the type that is moved.
+int address_operand(LLVMValueRef access);
+LLVMTypeRef accessed_type(LLVMValueRef access);
+unsigned argument_alignment(LLVMValueRef call, int index);
+LLVMValueRef phi_value_from(LLVMValueRef phi, LLVMBasicBlockRef block);
+LLVMValueRef first_after_phis(LLVMBasicBlockRef block);
+
+// An address is its base plus, for each of these, index * scale + offset.
+typedef struct {
+    LLVMValueRef index; // NULL for a constant step
+    int64_t scale, offset;
+} GepStep;
+
+typedef LIST(GepStep) GepSteps;
+
+GepSteps gep_steps(const Code *code, LLVMValueRef gep);
+
+// ---- Writing
+
+LLVMValueRef const_i32(const Code *code, int64_t number);
+LLVMValueRef const_i64(const Code *code, int64_t number);
+
+void place_before(const Code *code, LLVMValueRef instruction);
+void place_at_end(const Code *code, LLVMBasicBlockRef block);
+// At the end of the function that is being written.
+LLVMBasicBlockRef new_block(const Code *code);
+// In that function's entry block.
+LLVMValueRef new_variable(const Code *code, LLVMTypeRef type);
+// An internal function that returns nothing, with `model`'s target settings and an entry block, at
+// whose end the builder is placed.
+LLVMValueRef new_function(const Code *code, const char *name, LLVMTypeRef type, LLVMValueRef model);
+// Moves what comes before the instruction into a new block, which then branches to the old one.
+LLVMBasicBlockRef split_before(const Code *code, LLVMValueRef instruction);
+
+LLVMValueRef build_offset(const Code *code, LLVMValueRef pointer, LLVMValueRef bytes);
+LLVMValueRef build_load(const Code *code, LLVMTypeRef type, LLVMValueRef pointer, unsigned align);
+LLVMValueRef build_store(const Code *code, LLVMValueRef value, LLVMValueRef pointer,
+                         unsigned align);
+LLVMValueRef build_read(const Code *code, LLVMValueRef variable);
+// `types` are those that it is overloaded on, and end with NULL.
+LLVMValueRef intrinsic(const Code *code, const char *name, LLVMTypeRef *types);
+#define TYPES(...) ((LLVMTypeRef[]){__VA_ARGS__, NULL})
+#define ARGUMENTS(...) (LLVMValueRef[]){__VA_ARGS__}, COUNT_OF(((LLVMValueRef[]){__VA_ARGS__}))
+
+// What is built between these two runs for index = 0, step, ... below `end`, and at least once.
+typedef struct {
+    LLVMValueRef index, end;
+    int64_t step;
+} Counter;
+
+Counter loop_begin(const Code *code, LLVMValueRef end, int64_t step);
+void loop_end(const Code *code, const Counter *counter);
+
+// Metadata that is one number. `get_note` says whether it is there, and `number` may be NULL.
+void set_note(const Code *code, LLVMValueRef instruction, const char *name, int64_t number);
+bool get_note(LLVMValueRef value, const char *name, int64_t *number);
+// Drops what `restrict` promised, which holds within one work-item only.
+void forget_aliasing(const Code *code, LLVMValueRef instruction);
+
+// LLVM's own passes, on a function or with NULL on the module.
+void run_passes(const Code *code, LLVMValueRef function, const char *passes);
+#define INSTCOMBINE "instcombine<no-verify-fixpoint>"

@@ -1,0 +1,95 @@
+// Chooses where a kernel is cut.
+//
+// A block that can be reached from two barriers would be compiled into both their regions, and n
+// conditional barriers would cost n^2. So it is cut there too, wherever all work-items are known to
+// arrive together.
+
+#include "clc/cpu/region.h"
+
+static Values barriers_of(const Item *item)
+{
+    Values barriers = {0};
+    each_instruction (instruction, item->function)
+        if (is_call_to(instruction, BARRIER))
+            list_push(item->code->job, &barriers, instruction);
+    return barriers;
+}
+
+static bool all_arrive(const Cuts *cuts, const Block *block)
+{
+    const Blocks *waiting = &cuts->shapes->turns[block->index].waiting;
+    return !waiting->count ||
+           (cuts->may_lose_items && waiting->count == 1 && block_only_returns(waiting->items[0]));
+}
+
+// Adds the blocks where regions would meet.
+static void find_meetings(Job *job, const Cuts *cuts, Blocks *meetings)
+{
+    int count = cuts->flow->blocks.count;
+    bool *holds_barrier = job_array(job, bool, count);
+    list_each (it, &cuts->flow->blocks)
+        for (Block *loop = (*it)->loop; loop && cuts->follows_barrier[(*it)->index];
+             loop = loop->outer)
+            holds_barrier[loop->index] = true;
+
+    const Block **start = job_array(job, const Block *, count); // of its region; NULL for several
+    list_each (it, &cuts->flow->blocks) {
+        Block *block = *it;
+        if (!block->index || cuts->follows_barrier[block->index]) {
+            start[block->index] = block;
+            continue;
+        }
+        const Block *own = start[block->predecessors.items[0]->index];
+        list_each (before, &block->predecessors)
+            if (*before != block->latch && start[(*before)->index] != own)
+                own = NULL;
+        if (holds_barrier[block->index])
+            own = NULL;
+        if (!own && all_arrive(cuts, block) && !block_only_returns(block)) {
+            own = block;
+            list_push(job, meetings, block);
+        }
+        start[block->index] = own;
+    }
+}
+
+static void mark_cuts(const Item *item, Cuts *cuts, const Values *blocks)
+{
+    Job *job = item->code->job;
+    cuts->flow = flow_of(item->code, item->function);
+    cuts->follows_barrier = job_array(job, bool, cuts->flow->blocks.count);
+    list_each (it, blocks)
+        cuts->follows_barrier[flow_block(cuts->flow, LLVMValueAsBasicBlock(*it))->index] = true;
+}
+
+Cuts cuts_of(const Item *item)
+{
+    const Code *code = item->code;
+    Values barriers = barriers_of(item), starts = {0};
+    list_each (it, &barriers)
+        split_before(code, *it);
+    list_each (it, &barriers) {
+        // Work-items need not wait at a barrier that nothing follows.
+        if (opcode_of(LLVMGetNextInstruction(*it)) != LLVMRet)
+            list_push(code->job, &starts, LLVMBasicBlockAsValue(LLVMGetInstructionParent(*it)));
+        LLVMInstructionEraseFromParent(*it);
+    }
+
+    Cuts cuts = {0};
+    mark_cuts(item, &cuts, &starts);
+    if (!starts.count)
+        return cuts;
+    Tile group = {.lanes = item->lanes, .kind = ROWS_WHOLE_GROUP};
+    cuts.shapes = shapes_of(code, cuts.flow, group);
+    for (int i = 0; i < cuts.flow->blocks.count; i++)
+        cuts.may_lose_items |= cuts.follows_barrier[i] && cuts.shapes->turns[i].waiting.count;
+
+    Blocks meetings = {0};
+    find_meetings(code->job, &cuts, &meetings);
+    list_each (it, &meetings) {
+        split_before(code, first_after_phis((*it)->llvm));
+        list_push(code->job, &starts, LLVMBasicBlockAsValue((*it)->llvm));
+    }
+    mark_cuts(item, &cuts, &starts);
+    return cuts;
+}

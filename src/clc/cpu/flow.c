@@ -1,0 +1,174 @@
+// Dominators, loops, and the order of blocks.
+
+#include "clc/cpu/flow.h"
+
+#include "base/diag.h"
+
+void flow_normalise(const Code *code, LLVMValueRef function)
+{
+    run_passes(code, function, "lower-switch,unreachableblockelim");
+    // Work-items that come to an `unreachable` must not take the other lanes with them.
+    each_block (block, function) {
+        LLVMValueRef end = LLVMGetBasicBlockTerminator(block);
+        if (opcode_of(end) == LLVMUnreachable) {
+            LLVMInstructionEraseFromParent(end);
+            place_at_end(code, block);
+            LLVMBuildRetVoid(code->builder);
+        }
+    }
+    run_passes(code, function, "mergereturn,fix-irreducible,loop-simplify,lcssa");
+}
+
+Block *flow_block(const Flow *flow, LLVMBasicBlockRef block)
+{
+    return map_get(&flow->by_llvm, block);
+}
+
+bool loop_holds(const Block *header, const Block *block)
+{
+    const Block *loop = block->loop;
+    while (loop && loop != header)
+        loop = loop->outer;
+    return loop;
+}
+
+bool block_only_returns(const Block *block)
+{
+    LLVMValueRef first = first_after_phis(block->llvm);
+    return opcode_of(first) == LLVMRet;
+}
+
+static Block *add_block(Job *job, Flow *flow, LLVMBasicBlockRef llvm)
+{
+    Block *block = job_make(job, Block, .llvm = llvm);
+    map_put(job, &flow->by_llvm, llvm, block);
+    LLVMValueRef end = LLVMGetBasicBlockTerminator(llvm);
+    if (opcode_of(end) != LLVMBr && opcode_of(end) != LLVMRet)
+        diag_fail(job, NO_LOC, "unsupported-jump", "a kernel cannot jump to a computed address");
+    block->successor_count = (int)LLVMGetNumSuccessors(end);
+    if (block->successor_count == 2 && LLVMGetSuccessor(end, 0) == LLVMGetSuccessor(end, 1))
+        block->successor_count = 1;
+    if (block->successor_count == 2)
+        block->condition = LLVMGetCondition(end);
+    return block;
+}
+
+// The true side of a branch is searched last, and so comes first.
+static Blocks reverse_postorder(Job *job, Flow *flow)
+{
+    Blocks path = {0}, order = {0};
+    list_push(job, &path, add_block(job, flow, LLVMGetEntryBasicBlock(flow->function)));
+    while (path.count) {
+        Block *block = list_last(&path);
+        int side = block->successor_count - 1;
+        while (side >= 0 && block->successors[side])
+            side--;
+        if (side < 0) {
+            list_push(job, &order, path.items[--path.count]);
+            continue;
+        }
+        LLVMBasicBlockRef llvm = LLVMGetSuccessor(LLVMGetBasicBlockTerminator(block->llvm), side);
+        Block *next = flow_block(flow, llvm);
+        if (!next) {
+            next = add_block(job, flow, llvm);
+            list_push(job, &path, next);
+        }
+        block->successors[side] = next;
+    }
+    Blocks reversed = {0};
+    while (order.count) {
+        Block *block = order.items[--order.count];
+        block->index = reversed.count;
+        list_push(job, &reversed, block);
+        for (int i = 0; i < block->successor_count; i++)
+            list_push(job, &block->successors[i]->predecessors, block);
+    }
+    return reversed;
+}
+
+// In a reducible graph the back edges change no dominator, so one pass is enough.
+static void find_dominator(Block *block)
+{
+    for (int i = block->predecessors.count - 1; i >= 0; i--) {
+        Block *other = block->predecessors.items[i];
+        if (other->index >= block->index) {
+            block->latch = other;
+            continue;
+        }
+        Block *common = block->parent ? block->parent : other;
+        while (common != other) {
+            if (common->index > other->index)
+                common = common->parent;
+            else
+                other = other->parent;
+        }
+        block->parent = common;
+    }
+}
+
+// Walks back from the latch. Inner loops have been found, and are stepped over.
+static void find_loop(Job *job, Block *header)
+{
+    header->loop = header;
+    Blocks work = {0};
+    list_push(job, &work, header->latch);
+    while (work.count) {
+        Block *block = work.items[--work.count];
+        if (block->index < header->index)
+            diag_bug(job, "a loop has two entries");
+        if (block->loop) {
+            for (block = block->loop; block->outer;)
+                block = block->outer;
+            if (block == header)
+                continue;
+            block->outer = header;
+        } else {
+            block->loop = header;
+        }
+        list_each (it, &block->predecessors)
+            list_push(job, &work, *it);
+    }
+}
+
+static void hang_blocks(Job *job, const Blocks *blocks)
+{
+    list_each (it, blocks) {
+        Block *block = *it;
+        for (Block *loop = block->loop; loop; loop = loop->outer)
+            block->depth++;
+        for (Block *loop = block->parent ? block->parent->loop : NULL;
+             loop && !loop_holds(loop, block); loop = loop->outer)
+            block->parent = loop;
+    }
+    for (int is_past_loop = 0; is_past_loop < 2; is_past_loop++) {
+        list_each (it, blocks) {
+            Block *parent = (*it)->parent;
+            if (parent && is_past_loop == (parent->latch && !loop_holds(parent, *it)))
+                list_push(job, &parent->children, *it);
+        }
+    }
+}
+
+Flow *flow_of(const Code *code, LLVMValueRef function)
+{
+    Job *job = code->job;
+    Flow *flow = job_make(job, Flow, .function = function);
+    Blocks blocks = reverse_postorder(job, flow);
+    list_each (it, &blocks)
+        find_dominator(*it);
+    for (int i = blocks.count - 1; i >= 0; i--)
+        if (blocks.items[i]->latch)
+            find_loop(job, blocks.items[i]);
+    hang_blocks(job, &blocks);
+
+    Blocks work = {0};
+    list_push(job, &work, blocks.items[0]);
+    while (work.count) {
+        Block *block = work.items[--work.count];
+        block->index = flow->blocks.count;
+        list_push(job, &flow->blocks, block);
+        for (int i = block->children.count - 1; i >= 0; i--)
+            list_push(job, &work, block->children.items[i]);
+    }
+    return flow;
+}

@@ -1,0 +1,37 @@
+// The values that work-items keep across barriers, and where they keep them.
+//
+// One that is cheap to compute again is not stored. One that the group agrees on is stored once,
+// in a cell. The others go to the frame. Values that never meet at a barrier share their place.
+
+#pragma once
+
+#include "clc/cpu/item.h"
+#include "clc/cpu/shape.h"
+
+typedef struct {
+    bool is_cell;
+    int64_t bytes;
+    // In a block of the frame, or in the cells. A cell is read there and written `bytes` further
+    // on, since some work-items reach the next barrier before others have left the last.
+    int64_t offset;
+} Slot;
+
+typedef struct {
+    LLVMValueRef value;
+    Shape shape;
+    Blocks barriers;  // at which it is live
+    const Slot *slot; // NULL if it is computed again
+} Kept;
+
+typedef struct {
+    Map of_value;
+    Map is_live; // for a Kept or a Slot, and a Block
+    int64_t cell_bytes;
+} Keeping;
+
+// The first cell says which region the group goes to next.
+enum { CELL_ALIGN = 8, FIRST_FREE_CELL = CELL_ALIGN };
+
+// `follows_barrier` has an entry for each block of `flow`, and `shapes` are the whole group's.
+Keeping keeping_of(Item *item, const Flow *flow, const bool *follows_barrier, const Shapes *shapes);
+bool is_live_at(const Keeping *keeping, const Kept *kept, const Block *barrier);

@@ -1,0 +1,159 @@
+// Optimises the kernel while it is still scalar code, which is when that costs least.
+//
+// The passes are few, and leave out those that suit only scalar code: widening of induction
+// variables, threading of jumps, and partial unrolling.
+
+#include "clc/cpu/flow.h"
+#include "clc/cpu/item.h"
+
+enum {
+    REGISTERS_PER_VALUE = 4, // the most that a value of an explicit vector type should take
+    MOST_PRIVATE_BYTES = 64 << 10,
+    LOOP_WEIGHT = 8,
+    DEEPEST_WEIGHED_LOOP = 4,
+    LONGEST_WHOLE_COPY_BYTES = 128,
+};
+
+// OpenCL leaves these results open but forbids a trap, and idle lanes divide whatever they hold.
+static void guard_division(const Code *code, LLVMValueRef division)
+{
+    LLVMOpcode opcode = opcode_of(division);
+    bool is_signed = opcode == LLVMSDiv || opcode == LLVMSRem;
+    if (!is_signed && opcode != LLVMUDiv && opcode != LLVMURem)
+        return;
+    int64_t known;
+    if (match_integer(LLVMGetOperand(division, 1), &known) && known != 0 && known != -1)
+        return;
+    LLVMBuilderRef b = code->builder;
+    LLVMTypeRef type = LLVMTypeOf(division);
+    place_before(code, division);
+    LLVMValueRef divisor = LLVMBuildFreeze(b, LLVMGetOperand(division, 1), "");
+    LLVMValueRef one = integer_constant(type, 1);
+    if (!is_signed) {
+        LLVMValueRef larger = intrinsic(code, "llvm.umax", TYPES(type));
+        LLVMSetOperand(division, 1,
+                       build_direct_call(code->builder, larger, ARGUMENTS(divisor, one)));
+        return;
+    }
+    // The lowest number overflows when divided by -1, so 1 stands in for both 0 and -1.
+    LLVMValueRef raised = LLVMBuildAdd(b, divisor, one, "");
+    LLVMValueRef is_unsafe = LLVMBuildICmp(b, LLVMIntULE, raised, one, "");
+    LLVMValueRef safe = LLVMBuildSelect(b, is_unsafe, one, divisor, "");
+    LLVMValueRef result = LLVMBuildBinOp(b, opcode, LLVMGetOperand(division, 0), safe, "");
+    if (opcode == LLVMSDiv)
+        result = LLVMBuildSelect(b, is_unsafe, LLVMBuildNeg(b, result, ""), result, "");
+    instruction_replace(division, result);
+}
+
+// A structure's copy becomes a load and a store, which can be widened as any others are.
+static void lower_short_copy(const Code *code, LLVMValueRef call)
+{
+    bool is_fill = is_call_to(call, "llvm.memset");
+    int64_t bytes;
+    if ((!is_fill && !is_call_to(call, "llvm.memcpy") && !is_call_to(call, "llvm.memmove")) ||
+        !match_integer(LLVMGetOperand(call, 2), &bytes) || bytes <= 0 ||
+        bytes > LONGEST_WHOLE_COPY_BYTES || bytes % 4)
+        return;
+    LLVMValueRef from = LLVMGetOperand(call, 1);
+    if (is_fill && !LLVMIsNull(from))
+        return;
+    place_before(code, call);
+    LLVMTypeRef type = LLVMVectorType(code->i32, bytes / 4);
+    LLVMValueRef value =
+        is_fill ? LLVMConstNull(type) : build_load(code, type, from, argument_alignment(call, 1));
+    build_store(code, value, LLVMGetOperand(call, 0), argument_alignment(call, 0));
+    LLVMInstructionEraseFromParent(call);
+}
+
+static bool is_splat_step(LLVMValueRef instruction)
+{
+    if (opcode_of(instruction) == LLVMInsertElement) {
+        LLVMUseRef use = LLVMGetFirstUse(instruction);
+        instruction = use && !LLVMGetNextUse(use) ? LLVMGetUser(use) : instruction;
+    }
+    if (opcode_of(instruction) != LLVMShuffleVector)
+        return false;
+    for (unsigned i = 0; i < LLVMGetNumMaskElements(instruction); i++)
+        if (LLVMGetMaskValue(instruction, i) > 0)
+            return false;
+    return true;
+}
+
+// How a kernel uses explicit vector types, with loops counted as if they ran several times.
+typedef struct {
+    int64_t whole, by_element;
+    int64_t widest_bytes;
+} VectorUse;
+
+static VectorUse weigh_vectors(const Code *code, const Flow *flow)
+{
+    VectorUse use = {0};
+    list_each (block, &flow->blocks) {
+        int64_t weight = 1;
+        for (int i = 0; i < (*block)->depth && i < DEEPEST_WEIGHED_LOOP; i++)
+            weight *= LOOP_WEIGHT;
+        each_in_block (instruction, (*block)->llvm) {
+            LLVMOpcode opcode = opcode_of(instruction);
+            LLVMTypeRef type = LLVMTypeOf(instruction);
+            if (opcode == LLVMExtractElement || opcode == LLVMInsertElement ||
+                opcode == LLVMShuffleVector) {
+                use.by_element += is_splat_step(instruction) ? 0 : weight;
+            } else if (is_vector(type)) {
+                use.whole += weight;
+                int64_t bytes = allocated_bytes(code, type);
+                use.widest_bytes = bytes > use.widest_bytes ? bytes : use.widest_bytes;
+            }
+        }
+    }
+    return use;
+}
+
+// A vector that is used whole keeps its elements together, as they lie in memory. One that is
+// taken apart is split into scalars, each of which then fills a register across work-items.
+static void lay_out_vectors(Item *item)
+{
+    const Code *code = item->code;
+    VectorUse use = weigh_vectors(code, flow_of(code, item->function));
+    if (use.by_element * 2 > use.whole) {
+        run_passes(code, item->function, "scalarizer,early-cse");
+        return;
+    }
+    while (!item->has_sub_groups && item->lanes > 2 &&
+           use.widest_bytes * item->lanes > REGISTERS_PER_VALUE * code->simd.bytes)
+        item->lanes /= 2;
+}
+
+void item_simplify(Item *item)
+{
+    const Code *code = item->code;
+    // Each copy of a barrier would be another region to compile, so its loops stay rolled.
+    LLVMValueRef barrier = LLVMGetNamedFunction(code->module, BARRIER);
+    if (barrier)
+        attribute_add(barrier, WHOLE_FUNCTION, "noduplicate", 0);
+    if (!code->options->is_unoptimised)
+        run_passes(
+            code, item->function,
+            "sroa,early-cse," INSTCOMBINE ",simplifycfg,loop-mssa(loop-rotate,licm),"
+            "loop-unroll<O3;no-partial;no-runtime;no-peeling>,sroa,early-cse<memssa>," INSTCOMBINE
+            ",simplifycfg<switch-to-lookup>,adce");
+
+    each_function (function, code->module) {
+        Values instructions = instructions_of(code->job, function);
+        list_each (it, &instructions) {
+            if (is_hint(*it))
+                LLVMInstructionEraseFromParent(*it);
+            else if (opcode_of(*it) != LLVMCall)
+                guard_division(code, *it);
+            else if (item->lanes > 1 && function == item->function)
+                lower_short_copy(code, *it);
+        }
+    }
+    flow_normalise(code, item->function);
+    if (item->lanes > 1 && !item->has_sub_groups && !item->has_barriers &&
+        stack_bytes_of(code, item->function) > MOST_PRIVATE_BYTES) {
+        item_remark(item, "its private arrays are too large to keep for every lane");
+        item->lanes = 1;
+    }
+    if (item->lanes > 1)
+        lay_out_vectors(item);
+}
