@@ -20,3 +20,7 @@ foreach(name test_api_memory test_api_no_memory)
 endforeach()
 target_sources(test_api_no_memory PRIVATE ${PROJECT_SOURCE_DIR}/src/base/job.c)
 target_compile_definitions(test_api_no_memory PRIVATE JOB_CHUNK_BYTES=0)
+
+if(SYSTOLIX_DRIVER)
+    add_subdirectory(driver/api)
+endif()

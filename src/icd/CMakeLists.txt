@@ -7,16 +7,23 @@ target_compile_definitions(opencl_headers INTERFACE CL_TARGET_OPENCL_VERSION=300
     CL_USE_DEPRECATED_OPENCL_2_2_APIS)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(systolix_icd MODULE ${sources})
-set_target_properties(systolix_icd PROPERTIES OUTPUT_NAME systolix-opencl)
-target_compile_definitions(systolix_icd PRIVATE SYSTOLIX_VERSION="${PROJECT_VERSION}")
-target_link_libraries(systolix_icd PRIVATE systolix_clprogram opencl_headers)
-add_dependencies(systolix_icd systolix_clc)
+file(GLOB cuda_sources CONFIGURE_DEPENDS cuda*.c)
+list(REMOVE_ITEM sources ${cuda_sources})
+add_library(opencl_api OBJECT ${sources})
+target_compile_definitions(opencl_api PRIVATE SYSTOLIX_VERSION="${PROJECT_VERSION}")
+target_link_libraries(opencl_api PUBLIC systolix_clprogram opencl_headers)
 
+# The other arguments are the sources of a back end for GPUs.
 # The loader has functions of the same names, which the driver's own calls must not reach. The
 # driver has threads, so it is never unloaded.
-target_link_options(systolix_icd PRIVATE
-    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
-    LINKER:-Bsymbolic,-z,nodelete,--as-needed)
+function(add_opencl_driver name)
+    add_library(${name} MODULE ${ARGN})
+    set_target_properties(${name} PROPERTIES OUTPUT_NAME systolix-opencl)
+    target_link_libraries(${name} PRIVATE opencl_api)
+    target_link_options(${name} PRIVATE LINKER:-Bsymbolic,-z,nodelete,--as-needed
+        "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map")
+    add_dependencies(${name} systolix_clc)
+endfunction()
 
+add_opencl_driver(systolix_icd ${cuda_sources})
 file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/systolix.icd CONTENT "$<TARGET_FILE:systolix_icd>\n")

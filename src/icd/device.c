@@ -118,6 +118,7 @@ static cl_int answer_identity(cl_device_id device, Query query)
         {CL_DEVICE_VERSION, STRING("OpenCL 3.0 Systolix")},
         {CL_DEVICE_NUMERIC_VERSION, VALUE(cl_version, CL_MAKE_VERSION(3, 0, 0))},
         {CL_DEVICE_OPENCL_C_VERSION, STRING("OpenCL C 1.2 Systolix")},
+        {CL_DEVICE_OPENCL_C_NUMERIC_VERSION_KHR, VALUE(cl_version, CL_MAKE_VERSION(1, 2, 0))},
         {CL_DEVICE_OPENCL_C_ALL_VERSIONS, ARRAY(languages, COUNT_OF(languages))},
         {CL_DEVICE_OPENCL_C_FEATURES, ARRAY(features->items, features->count)},
         {CL_DEVICE_EXTENSIONS, STRING(extensions->text)},
