@@ -169,6 +169,11 @@ def test_a_name_that_c_has_is_refused(write_spec, tmp_path, name):
     systolix("build", spec, "--prefix", "my_", "-o", tmp_path / "out")
 
 
+def test_a_header_may_not_hide_the_systems(write_spec, tmp_path):
+    spec = write_spec((EXAMPLES / "iir.ure").read_text(), "signal.ure")
+    assert "signal.h would hide" in systolix("build", spec, "-o", tmp_path, status=1).stderr
+
+
 def test_a_users_file_is_not_replaced(tmp_path):
     (tmp_path / "iir.c").write_text("int main;")
     assert "[not-ours]" in systolix("build", EXAMPLES / "iir.ure", "-o", tmp_path, status=1).stderr

@@ -272,6 +272,7 @@ const char *export_header(const Export *export)
 {
     Job *job = export->job;
     const Target *target = export->target;
+    export_check_header_name(export);
     Text text = text_new(job);
     text_printf(&text, "%s from %s, for %s (%s), with %s math.\n//\n//     %s %s%s ... %s\n//\n",
                 export_mark, export_quote(job, export->origin), target->name, target->arch,

@@ -20,6 +20,12 @@ static const char RESERVED[] =
     "assert complex errno linux main offsetof signbit std unix";
 static const char RESERVED_BY_CUDA[] = "dim3 max min norm normcdf rnorm rsqrt saturate";
 
+// Those that exported code includes, itself or through others.
+static const char SYSTEM_HEADERS[] =
+    "alloca assert complex ctype cuda_runtime dlfcn endian errno features fenv limits locale math "
+    "pthread sched signal stdarg stdatomic stdbool stddef stdint stdio stdlib string strings time "
+    "unistd wchar";
+
 static bool is_word_byte(char byte)
 {
     return isalnum((unsigned char)byte) || byte == '_';
@@ -76,4 +82,14 @@ void export_check_name(const Export *export, const char *function, Loc loc)
                function, owner);
     diag_help(export->job, "rename the kernel, or add --prefix my_");
     job_abandon(export->job, STATUS_BAD_SPEC);
+}
+
+void export_check_header_name(const Export *export)
+{
+    if (!holds_word(SYSTEM_HEADERS, export->name))
+        return;
+    diag_error(export->job, NO_LOC, "name-taken",
+               "%s.h would hide the system's header of that name", export->name);
+    diag_help(export->job, "choose another with --name, or add --prefix my_");
+    job_abandon(export->job, STATUS_BAD_ARGUMENT);
 }

@@ -10,6 +10,7 @@ const IrFunc *export_lower_checks(Job *job, const Spec *spec);
 
 // names.c: abandons the job unless a function may have this name beside the export's own code.
 void export_check_name(const Export *export, const char *function, Loc loc);
+void export_check_header_name(const Export *export);
 
 // support.c: the target's run-time support, with all that it includes of ours.
 const char *export_support(Job *job, const Target *target);
