@@ -11,6 +11,7 @@
 // A tile that overhangs the result has code of its own, with fewer rows or vectors. Any rows that
 // it still has too many repeat the last real one.
 
+#include "lower/tiles/finish.h"
 #include "lower/tiles/pack.h"
 
 // Each thread that takes part costs about as much as this many vector operations: half a
@@ -238,75 +239,6 @@ static void multiply_any_tile(const Block *k, const Tile *tile, IrValue *const *
         ir_end(b);
 }
 
-typedef struct {
-    const Block *block;
-    IrValue *line; // of the row's sums
-} Finishing;
-
-static Planes read_sum(const Finishing *f, IrValue *position)
-{
-    const Block *k = f->block;
-    Planes sum = {0};
-    for (int p = 0; p < k->t->plan->plane_count; p++)
-        sum.of[p] = ir_load(k->b, k->sums.of[p], ir_add(k->b, f->line, position));
-    return sum;
-}
-
-static void finish_lane(const Tiling *t, IrValue *position, IrValue *is_real, void *data)
-{
-    IrValue *sum = planes_join(t, read_sum(data, position));
-    if (is_real)
-        ir_begin_if(t->b, is_real);
-    lower_epilogue(t->l, t->plan->contraction, sum);
-    if (is_real)
-        ir_end(t->b);
-}
-
-// Replaces the tile's spoilt sums. It seldom has any, so they are first counted a vector at a time.
-static void mend_sums(const Block *k, const Tile *tile)
-{
-    const Tiling *t = k->t;
-    IrBuilder *b = k->b;
-    IrValue *spoilt = ir_variable(b, "spoilt", ir_int(b, SCALAR_I32, 0));
-    for (int mends = 0; mends <= 1; mends++) {
-        if (mends)
-            ir_begin_if(b, ir_binary_int(b, OP_NE, ir_get(b, spoilt), 0));
-        IrValue *row = walk_begin_count(t, "row", span_length(t->b, tile->rows), 1);
-        IrValue *column = walk_begin_count(t, "column", span_length(t->b, tile->columns), 1);
-        Finishing f = {k, tiling_times(t, row, t->plan->sides[SIDE_COLUMNS].cells)};
-        IrValue *is_spoilt = tiling_is_spoilt(t, read_sum(&f, column));
-        if (mends) {
-            ir_begin_if(b, is_spoilt);
-            tiling_bind_flat(t, SIDE_ROWS, ir_add(b, tile->rows.begin, row));
-            tiling_bind_flat(t, SIDE_COLUMNS, ir_add(b, tile->columns.begin, column));
-            Planes sum = planes_of(t, tiling_operand(t, t->plan->contraction->fallback));
-            for (int p = 0; p < t->plan->plane_count; p++)
-                ir_store(b, k->sums.of[p], ir_add(b, f.line, column), sum.of[p]);
-            ir_end(b);
-        } else {
-            ir_set(b, spoilt, ir_add(b, ir_get(b, spoilt), ir_convert(b, SCALAR_I32, is_spoilt)));
-        }
-        ir_end(b);
-        ir_end(b);
-    }
-    ir_end(b);
-}
-
-static void finish_tile(const Block *k, const Tile *tile)
-{
-    const Tiling *t = k->t;
-    if (t->plan->contraction->fallback)
-        mend_sums(k, tile);
-    Run run = run_begin(t, SIDE_COLUMNS, tile->columns);
-    IrValue *row = walk_begin_count(t, "row", span_length(t->b, tile->rows), 1);
-    places_bind(t, &k->slab, ir_add(k->b, ir_sub(k->b, tile->rows.begin, k->slab.span.begin), row));
-    Finishing f = {k, tiling_times(t, row, t->plan->sides[SIDE_COLUMNS].cells)};
-    run_visit(t, &run, (Span){ir_index(k->b, 0), run.length},
-              &(RunWork){.on_lane = finish_lane, .data = &f});
-    ir_end(k->b);
-    run_end(t, &run);
-}
-
 // While a row of tiles is multiplied, each tile fetches a few of the next one's rows.
 static void choose_rows_ahead(const Block *k, Tile *tile)
 {
@@ -354,7 +286,7 @@ static void run_row_of_tiles(const Block *k, Span rows)
     choose_rows_ahead(k, &tile);
     multiply_any_tile(k, &tile, row_offsets);
     walk_begin_apart(t, "finish", k->is_last);
-    finish_tile(k, &tile);
+    finish_tile(t, k->sums, &k->slab, tile.rows, tile.columns);
     ir_end(b);
     ir_end(b);
 }

@@ -4,7 +4,7 @@
 
 #include "analysis/part_product.h"
 
-enum { CACHE_LINE_BYTES = 64, BAND_LINES = 16 };
+enum { BAND_LINES = 16 };
 
 // Lines are an odd number of cache lines apart, so that they spread over all of a cache's sets.
 Pack pack_new(const Tiling *t, Side side, int line_count, int line_length)

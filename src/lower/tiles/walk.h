@@ -5,6 +5,8 @@
 
 #include "lower/tiles/tiling.h"
 
+enum { CACHE_LINE_BYTES = 64 };
+
 typedef struct {
     Side side;
     IrValue *position;                        // of the run within the span

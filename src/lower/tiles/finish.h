@@ -1,0 +1,8 @@
+// Runs a contraction's epilogue on a core's tile.
+
+#pragma once
+
+#include "lower/tiles/walk.h"
+
+// `sums` are buffers that start with the tile, and `slab` holds its rows.
+void finish_tile(const Tiling *t, Planes sums, const Places *slab, Span rows, Span columns);
