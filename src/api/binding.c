@@ -55,6 +55,9 @@ static void bind_tensor(Binding *binding, int index, const DLTensor *given)
                      "output '%s' may overlap itself: it has shape %s and strides %s", tensor->name,
                      shape_text(job, view->shape, view->rank),
                      shape_text(job, strides ? strides : view->strides, view->rank));
+    // A CPU's vectors are loaded alike from any address, so alignment need not cost a compilation.
+    if (spec->target && spec->target->has_simd)
+        view->layout.align_bytes = view->element_bytes;
     map_put(job, &binding->setting.layouts, tensor, &view->layout);
 }
 

@@ -1,5 +1,5 @@
-// Finds and compiles variants. Each has a job of its own, so one that fails or turns out to exist
-// already leaves nothing behind.
+// Finds and compiles variants. Each has a job of its own, which holds only the finished code: what
+// it took to get there is ten times as large.
 
 #include "api/variant.h"
 
@@ -22,7 +22,10 @@ struct Variants {
 typedef struct {
     Variants *variants;
     const Setting *setting;
-    Job *job;
+    Job *scratch;
+    Job *kept; // until a variant owns it
+    const char *key;
+    Generated code;
     const Variant *found;
 } Lookup;
 
@@ -44,42 +47,56 @@ Variants *variants_new(Job *job, const Spec *spec, Device *device)
     return variants;
 }
 
-static void find_or_compile(Job *job, void *data)
+static void load(Job *job, void *data)
 {
     Lookup *lookup = data;
     Variants *variants = lookup->variants;
-    const Spec *spec = variants->spec;
+    double start = phase_clock();
+    const Program *program = program_load(
+        job, variants->device, ir_func_copy(job, lookup->code.func), lookup->code.source);
+    phase_report(variants->spec->observer, "compile", start, "");
+    const char *key = job_format(job, "%s", lookup->key);
+    lookup->found = variants->first = job_make(job, Variant, variants->first, job, key, program);
+    lookup->kept = NULL;
+}
+
+static void find_or_compile(Job *job, void *data)
+{
+    Lookup *lookup = data;
+    const Spec *spec = lookup->variants->spec;
     Plan *plan = spec_plan(job, spec, lookup->setting);
-    const char *key = spec_code_key(job, plan, lookup->setting);
-    for (lookup->found = variants->first; lookup->found; lookup->found = lookup->found->next)
-        if (strcmp(lookup->found->key, key) == 0)
+    lookup->key = spec_code_key(job, plan, lookup->setting);
+    for (lookup->found = lookup->variants->first; lookup->found;
+         lookup->found = lookup->found->next)
+        if (strcmp(lookup->found->key, lookup->key) == 0)
             return;
 
     spec_check_plan(job, spec, plan, lookup->setting);
-    Generated code = spec_generate(job, spec, plan, lookup->setting);
-    double start = phase_clock();
-    const Program *program = program_load(job, variants->device, code.func, code.source);
-    phase_report(spec->observer, "compile", start, "");
-    lookup->found = variants->first = job_make(job, Variant, variants->first, job, key, program);
+    lookup->code = spec_generate(job, spec, plan, lookup->setting);
+    Job *kept = lookup->kept = job_new();
+    if (!kept)
+        job_out_of_memory(job);
+    Status status = job_run(kept, load, lookup);
+    job_forward(job, job_messages(kept), status);
 }
 
 static void end_lookup(void *resource)
 {
     Lookup *lookup = resource;
-    if (!lookup->found || lookup->found->job != lookup->job)
-        job_free(lookup->job);
+    job_free(lookup->kept);
+    job_free(lookup->scratch);
 }
 
 const Program *variants_find(Job *job, Variants *variants, const Setting *setting)
 {
     Lookup *lookup = job_make(job, Lookup, .variants = variants, .setting = setting);
     job_defer(job, end_lookup, lookup);
-    lookup->job = job_new();
-    if (!lookup->job)
+    lookup->scratch = job_new();
+    if (!lookup->scratch)
         job_out_of_memory(job);
     pthread_mutex_lock(&variants->lock);
-    Status status = job_run(lookup->job, find_or_compile, lookup);
+    Status status = job_run(lookup->scratch, find_or_compile, lookup);
     pthread_mutex_unlock(&variants->lock);
-    job_forward(job, job_messages(lookup->job), status);
+    job_forward(job, job_messages(lookup->scratch), status);
     return lookup->found->program;
 }

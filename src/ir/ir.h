@@ -214,6 +214,9 @@ IrValues ir_stages(const IrFunc *func, const IrValue *launch);
 const char *ir_stage_symbol(const IrFunc *func, const IrValue *stage);
 int ir_launch_shared_bytes(const IrValue *launch);
 
+// For reading only: no builder or pass can go on from it.
+IrFunc *ir_func_copy(Job *job, const IrFunc *func);
+
 void ir_print(Text *out, const IrFunc *func);
 
 // A finite number, exactly, as C spells a double in any locale.

@@ -205,9 +205,12 @@ void sweep_choose_simd(const Context *c, SweepPlan *plan)
     if (plan->is_across && plan->is_ordered)
         most = power_within(rows / target->processors, target->access_bytes, most);
     int lanes = 1;
+    // Lanes that no row fills cost nothing, so two widths serve all sizes.
+    int64_t wanted = !plan->is_across         ? wide->size / 2 + 1
+                     : wide->size > TILE_SIDE ? most
+                                              : TILE_SIDE;
     if (wide->levels & LEVEL(VECTOR))
-        lanes = wide->by[LEVEL_VECTOR] =
-            power_within(plan->is_across ? wide->size : wide->size / 2 + 1, 2, most);
+        lanes = wide->by[LEVEL_VECTOR] = power_within(wanted, 2, most);
     if (column->is_over_blocks) {
         int trips = plan->panel ? TILE_SIDE : BLOCK_ELEMENTS / lanes;
         column->by[LEVEL_SERIAL] =

@@ -93,7 +93,8 @@ static double tile_cycles(const TilesPlan *plan, int rows, int vectors)
            0.25;
 }
 
-// Besides the sums, registers hold a row of the columns' operand and one element of the other.
+// Besides the sums, registers hold a row of the columns' operand and one element of the other. A
+// few rows need no tile of their own: they take the code for the result's edge.
 static void choose_tile(TilesPlan *plan, const Target *target)
 {
     TiledSide *rows = &plan->sides[SIDE_ROWS], *columns = &plan->sides[SIDE_COLUMNS];
@@ -108,7 +109,7 @@ static void choose_tile(TilesPlan *plan, const Target *target)
     if (rows->cells)
         return;
     rows->cells = 1;
-    for (int count = 2; count <= MAX_ROWS && rows->cells < rows->size; count += 2)
+    for (int count = 2; count <= MAX_ROWS; count += 2)
         rows->cells = (count + 1) * vectors <= registers ? count : rows->cells;
 }
 
@@ -131,7 +132,13 @@ static void choose_streams(Job *job, TilesPlan *plan, const bool has_stream[2],
 
 static void choose_block(TilesPlan *plan, const Target *target)
 {
-    enum { STEP = 512, STREAMED_STEP = 16, STREAMED_BYTES = 4096, BLOCK_SIDE = 1024 };
+    enum {
+        STEP = 512,
+        SHORT_STEP = 128,
+        STREAMED_STEP = 16,
+        STREAMED_BYTES = 4096,
+        BLOCK_SIDE = 1024
+    };
     TiledSide *sides = plan->sides;
     int bytes = scalars[plan->scalar].bytes;
     // An operand that is read but once comes fastest as a few long rows at a time.
@@ -141,8 +148,8 @@ static void choose_block(TilesPlan *plan, const Target *target)
                    sides[SIDE_COLUMNS].size * sides[SIDE_DEPTH].size * bytes > target->shared_bytes;
     // A shorter step leaves room for more columns, and so for longer runs of memory.
     int step = STEP * 4 / (bytes < 4 ? 4 : bytes);
-    while (step > STEP / 4 && step >= 2 * sides[SIDE_DEPTH].size)
-        step /= 2;
+    if (sides[SIDE_DEPTH].size <= SHORT_STEP)
+        step = SHORT_STEP;
     if (!sides[SIDE_DEPTH].cells)
         sides[SIDE_DEPTH].cells = streams ? STREAMED_STEP : step;
     sides[SIDE_DEPTH].tiles = 1;

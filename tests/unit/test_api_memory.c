@@ -31,6 +31,27 @@ SCRATCH_TEST(new_sizes_take_little_code_and_memory)
     assert_in_range(find_files(job, folder, "[!.]*", NULL), 1, 8);
 }
 
+// The later thousands reuse the memory of the first, and add one variant of under 2 MB.
+SCRATCH_TEST(thousands_of_products_share_a_few_schedules)
+{
+    enum { LEAST = 49, MOST = 200, THOUSAND = 1000 };
+    SxKernel *kernel = compile_on(job, "cpu", gemm_text);
+    float *ones = job_array(job, float, MOST *MOST), *out = job_array(job, float, MOST *MOST);
+    for (int i = 0; i < MOST * MOST; i++)
+        ones[i] = 1;
+    size_t peaks[2] = {0};
+    for (int call = 0; call < 3 * THOUSAND; call++) {
+        int64_t m = LEAST + call % 151, n = LEAST + call % 149, k = LEAST + call % 139;
+        run(kernel, ARGUMENTS(FLOATS(ones, 2, DIMS(m, k), NULL), FLOATS(ones, 2, DIMS(k, n), NULL),
+                              FLOATS(out, 2, DIMS(m, n), NULL)));
+        assert_true(out[m * n - 1] == (float)k);
+        size_t *peak = &peaks[call >= THOUSAND], bytes = heap_bytes();
+        *peak = bytes > *peak ? bytes : *peak;
+    }
+    assert_in_range(peaks[1], 0, peaks[0] + (2 << 20));
+    assert_in_range(find_files(job, folder, "[!.]*", NULL), 1, 8);
+}
+
 SCRATCH_TEST(too_much_memory_is_an_error)
 {
     SxError error;
@@ -136,6 +157,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_repeated_call_allocates_nothing),
         cmocka_unit_test(new_sizes_take_little_code_and_memory),
+        cmocka_unit_test(thousands_of_products_share_a_few_schedules),
         cmocka_unit_test(too_much_memory_is_an_error),
         cmocka_unit_test(a_thousand_kernels_and_their_calls_leave_nothing),
         cmocka_unit_test(a_hundred_thousand_calls_of_one_kernel_leave_nothing),

@@ -178,18 +178,23 @@ static void run_columns(const Sweeper *s, const Pass *pass)
     ir_end(s->b);
 }
 
-static IrValue *identity_of(const Sweeper *s, const Total *total)
+static void clear_array(const Sweeper *s, const Total *total)
 {
-    Scalar scalar = sweep_accumulator(s->l, total);
-    return ir_constant(s->b, scalar, value_identity(total->op, scalar));
+    IrValue *array = sum_of_total(s, total)->array;
+    Scalar scalar = array->type.scalar;
+    IrValue *identity = ir_constant(s->b, scalar, value_identity(total->op, scalar));
+    ir_store(s->b, array, simd_begin(s->b, s->rows), identity);
+    ir_end(s->b);
 }
 
 static void begin_sums(const Sweeper *s, const Pass *pass)
 {
-    list_each (total, &pass->totals)
+    list_each (total, &pass->totals) {
+        Type type = type_of(sweep_accumulator(s->l, total), 1);
         sum_of_total(s, total)->array =
-            s->row_lanes == 1 ? ir_variable(s->b, "total", identity_of(s, total))
-                              : simd_array(s->b, "total", identity_of(s, total), s->row_lanes);
+            ir_named(ir_alloc(s->b, SPACE_PRIVATE, type, s->row_lanes, 0), "total");
+        clear_array(s, total);
+    }
 }
 
 static void run_pass(const Sweeper *s, const Pass *pass)
@@ -325,8 +330,7 @@ static void begin_crossed_sums(Sweeper *across, const Pass *pass)
         IrValue *start = share_place(across, across->share, zero, zero);
         sum->array =
             ir_view(b, sum->shares, ir_binary_int(b, OP_MUL, start, type_bytes(type)), type);
-        ir_store(b, sum->array, simd_begin(b, across->rows), identity_of(across, total));
-        ir_end(b);
+        clear_array(across, total);
     }
 }
 
