@@ -47,6 +47,9 @@ def explain(spec, *words, target="cuda"):
         ("segmented_sums", "N=9003", "sram.scope(t) >> y"),
         ("rolling_hash", "C=2 N=9000 K=9", "blocks c, t"),
         ("gated", "B=1 N=1100 D=40", "blocks b, d, t"),
+        ("both_ways", "M=2 N=5001", "y runs as a scan"),
+        ("ragged_average", "M=5 N=5001", "mean runs as a scan"),
+        ("largest_excursion", "M=2 N=5001", "walk runs as a scan"),
     ],
 )
 def test_designs(gpu, name, words, expected):
@@ -63,6 +66,8 @@ def test_designs(gpu, name, words, expected):
         ("layer_norm", "M=5 N=700", "vector j_v"),
         ("add_transposed", "M=101 N=67", "x >> sram"),
         ("returns", "C=37 N=101", "sram.scope(s) >> v"),
+        ("both_ways", "M=37 N=101", "y runs as a scan"),
+        ("ragged_average", "M=37 N=101", "mean runs as a scan"),
     ],
 )
 def test_designs_for_the_cpu(name, words, expected):

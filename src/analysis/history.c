@@ -8,8 +8,9 @@ enum { MAX_RECALLS = 4, MAX_TERM_TAPS = 4, MAX_BATCH_LOOPS = 6 };
 typedef struct {
     Job *job;
     History *history;
-    const Facts *facts;   // within the nest
-    const Expr *target;   // of the recurrence
+    const Facts *facts; // within the nest
+    const Expr *target; // of the recurrence
+    Tensors defined;
     Steps known;          // one for each tensor so far, with its cases joined
     const Expr *recalled; // by the total that is being read
     bool has_failed;
@@ -70,7 +71,7 @@ static const Expr *replace_read(const Expr *node, void *data)
     const Expr *value = NULL;
     if (node->kind == EXPR_REDUCE) {
         value = add_recall(f, node);
-    } else if (node->kind == EXPR_ACCESS && node->tensor->role != TENSOR_INPUT) {
+    } else if (node->kind == EXPR_ACCESS && tensors_have(&f->defined, node->tensor)) {
         const Step **known = find_known(f, node->tensor);
         value = known && access_is_same(f->job, (*known)->target, node) ? (*known)->value : NULL;
     } else {
@@ -129,7 +130,7 @@ static void extract_taps(Finder *f, const Loops *nest)
         Tensors read = {0};
         tensors_add_read(job, &read, recall->total.term);
         list_each (tensor, &read)
-            f->has_failed |= (*tensor)->role != TENSOR_INPUT;
+            f->has_failed |= tensors_have(&f->defined, *tensor);
         f->has_failed |= expr_reads_tensor(recall->span.begin, NULL) ||
                          expr_reads_tensor(recall->span.end, NULL);
         recall->total.term = taps_extract(job, &h->term_taps, recall->total.term, &pairs, false);
@@ -158,6 +159,8 @@ static const History *build(Job *job, const Kernel *kernel, const Steps *steps, 
     }
     const Facts *facts = facts_new(job, kernel);
     Finder f = {job, h, facts_in_loops(facts, &cycle->loops), .target = cycle->target};
+    list_each (step, steps)
+        tensors_add(job, &f.defined, (*step)->target->tensor);
     const Expr *now = expr_var(job, time->index), *has_begun = condition_constant(job, true);
     bool opens = is_opening(&f, steps->items[0]);
     if (opens) {

@@ -32,7 +32,7 @@ static bool find_ranges(const Splitter *s, const Tensor *tensor, Range ranges[MA
             return true;
         }
     }
-    return steps_extent(s->job, &s->x->steps, tensor, ranges);
+    return steps_extent(s->job, &s->x->steps, tensor, index_range_for_any_data, ranges);
 }
 
 // Whether each extent is within a constant of its own dimension of `large`.
@@ -268,7 +268,7 @@ static Part build_part(Splitter *s, const Group *group)
 static bool split(Splitter *s)
 {
     int sums = sums_extract(s->x);
-    if (sums == 0 && !s->x->takes_vectors)
+    if (sums == 0 && s->x->takes_vectors)
         return false;
     Groups groups = groups_form(s->x);
     if (sums ? s->x->takes_vectors && groups.count > 1 : groups.count <= 1)
@@ -283,7 +283,7 @@ static bool split(Splitter *s)
     return true;
 }
 
-Parts parts_split(Job *job, const Kernel *kernel)
+Parts parts_split(Job *job, const Kernel *kernel, bool cuts_scans)
 {
     Steps steps = {0};
     ClosedForms forms = {.facts = facts_new(job, kernel), .steps = &steps};
@@ -292,7 +292,8 @@ Parts parts_split(Job *job, const Kernel *kernel)
     // A product without reuse runs at the speed of memory, so a pass of its own would only slow
     // the kernel down. It counts where it is all that the kernel does.
     for (int takes_vectors = 0; is_flat && takes_vectors <= 1; takes_vectors++) {
-        Extraction x = {.job = job, .forms = forms, .takes_vectors = takes_vectors};
+        Extraction x = {
+            .job = job, .forms = forms, .takes_vectors = takes_vectors, .cuts_scans = cuts_scans};
         Splitter s = {.job = job, .whole = kernel, .x = &x};
         if (split(&s))
             return s.parts;

@@ -62,7 +62,8 @@ typedef struct {
     Tensors intermediates; // dense, in the call's workspace; may be only partly defined
 } Parts;
 
-// A kernel in which no contraction is found is its own single part. With MATH_STRICT semantics in
-// mind, each part's `kernel` computes the very bits of the original; only `contraction` may
-// reassociate.
-Parts parts_split(Job *job, const Kernel *kernel);
+// A kernel in which no contraction is found is its own single part, unless it is cut around a
+// factorisation or, with `cuts_scans`, a scan or a recurrence over its own history. With
+// MATH_STRICT semantics in mind, each part's `kernel` computes the very bits of the original; only
+// `contraction` may reassociate.
+Parts parts_split(Job *job, const Kernel *kernel, bool cuts_scans);

@@ -1,9 +1,12 @@
 // Each sum takes the point-wise work that follows it as its epilogue. Other work waits until a sum
-// needs it, so that as little as possible is handed from part to part. It is cut only
-// where a stationary recurrence ends, as between a factorisation and a back substitution.
+// needs it, so that as little as possible is handed from part to part. It is cut only around a
+// recurrence that has a mapping of its own, as between a factorisation and a back substitution, or
+// between a filter and its reverse.
 
 #include "analysis/part_group.h"
 
+#include "analysis/history.h"
+#include "analysis/scan.h"
 #include "analysis/stationary.h"
 
 typedef struct {
@@ -204,13 +207,24 @@ static bool has_work(const Works *works, const Work *work)
     return false;
 }
 
-static bool is_stationary(const Grouping *g, const Works *works)
+// A history comes first, since it runs at sizes whose state does not fit on chip.
+typedef enum { NO_RECURRENCE, IS_RECURRENCE, IS_HISTORY } Kinship;
+
+// Whether the works that `done` lacks are one recurrence that has a mapping.
+static Kinship classify(const Grouping *g, const Works *works, const Works *done)
 {
+    Job *job = g->x->job;
     Steps steps = {0};
     list_each (work, &g->x->works)
-        if (has_work(works, *work))
-            list_push(g->x->job, &steps, &(*work)->step);
-    return stationary_find(g->x->forms.facts, &steps);
+        if (has_work(works, *work) && !has_work(done, *work))
+            list_push(job, &steps, &(*work)->step);
+    Kernel kernel = *g->x->forms.facts->kernel;
+    kernel.body = steps_to_loops(job, &steps);
+    if (g->x->cuts_scans && history_find(job, &kernel))
+        return IS_HISTORY;
+    bool has_mapping = (!done->count && stationary_find(g->x->forms.facts, &steps)) ||
+                       (g->x->cuts_scans && scan_find(job, &kernel));
+    return has_mapping ? IS_RECURRENCE : NO_RECURRENCE;
 }
 
 // A variable with more dimensions than any argument is a whole history, which is not to be stored.
@@ -228,31 +242,68 @@ static bool hands_on_history(const Grouping *g, const Works *head, const Works *
     return false;
 }
 
-// The most of the works, from the first on, that are a stationary recurrence. None if all are.
-static Works stationary_head(const Grouping *g, const Works *all)
+// The most of the works, from the first on, that are such a recurrence once `done` is left out.
+// None if there is none, or if it is all of them and `may_be_all` is false.
+static Works recurrence_head(const Grouping *g, const Works *all, const Works *done,
+                             bool may_be_all)
 {
-    enum { MAX_WORKS = 32 };
     Works best = {0};
     Tensors first = {0};
-    int count = 0;
+    int count = done->count;
+    Kinship wanted = IS_RECURRENCE;
     list_each (work, &g->x->works) {
-        if (all->count > MAX_WORKS || !has_work(all, *work))
+        if (!has_work(all, *work))
             continue;
         tensors_add(g->x->job, &first, tensor_of(*work));
         Works head = waiting_for(g, &first);
         bool is_all = head.count == all->count;
-        if (head.count > count && (is_all ? best.count > 0 : !hands_on_history(g, &head, all)) &&
-            is_stationary(g, &head))
-            best = is_all ? (Works){0} : head;
-        count = head.count;
+        bool is_open = head.count > count &&
+                       (is_all ? may_be_all || best.count > 0 : !hands_on_history(g, &head, all));
+        Kinship kinship = is_open ? classify(g, &head, done) : NO_RECURRENCE;
+        if (kinship >= wanted) {
+            best = is_all && !may_be_all ? (Works){0} : head;
+            wanted = kinship;
+        }
+        count = head.count > count ? head.count : count;
     }
     return best;
+}
+
+// What comes before the first recurrence, up to the last reduction there: a scan takes the rest.
+static Works lead_in(const Grouping *g, const Works *all)
+{
+    Works lead = {0};
+    Tensors first = {0};
+    list_each (it, &g->x->works) {
+        const Tensor *tensor = tensor_of(*it);
+        if (!has_work(all, *it))
+            continue;
+        if (steps_depend(g->x->job, &g->x->steps, tensor, tensor))
+            return lead;
+        tensors_add(g->x->job, &first, tensor);
+        if (tree_holds_reduction((*it)->step.value))
+            lead = waiting_for(g, &first);
+    }
+    return (Works){0};
+}
+
+// The works that make the next group, or none if they all do.
+static Works find_cut(const Grouping *g, const Works *all)
+{
+    enum { MAX_WORKS = 32 };
+    const Works none = {0};
+    if (all->count > MAX_WORKS)
+        return none;
+    Works head = recurrence_head(g, all, &none, false), lead = lead_in(g, all);
+    if (head.count || !lead.count || hands_on_history(g, &lead, all) || classify(g, all, &none))
+        return head;
+    return recurrence_head(g, all, &lead, true).count ? lead : none;
 }
 
 static void add_other_work(Grouping *g, const Tensors *needed)
 {
     Works works = waiting_for(g, needed);
-    for (Works head; (head = stationary_head(g, &works)).count > 0; works = waiting_for(g, needed))
+    for (Works head; (head = find_cut(g, &works)).count > 0; works = waiting_for(g, needed))
         add_group(g, &head);
     add_group(g, &works);
 }

@@ -145,11 +145,31 @@ static int trend_of(Job *job, const Expr *expr, const Var *var)
     return trend;
 }
 
+// Moves each term that is an input's element to the more extreme end of its declared range.
+static const Expr *without_elements(Job *job, const Expr *expr, bool is_highest)
+{
+    const ExprSum *sum = expr_linearize(job, expr);
+    list_each (term, &sum->terms) {
+        const Expr *read = term->atom->kind == EXPR_CAST ? term->atom->args.items[0] : term->atom;
+        if (read->kind != EXPR_ACCESS || !read->tensor->range.begin)
+            continue;
+        bool takes_last = (term->factor > 0) == is_highest;
+        const Expr *bound = expr_cast(
+            job, SCALAR_INDEX, takes_last ? read->tensor->range.end : read->tensor->range.begin);
+        const Expr *change = index_minus(job, index_plus(job, bound, -takes_last), term->atom);
+        change = expr_binary(job, OP_MUL, expr_index(job, term->factor), change);
+        expr = index_substitute(job, expr_binary(job, OP_ADD, expr, change), &(Map){0});
+    }
+    return expr;
+}
+
 // Moves each loop in turn, from the innermost, to the end of its range that is more extreme.
-static const Expr *extreme_of(Job *job, const Expr *expr, const Loops *nest, bool is_highest)
+static const Expr *extreme_of(Job *job, const Expr *expr, const Loops *nest, bool is_highest,
+                              bool takes_data)
 {
     for (int n = nest->count - 1; n >= 0; n--) {
         const Loop *loop = &nest->items[n];
+        expr = takes_data ? without_elements(job, expr, is_highest) : expr;
         int trend = trend_of(job, expr, loop->index);
         if (trend == (RISES | FALLS))
             return NULL;
@@ -157,14 +177,25 @@ static const Expr *extreme_of(Job *job, const Expr *expr, const Loops *nest, boo
             (trend == RISES) == is_highest ? index_plus(job, loop->end, -1) : loop->begin;
         expr = index_replace(job, expr, loop->index, at);
     }
+    expr = takes_data ? without_elements(job, expr, is_highest) : expr;
     return index_is_invariant(expr) ? expr : NULL;
+}
+
+static bool find_range(Job *job, const Expr *expr, const Loops *nest, bool takes_data, Range *range)
+{
+    range->begin = extreme_of(job, expr, nest, false, takes_data);
+    range->end = extreme_of(job, index_plus(job, expr, 1), nest, true, takes_data);
+    return range->begin && range->end;
 }
 
 bool index_range(Job *job, const Expr *expr, const Loops *nest, Range *range)
 {
-    range->begin = extreme_of(job, expr, nest, false);
-    range->end = extreme_of(job, index_plus(job, expr, 1), nest, true);
-    return range->begin && range->end;
+    return find_range(job, expr, nest, false, range);
+}
+
+bool index_range_for_any_data(Job *job, const Expr *expr, const Loops *nest, Range *range)
+{
+    return find_range(job, expr, nest, true, range);
 }
 
 const Expr *condition_constant(Job *job, bool truth)

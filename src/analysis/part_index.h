@@ -29,7 +29,10 @@ bool index_is_invariant(const Expr *expr);
 bool index_split_extremum(Job *job, const Expr *expr, Op op, const Expr *sides[2]);
 
 // Invariant bounds, begin <= expr < end, over a nest of loops. False if none are found.
-bool index_range(Job *job, const Expr *expr, const Loops *nest, Range *range);
+typedef bool RangeFinder(Job *job, const Expr *expr, const Loops *nest, Range *range);
+RangeFinder index_range;
+// The same where it, or a bound, reads inputs with declared ranges.
+RangeFinder index_range_for_any_data;
 
 const Expr *condition_constant(Job *job, bool truth);
 bool condition_is_true(const Expr *condition);

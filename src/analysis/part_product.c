@@ -9,7 +9,7 @@ static bool is_in_bounds(const Facts *facts, const Steps *steps, const Expr *acc
 {
     Job *job = facts->job;
     Range ranges[MAX_RANK];
-    if (access->is_view || !steps_extent(job, steps, access->tensor, ranges))
+    if (access->is_view || !steps_extent(job, steps, access->tensor, index_range, ranges))
         return false;
     const Expr *claim = condition_constant(job, true);
     for (int d = 0; d < access->args.count; d++)

@@ -302,7 +302,8 @@ bool steps_depend(Job *job, const Steps *steps, const Tensor *tensor, const Tens
     return tensors_have(&reached, source);
 }
 
-bool steps_extent(Job *job, const Steps *steps, const Tensor *tensor, Range ranges[MAX_RANK])
+bool steps_extent(Job *job, const Steps *steps, const Tensor *tensor, RangeFinder *find,
+                  Range ranges[MAX_RANK])
 {
     Steps definitions = steps_defining(job, steps, tensor);
     for (int d = 0; d < tensor->rank; d++) {
@@ -315,7 +316,7 @@ bool steps_extent(Job *job, const Steps *steps, const Tensor *tensor, Range rang
         list_each (step, &definitions) {
             const Expr *target = (*step)->target;
             Range own;
-            if (!index_range(job, target->args.items[d], &(*step)->loops, &own))
+            if (!find(job, target->args.items[d], &(*step)->loops, &own))
                 return false;
             if (target->is_view && target->view_dimension == d)
                 own.end = index_plus(job, own.end, target->type.lanes - 1);

@@ -29,7 +29,8 @@ Steps steps_defining(Job *job, const Steps *steps, const Tensor *tensor);
 bool steps_depend(Job *job, const Steps *steps, const Tensor *tensor, const Tensor *source);
 
 // The subscripts of every element that the steps define for a tensor, or its declared shape.
-bool steps_extent(Job *job, const Steps *steps, const Tensor *tensor, Range ranges[MAX_RANK]);
+bool steps_extent(Job *job, const Steps *steps, const Tensor *tensor, RangeFinder *find,
+                  Range ranges[MAX_RANK]);
 
 Step step_rewrite(Job *job, const Step *step, const Expr *(*replace)(const Expr *node, void *data),
                   void *data);

@@ -28,6 +28,7 @@ typedef struct {
     Job *job;
     ClosedForms forms;
     bool takes_vectors; // products in which an operand is not reused, such as a dot product
+    bool cuts_scans;    // see parts_split
     Works works;
     Steps steps;  // the same list
     Tensors live; // those that the outputs need, once sums read straight from their sources

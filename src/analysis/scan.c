@@ -374,7 +374,7 @@ static const Scan *build(Finder *f, const Steps *steps)
     list_each (it, &f->definitions)
         for (int n = 0; n < (*it)->past.count; n++)
             list_push(job, &scan->states,
-                      (State){(*it)->past.items[n], n ? (*it)->past.items[n - 1] : (*it)->var});
+                      (Delay){(*it)->past.items[n], n ? (*it)->past.items[n - 1] : (*it)->var});
     if (f->has_failed || scan->states.count == 0 || scan->states.count > MAX_STATES)
         return NULL;
     follow_memory(f, &time);
@@ -394,11 +394,36 @@ static const Step *find_cycle(const Steps *steps)
     return NULL;
 }
 
+// A loop whose end varies within the batch runs to the most that it can be, under a condition.
+static Steps even_out(Job *job, const Steps *steps)
+{
+    Steps evened = {0};
+    list_each (it, steps) {
+        Step *step = job_copy(job, *it, sizeof **it);
+        step->loops = loops_join(job, &step->loops, &(Loops){0});
+        list_each (loop, &step->loops) {
+            Range range;
+            if (!expr_reads_tensor(loop->end, NULL) ||
+                !index_range_for_any_data(job, loop->end, &step->loops, &range))
+                continue;
+            step->condition =
+                condition_and(job, expr_binary(job, OP_LT, expr_var(job, loop->index), loop->end),
+                              step->condition);
+            loop->end = index_plus(job, range.end, -1);
+        }
+        list_push(job, &evened, step);
+    }
+    return evened;
+}
+
 // Short loops are tried as a part of the batch first, and then as a part of the state.
 const Scan *scan_find(Job *job, const Kernel *kernel)
 {
     Steps steps = {0};
-    const Step *cycle = steps_of_scalars(job, kernel, &steps) ? find_cycle(&steps) : NULL;
+    if (!steps_of_scalars(job, kernel, &steps))
+        return NULL;
+    steps = even_out(job, &steps);
+    const Step *cycle = find_cycle(&steps);
     for (int unrolls = 0; cycle && unrolls <= 1; unrolls++) {
         list_each (time, &cycle->loops) {
             Finder f = {.job = job, .facts = facts_new(job, kernel), .time = *time};

@@ -24,7 +24,7 @@ typedef struct {
 // What a signal, or the state before this one in the list, was one step earlier.
 typedef struct {
     const Var *var, *source;
-} State;
+} Delay;
 
 typedef enum { ENTRY_ZERO, ENTRY_ONE, ENTRY_ANY } EntryKind;
 
@@ -52,7 +52,7 @@ typedef struct {
     const Var *is_live; // guards what is read other than through taps
     Taps taps;
     LIST(Signal) signals;
-    LIST(State) states;
+    LIST(Delay) states;
     Steps stores;         // each has one loop: the times at which it is made
     const Linear *linear; // NULL if the steps must stay in order
 } Scan;

@@ -148,7 +148,7 @@ static bool find_fields(Finder *f)
 static bool widen_box(Finder *f, const Field *field)
 {
     Range ranges[MAX_RANK];
-    if (!steps_extent(f->job, f->steps, field->tensor, ranges))
+    if (!steps_extent(f->job, f->steps, field->tensor, index_range, ranges))
         return false;
     for (int a = 0; a < f->stencil->axis_count; a++) {
         Loop *loop = &f->stencil->axes[a].loop;

@@ -95,7 +95,7 @@ static unsigned find_unsafe(Job *job, const Expr *access, const Loops *nest)
     for (int d = 0; d < access->args.count; d++) {
         Range range;
         int64_t first, room;
-        if (!index_range(job, access->args.items[d], nest, &range) ||
+        if (!access->tensor->shape[d] || !index_range(job, access->args.items[d], nest, &range) ||
             !expr_match_int(range.begin, &first) || first < 0 ||
             !expr_match_difference(job, access->tensor->shape[d], range.end, &room) || room < 0)
             unsafe |= 1u << d;

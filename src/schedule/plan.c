@@ -65,7 +65,7 @@ const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_
                            const Target *target)
 {
     Directives directives = user_schedule ? user_schedule->directives : (Directives){0};
-    Parts parts = parts_split(job, kernel);
+    Parts parts = parts_split(job, kernel, !target->is_spatial);
     const Directives *routed = route_directives(job, &parts, &directives);
     if (!fits(&parts, routed)) {
         parts = (Parts){0};

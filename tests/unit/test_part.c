@@ -308,7 +308,7 @@ static void split_and_compare(Job *job, void *data)
     const Case *c = data;
     const Kernel *whole = host_parse(job, c->source);
     prove_kernel(job, whole);
-    Parts parts = parts_split(job, whole);
+    Parts parts = parts_split(job, whole, true);
     assert_string_equal(describe(job, &parts), c->parts);
     if (strcmp(c->parts, "-") == 0)
         assert_ptr_equal(parts.parts.items[0].kernel, whole);
