@@ -70,8 +70,10 @@ static void build_scalar_call(const Sweeper *s, const Region *region)
     arguments[PARAM_LANE] =
         LLVMBuildAnd(code->builder, s->place[0], const_i32(code, s->item->lanes - 1), "");
     attribute_add(region->function, WHOLE_FUNCTION, "alwaysinline", 0);
-    lower_local_atomics(code, region->function);
     build_direct_call(code->builder, region->function, arguments, PARAM_COUNT);
+    LLVMBasicBlockRef after = LLVMGetInsertBlock(code->builder);
+    lower_local_atomics(code, region->function);
+    place_at_end(code, after);
 }
 
 static void build_tile(const Sweeper *s, const Tiling *tiling)
