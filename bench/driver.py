@@ -104,7 +104,9 @@ def measure_overheads(contenders: Sequence[Contender], rounds: int) -> None:
         launch = Launch(source, f"saxpy_{salt}", [1024], [256], [ones, ones, 2.0, 1024])
         return load_checked(contender, Problem(launch, 3 * ones))
 
-    report("cold build and launch", medians(contenders, rounds, lambda c: build(c, uuid.uuid4().hex)))
+    report(
+        "cold build and launch", medians(contenders, rounds, lambda c: build(c, uuid.uuid4().hex))
+    )
     for contender in contenders:
         build(contender, "again")
     report("cached build and launch", medians(contenders, rounds, lambda c: build(c, "again")))

@@ -1,6 +1,6 @@
 """Every example at small, large, skinny and prime sizes drawn from a seed, the worst gaps first.
 
-Each runs through the C API beside its peer, which is PyTorch unless the CPU has a better one, and
+Each runs through the C API beside its peer, which is PyTorch unless the device has a better one, and
 through the command under its roofline. That is the lesser of a copy's bandwidth and a large f32
 GEMM's rate, both measured here, and no call is expected to take less time than an empty one.
 On the CPU it needs the environment of cpu_contractions.py, libfftw3-dev and libparasail-dev.
@@ -12,12 +12,14 @@ import math
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from harness import Problem, checked, median_seconds
 from library import ROOT, Library
+from sweep_cuda import cublas_peer
 from sweep_examples import EXAMPLES, Sizes, beside_pytorch
 
 KINDS = ["small", "large", "skinny", "prime"]
@@ -87,6 +89,10 @@ class Sweep:
             if found := beside_specialist(name, sizes):
                 return found
         problem = beside_pytorch(name, sizes, self.device)
+        is_open = self.device == "cuda" and not self.options.pytorch
+        if problem and is_open and (peer := cublas_peer(name, sizes, problem.tensors)):
+            problem.peer = peer
+            return "cuBLAS", problem
         return ("PyTorch", problem) if problem else None
 
     def times(self, problem: Problem) -> list[float]:
@@ -99,9 +105,13 @@ class Sweep:
 
     def measure(self, name: str, sizes: Sizes) -> Row:
         found = self.find_peer(name, sizes)
+        case = " ".join([name, *spell(sizes)])
+        if found and self.options.no_roof:
+            ours, peer = self.times(found[1])
+            return Row(case, ours, math.nan, found[0], peer / ours)
         report = self.bench(name, sizes, *([] if found else ["--check"]))
         roof = self.empty + max(report["operations"] / self.rate, report["bytes"] / self.bandwidth)
-        case, share = " ".join([name, *spell(sizes)]), roof / report["seconds"]
+        share = roof / report["seconds"]
         if not found:
             return Row(case, report["seconds"], share, None, math.inf)
         ours, peer = self.times(found[1])
@@ -115,6 +125,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 30))
     parser.add_argument("--kinds", nargs="+", default=KINDS, choices=KINDS)
     parser.add_argument("--pytorch", action="store_true", help="use no other peer")
+    parser.add_argument("--no-roof", action="store_true", help="where there is a peer")
     parser.add_argument("--rounds", type=int, default=2, help="turns for each contender on a CPU")
     parser.add_argument("--quantile", type=float, default=0.5, help="lower it on a busy machine")
     options = parser.parse_args()
@@ -123,15 +134,23 @@ def main() -> int:
     sweep, scale = Sweep(options), 2 if options.device == "cpu" else 16
     print(f"seed {options.seed}: {sweep.rate / 1e9:.0f} Gop/s, {sweep.bandwidth / 1e9:.0f} GB/s")
 
+    cases = [
+        (name, draw(random.Random(f"{options.seed} {name} {kind}"), name, kind, scale))
+        for name in options.examples
+        for kind in options.kinds
+    ]
+    if options.device == "cuda":  # Compiling takes longer than all else, so the cores share it.
+        with ThreadPoolExecutor() as pool:
+            for case in cases:
+                pool.submit(sweep.bench, *case)
+
     rows, failures = [], []
-    for name in options.examples:
-        for kind in options.kinds:
-            sizes = draw(random.Random(f"{options.seed} {name} {kind}"), name, kind, scale)
-            try:
-                rows.append(sweep.measure(name, sizes))
-                print(rows[-1], file=sys.stderr)
-            except RuntimeError as error:
-                failures.append(f"{name} {' '.join(spell(sizes))}: {error}")
+    for name, sizes in cases:
+        try:
+            rows.append(sweep.measure(name, sizes))
+            print(rows[-1], file=sys.stderr)
+        except RuntimeError as error:
+            failures.append(f"{name} {' '.join(spell(sizes))}: {error}")
     rows.sort(key=lambda row: (row.ratio, row.roof_share))
     print(*failures, *rows, sep="\n")
     return 1 if failures or any(row.ratio < FLOOR for row in rows) else 0
