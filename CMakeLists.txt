@@ -74,6 +74,7 @@ cmake_dependent_option(SYSTOLIX_DRIVER "Build the OpenCL driver" ON
 if(SYSTOLIX_DRIVER)
     add_subdirectory(src/clc)
     add_subdirectory(src/icd)
+    add_subdirectory(examples/opencl)
 endif()
 
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c src/export/*.c)

@@ -107,6 +107,10 @@ class Sampler(NamedTuple):
     filter: int
 
 
+class Local(NamedTuple):
+    size: int
+
+
 class Queue:
     def __init__(self, device):
         self.device = device
@@ -143,12 +147,20 @@ class Queue:
         call(read, self.queue, handle, True, *where, 0, None, None)
         call("clReleaseMemObject", handle)
 
-    def launch(self, kernel, items, *arguments, group=None):
+    def launch(self, kernel, items, *arguments, group=None, offset=None):
+        """An argument is an array, a NumPy scalar, a handle, or one of the classes above."""
         with contextlib.ExitStack() as stack:
             for index, value in enumerate(arguments):
-                handle = stack.enter_context(self.on_device(value))
-                call("clSetKernelArg", kernel, index, c_size_t(8), byref(handle))
-            shape = len(items), None, sizes(items), group and sizes(group)
+                if isinstance(value, Local):
+                    size, contents = value.size, None
+                elif isinstance(value, np.generic):
+                    size, contents = value.nbytes, value.tobytes()
+                elif isinstance(value, c_void_p):
+                    size, contents = 8, byref(value)
+                else:
+                    size, contents = 8, byref(stack.enter_context(self.on_device(value)))
+                call("clSetKernelArg", kernel, index, c_size_t(size), contents)
+            shape = len(items), offset and sizes(offset), sizes(items), group and sizes(group)
             call("clEnqueueNDRangeKernel", self.queue, kernel, *shape, 0, None, None)
 
     def evaluate(self, inputs, expressions, lanes=1, preamble="", options=""):

@@ -1,0 +1,5 @@
+find_package(OpenCL REQUIRED)
+foreach(example vector_add matmul)
+    add_executable(example_${example} ${example}.c host.c)
+    target_link_libraries(example_${example} PRIVATE OpenCL::OpenCL m)
+endforeach()

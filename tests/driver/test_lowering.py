@@ -1,0 +1,165 @@
+"""Arguments, local memory, calls, printf and the variants of a kernel, on each device."""
+
+import os
+import subprocess
+from ctypes import byref, c_size_t, c_uint64
+
+import numpy as np
+import pytest
+from conftest import BUILD, ROOT
+from opencl import Local, call, create, data
+
+LOCAL_MEM_SIZE, MEM_USE_HOST_PTR = 0x1023, 8
+
+
+def test_values_of_every_shape(queue):
+    run = queue.build("""
+        typedef struct { char c; float3 v; short table[5]; double d; } S;
+        kernel void test(global double *out, char c, S s, half h, uchar3 u, long16 wide, int i) {
+            s.table[i] += get_global_id(0);
+            double all[] = {c, s.c, s.v.z, s.table[i], s.table[4], s.d, h, u.z, wide.sf};
+            for (int k = 0; k < 9; k++)
+                out[9 * get_global_id(0) + k] = all[k];
+        }""")
+    layout = {
+        "names": ["c", "v", "table", "d"],
+        "formats": ["i1", "3f4", "5i2", "f8"],
+        "offsets": [0, 16, 32, 48],
+        "itemsize": 64,
+    }
+    struct = np.array([(-2, (1, 2, 3.5), (10, 20, 30, 40, 50), 1e100)], layout)[0]
+    vectors = [np.void(a.tobytes()) for a in (np.uint8([1, 2, 200, 0]), np.arange(16) << 40)]
+    out = np.zeros((40, 9))
+    run([40], out, np.int8(-7), struct, np.float16(0.25), *vectors, np.int32(2))
+    assert out.tolist() == [
+        [-7, -2, 3.5, 30 + item, 50, 1e100, 0.25, 200, 15 << 40] for item in range(40)
+    ]
+
+
+def test_local_variables_arguments_and_called_kernels(queue):
+    run = queue.build("""
+        constant int table[] = {100, 200};
+        inline int at(local int *p, int i) { return p[i]; }
+        kernel void fill(local int *p, int value) { p[get_local_id(0)] = value; }
+        kernel void test(global int *out, local int *given, local char *bytes, constant int *more) {
+            local char odd[3];
+            local int a[8], b[8];
+            local long16 wide;
+            int i = get_local_id(0);
+            fill(a, i), fill(b, 10 * i), fill(given, 1000 * i);
+            bytes[i] = odd[i % 3] = 1;
+            wide = 0;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            constant int *chosen = i & 1 ? table : more;
+            out[get_global_id(0)] = at(i < 4 ? a + 1 : b - 1, i) + given[7 - i] + chosen[1] +
+                                    bytes[0] + odd[2] + wide.s3 + (size_t)&wide % 128;
+        }""")
+    out, i = np.zeros(32, np.int32), np.arange(32) % 8
+    run([32], out, Local(32), Local(9), np.int32([300, 400]), group=[8])
+    neighbours = np.where(i < 4, i + 1, 10 * (i - 1))
+    assert (out == neighbours + 1000 * (7 - i) + np.where(i % 2, 200, 400) + 2).all()
+
+
+def test_all_of_local_memory(queue):
+    most = c_uint64()
+    call("clGetDeviceInfo", queue.device, LOCAL_MEM_SIZE, c_size_t(8), byref(most), None)
+    count = most.value // 4
+    run = queue.build(f"""
+        kernel void test(global int *out) {{
+            local int all[{count}];
+            for (int i = get_local_id(0); i < {count}; i += 64)
+                all[i] = i;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            out[get_global_id(0)] = all[{count} - 1 - get_global_id(0)];
+        }}""")
+    out = np.zeros(128, np.int32)
+    run([128], out, group=[64])
+    assert (out == count - 1 - np.arange(128)).all()
+
+
+def test_barrier_shows_stores_through_restrict(queue):
+    run = queue.build("""
+        kernel void test(global int *restrict p, global int *restrict out) {
+            int i = get_global_id(0), before = p[0];
+            barrier(CLK_GLOBAL_MEM_FENCE);
+            if (i == 63)
+                p[0] = 5;
+            barrier(CLK_GLOBAL_MEM_FENCE);
+            out[i] = p[0] - before;
+        }""")
+    out = np.zeros(64, np.int32)
+    run([64], np.int32([1]), out, group=[64])
+    assert (out == 4).all()
+
+
+def test_variants_hold_only_for_their_launches(queue):
+    """More kinds of launch than there may be variants."""
+    run = queue.build("""
+        kernel void test(global int *to, global const int *from, global ulong *ids) {
+            size_t i = get_global_id(0) - get_global_offset(0);
+            int4 first = vload4(i, from);
+            vstore4(first + 1, i, to);
+            ids[i] = get_global_id(0) + 1000 * get_local_size(0) + from[4 * i] - first.x;
+        }""")
+    for group in range(1, 15):
+        count, offset, overlaps = 2 * group, [0, 7, 1 << 33][group % 3], group % 2 == 0
+        host = np.arange(4 * count + 1, dtype=np.int32)[1:]
+        flags, ids = c_uint64(MEM_USE_HOST_PTR), np.zeros(count, np.uint64)
+        source = create("clCreateBuffer", queue.context, flags, c_size_t(host.nbytes), data(host))
+        target = source if overlaps else np.zeros_like(host)
+        run([count], target, source, ids, group=[group], offset=[offset])
+        call("clReleaseMemObject", source)
+        assert (ids == np.arange(count) + offset + 1000 * group + overlaps).all()
+
+
+def test_more_groups_than_one_grid_holds(queue):
+    run = queue.build("""
+        kernel void test(global int *out) {
+            out[get_global_linear_id()] = get_group_id(1) + get_num_groups(1) * get_group_id(2);
+        }""", "-cl-std=CL3.0")  # fmt: skip
+    out = np.zeros(2 * 70000, np.int32)
+    run([1, 70000, 2], out, group=[1, 1, 1])
+    assert (out == np.arange(out.size)).all()
+
+
+def test_shuffle_that_some_lanes_skip(queue):
+    run = queue.build("""
+        kernel void test(global int *out) {
+            int i = get_local_id(0), x = i;
+            if (i & 2)
+                x = sub_group_shuffle_xor(x, 1);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            out[i] = x;
+        }""")
+    out, i = np.zeros(64, np.int32), np.arange(64)
+    run([64], out, group=[64])
+    assert (out == np.where(i & 2, i ^ 1, i)).all()
+
+
+def test_printf(queue, capfd):
+    run = queue.build(r"""
+        void say(constant char *word) { printf("%s|%s|", word, ""); }
+        kernel void test(global int *p) {
+            say(*p ? "yes" : "no");
+            *p = printf("%d %v3hhd %.2f %v2hlf %lu\n", -*p, (char3)(1, -2, 3), 0.5f, (float2)2, ~0ul);
+        }""")
+    status = np.int32([9])
+    run([1], status)
+    call("clFinish", queue.queue)
+    assert capfd.readouterr().out == f"yes||-9 1,-2,3 0.50 2.000000,2.000000 {2**64 - 1}\n"
+    assert status[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("example", "size", "last"), [("vector_add", 1027, "add"), ("matmul", 256, "vectors")]
+)
+def test_examples_pass_their_own_checks(example, size, last):
+    program = BUILD / "bin" / f"example_{example}"
+    if not program.exists():
+        pytest.skip("the driver was not built")
+    env = {**os.environ, "OCL_ICD_VENDORS": str(BUILD / "systolix.icd"), "SYSTOLIX_SHOW": "code"}
+    done = subprocess.run(
+        [program, str(size)], cwd=ROOT, env=env, capture_output=True, text=True, check=True
+    )
+    assert done.stdout.splitlines()[-1].startswith(last)
+    assert f"kernel.{last}:" in done.stderr or f".entry {last}(" in done.stderr
