@@ -249,7 +249,7 @@ def test_geometry_survives_squares_that_leave_the_range(queue, name):
     info = np.finfo(dtype)
     size = np.ldexp(1.0, rng.integers(info.minexp, info.maxexp - 2, (256, 1)))
     p = (rng.uniform(-1, 1, (256, 3)) * size).astype(dtype)
-    p[:2] = [[0, -0.0, 0], [np.inf, -5, -np.inf]]
+    p[:3] = [[0, -0.0, 0], [np.inf, -5, -np.inf], [2 * np.sqrt(info.max), info.tiny**0.45, 0]]
     a, b = rng.integers(-9, 10, (2, 256, 3)).astype(dtype)
 
     length = np.sqrt((p.astype(Exact) ** 2).sum(1, keepdims=True))

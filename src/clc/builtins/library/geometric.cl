@@ -39,17 +39,25 @@ INLINE T length_of(T4 p, int lanes)
     return sqrt(squares) * factor;
 }
 
+INLINE T4 normalized_out_of_range(T4 p, T squares, int lanes)
+{
+    T factor = rescaling(squares);
+    T4 scaled = p * factor;
+    squares = dot_of(scaled, scaled, lanes);
+    if (squares == INF) { // the infinite lanes share the length
+        T4 shares = __builtin_elementwise_abs(p) == INF ? (T4)1 : (T4)0;
+        return __builtin_elementwise_copysign(shares, p) * rsqrt(dot_of(shares, shares, lanes));
+    }
+    // Scaling down comes last, or a small lane would lose digits that its result has room for.
+    T inverse = squares == 0 ? 1 : rsqrt(squares);
+    return factor > 1 ? scaled * inverse : p * inverse * factor;
+}
+
 INLINE T4 normalized(T4 p, int lanes)
 {
     T squares = dot_of(p, p, lanes);
-    if (rarely(is_out_of_range(squares))) {
-        p *= rescaling(squares);
-        if (dot_of(p, p, lanes) == INF) // the infinite lanes then share the length
-            p = __builtin_elementwise_copysign(__builtin_elementwise_abs(p) == INF ? (T4)1 : (T4)0,
-                                               p);
-        squares = dot_of(p, p, lanes);
-        squares = squares == 0 ? 1 : squares;
-    }
+    if (rarely(is_out_of_range(squares)))
+        return normalized_out_of_range(p, squares, lanes);
     return p * rsqrt(squares);
 }
 
