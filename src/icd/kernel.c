@@ -55,6 +55,7 @@ static cl_int bind(cl_kernel kernel, const char *name)
         kernel->indices[i] = binary ? index_of(binary, name) : -1;
         const ClcKernel *code = kernel_on(kernel, &platform.devices[i]);
         kernel->signature = kernel->signature ?: code;
+        kernel->has_argument_info |= code && binary->program->flags & CLC_ARGUMENT_INFO;
         differs |= binary && !(code && take_same_arguments(code, kernel->signature));
     }
     if (!kernel->signature)
@@ -287,6 +288,8 @@ cl_int clGetKernelArgInfo(cl_kernel kernel, cl_uint index, QUERY_PARAMETERS)
     cl_int error = check_index(kernel, index);
     if (error)
         return error;
+    if (!kernel->has_argument_info)
+        return CL_KERNEL_ARG_INFO_NOT_AVAILABLE;
     const ClcArgument *parameter = &kernel->signature->arguments.items[index];
     cl_bitfield qualifiers = (parameter->is_const ? CL_KERNEL_ARG_TYPE_CONST : 0) |
                              (parameter->is_restrict ? CL_KERNEL_ARG_TYPE_RESTRICT : 0) |

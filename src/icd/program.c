@@ -76,11 +76,13 @@ cl_program program_new(cl_context context, const Devices *devices)
     return program;
 }
 
+// An executable that was loaded from a binary needs no build.
 Binary *program_executable(cl_program program, cl_device_id device)
 {
     for (cl_uint i = 0; i < program->devices.count; i++) {
         const Build *build = &program->builds[program->devices.items[i]->index];
-        if ((!device || device == program->devices.items[i]) && build->status == CL_BUILD_SUCCESS &&
+        if ((!device || device == program->devices.items[i]) && build->binary &&
+            (build->status == CL_BUILD_SUCCESS || build->status == CL_BUILD_NONE) &&
             build->binary->program->kind == CLC_EXECUTABLE)
             return build->binary;
     }

@@ -42,6 +42,7 @@ struct _cl_kernel {
     cl_program program;
     const ClcKernel *signature; // as one of the devices has it
     int indices[MAX_DEVICES];   // in each device's binary, or -1
+    bool has_argument_info;
     Argument *arguments;
     char *block; // with the values that were set
 };

@@ -103,7 +103,7 @@ static int set_up(void **state)
     rig.context = made(clCreateContext, NULL, rig.device_count, rig.devices, NULL, NULL);
     assert_ok(clSetContextDestructorCallback(rig.context, note_death, NULL));
     rig.queue = rig_queue(rig.device, 0);
-    rig.program = rig_build(rig.context, rig_source, NULL);
+    rig.program = rig_build(rig.context, rig_source, "-cl-kernel-arg-info");
     return 0;
 }
 
