@@ -18,6 +18,7 @@ static const struct {
     {"__sx_sub_group_", DOES_SEE_GROUPS},
     {"__sx_local_", DOES_SEE_GROUPS},
     {"__sx_group_", DOES_SEE_GROUPS | DOES_SEE_LAUNCH},
+    {"__sx_global_offset", DOES_SEE_GROUPS | DOES_SEE_LAUNCH},
     {"__sx_is_", 0},
     {"__sx_", DOES_SEE_LAUNCH},
     {"llvm.nvvm.bar", DOES_SYNCHRONISE | DOES_SEE_GROUPS},

@@ -38,7 +38,7 @@ typedef struct {
     uint64_t local_bytes;      // of its own `local` variables, which start the local memory
     uint64_t private_bytes;    // an estimate, for one work-item
     bool does_print;
-    bool sees_groups; // it has barriers or local memory, or asks about groups or local ids
+    bool sees_groups; // it has barriers or local memory, or asks of its range more than global ids
 } ClcKernel;
 
 typedef enum { CLC_OBJECT, CLC_LIBRARY, CLC_EXECUTABLE } ClcProgramKind;

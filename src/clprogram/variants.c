@@ -45,6 +45,11 @@ void clc_variants_free(ClcVariants *variants)
     free(variants);
 }
 
+void clc_variants_recover_from_fork(ClcVariants *variants)
+{
+    pthread_mutex_init(&variants->lock, NULL);
+}
+
 static bool can_run(const ClcVariant *assumed, const ClcVariant *launch)
 {
     return !(assumed->aligned & ~launch->aligned) && !(assumed->unshared & ~launch->unshared) &&

@@ -21,6 +21,8 @@ typedef struct {
 // Returns NULL when memory is short. What `source` points to must outlive the result.
 ClcVariants *clc_variants_new(const ClcVariantSource *source);
 void clc_variants_free(ClcVariants *variants);
+// For the child of a fork, in which a thread that was making a variant is gone.
+void clc_variants_recover_from_fork(ClcVariants *variants);
 
 // What `load` returned for a variant that can run such a launch. Threads may call it at once. The
 // first takes no lock and gives NULL if that has yet to be made; the second makes it.

@@ -1,104 +1,9 @@
-// Launches: checks the range, chooses a local size, gathers the arguments and finds the variant.
+// Launches: gathers a kernel's arguments, finds its variant, and makes the command.
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "icd/program.h"
-
-enum {
-    // A chosen local size aims at this, and at several groups for each compute unit.
-    USUAL_GROUP_SIZE = 256,
-    GROUPS_PER_UNIT = 4,
-};
-
-typedef struct {
-    cl_uint rank;
-    const size_t *offset, *global, *local;
-} Range;
-
-static cl_int check_range(Range range)
-{
-    if (range.rank < 1 || range.rank > 3)
-        return CL_INVALID_WORK_DIMENSION;
-    int64_t items = 1;
-    for (cl_uint d = 0; range.global && d < range.rank; d++) {
-        if (range.offset && range.offset[d] > SIZE_MAX - range.global[d])
-            return CL_INVALID_GLOBAL_OFFSET;
-        if (__builtin_mul_overflow(items, range.global[d], &items))
-            return CL_INVALID_GLOBAL_WORK_SIZE;
-    }
-    return CL_SUCCESS;
-}
-
-// Powers of two are preferred, since each local size costs a variant. Then come sizes that leave
-// few of a sub-group's lanes idle.
-static size_t choose_divisor(size_t global, size_t wanted, size_t limit, size_t lanes)
-{
-    size_t power = MIN(global & -global, wanted);
-    if (power >= MIN(wanted, 2 * lanes))
-        return power;
-    size_t best = 1;
-    for (size_t size = 2; size <= MIN(global, limit) && (size <= wanted || best < lanes); size++)
-        if (global % size == 0 && size * roundup(best, lanes) >= best * roundup(size, lanes))
-            best = size;
-    return best;
-}
-
-static void choose_local_size(const Hardware *hardware, const size_t global[3], size_t local[3])
-{
-    size_t lanes = hardware->sub_group_size, limit = hardware->max_group_size;
-    size_t share = global[0] * global[1] * global[2] / hardware->compute_units / GROUPS_PER_UNIT;
-    size_t wanted = USUAL_GROUP_SIZE;
-    while (wanted > MAX(share, 2 * lanes))
-        wanted /= 2;
-    for (int d = 0; d < 3; d++) {
-        size_t most = MIN(limit, hardware->max_group_sizes[d]);
-        local[d] = choose_divisor(global[d], MIN(wanted, most), most, d == 0 ? lanes : 1);
-        limit /= local[d];
-        for (size_t taken = 1; taken < local[d] && wanted > 1; taken *= 2)
-            wanted /= 2;
-    }
-}
-
-static cl_int check_local_size(const Hardware *hardware, const ClcKernel *code,
-                               const size_t global[3], const size_t local[3])
-{
-    size_t size = 1;
-    for (int d = 0; d < 3; d++) {
-        if (local[d] == 0 || global[d] % local[d] ||
-            (code->required_size[0] && local[d] != code->required_size[d]))
-            return CL_INVALID_WORK_GROUP_SIZE;
-        if (local[d] > hardware->max_group_size)
-            return CL_INVALID_WORK_GROUP_SIZE;
-        if (local[d] > hardware->max_group_sizes[d])
-            return CL_INVALID_WORK_ITEM_SIZE;
-        size *= local[d];
-    }
-    return size > hardware->max_group_size ? CL_INVALID_WORK_GROUP_SIZE : CL_SUCCESS;
-}
-
-// An empty range leaves a count of groups at 0.
-static cl_int divide(const Hardware *hardware, const ClcKernel *code, Range range,
-                     ClcLaunch *record)
-{
-    *record = (ClcLaunch){.work_dim = range.rank};
-    size_t global[3] = {1, 1, 1}, local[3] = {1, 1, 1};
-    for (cl_uint d = 0; d < range.rank; d++) {
-        if (!range.global || range.global[d] == 0)
-            return CL_SUCCESS;
-        global[d] = range.global[d];
-        local[d] = range.local ? range.local[d] : code->required_size[d];
-        record->global_offset[d] = range.offset ? range.offset[d] : 0;
-    }
-    if (!range.local && !code->required_size[0])
-        choose_local_size(hardware, global, local);
-    cl_int error = check_local_size(hardware, code, global, local);
-    for (int d = 0; d < 3 && !error; d++) {
-        record->local_size[d] = (ClcU32)local[d];
-        record->group_count[d] = global[d] / local[d];
-    }
-    return error;
-}
+#include "icd/range.h"
 
 static cl_int check_kernel(cl_command_queue queue, cl_kernel kernel)
 {
@@ -119,8 +24,9 @@ static cl_int check_kernel(cl_command_queue queue, cl_kernel kernel)
 
 // A command's data. The extents of the arguments follow the block.
 typedef struct {
-    Launch launch;
-    ClcLaunch record;
+    const ClcKernel *kernel;
+    Grids grids;
+    const void *entries[COUNT_OF((Grids){0}.items)];
     cl_command_queue queue;
     const ClcProgram *program;
     _Alignas(CLC_ALIGN_BYTES) char block[];
@@ -130,7 +36,7 @@ typedef struct {
 static cl_int gather_memory(Command *command, cl_kernel kernel, ClcExtent **extents)
 {
     Launching *launching = command->data;
-    const ClcKernel *code = launching->launch.kernel;
+    const ClcKernel *code = launching->kernel;
     bool reaches_shared = false;
     for (int i = 0; i < code->arguments.count; i++) {
         const ClcArgument *parameter = &code->arguments.items[i];
@@ -189,34 +95,62 @@ static cl_int send_launch(void *data, cl_device_id device, Stream *stream)
 {
     Launching *launching = data;
     ClcPrintBuffer **buffer = &launching->queue->print_buffer;
-    if (launching->launch.kernel->does_print && !*buffer) {
+    if (launching->kernel->does_print && !*buffer) {
         if (!(*buffer = BACKEND(device, allocate, MEMORY_PINNED, PRINT_BUFFER_BYTES)))
             return CL_OUT_OF_RESOURCES;
         memset(*buffer, 0, PRINT_BUFFER_BYTES);
         (*buffer)->capacity = PRINT_BUFFER_BYTES - sizeof **buffer;
     }
-    launching->record.print_buffer = *buffer;
-    return BACKEND(device, launch, stream, &launching->launch);
+    cl_int error = CL_SUCCESS;
+    for (int i = 0; i < launching->grids.count && !error; i++) {
+        ClcLaunch *record = &launching->grids.items[i];
+        record->print_buffer = *buffer;
+        error =
+            BACKEND(device, launch, stream,
+                    &(Launch){launching->entries[i], launching->kernel, launching->block, record});
+    }
+    return error;
 }
 
 static void conclude_printing(void *data)
 {
     const Launching *launching = data;
-    print_records(launching->record.print_buffer, launching->program);
+    print_records(launching->queue->print_buffer, launching->program);
+}
+
+static cl_int fill_in(Command *command, cl_kernel kernel, ClcExtent *extents)
+{
+    Launching *it = command->data;
+    cl_device_id device = it->queue->device;
+    const Binary *binary = command->held;
+    memcpy(it->block, kernel->block, it->kernel->block_bytes);
+    cl_ulong local_bytes = kernel_place_locals(kernel, it->kernel, it->block);
+    cl_int error = local_bytes > device->hardware->local_bytes
+                       ? CL_OUT_OF_RESOURCES
+                       : gather_memory(command, kernel, &extents);
+    for (int i = 0; i < it->grids.count && !error; i++) {
+        ClcLaunch *record = &it->grids.items[i];
+        record->local_bytes = local_bytes;
+        Specialising variant = {binary->variants[kernel->indices[device->index]],
+                                clc_variant_of(it->kernel, it->block, record, extents), NULL};
+        error = find_entry(kernel->program, device, &variant);
+        it->entries[i] = variant.entry;
+    }
+    return error;
 }
 
 static cl_int launch(const Request *request, cl_kernel kernel, Range range)
 {
     cl_command_queue queue = request->queue;
-    cl_int error = request_check(request) ?: check_kernel(queue, kernel) ?: check_range(range);
+    cl_int error = request_check(request) ?: check_kernel(queue, kernel);
     if (error)
         return error;
-    cl_device_id device = queue->device;
-    const ClcKernel *code = kernel_on(kernel, device);
-    ClcLaunch record;
-    error = divide(device->hardware, code, range, &record);
-    if (error || record.group_count[0] == 0)
+    const ClcKernel *code = kernel_on(kernel, queue->device);
+    Grids grids;
+    error = range_divide(queue->device->hardware, code, range, &grids);
+    if (error || grids.count == 0)
         return error ?: request_mark(request);
+    range_regroup(queue->device->hardware, code, &grids);
 
     size_t count = (size_t)code->arguments.count;
     size_t block_bytes = roundup(code->block_bytes, sizeof(ClcExtent));
@@ -224,26 +158,15 @@ static cl_int launch(const Request *request, cl_kernel kernel, Range range)
         command_new(request, count, sizeof(Launching) + block_bytes + count * sizeof(ClcExtent));
     if (!command)
         return CL_OUT_OF_HOST_MEMORY;
-    Binary *binary = command->held = object_retain(kernel->program->builds[device->index].binary);
+    Binary *binary = kernel->program->builds[queue->device->index].binary;
     Launching *it = command->data;
-    memcpy(it->block, kernel->block, code->block_bytes);
-    record.local_bytes = kernel_place_locals(kernel, code, it->block);
-    *it = (Launching){{NULL, code, it->block, &it->record}, record, queue, binary->program};
+    *it = (Launching){code, grids, .queue = queue, .program = binary->program};
+    command->held = object_retain(binary);
     command->send = send_launch;
     command->conclude = code->does_print ? conclude_printing : NULL;
     command->needs_quiet = code->does_print;
-
-    ClcExtent *extents = (ClcExtent *)(it->block + block_bytes);
-    error = record.local_bytes > device->hardware->local_bytes
-                ? CL_OUT_OF_RESOURCES
-                : gather_memory(command, kernel, &extents);
-    if (!error) {
-        Specialising variant = {binary->variants[kernel->indices[device->index]],
-                                clc_variant_of(code, it->block, &record, extents), NULL};
-        error = find_entry(kernel->program, device, &variant);
-        it->launch.entry = variant.entry;
-    }
-    return command_enqueue(command, request, error);
+    return command_enqueue(command, request,
+                           fill_in(command, kernel, (ClcExtent *)(it->block + block_bytes)));
 }
 
 cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank,
@@ -266,15 +189,14 @@ cl_int clGetKernelSuggestedLocalWorkSizeKHR(cl_command_queue queue, cl_kernel ke
 {
     if (!is_live(queue))
         return CL_INVALID_COMMAND_QUEUE;
-    Range range = {rank, offset, global, NULL};
-    ClcLaunch record;
-    cl_int error = check_kernel(queue, kernel) ?: check_range(range);
-    error =
-        error ?: divide(queue->device->hardware, kernel_on(kernel, queue->device), range, &record);
-    if (error || record.group_count[0] == 0)
+    Grids grids;
+    cl_int error = check_kernel(queue, kernel)
+                       ?: range_divide(queue->device->hardware, kernel_on(kernel, queue->device),
+                                       (Range){rank, offset, global, NULL}, &grids);
+    if (error || grids.count == 0)
         return error ?: CL_INVALID_GLOBAL_WORK_SIZE;
     for (cl_uint d = 0; local && d < rank; d++)
-        local[d] = record.local_size[d];
+        local[d] = grids.items[0].local_size[d];
     return local ? CL_SUCCESS : CL_INVALID_VALUE;
 }
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "icd/queue.h"
+#include "icd/program.h"
 
 enum { NANOSECONDS = 1000000000 };
 
@@ -96,6 +96,7 @@ static void after_fork_in_child(void)
     platform.user_event_set = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     platform.notifier = (Notifier){0};
     object_visit_all(OBJECT_QUEUE, scheduler_recover_from_fork);
+    object_visit_all(OBJECT_BINARY, binary_recover_from_fork);
     after_fork();
 }
 

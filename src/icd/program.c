@@ -37,6 +37,7 @@ static void complete_binary(Job *job, void *data)
         if (!binary->variants[i])
             job_out_of_memory(job);
     }
+    binary->is_whole = true;
 }
 
 Binary *binary_new(Job *job, const ClcProgram *program, cl_device_id device)
@@ -50,6 +51,13 @@ Binary *binary_new(Job *job, const ClcProgram *program, cl_device_id device)
     binary->program = program;
     Status status = job_run(job, complete_binary, &(Completion){binary, device->hardware});
     return object_deliver(binary, status == STATUS_OK ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY, NULL);
+}
+
+void binary_recover_from_fork(void *object)
+{
+    Binary *binary = object;
+    for (int i = 0; binary->is_whole && i < binary->program->kernels.count; i++)
+        clc_variants_recover_from_fork(binary->variants[i]);
 }
 
 static void destroy(void *object)

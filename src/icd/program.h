@@ -12,6 +12,7 @@ typedef struct {
     const ClcProgram *program;
     Bytes saved;
     ClcVariants **variants; // of each kernel
+    atomic_bool is_whole;
 } Binary;
 
 typedef struct {
@@ -53,6 +54,7 @@ struct _cl_kernel {
 cl_program program_new(cl_context context, const Devices *devices);
 // Takes over a job that has made a program. Gives NULL, and frees the job, when memory is short.
 Binary *binary_new(Job *job, const ClcProgram *program, cl_device_id device);
+void binary_recover_from_fork(void *binary);
 // Under the lock: the device's executable, or the first of any with a NULL device; or NULL.
 Binary *program_executable(cl_program program, cl_device_id device);
 void program_add_to_log(cl_program program, cl_device_id device, const char *text);

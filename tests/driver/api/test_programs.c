@@ -155,9 +155,32 @@ RIG_TEST(ranges_are_checked_and_reach_the_kernel)
         assert_ok(suggest(rig.queue, kernel, 3, NULL, sizes, local));
         assert_in_range(local[0] * local[1] * local[2], 1, most);
         assert_false(sizes[0] % local[0] || sizes[1] % local[1] || sizes[2] % local[2]);
-        assert_true(n % 100 || local[0] >= 16);
+        assert_true(n % 1000 || local[0] >= 16);
     }
     assert_ok(clReleaseMemObject(out) | clReleaseKernel(kernel));
+}
+
+// The first kernel may be given other groups. The second would see that.
+RIG_TEST(a_prime_range_runs_each_item_once)
+{
+    enum { PRIME = 10007, OFFSET = 3 };
+    static int values[OFFSET + PRIME + 1];
+    static const char *const terms[] = {"-DTERM=3", "-DTERM=get_global_offset(0)"};
+    for (size_t t = 0; t < COUNT_OF(terms); t++) {
+        cl_program program = rig_build(
+            rig.context, "kernel void k(global int *x) { x[get_global_id(0)] += TERM; }", terms[t]);
+        cl_kernel kernel = made(clCreateKernel, program, "k");
+        memset(values, 0, sizeof values);
+        cl_mem buffer =
+            made(clCreateBuffer, rig.context, CL_MEM_COPY_HOST_PTR, sizeof values, values);
+        assert_ok(clSetKernelArg(kernel, 0, sizeof buffer, &buffer));
+        assert_ok(RANGE(1, &(size_t){OFFSET}, &(size_t){PRIME}, NULL));
+        assert_ok(
+            clEnqueueReadBuffer(rig.queue, buffer, true, 0, sizeof values, values, NO_EVENTS));
+        for (int i = 0; i < (int)COUNT_OF(values); i++)
+            assert_int_equal(values[i], i >= OFFSET && i < OFFSET + PRIME ? 3 : 0);
+        assert_ok(clReleaseMemObject(buffer) | clReleaseKernel(kernel) | clReleaseProgram(program));
+    }
 }
 
 RIG_TEST(a_kernel_ignores_the_callers_rounding_mode)
