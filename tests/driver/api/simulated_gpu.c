@@ -57,7 +57,7 @@ static int list(Hardware **found, int capacity)
             .timer_resolution_ns = 1,
         };
     }
-    return DEVICE_COUNT;
+    return getenv("SYSTOLIX_TEST_NO_GPU") ? 0 : DEVICE_COUNT;
 }
 
 static cl_int open_device(Hardware *hardware)

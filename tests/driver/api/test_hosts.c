@@ -177,6 +177,9 @@ static void assert_child_succeeded(pid_t child)
 // The child has the cpu, whatever the parent's threads were doing. A GPU gives it errors.
 RIG_TEST(the_child_of_a_fork_works_or_gets_an_error)
 {
+#ifdef __SANITIZE_THREAD__
+    skip(); // ThreadSanitizer cannot follow the threads that such a child starts
+#endif
     cl_mem buffer = rig_counting(0);
     assert_counting(rig.queue, buffer, 0);
     pid_t child = fork();
