@@ -1,6 +1,7 @@
 """Users' names and paths stay text: in generated code, pictures and compilers' command lines."""
 
 import os
+import subprocess
 import xml.etree.ElementTree as ET
 
 import numpy as np
@@ -50,6 +51,27 @@ def test_no_sign_reaches_generated_code(spec, target):
     source = systolix("emit", spec, *SIZES, *DEFINE, "--target", target).stdout
     assert "systolix_main" in source and source.isascii()
     assert not any(sign in source for sign in ("*/ MARK", "$(", "#error MARK", "%n"))
+
+
+def compile_c(path):
+    """ISO C has trigraphs, and warns of a comment that a backslash continues."""
+    line = ["cc", "-std=c11", "-D_GNU_SOURCE", "-Wcomment", "-Werror", "-fsyntax-only", path]
+    done = subprocess.run(line, capture_output=True, errors="replace")
+    assert done.returncode == 0, done.stderr
+
+
+def test_exported_code_compiles(spec, tmp_path):
+    words = [*SIZES[:3], "--target", "c", "-D", f"__LINE__=3 # {SIGNS}/\n+ 0 # \r+ 0 # \\"]
+    systolix("build", spec, *words, "--name", "out", "--prefix", "p", "-o", tmp_path / "made")
+    compile_c(tmp_path / "made/out.c")
+
+    host = spec.with_name(f"{spec.stem}??.c")
+    text = (
+        spec.read_text().replace("kernel main", "kernel k").replace("schedule main", "schedule k")
+    )
+    host.write_text(f"#pragma systolix begin\n{text}\n#pragma systolix end\nint after;\n")
+    systolix("embed", host, *words, "-o", tmp_path / "whole.c")
+    compile_c(tmp_path / "whole.c")
 
 
 def test_a_printed_schedule_keeps_its_names(spec, tmp_path):
