@@ -110,17 +110,12 @@ static bool note_store(const IrFunc *func, Reduction *r, const IrValue *buffer)
     return true;
 }
 
-static bool moves_with(const IrValue *value, const IrValue *loop)
-{
-    return value->level > loop->parent->level;
-}
-
 // Whether neighbouring trips load one element, or neighbours, or the parts of neighbours.
 static bool is_streamed(const IrValue *load, const IrValue *loop)
 {
     IrSum index = sum_of(load->args.items[1]);
     for (const IrTerm *term = index.terms; term < index.terms + index.count; term++)
-        if (moves_with(term->atom, loop) &&
+        if (ir_moves_with(term->atom, loop) &&
             (term->atom != loop || term->factor < -1 || term->factor > MAX_PARTS))
             return false;
     return load->type.lanes == 1;

@@ -11,6 +11,7 @@ bool lower_vectors(IrFunc *func);
 bool lower_complex(IrFunc *func);
 bool lower_halves(IrFunc *func);
 bool opt_dead_code(IrFunc *func);
+bool opt_clear_guards(IrFunc *func);
 bool opt_hoist(IrFunc *func);
 bool opt_partial_totals(IrFunc *func);
 bool opt_merge_accesses(IrFunc *func);
@@ -18,6 +19,12 @@ bool opt_delay_stores(IrFunc *func);
 bool opt_decouple(IrFunc *func);
 bool check_channels(IrFunc *func);
 bool opt_flatten(IrFunc *func);
+
+// Whether a value of a loop's body, or its index, may differ from trip to trip.
+static inline bool ir_moves_with(const IrValue *value, const IrValue *loop)
+{
+    return value->level > loop->parent->level;
+}
 
 // Builds a function anew from its old instructions, so that all of them are simplified again.
 typedef struct IrRewriter IrRewriter;

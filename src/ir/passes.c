@@ -14,7 +14,8 @@ static const struct {
     {"lower vectors", lower_vectors},
     {"lower complex", lower_complex},
     {"lower halves", lower_halves},
-    {"dead code", opt_dead_code}, // so that the next two move only what is used
+    {"dead code", opt_dead_code}, // so that the next ones move only what is used
+    {"clear guards", opt_clear_guards},
     {"hoist", opt_hoist},
     {"partial totals", opt_partial_totals},
     {"merge accesses", opt_merge_accesses},

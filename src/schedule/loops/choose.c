@@ -27,6 +27,7 @@ enum {
     CPU_BLOCK_ELEMENTS = 1 << 14,
     CPU_VECTOR_BYTES = 128, // two to four registers, so that independent sums hide latency
     CPU_TILE_ROWS = 4,
+    CPU_UNROLLED_TRIPS = 16, // that a C compiler writes out by itself
 };
 
 // Where a loop ends up, outermost first.
@@ -345,15 +346,50 @@ static void cut_elements_for_cpu(Chooser *c, int first)
     }
 }
 
+static bool are_unrolled(const Chooser *c, const Step *step, LevelMask levels)
+{
+    for (int at = 0; at < step->levels.count; at++)
+        if (levels & level_bit(at) && !step->levels.items[at].axis->extent)
+            return false;
+    return iterations(c, step, levels) <= CPU_UNROLLED_TRIPS;
+}
+
+// Whether the C compiler does better with the inner loops where they are: their bounds follow the
+// vector's loop, or they are a few constant trips that fill the gaps of a strided read.
+static bool keeps_inner_loops(const Chooser *c, const Step *step, const Expr *read,
+                              const Var *index, LevelMask inner)
+{
+    list_each (it, &step->fors)
+        if (expr_uses_var((*it)->loop.begin, index) || expr_uses_var((*it)->loop.end, index))
+            return true;
+    int64_t stride;
+    const Expr *subscript =
+        read->args.items[setting_layout(c->setting, read->tensor).unit_dimension];
+    return are_unrolled(c, step, inner) &&
+           index_factor(c->job, expr_substitute(c->job, subscript, &(Map){0}), index, &stride) &&
+           stride > 1;
+}
+
+// Members with little work take turns in one block, which finds its place only once.
+static void join_blocks_for_cpu(Chooser *c, int first, double work)
+{
+    for (Cut *cut = &list_last(&c->cuts); cut > c->cuts.items + first; cut--) {
+        if ((work *= cut->extent) > CPU_BLOCK_ELEMENTS ||
+            cut->pieces[0].rank != cut - c->cuts.items)
+            return;
+        keep_whole(cut, MARK_NONE);
+    }
+}
+
 // Moves a stretch of the contiguous loop innermost, where the C compiler vectorises it. A reduction
 // also gets a few rows that share each vector that is read.
-static void cut_vectors_for_cpu(Chooser *c, const Step *step, int first)
+static void cut_vectors_for_cpu(Chooser *c, const Step *step, int first, LevelMask inner)
 {
     Cut *columns = &list_last(&c->cuts);
     const Expr *read = reach_of(c, step->stmt->value, columns->level->axis).along;
     int lanes = CPU_VECTOR_BYTES / element_bytes(step);
     if (!read || lanes < 2 || columns->extent < MIN_SHARED_RUN || c->cluster->is_ragged ||
-        c->is_shaped)
+        c->is_shaped || keeps_inner_loops(c, step, read, columns->level->axis->source, inner))
         return;
     add_piece(c, columns, lanes, SLOT_LAST, MARK_VECTOR);
     for (Cut *rows = columns - 1; step->is_fold && rows >= c->cuts.items + first; rows--) {
@@ -380,13 +416,18 @@ static void cut_step(Chooser *c, const Step *step)
         return;
     // The levels outside a run are the host's.
     LevelMask outside = run ? (run & -run) - 1 : 0;
-    bool has_inner_work = (spread | outside) != level_bit(step->levels.count) - 1;
-    if (c->is_gpu)
-        cut_for_gpu(c, step, first, has_inner_work, iterations(c, step, spread));
-    else if (has_inner_work)
-        cut_vectors_for_cpu(c, step, first);
-    else
+    LevelMask inner = (level_bit(step->levels.count) - 1) & ~(spread | outside);
+    if (c->is_gpu) {
+        cut_for_gpu(c, step, first, inner != 0, iterations(c, step, spread));
+        return;
+    }
+    if (inner)
+        cut_vectors_for_cpu(c, step, first, inner);
+    bool is_free = !c->is_shaped && !c->cluster->is_ragged;
+    if (!inner || (is_free && list_last(&c->cuts).piece_count == 1 && are_unrolled(c, step, inner)))
         cut_elements_for_cpu(c, first);
+    else if (is_free)
+        join_blocks_for_cpu(c, first, iterations(c, step, inner));
 }
 
 typedef LIST(Piece) Pieces;
