@@ -95,6 +95,7 @@ struct Backend {
     // Aligned to CLC_ALIGN_BYTES. Returns NULL when memory is short.
     void *(*allocate)(Hardware *hardware, MemoryKind kind, size_t bytes);
     void (*free)(Hardware *hardware, MemoryKind kind, void *memory, size_t bytes);
+    // CL_INVALID_PROPERTY says that the memory is not for this device.
     cl_int (*import)(Hardware *hardware, Import *import);
     void (*release_import)(Hardware *hardware, const Import *import);
 

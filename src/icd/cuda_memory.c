@@ -48,18 +48,29 @@ void gpu_free(Hardware *hardware, MemoryKind kind, void *memory, size_t bytes)
                           : gpu->cu.cuMemFree(memory));
 }
 
-// The range must lie in one allocation on this GPU, or kernels would fault.
-static int check_pointer(const Gpu *gpu, const Import *import)
+// CUDA also knows pinned and managed memory, but those are the host's to use. The range must lie in
+// one allocation, or kernels would fault.
+static cl_int check_pointer(const Gpu *gpu, const Import *import)
 {
-    int ordinal = -1;
+    int ordinal = -1, type = 0, is_managed = 0;
     uintptr_t start = 0;
     size_t bytes = 0;
-    int error =
-        gpu->extras.cuPointerGetAttribute(&ordinal, CU_POINTER_DEVICE_ORDINAL, import->address)
-            ?: gpu->extras.cuPointerGetAttribute(&start, CU_POINTER_RANGE_START, import->address)
-            ?: gpu->extras.cuPointerGetAttribute(&bytes, CU_POINTER_RANGE_BYTES, import->address);
-    bool fits = import->bytes <= start + bytes - (uintptr_t)import->address;
-    return error ?: ordinal == gpu->ordinal && fits ? 0 : CU_ERROR_INVALID_VALUE;
+    const struct {
+        void *value;
+        int name;
+    } attributes[] = {{&type, CU_POINTER_MEMORY_TYPE},
+                      {&is_managed, CU_POINTER_IS_MANAGED},
+                      {&ordinal, CU_POINTER_DEVICE_ORDINAL},
+                      {&start, CU_POINTER_RANGE_START},
+                      {&bytes, CU_POINTER_RANGE_BYTES}};
+    int error = 0;
+    for (size_t i = 0; i < COUNT_OF(attributes) && !error; i++)
+        error = ON_GPU(gpu, gpu->extras.cuPointerGetAttribute(attributes[i].value,
+                                                              attributes[i].name, import->address));
+    if (error || type != CU_MEMORY_DEVICE || is_managed || ordinal != gpu->ordinal)
+        return CL_INVALID_PROPERTY;
+    return import->bytes <= start + bytes - (uintptr_t)import->address ? CL_SUCCESS
+                                                                       : CL_INVALID_BUFFER_SIZE;
 }
 
 // CUDA takes a copy of the descriptor, so that the caller's survives a failure of the second step.
@@ -88,8 +99,9 @@ static int map_descriptor(const Gpu *gpu, Import *import)
 cl_int gpu_import(Hardware *hardware, Import *import)
 {
     Gpu *gpu = gpu_of(hardware);
-    int error = ON_GPU(gpu, import->kind == IMPORT_DEVICE_POINTER ? check_pointer(gpu, import)
-                                                                  : map_descriptor(gpu, import));
+    if (import->kind == IMPORT_DEVICE_POINTER)
+        return check_pointer(gpu, import);
+    int error = ON_GPU(gpu, map_descriptor(gpu, import));
     return error && error != CU_ERROR_OUT_OF_MEMORY ? CL_INVALID_PROPERTY : gpu_status(error);
 }
 

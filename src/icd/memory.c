@@ -111,12 +111,16 @@ static cl_int use_pointer(cl_mem memory, void *pointer)
 {
     memory->host_pointer = pointer;
     size_t shared_bytes = svm_bytes_after(memory->context, pointer);
-    if (shared_bytes)
+    if (shared_bytes) {
         storage_adopt_shared(memory->storage, pointer);
-    else if (storage_import(memory->storage, &memory->context->devices,
-                            (Import){.kind = IMPORT_DEVICE_POINTER, .address = pointer}))
-        storage_adopt(memory->storage, pointer);
-    return shared_bytes && shared_bytes < memory->bytes ? CL_INVALID_BUFFER_SIZE : CL_SUCCESS;
+        return shared_bytes < memory->bytes ? CL_INVALID_BUFFER_SIZE : CL_SUCCESS;
+    }
+    cl_int error = storage_import(memory->storage, &memory->context->devices,
+                                  (Import){.kind = IMPORT_DEVICE_POINTER, .address = pointer});
+    if (error != CL_INVALID_PROPERTY)
+        return error;
+    storage_adopt(memory->storage, pointer);
+    return CL_SUCCESS;
 }
 
 // Where it is likeliest to be used first.

@@ -85,9 +85,9 @@ void storage_adopt_shared(Storage *storage, void *shared_memory)
 
 cl_int storage_import(Storage *storage, const Devices *devices, Import import)
 {
-    cl_int error = CL_INVALID_DEVICE;
+    cl_int error = CL_INVALID_PROPERTY;
     import.bytes = storage->bytes;
-    for (cl_uint i = 0; i < devices->count && error; i++) {
+    for (cl_uint i = 0; i < devices->count && error == CL_INVALID_PROPERTY; i++) {
         storage->import = import;
         error = BACKEND(devices->items[i], import, &storage->import);
         storage->importer = error ? NULL : devices->items[i];
@@ -192,6 +192,8 @@ static cl_int acquire(Storage *storage, cl_device_id device, size_t offset, size
             error = fetch(storage, device, offset, it);
         if (!error)
             it->current = (access & ACCESS_WRITE ? 0 : it->current) | bit_of(device);
+        if (storage->importer && it->current & bit_of(storage->importer))
+            it->current = bit_of(storage->importer); // its owner may change it at any time
         offset = it->end;
     }
     merge_alike(storage);

@@ -163,7 +163,7 @@ static cl_int unmap_written(const Request *request, cl_mem memory, const Mapping
     Command *command = command_new(request, 2, 0);
     if (!command)
         return CL_OUT_OF_HOST_MEMORY;
-    Use written = {memory, mapping->offset, mapping->bytes, ACCESS_UPDATE, HOST};
+    Use written = {memory, mapping->offset, mapping->bytes, ACCESS_WRITE, HOST};
     Use uploaded = {memory, mapping->offset, mapping->bytes, ACCESS_READ, request->queue->device};
     command->is_slow = true;
     cl_int error = command_use(command, written, NULL) ?: command_use(command, uploaded, NULL);
@@ -221,8 +221,7 @@ cl_int clEnqueueMigrateMemObjects(cl_command_queue queue, cl_uint count, const c
     return command_enqueue(command, request, error);
 }
 
-// While another API has an object, the imported replica is the only one that is up to date. So it
-// is brought up to date both on release and, which is then free, on acquisition.
+// Release brings the imported replica up to date, and it is then the only one. Acquisition is free.
 static cl_int hand_over(const Request *request, cl_uint count, const cl_mem *objects)
 {
     cl_int error = check_objects(request, count, objects);
