@@ -221,6 +221,13 @@ def test_results_that_a_float_can_hold_are_exact(queue):
     check_all(queue, "float", {"x": x}, cases)
 
 
+def test_options_choose_among_versions_of_a_function(queue):
+    x = np.linspace(2, 3, 64, dtype=np.float32)
+    check_all(queue, "float", {"x": x}, [("sqrt(x)", np.sqrt(x.astype(Exact)), 3)])
+    cases = [("exp(x)", np.exp(x.astype(Exact)), 9), ("log(x)", np.log(x.astype(Exact)), 3)]
+    check_all(queue, "float", {"x": x}, cases, options="-cl-fast-relaxed-math")
+
+
 def test_native_and_half_functions_are_close(queue):
     x, y = np.random.default_rng(2).uniform(0.1, 1.4, (2, 1024)).astype(np.float32)
     references = {

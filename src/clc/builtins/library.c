@@ -41,8 +41,10 @@ Library *library_open(Job *job, LLVMModuleRef program, const BuiltinOptions *opt
     each_function (function, library->module) {
         if (LLVMIsDeclaration(function) || LLVMGetLinkage(function) != LLVMExternalLinkage)
             continue;
-        // The linker takes a function of this linkage only if the program declares it.
-        LLVMSetLinkage(function, LLVMLinkOnceODRLinkage);
+        // The linker takes a link-once function if the program declares its name. An overload
+        // stays hidden until it is chosen, since another may be serving in its place.
+        bool is_overload = value_name_starts(function, "_Z");
+        LLVMSetLinkage(function, is_overload ? LLVMInternalLinkage : LLVMLinkOnceODRLinkage);
         list_push(job, &library->entries, {function, value_name(function)});
     }
     return library;
@@ -55,6 +57,7 @@ static const char *choose(Library *library, Entry *entry)
     if (!LLVMGetNamedFunction(library->program, name)) {
         entry->symbol = name + strlen(CHOSEN_PREFIX);
         LLVMSetValueName2(entry->function, name, strlen(name));
+        LLVMSetLinkage(entry->function, LLVMLinkOnceODRLinkage);
         LLVMAddFunction(library->program, name, LLVMGlobalGetValueType(entry->function));
     }
     return name;
