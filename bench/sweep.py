@@ -1,6 +1,6 @@
 """Every example at small, large, skinny and prime sizes drawn from a seed, the worst gaps first.
 
-Each runs through the C API beside its peer, which is PyTorch unless the device has a better one, and
+Each runs through the C API beside its peer, which is PyTorch unless there is a better one, and
 through the command under its roofline. That is the lesser of a copy's bandwidth and a large f32
 GEMM's rate, both measured here, and no call is expected to take less time than an empty one.
 On the CPU it needs the environment of cpu_contractions.py, libfftw3-dev and libparasail-dev.

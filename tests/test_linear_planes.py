@@ -76,13 +76,17 @@ def test_weights_that_cannot_be_divided_out(gpu, write_spec, tmp_path):
 
 
 def random_plane(r):
+    """The text, and whether planes share their weights' work, which makes scaling pay."""
     real = r.choice(["f32", "f64"])
     along, across = r.choice(["ij", "ji"])
     ends = {"i": r.choice(["N", "n[p]"]), "j": r.choice(["M", "m[p]"])}
-    symbols = {"i": "s[0, i - 1]", "j": "t[p, j - 1]"}
+    symbols = {"i": "s[i - 1]", "j": "t[p, j - 1]"}
+    is_shared = r.random() < 0.7
+    if is_shared:
+        ends[along] = ends[along][0].upper()
 
     def weight():
-        symbol = f"{real}({symbols[along]})"
+        symbol = f"{real}(w[{along} - 1])"
         return r.choice([f"({symbol} + 1) / 9", f"0.5 / ({symbol} + 1)", f"{symbol} / 8", "0.25"])
 
     def inner(index):
@@ -105,8 +109,8 @@ def random_plane(r):
     ]
     at = {along: r.choice([ends[along], f"{ends[along]} / 2"]), across: across}
     line = f"[p, {at['i']}, {at['j']}]"
-    return f"""kernel plane(s: u8[1, N] in 0..4, t: u8[P, M] in 0..4, n: i32[P] in 0..=N,
-            m: i32[P] in 0..=M) -> (out: {real}[P, 2]) {{
+    text = f"""kernel plane(s: u8[N] in 0..4, t: u8[P, M] in 0..4, w: u8[N + M] in 0..4,
+            n: i32[P] in 0..=N, m: i32[P] in 0..=M) -> (out: {real}[P, 2]) {{
         for p in 0..P {{
             for i in 0..={ends["i"]}, j in 0..={ends["j"]} {{ {" ".join(cells)} }}
             out[p, 0] = sum(X{line} - 2 * Y{line} for {across} in 0..={ends[across]})
@@ -115,15 +119,16 @@ def random_plane(r):
     }}
     schedule plane {{
         tile p by 8 as array
-        tile {r.choice("ij")} by {r.choice([4, 8])}, {r.randint(5, 8)} as lane, row
+        tile {across if is_shared else r.choice("ij")} by {r.choice([4, 8])}, {r.randint(5, 8)} as lane, row
     }}"""
+    return text, is_shared
 
 
 @pytest.mark.parametrize("seed", seeds(4))
 def test_random_linear_planes(gpu, write_spec, seed):
-    """Whether scaling pays is the model's choice. It does for about half of these."""
     r = random.Random(seed)
-    spec = write_spec(random_plane(r))
+    text, is_shared = random_plane(r)
+    spec = write_spec(text)
     sizes = [f"P={r.choice([3, 21])}", f"N={r.randint(9, 70)}", f"M={r.randint(9, 70)}"]
-    assert is_scaled(spec, *sizes) or seed >= 4
+    assert is_scaled(spec, *sizes) or not is_shared
     gpu("run", spec, *sizes, "--check")

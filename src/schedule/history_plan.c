@@ -14,9 +14,31 @@ enum {
     FULL_SHARE = 256, // sequences to a processor, from which a thread for each does as well
 };
 
+// On an H100 a chain takes 0.06 us for each time, and a problem on chip 0.3 us. Past this many
+// elements, each sequence counting four tiles more, the chains are bound by their work instead.
+static const double FEW_ELEMENTS = 2e5;
+
+typedef struct {
+    const History *history;
+    const void *stationary; // that mapping's match, or NULL
+} Match;
+
 const void *history_match(Job *job, const Part *part)
 {
-    return history_find(job, part->kernel);
+    const History *history = history_find(job, part->kernel);
+    return history ? job_make(job, Match, history, stationary_match(job, part)) : NULL;
+}
+
+static bool is_best(Job *job, const Match *match, const Setting *setting, double sequences,
+                    double trips)
+{
+    if (trips < MIN_TRIPS || sequences >= FULL_SHARE * setting->target->processors)
+        return false;
+    const char *why_not;
+    return (trips >= 2 * MIN_TRIPS &&
+            sequences * (trips + 4 * setting->target->warp_lanes) < FEW_ELEMENTS) ||
+           !match->stationary ||
+           !stationary_complete(job, match->stationary, setting, &(Directives){0}, &why_not);
 }
 
 static bool keeps_contract(const History *history, MathMode math)
@@ -30,7 +52,7 @@ static bool keeps_contract(const History *history, MathMode math)
 const void *history_complete(Job *job, const void *match, const Setting *setting,
                              Directives *directives, const char **why_not)
 {
-    const History *history = match;
+    const History *history = ((const Match *)match)->history;
     const Target *target = setting->target;
     if (!target->has_relays)
         return NULL;
@@ -48,8 +70,8 @@ const void *history_complete(Job *job, const void *match, const Setting *setting
         list_push(job, &blocks, loop->index->name);
     }
     if (!directives->count &&
-        (spread_new(&c, &history->time).size < MIN_TRIPS ||
-         spreads_size(plan->batch.items, plan->batch.count) >= FULL_SHARE * target->processors))
+        !is_best(job, match, setting, (double)spreads_size(plan->batch.items, plan->batch.count),
+                 (double)spread_new(&c, &history->time).size))
         return NULL;
 
     const char *time = history->time.index->name;

@@ -28,8 +28,8 @@
     X(network, "as butterflies in registers")                                                      \
     X(sweep, "as sweeps over its rows")                                                            \
     X(scan, "as a scan")                                                                           \
-    X(stationary, "with its state on chip")                                                        \
-    X(history, "as a chain of warps")
+    X(history, "as a chain of warps")                                                              \
+    X(stationary, "with its state on chip")
 
 typedef enum {
 #define X(name, phrase) MAPPING_##name,

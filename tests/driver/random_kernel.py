@@ -226,7 +226,9 @@ class Kernel:
 
     def loop(self, depth, together):
         counter = f"k{len(self.counters)}"
-        text, bound = self.group_value() if together or self.random.random() < 0.4 else self.value(0)
+        text, bound = (
+            self.group_value() if together or self.random.random() < 0.4 else self.value(0)
+        )
         exits = {"together": together}
         self.counters.append(counter)
         self.agreed += [counter] * together
@@ -246,7 +248,10 @@ class Kernel:
                 mask = body(mask & goes_on) | exits["continue"]
             return exits["break"]
 
-        return f"for (uint {counter} = 0; {counter} < {text} % 5; {counter}++) {{ {body_text} }}", run
+        return (
+            f"for (uint {counter} = 0; {counter} < {text} % 5; {counter}++) {{ {body_text} }}",
+            run,
+        )
 
     def jump(self, together):
         exits = self.loops[-1] if self.loops else None

@@ -41,6 +41,9 @@ static void launch_product(const Design *d)
     // others more power and bandwidth.
     IrValue *blocks =
         ir_quotient_up(b, d->work_count, ir_quotient_up(b, d->work_count, d->block_room));
+    // Where tiles differ in length, the GPU's own scheduler evens them out.
+    if (d->plan->contraction->limits.count)
+        blocks = d->work_count;
     int consumer_threads = tensor_consumers(d->plan) * GROUP_THREADS;
     ir_begin_launch(b, "product", blocks,
                     (IrLaunch){.threads = GROUP_THREADS + consumer_threads,

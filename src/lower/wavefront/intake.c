@@ -87,20 +87,13 @@ static void fetch_record(const Array *a, const Intake *intake, IrValue *column)
     }
 }
 
-// Only the first lane of a later strip has a use for the border.
+// Only the first lane of a later strip has a use for the border. The others read it all the same,
+// since a load under a condition is followed by a move that waits for it.
 static void fetch_borders(const Array *a, const Intake *intake, IrValue *column)
 {
-    IrBuilder *b = a->b;
     each_halo_row (a, v, up)
-        *intake_border(a, intake, v, up) = ir_variable(b, "border", array_held_zero(a, v));
-    ir_begin_if(
-        b, array_and(a, ir_binary_int(b, OP_EQ, a->lane, 0), ir_binary_int(b, OP_GT, a->strip, 0)));
-    each_halo_row (a, v, up)
-        ir_set(b, *intake_border(a, intake, v, up),
-               ir_load(b, array_border(a, v, up), ir_add(b, a->border_start, column)));
-    ir_end(b);
-    each_halo_row (a, v, up)
-        *intake_border(a, intake, v, up) = ir_get(b, *intake_border(a, intake, v, up));
+        *intake_border(a, intake, v, up) =
+            ir_load(a->b, array_border(a, v, up), ir_add(a->b, a->border_start, column));
 }
 
 Intake intake_fetch(const Array *a, IrValue *column, Care care)

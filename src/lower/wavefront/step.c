@@ -85,10 +85,10 @@ static void complete_halo(const Array *a, Window *window, IrValue *column, const
 
     IrValue *is_below = array_and(a, is_first, ir_binary_int(b, OP_GT, a->strip, 0));
     each_halo_row (a, v, up) {
-        IrValue *border = *intake_border(a, intake, v, up);
-        window->at[v][HALO - up][0] = ir_select(b, is_below, border, window->at[v][HALO - up][0]);
+        IrValue **halo = &window->at[v][HALO - up][0], *border = *intake_border(a, intake, v, up);
+        *halo = ir_select(b, is_below, border, *halo);
         if (a->is_narrow)
-            pair_check(a, border);
+            pair_check(a, ir_select(b, is_below, border, array_held_zero(a, v)));
     }
 }
 

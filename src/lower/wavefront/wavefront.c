@@ -86,10 +86,14 @@ static void run_item(Array a, IrValue *setbacks)
     ir_end(b);
 }
 
-static IrValue *claim_item(const Array *a)
+static IrValue *last_claim(const Array *a, IrValue *claimed)
+{
+    return ir_convert(a->b, SCALAR_INDEX, ir_get(a->b, claimed));
+}
+
+static IrValue *claim_item(const Array *a, IrValue *claimed)
 {
     IrBuilder *b = a->b;
-    IrValue *claimed = ir_named(ir_alloc(b, SPACE_SHARED, TYPE(U32), 1, 4), "claimed");
     ir_barrier(b);
     ir_begin_if(b, ir_binary_int(b, OP_EQ, ir_thread_id(b), 0));
     ir_set(b, claimed,
@@ -98,7 +102,7 @@ static IrValue *claim_item(const Array *a)
         ir_set(b, a->has_overflowed, ir_int(b, SCALAR_U32, 0));
     ir_end(b);
     ir_barrier(b);
-    return ir_named(ir_convert(b, SCALAR_INDEX, ir_get(b, claimed)), "item");
+    return ir_named(last_claim(a, claimed), "item");
 }
 
 static IrValue *count_blocks(Lowering *l, const WavefrontPlan *plan, const Batch *batch)
@@ -138,15 +142,15 @@ void wavefront_lower(Lowering *l, const void *settled)
     if (plan->array_planes == 2 || plan->scaled)
         a.has_overflowed = ir_named(ir_alloc(b, SPACE_SHARED, TYPE(U32), 1, 4), "has_overflowed");
     IrValue *setbacks = ir_variable(b, "setbacks", ir_int(b, SCALAR_I32, 0));
-    IrValue *has_work = ir_variable(b, "has_work", ir_int(b, SCALAR_BOOL, 1));
+    IrValue *claimed = ir_named(ir_alloc(b, SPACE_SHARED, TYPE(U32), 1, 4), "claimed");
 
-    ir_begin_for(b, "turn", ir_index(b, 0), ir_binary_int(b, OP_MUL, share, MAX_SHARES),
-                 ir_index(b, 1))
-        ->count = 1;
-    ir_begin_if(b, ir_get(b, has_work));
-    a.item = claim_item(&a);
-    ir_set(b, has_work, ir_binary(b, OP_LT, a.item, batch.item_count));
-    ir_begin_if(b, ir_get(b, has_work));
+    IrValue *turn = ir_begin_for(b, "turn", ir_index(b, 0),
+                                 ir_binary_int(b, OP_MUL, share, MAX_SHARES), ir_index(b, 1));
+    turn->count = 1;
+    ir_begin_if(b, ir_binary(b, OP_OR, ir_binary_int(b, OP_EQ, turn, 0),
+                             ir_binary(b, OP_LT, last_claim(&a, claimed), batch.item_count)));
+    a.item = claim_item(&a, claimed);
+    ir_begin_if(b, ir_binary(b, OP_LT, a.item, batch.item_count));
     run_item(a, setbacks);
     ir_end(b);
     ir_end(b);
