@@ -1,5 +1,6 @@
 """Sweeps and scans: that they are taken, and right at any size, schedule and data."""
 
+import json
 import random
 
 import numpy as np
@@ -208,3 +209,8 @@ def test_random_kernels_under_the_schedule_of_another_size(device, write_spec, m
         if rng.random() < 0.2:
             rows, columns = rng.choice([(0, 16), (16, 0), (1, 1), (400, 3)])
         device("run", spec, f"M={rows}", f"N={columns}", "--schedule", chosen, "--check")
+
+
+def test_distances_between_all_pairs_are_not_stored():
+    done = open_device("cpu")("run", spec_of("attraction"), "N=1000", "--check", "--json")
+    assert json.loads(done.stdout)["workspace_bytes"] < 100_000

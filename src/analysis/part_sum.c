@@ -223,6 +223,18 @@ static Work *add_work(Extraction *x, Work work)
     return added;
 }
 
+// A few terms inside another reduction, such as a distance in space, cost less than their table.
+static bool is_small_and_inner(const Site *site, const Series *series)
+{
+    enum { FEW_TERMS = 8 };
+    int64_t terms = 1, trips;
+    list_each (loop, &series->loops)
+        if (!expr_match_difference(site->x->job, loop->end, loop->begin, &trips) ||
+            trips > FEW_TERMS || (terms *= trips > 0 ? trips : 0) > FEW_TERMS)
+            return false;
+    return site->loops.count > site->work->step.loops.count;
+}
+
 static const Work *try_sum(const Site *site, const Expr *node, bool hoists)
 {
     Extraction *x = site->x;
@@ -230,7 +242,8 @@ static const Work *try_sum(const Site *site, const Expr *node, bool hoists)
     Frame frame = {.node = node};
     Loops moving = narrow_loops(site, hoists, &frame);
     Series written;
-    if (moving.count > MAX_RANK || !closed_series(&x->forms, frame.node, &written))
+    if (moving.count > MAX_RANK || !closed_series(&x->forms, frame.node, &written) ||
+        is_small_and_inner(site, &written))
         return NULL;
     for (int n = moving.count - 1; n >= 0; n--)
         if (!add_box_loop(job, &frame, moving.items[n].index, &site->loops))
