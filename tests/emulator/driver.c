@@ -17,6 +17,7 @@ typedef struct Function {
     struct Function *next;
     const EmulatedKernel *kernel;
     int max_shared_bytes;
+    const void *module;
 } Function;
 
 typedef struct {
@@ -28,6 +29,7 @@ static struct {
     pthread_mutex_t lock;
     int references;
     const char *_Atomic failure;
+    const void *_Atomic captured_module; // the latest that a graph has come to need
 } context = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static _Thread_local int pushed_contexts;
@@ -271,6 +273,10 @@ int cuModuleLoadData(void **loaded, const void *image)
 int cuModuleUnload(void *unloaded)
 {
     Module *module = unloaded;
+    if (module == context.captured_module) {
+        fputs("emulator: a graph's code was unloaded\n", stderr);
+        abort();
+    }
     for (Function *function = module->functions, *next; function; function = next) {
         next = function->next;
         free(function);
@@ -289,7 +295,7 @@ int cuModuleGetFunction(void **found, void *loaded, const char *name)
     Function *function = kernel ? malloc(sizeof *function) : NULL;
     if (!function)
         return CU_ERROR_NOT_FOUND;
-    *function = (Function){module->functions, kernel, DEFAULT_SHARED_BYTES};
+    *function = (Function){module->functions, kernel, DEFAULT_SHARED_BYTES, module};
     *found = module->functions = function;
     return context_error();
 }
@@ -318,6 +324,8 @@ static int run(const Launch *launch)
 int cuLaunchKernelEx(const CuLaunchConfig *config, void *handle, void **arguments, void **extra)
 {
     const Function *function = handle;
+    if (capture_status(config->stream))
+        context.captured_module = function->module;
     Launch launch = {.kernel = function->kernel,
                      .arguments = arguments,
                      .blocks = (int)config->grid[0],
