@@ -101,12 +101,13 @@ def make(name: str, dtype: torch.dtype, sizes: dict[str, int], copies: bool = Fa
             return problem(name, [LEFT, LOWER, m, n], operands, m * m * n)
         case "syr2k":
             operands = [ALPHA, random(n, k), random(n, k), BETA, random(n, n)]
-            return problem(name, update, operands, n * n * k)
+            return problem(name, update, operands, n * n * k, copies=copies)
         case "trmm":
             operands = [ALPHA, random(m, m), random(m, n)]
             return problem(name, [LEFT, *triangle, n], operands, m * m * n / 2)
         case _:
-            return problem(name, update, [ALPHA, random(n, k), BETA, random(n, n)], n * n * k / 2)
+            operands = [ALPHA, random(n, k), BETA, random(n, n)]
+            return problem(name, update, operands, n * n * k / 2, copies=copies)
 
 
 SIZES = {

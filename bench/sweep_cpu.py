@@ -11,6 +11,8 @@ import torch
 from harness import Problem
 from sweep_examples import Sizes
 
+# Ours must move all of the last operand to a new tensor, so the peer does too before it updates that.
+PASSING_THROUGH = [*cpu_blas.UPDATES, "syrk", "syr2k", "herk"]
 THREADS = cpu_contractions.BLAS.openblas_get_num_threads()
 
 
@@ -35,5 +37,5 @@ def beside_specialist(name: str, s: Sizes) -> tuple[str, Problem] | None:
             return "parasail", cpu_recurrences.alignment(s["Q"], s["P"], s["L"])
         case ["blas", routine]:
             dtype = torch.complex64 if routine == "herk" else torch.float32
-            return "OpenBLAS", cpu_blas.make(routine, dtype, s, copies=routine in cpu_blas.UPDATES)
+            return "OpenBLAS", cpu_blas.make(routine, dtype, s, routine in PASSING_THROUGH)
     return None

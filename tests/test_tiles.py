@@ -141,6 +141,32 @@ def test_empty_sum(device, tmp_path):
     np.testing.assert_array_equal(found, np.full((3, 1), 2**31 - 1))
 
 
+def run_widened(folder, kind, wide, a, b, arch):
+    text = f"""kernel product(A: {kind}[M, K], B: {kind}[K, N]) -> (C: {wide}[M, N]) {{
+        for i in 0..M, j in 0..N {{ C[i, j] = sum({wide}(A[i, k]) * {wide}(B[k, j]) for k in 0..K) }}
+    }}"""
+    (folder / "product.ure").write_text(text)
+    sizes = [f"M={len(a)}", f"K={len(b)}", f"N={b.shape[1]}", "--arch", arch]
+    assert "pair_products" in CPU("emit", folder / "product.ure", *sizes).stdout
+    return CPU.run(folder, folder / "product.ure", {"A": a, "B": b}, ["C"], "--arch", arch)[0]
+
+
+def test_pairs_of_integers_wrap(tmp_path):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-(2**15), 2**15, shape, np.int16) for shape in ((19, 37), (37, 41)))
+    a[0] = b[:, 0] = -(2**15)
+    found = run_widened(tmp_path, "i16", "i32", a, b, "avx2")
+    np.testing.assert_array_equal(found, a.astype(np.int32) @ b.astype(np.int32))
+
+
+def test_pairs_of_bf16_keep_subnormals_and_infinities(tmp_path):
+    a, b = draw("f32", 27, 37), abs(draw("f32", 37, 16)) + 1
+    a[3] *= np.float32(2.0**-133)
+    a[20, 36] = np.inf
+    found = run_widened(tmp_path, "bf16", "f32", a, b, "avx512bf16")
+    np.testing.assert_array_equal(found, (a[:, :, None].astype(float) * b).sum(1))
+
+
 def test_threads_share_a_large_product(tmp_path):
     a, b = draw("f32", 1100, 530), draw("f32", 530, 300)
     (found,) = CPU.run(tmp_path, GEMM, {"A": a, "B": b}, ["C"])

@@ -41,19 +41,21 @@ const char *const math_names[] = {
     }
 
 // A block takes half of the second-level cache that is usual in each family.
-#define CPU_TARGET(family, vector_bytes, registers, shared_kib)                                    \
+#define CPU_TARGET(family, vector_bytes, registers, shared_kib, ...)                               \
     {                                                                                              \
         .name = "cpu", .arch = (family), .dialect = DIALECT_C, .processors = 8,                    \
         .max_block_threads = 1, .warp_lanes = 1, .shared_bytes = (shared_kib) << 10,               \
         .cache_bytes = 32 << 10, .access_bytes = (vector_bytes), .vector_registers = (registers),  \
-        .has_simd_loops = true, .has_simd = true, .has_masked_loads = (vector_bytes) >= 32         \
+        .has_simd_loops = true, .has_simd = true, __VA_ARGS__                                      \
     }
 
 // The first of each name is its default, but for the cpu. Shared memory is the CUDA programming
 // guide's maximum for one block.
 static const Target targets[] = {
-    CPU_TARGET("avx512", 64, 32, 512),
-    CPU_TARGET("avx2", 32, 16, 256),
+    CPU_TARGET("avx512bf16", 64, 32, 512, .has_masked_loads = true, .has_i16_pairs = true,
+               .has_bf16_pairs = true),
+    CPU_TARGET("avx512", 64, 32, 512, .has_masked_loads = true, .has_i16_pairs = true),
+    CPU_TARGET("avx2", 32, 16, 256, .has_masked_loads = true, .has_i16_pairs = true),
     CPU_TARGET("sse2", 16, 16, 128),
     CPU_TARGET("neon", 16, 32, 256),
     CUDA_TARGET("sm_90a", 132, 227, .has_packed_rounding = true, .has_tensor_cores = true,
@@ -86,7 +88,7 @@ static const char *native_arch(void)
 {
 #if defined(__x86_64__)
     if (__builtin_cpu_supports("avx512bw"))
-        return "avx512";
+        return __builtin_cpu_supports("avx512bf16") ? "avx512bf16" : "avx512";
     return __builtin_cpu_supports("avx2") ? "avx2" : "sse2";
 #else
     return "neon";

@@ -49,6 +49,8 @@ typedef struct {
     bool has_simd;             // arithmetic on vector values
     bool has_simd_loops;       // its compiler turns an IR_IN_SIMD loop into vector code
     bool has_masked_loads;     // of the lanes that a condition picks, if they are words or wider
+    bool has_i16_pairs;        // INTRINSIC_PAIR_PRODUCTS is fast, for integers
+    bool has_bf16_pairs;       // and for floats
     bool has_packed_rounding;  // one instruction rounds two f32 to f16 or to bf16
     bool has_paired_extremes;  // one instruction takes the minima of two pairs of 16-bit integers
     bool has_relays;           // a running block may wait for one that started before it

@@ -417,6 +417,8 @@ static Code print_atomic(Printer *p, const IrValue *atomic)
 
 static Code print_intrinsic(Printer *p, const IrValue *value)
 {
+    if (value->intrinsic == INTRINSIC_PAIR_PRODUCTS)
+        return call(p, prelude_pair_products(&p->prelude, value->type), value);
     IrValue passed = *value;
     passed.args.items += intrinsics[value->intrinsic].attribute_count;
     passed.args.count -= intrinsics[value->intrinsic].attribute_count;

@@ -231,6 +231,42 @@ const char *prelude_vector_function(Prelude *prelude, Op op, Type type)
                             body);
 }
 
+// Assembly is the one spelling that gcc and clang share, short of a header that is slow to compile.
+const char *prelude_pair_products(Prelude *prelude, Type type)
+{
+    static const char floats[] =
+        "#ifdef __AVX512BF16__\n"
+        "if (!is_exact) {\n"
+        "    __asm__(\"vdpbf16ps %2, %1, %0\" : \"+v\"(sums) : \"v\"(x), \"v\"(y));\n"
+        "    return sums;\n"
+        "}\n"
+        "#endif\n"
+        "sums += (Vector)((Bits)x << 16) * (Vector)((Bits)y << 16);\n"
+        "return sums + (Vector)((Bits)x & 0xFFFF0000) * (Vector)((Bits)y & 0xFFFF0000);";
+    static const char fused[] =
+        "#if defined(__AVX512VNNI__) && defined(__AVX512VL__)\n"
+        "__asm__(\"vpdpwssd %2, %1, %0\" : \"+v\"(sums) : \"v\"(x), \"v\"(y));\n"
+        "return sums;\n";
+    static const char unfused[] =
+        "Bits products;\n"
+        "__asm__(\"vpmaddwd %2, %1, %0\" : \"=v\"(products) : \"v\"(x), \"v\"(y));\n"
+        "return (Vector)((Bits)sums + products);\n"
+        "#else\n"
+        "const Vector low = ((Vector)((Bits)x << 16) >> 16) * ((Vector)((Bits)y << 16) >> 16);\n"
+        "return (Vector)((Bits)sums + (Bits)low + (Bits)((x >> 16) * (y >> 16)));\n"
+        "#endif";
+    Job *job = prelude->job;
+    const char *name = prelude_type(prelude, type), *body = floats;
+    if (type.scalar == SCALAR_I32)
+        body = job_format(job, "%s#elif defined(%s)\n%s", fused,
+                          type.lanes == MAX_LANES ? "__AVX512BW__" : "__AVX2__", unfused);
+    return prelude_function(prelude, job_format(job, "sx_pair_products_%s", name), name,
+                            job_format(job, "%s sums, %s x, %s y, u8 is_exact", name, name, name),
+                            job_format(job, "typedef %s Vector;\ntypedef %s Bits;\n%s", name,
+                                       prelude_type(prelude, type_of(SCALAR_U32, type.lanes)),
+                                       body));
+}
+
 const char *prelude_bitcast(Prelude *prelude, Type from, Type to)
 {
     Job *job = prelude->job;

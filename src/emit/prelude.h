@@ -38,6 +38,8 @@ const char *prelude_aliasing_type(Prelude *prelude, Scalar scalar);
 const char *prelude_routine(Prelude *prelude, const char *name, Scalar scalar);
 // MIN, MAX or ABS of GNU vectors.
 const char *prelude_vector_function(Prelude *prelude, Op op, Type type);
+// INTRINSIC_PAIR_PRODUCTS, of GNU vectors.
+const char *prelude_pair_products(Prelude *prelude, Type type);
 const char *prelude_bitcast(Prelude *prelude, Type from, Type to);
 const char *prelude_shuffle(Prelude *prelude, Type type);
 

@@ -27,6 +27,7 @@ static const char QUIET[] = "#pragma GCC diagnostic ignored \"-Wpragmas\"\n"
 static const struct {
     const char *arch, *features;
 } families[] = {
+    {"avx512bf16", "avx2,fma,bmi,bmi2,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,avx512bf16"},
     {"avx512", "avx2,fma,bmi,bmi2,avx512f,avx512bw,avx512dq,avx512vl"},
     {"avx2", "avx2,fma,bmi,bmi2"},
 };

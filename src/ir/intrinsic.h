@@ -35,6 +35,10 @@
     /* (to, from, picks, count) to[i] = from[picks[i]], for a constant count. Picks are unsigned,  \
        below 32, and as wide as the elements. Up to 128 bytes of `from` may be read. */            \
     X(PERMUTE, "permute", 0)                                                                       \
+    /* (sums, x, y, is_exact) Each lane of an F32 or I32 vector adds the two products of the bf16  \
+       or i16 halves of x and y. Unless the constant `is_exact` holds, subnormals may count as 0.           \
+     */                                                                                            \
+    X(PAIR_PRODUCTS, "pair_products", 0)                                                           \
     /* (x) The same value, through a register that synthesis may not remove. */                    \
     X(LINK, "link", 0)                                                                             \
     /* (number from 1, threads) A barrier for some of the warps, which wait or only arrive. */     \

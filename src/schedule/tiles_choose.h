@@ -17,3 +17,7 @@ Verdict tiles_choose_for_grid(TilesPlan *plan, const Setting *setting);
 
 // Whether the innermost loop of a side runs along an access's memory.
 bool tiles_runs_along(const TilesPlan *plan, Side side, const Expr *access, const Setting *setting);
+
+// F16, BF16 or I16 if that holds every value of both operands of a sum of products, both are
+// staged, and the order of the terms is free. Otherwise VOID.
+Scalar tiles_find_half(const TilesPlan *plan, const Setting *setting);

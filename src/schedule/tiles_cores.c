@@ -164,6 +164,20 @@ static void choose_block(TilesPlan *plan, const Target *target)
     }
 }
 
+// Pairing the terms of a short step costs more than it gains.
+static Scalar choose_half(const TilesPlan *plan, const Setting *setting)
+{
+    enum { MIN_PAIRED_STEP = 24 };
+    Scalar half = tiles_find_half(plan, setting);
+    bool is_fast = plan->scalar == SCALAR_I32 ? half == SCALAR_I16 && setting->target->has_i16_pairs
+                                              : plan->scalar == SCALAR_F32 && half == SCALAR_BF16 &&
+                                                    setting->target->has_bf16_pairs;
+    return is_fast && plan->sides[SIDE_DEPTH].cells >= MIN_PAIRED_STEP &&
+                   !plan->contraction->limits.count
+               ? half
+               : SCALAR_VOID;
+}
+
 // To move one element of an access that is walked along the innermost loop of a side.
 static double element_cycles(Job *job, const TilesPlan *plan, Side side, const Expr *access,
                              const Setting *setting)
@@ -237,6 +251,7 @@ Verdict tiles_choose_for_cores(Job *job, TilesPlan *plan, const bool has_stream[
     choose_tile(plan, target);
     choose_streams(job, plan, has_stream, setting);
     choose_block(plan, target);
+    plan->half = choose_half(plan, setting);
     const char *obstacle = find_obstacle(job, plan, setting);
     return (Verdict){obstacle, obstacle ? 0 : model_cycles(job, plan, setting)};
 }

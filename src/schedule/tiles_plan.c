@@ -12,7 +12,7 @@
 //
 // The user's directives are mined for choices, and accepted if each is among those written back.
 
-#include "lang/expr.h"
+#include "analysis/part_step.h"
 #include "schedule/mapping.h"
 #include "schedule/tiles_choose.h"
 
@@ -42,6 +42,34 @@ const void *tiles_match(Job *job, const Part *part)
 bool tiles_runs_along(const TilesPlan *plan, Side side, const Expr *access, const Setting *setting)
 {
     return operand_closeness(access, tiles_inner_loop(plan, side)->index, setting) == MAX_RANK;
+}
+
+static Scalar half_of(const Expr *value)
+{
+    Scalar scalar = value->type.scalar;
+    if (scalar == SCALAR_F16 || scalar == SCALAR_BF16)
+        return scalar;
+    if (scalar == SCALAR_I8 || scalar == SCALAR_U8 || scalar == SCALAR_I16)
+        return SCALAR_I16;
+    if (value->kind == EXPR_CAST) {
+        Scalar half = half_of(value->args.items[0]);
+        return (half == SCALAR_I16 ? scalar == SCALAR_I32 : scalar_is_float(scalar)) ? half
+                                                                                     : SCALAR_VOID;
+    }
+    const Expr *otherwise = value->kind == EXPR_SELECT ? value->args.items[2] : NULL;
+    return otherwise && tree_is_zero(otherwise) ? half_of(value->args.items[1]) : SCALAR_VOID;
+}
+
+Scalar tiles_find_half(const TilesPlan *plan, const Setting *setting)
+{
+    const TiledOperand *operands = plan->operands;
+    Scalar half = half_of(operands[SIDE_ROWS].value);
+    bool suits = (setting->math != MATH_STRICT || half == SCALAR_I16) &&
+                 plan->contraction->reduction == OP_ADD &&
+                 contraction_is_sum_of_products(plan->contraction) &&
+                 half == half_of(operands[SIDE_COLUMNS].value) && !operands[SIDE_ROWS].is_direct &&
+                 !operands[SIDE_COLUMNS].is_direct;
+    return suits ? half : SCALAR_VOID;
 }
 
 static int place_among(const Names *names, const char *name)

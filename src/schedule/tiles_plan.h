@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
     const Contraction *contraction;
     Scalar scalar;   // what the tiles compute in
-    Scalar half;     // what the stages hold for a matrix instruction, or VOID
+    Scalar half;     // what the stages hold for a matrix or dot-product instruction, or VOID
     int plane_count; // of real numbers in one of those: 2 if it is complex
     int lanes;       // neighbouring columns in one register
     TiledSide sides[SIDE_DEPTH + 1];

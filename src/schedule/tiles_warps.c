@@ -14,28 +14,10 @@ enum {
     MAX_TILE_BYTES = 1024, // what a user's numbers may come to, for each lane
 };
 
-// The 16-bit type that holds every value of an operand, or VOID.
-static Scalar half_of(const Expr *value)
-{
-    Scalar scalar = value->type.scalar;
-    if (scalar == SCALAR_F16 || scalar == SCALAR_BF16)
-        return scalar;
-    if (value->kind == EXPR_CAST)
-        return half_of(value->args.items[0]);
-    const Expr *otherwise = value->kind == EXPR_SELECT ? value->args.items[2] : NULL;
-    bool is_padded = otherwise && otherwise->kind == EXPR_CONSTANT && otherwise->constant.re == 0;
-    return is_padded ? half_of(value->args.items[1]) : SCALAR_VOID;
-}
-
 static Scalar choose_half(const TilesPlan *plan, const Setting *setting)
 {
-    const TiledOperand *operands = plan->operands;
-    Scalar half = half_of(operands[SIDE_ROWS].value);
-    bool suits = setting->target->product_columns && setting->math != MATH_STRICT &&
-                 plan->scalar == SCALAR_F32 && plan->contraction->reduction == OP_ADD &&
-                 contraction_is_sum_of_products(plan->contraction) &&
-                 half == half_of(operands[SIDE_COLUMNS].value) && !operands[SIDE_ROWS].is_direct &&
-                 !operands[SIDE_COLUMNS].is_direct;
+    Scalar half = tiles_find_half(plan, setting);
+    bool suits = setting->target->product_columns && plan->scalar == SCALAR_F32;
     // Either number may still be open, which is 0.
     return suits && plan->sides[SIDE_ROWS].cells % PRODUCT_ROWS == 0 &&
                    plan->sides[SIDE_DEPTH].cells % PRODUCT_DEPTH == 0

@@ -36,6 +36,7 @@ typedef struct {
     Places terms; // of the step
     Places slab;
     Supply supplies[2];
+    IrValue *has_tiny; // by Side, for each pack of pairs
 } Block;
 
 typedef struct {
@@ -49,6 +50,7 @@ typedef struct {
 typedef struct {
     int rows, vectors;
     bool is_direct; // for the columns' operand
+    bool is_exact;  // for pairs of terms that may be tiny
 } Shape;
 
 static IrValue *direct_offset(const Block *k, Side side)
@@ -166,6 +168,18 @@ static void store_sums(const Block *k, const Tile *tile, const Planes *sums, Sha
     }
 }
 
+static void accumulate(const Tiling *t, Shape shape, Planes sum, const Planes operands[2])
+{
+    if (!t->plan->half) {
+        tiling_accumulate(t, sum, operands);
+        return;
+    }
+    IrValue *args[] = {ir_get(t->b, sum.of[0]), operands[0].of[0], operands[1].of[0],
+                       ir_int(t->b, SCALAR_BOOL, shape.is_exact)};
+    ir_set(t->b, sum.of[0],
+           ir_intrinsic(t->b, INTRINSIC_PAIR_PRODUCTS, args[0]->type, args, COUNT_OF(args)));
+}
+
 // A step's sums start afresh unless the written order is to be kept, which is more accurate and
 // lets the earlier ones arrive from the cache meanwhile.
 static void multiply_tile(const Block *k, const Tile *tile, Shape shape,
@@ -201,7 +215,7 @@ static void multiply_tile(const Block *k, const Tile *tile, Shape shape,
     for (int row = 0; row < rows; row++) {
         Planes element = load(k, row_views[row], along, 1);
         for (int v = 0; v < vectors; v++)
-            tiling_accumulate(t, sums[row * vectors + v], (Planes[]){element, across[v]});
+            accumulate(t, shape, sums[row * vectors + v], (Planes[]){element, across[v]});
     }
     ir_end(b);
 
@@ -220,21 +234,30 @@ static void multiply_any_tile(const Block *k, const Tile *tile, IrValue *const *
     bool is_direct = plan->operands[SIDE_COLUMNS].is_direct;
     IrValue *width = span_length(k->b, tile->columns), *height = span_length(k->b, tile->rows);
     IrValue *fits = ir_int(b, SCALAR_BOOL, 0);
+    if (plan->half == SCALAR_BF16) {
+        IrValue *tiny = ir_load(b, k->has_tiny, ir_index(b, SIDE_ROWS));
+        tiny = ir_binary(b, OP_OR, tiny, ir_load(b, k->has_tiny, ir_index(b, SIDE_COLUMNS)));
+        walk_begin_apart(k->t, "exact_tile", ir_binary_int(b, OP_NE, tiny, 0));
+        multiply_tile(k, tile, (Shape){.rows = rows, .vectors = k->vectors, .is_exact = true},
+                      row_offsets);
+        ir_else(b);
+        open++;
+    }
     for (int vectors = 1; vectors < k->vectors + is_direct; vectors++, open++) {
         int most = vectors * plan->lanes;
         fits = ir_binary_int(b, OP_LE, width, most - (most == columns));
         walk_begin_apart(k->t, "narrow_tile", fits);
-        multiply_tile(k, tile, (Shape){rows, vectors, false}, row_offsets);
+        multiply_tile(k, tile, (Shape){.rows = rows, .vectors = vectors}, row_offsets);
         ir_else(b);
     }
     for (int fewer = 2; fewer < rows && fewer <= MAX_EDGE_ROWS; fewer += 2, open++) {
         fits = ir_binary_int(b, OP_LE, height, fewer);
         walk_begin_apart(k->t, "low_tile", fits);
-        multiply_tile(k, tile, (Shape){fewer, k->vectors, is_direct}, row_offsets);
+        multiply_tile(k, tile, (Shape){fewer, k->vectors, is_direct, false}, row_offsets);
         ir_else(b);
     }
     walk_begin_apart(k->t, "tile", ir_unary(b, OP_NOT, fits));
-    multiply_tile(k, tile, (Shape){rows, k->vectors, is_direct}, row_offsets);
+    multiply_tile(k, tile, (Shape){rows, k->vectors, is_direct, false}, row_offsets);
     for (; open >= 0; open--)
         ir_end(b);
 }
@@ -278,6 +301,8 @@ static void run_row_of_tiles(const Block *k, Span rows)
     Span needed = tiling_needed_depth(t, tile.rows, tile.columns, k->terms.span);
     tile.terms = (Span){ir_sub(b, needed.begin, k->terms.span.begin),
                         ir_sub(b, needed.end, k->terms.span.begin)};
+    if (t->plan->half)
+        tile.terms.end = tiling_cover(t, ir_binary_int(b, OP_MAX, tile.terms.end, 0), 2);
     IrValue *above = tiling_times(t, ir_sub(b, rows.begin, k->rows.begin),
                                   tiles_block_size(t->plan, SIDE_COLUMNS));
     IrValue *beside = tiling_plus(t, ir_sub(b, column, k->columns.begin), width);
@@ -291,20 +316,29 @@ static void run_row_of_tiles(const Block *k, Span rows)
     ir_end(b);
 }
 
+static void fold_pairs(const Block *k, Side side, bool is_along_depth, Span own)
+{
+    if (k->t->plan->half)
+        pack_fold_pairs(k->t, &k->supplies[side].pack, is_along_depth,
+                        span_length(k->b, k->terms.span), span_length(k->b, own),
+                        (Element){k->has_tiny, ir_index(k->b, side)});
+}
+
 static void pack_rows(Block *k)
 {
     const Tiling *t = k->t;
-    int step = t->plan->sides[SIDE_DEPTH].cells;
+    int step = t->plan->sides[SIDE_DEPTH].cells, spare = t->plan->half != SCALAR_VOID;
     bool is_along_depth = t->plan->operands[SIDE_ROWS].is_along_depth;
     Pack *pack = &k->supplies[SIDE_ROWS].pack;
-    *pack = is_along_depth ? pack_new(t, SIDE_ROWS, k->slab_rows, step)
-                           : pack_new(t, SIDE_ROWS, step, k->slab_rows);
+    *pack = is_along_depth ? pack_new(t, SIDE_ROWS, k->slab_rows, step + spare * t->plan->lanes)
+                           : pack_new(t, SIDE_ROWS, step + spare, k->slab_rows);
     Span needed = tiling_needed_depth(t, k->slab.span, k->columns, k->terms.span);
     walk_begin_apart(t, "pack_rows", ir_binary(k->b, OP_LT, needed.begin, needed.end));
     if (is_along_depth)
         pack_fill(t, pack, SIDE_ROWS, &k->slab, SIDE_DEPTH, k->terms.span);
     else
         pack_fill(t, pack, SIDE_ROWS, &k->terms, SIDE_ROWS, k->slab.span);
+    fold_pairs(k, SIDE_ROWS, is_along_depth, k->slab.span);
     ir_end(k->b);
 }
 
@@ -341,6 +375,11 @@ static void pack_columns(Block *k)
     else
         pack_fill(t, &part, SIDE_COLUMNS, &k->terms, SIDE_COLUMNS, columns);
     ir_end(b);
+    if (plan->half) {
+        walk_begin_apart(t, "pair_columns", ir_binary(b, OP_LT, columns.begin, columns.end));
+        fold_pairs(k, SIDE_COLUMNS, false, columns);
+        ir_end(b);
+    }
 }
 
 static void run_step(Block *k, Span depth)
@@ -500,6 +539,9 @@ void tiles_lower_for_cores(const Tiling *t)
         k.sums.of[p] = ir_named(ir_alloc(b, SPACE_PRIVATE, type_of(scalar_real(plan->scalar), 1),
                                          cells + plan->lanes, t->l->setting->target->access_bytes),
                                 "sums");
+    k.has_tiny = ir_named(ir_alloc(b, SPACE_PRIVATE, TYPE(I32), 2, 0), "has_tiny");
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
+        ir_store(b, k.has_tiny, ir_index(b, side), ir_int(b, SCALAR_I32, 0));
     IrValue *block = ir_begin_for(b, "block", ir_block_id(b), blocks, ir_block_count(b));
     block->count = 1;
     lower_unflatten(t->l, block, counts, 3, places);

@@ -30,3 +30,11 @@ IrValue *pack_gains_by_masks(const Tiling *t);
 // is 0.
 void pack_fill_masked(const Tiling *t, const Pack *pack, const Places *terms, IrValue *term_offsets,
                       Span columns);
+
+// pack_pairs.c
+
+// For a plan with a `half`. The pack has `terms` of each of `width` rows or columns, and room for
+// two more vectors in a line, or one more line. For bf16 it sets the I32 `has_tiny` to whether any
+// number is so small that a sum of products might be subnormal.
+void pack_fold_pairs(const Tiling *t, const Pack *pack, bool is_along_depth, IrValue *terms,
+                     IrValue *width, Element has_tiny);
