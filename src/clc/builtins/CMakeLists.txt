@@ -26,8 +26,9 @@ function(compile_builtins list)
                 COMMAND ${SYSTOLIX_CLANG} -cc1 -triple nvptx64-nvidia-cuda -target-feature +ptx70
                     -cl-std=CL3.0 -cl-ext=+all -include opencl-c-base.h
                     -internal-isystem ${clang_headers} -I${PROJECT_SOURCE_DIR}/src ${defines}
-                    -cl-fp32-correctly-rounded-divide-sqrt
+                    -cl-fp32-correctly-rounded-divide-sqrt -fexperimental-strict-floating-point
                     -relaxed-aliasing -fno-convergent-functions -O2 -disable-llvm-passes -fno-ident
+                    -no-enable-noundef-analysis -discard-value-names
                     -Wall -Wimplicit-float-conversion -Wno-implicit-int-float-conversion -Werror
                     -emit-llvm-bc -o ${file}-${type}.bc ${library}/${file}.cl
                 DEPENDS ${library}/${file}.cl ${headers})
@@ -48,7 +49,7 @@ compile_builtins(portable FILES basic TYPES half:16)
 compile_builtins(portable FILES native TYPES float:32)
 compile_builtins(portable TYPES ${reals}
     FILES basic exponent exp_log hyperbolic trigonometric special geometric sub_group)
-compile_builtins(own_cpu FILES cpu)
+compile_builtins(own_cpu FILES cpu TYPES float:32)
 compile_builtins(own_cuda FILES cuda TYPES float:32)
 
 foreach(device cpu cuda)

@@ -15,6 +15,12 @@ INSTRUCTION(trunc, __builtin_elementwise_trunc)
 INSTRUCTION(rint, __builtin_elementwise_roundeven)
 INSTRUCTION(round, __builtin_elementwise_round)
 INSTRUCTION(sqrt, __builtin_elementwise_sqrt)
+INSTRUCTION(approximate_sqrt, __builtin_elementwise_sqrt)
+
+BUILTIN T approximate_divide(T x, T y)
+{
+    return x / y;
+}
 
 BUILTIN T copysign(T x, T y)
 {

@@ -1,5 +1,5 @@
 // What an NVIDIA GPU has instructions for. These replace the portable functions of the same names.
-// The PTX manual bounds ex2 by 2 units in the last place, and sqrt and rsqrt by about 2^-23.
+// The PTX manual bounds ex2 and div by 2 units in the last place, and the roots by about 2^-23.
 
 #include "exp_log.h"
 
@@ -29,6 +29,11 @@ INSTRUCTION(native_cos, __nvvm_cos_approx_ftz_f)
 INSTRUCTION(native_recip, __nvvm_rcp_approx_ftz_f)
 INSTRUCTION(native_sqrt, __nvvm_sqrt_approx_ftz_f)
 INSTRUCTION(native_rsqrt, __nvvm_rsqrt_approx_ftz_f)
+
+BUILTIN T approximate_divide(T x, T y)
+{
+    return __nvvm_div_full(x, y);
+}
 
 BUILTIN T native_divide(T x, T y)
 {

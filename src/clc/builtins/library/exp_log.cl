@@ -37,14 +37,13 @@ BUILTIN T expm1(T x)
 BUILTIN T log(T x)
 {
     LogParts parts = log_parts(x);
-    return log_or_special(x, fma(parts.exponent, LN2, parts.fraction + log_tail(parts.fraction)));
+    return fma(parts.exponent, LN2, log_tail(parts.fraction, parts.fraction));
 }
 
 BUILTIN T log2(T x)
 {
     LogParts parts = log_parts(x);
-    T fraction = fma(parts.fraction, LOG2E, log_tail(parts.fraction) * LOG2E);
-    return log_or_special(x, parts.exponent + fraction);
+    return fma(log_tail(parts.fraction, parts.fraction), LOG2E, parts.exponent);
 }
 
 // In pairs, so that powers of ten give whole numbers.
@@ -57,7 +56,8 @@ BUILTIN T log1p(T x)
 {
     Pair sum = exact_sum(1, x);
     LogParts parts = log_parts_of_normal(sum.high);
-    T small = fma(parts.exponent, LN2_2, sum.low / sum.high) + log_tail(parts.fraction);
+    T small =
+        log_tail(parts.fraction, fma(parts.exponent, LN2_2, approximate_divide(sum.low, sum.high)));
     T result = log_or_special(sum.high, fma(parts.exponent, LN2, parts.fraction + small));
     return sum.high == 1 ? x : result;
 }
@@ -68,13 +68,23 @@ BUILTIN T powr(T x, T y)
     return exp_pair(pair_times(log_pair(x), y), 0);
 }
 
+INLINE T special_power(T x, T y, T magnitude)
+{
+    bool whole = trunc(y) == y, even = trunc(y * 0.5f) == y * 0.5f;
+    bool finite_negative = x < 0 && x > -INF, infinite_power = fabs(y) == INF;
+    T result = flip_sign(magnitude, whole && !even ? bits_of(x) : 0);
+    result = finite_negative && !whole ? NOT_A_NUMBER : result;
+    bool is_one = (x == 1) | (y == 0) | ((x == -1) & infinite_power);
+    return is_one ? 1 : result;
+}
+
 BUILTIN T pow(T x, T y)
 {
-    bool whole = trunc(y) == y;
-    bool odd = whole && trunc(y * 0.5f) != y * 0.5f;
-    T result = flip_sign(powr(fabs(x), y), odd ? bits_of(x) : 0);
-    result = x < 0 && x > -INF && !whole ? NOT_A_NUMBER : result;
-    return x == 1 || y == 0 || (x == -1 && fabs(y) == INF) ? 1 : result;
+    T result = powr(fabs(x), y);
+    bool usual_base = is_positive_normal(x), usual_power = is_finite(y);
+    if (rarely(!(usual_base & usual_power)))
+        result = special_power(x, y, result);
+    return result;
 }
 
 INLINE Pair pair_of_integer(int n)
@@ -121,6 +131,6 @@ BUILTIN T hypot(T x, T y)
     shift = larger < power_of_two(-BIAS / 3) ? 3 * BIAS / 4 : shift;
     x *= power_of_two(shift);
     y *= power_of_two(shift);
-    T result = sqrt(fma(x, x, y * y)) * power_of_two(-shift);
+    T result = approximate_sqrt(fma(x, x, y * y)) * power_of_two(-shift);
     return larger == INF ? INF : result;
 }

@@ -35,6 +35,14 @@ INLINE T exp_pair(Pair x, int shift)
     return scale(sum.high + (sum.low + parts.tail), parts.exponent + shift);
 }
 
+// The logarithm of x in any base, given its value for a positive, finite x.
+INLINE T log_or_special(T x, T usual)
+{
+    T special = x < 0 ? NOT_A_NUMBER : x;
+    special = x == 0 ? -INF : special;
+    return x > 0 && x < INF ? usual : special;
+}
+
 // x = 2^exponent * (1 + fraction), with 1 + fraction within a factor of sqrt(2) of 1.
 typedef struct {
     T exponent, fraction;
@@ -48,34 +56,28 @@ INLINE LogParts log_parts_of_normal(T x)
     return (LogParts){exponent, from_bits((above & FRACTION_MASK) + lowest) - 1};
 }
 
+// Where the logarithm is infinite or NaN, so is the exponent.
 INLINE LogParts log_parts(T x)
 {
-    bool subnormal = x < power_of_two(1 - BIAS);
-    T raised = x * power_of_two(FRACTION_BITS);
-    LogParts parts = log_parts_of_normal(subnormal ? raised : x);
-    parts.exponent -= subnormal ? FRACTION_BITS : (T)0;
+    LogParts parts = log_parts_of_normal(x);
+    if (rarely(!is_positive_normal(x))) {
+        parts = log_parts_of_normal(x * power_of_two(FRACTION_BITS));
+        parts.exponent = log_or_special(x, parts.exponent - FRACTION_BITS);
+    }
     return parts;
 }
 
-// log(1 + f) - f, for the fraction of LogParts.
-INLINE T log_tail(T f)
+// log(1 + f) - f + addend, for the fraction of LogParts.
+INLINE T log_tail(T f, T addend)
 {
 #if BITS == 32
-    return f * f * POLYNOMIAL(f, LOG_TERMS);
+    return fma(f * f, POLYNOMIAL(f, LOG_TERMS), addend);
 #else
     // A division saves a dozen terms: log(1 + f) = 2 atanh(s), and 2 s = f - s f.
     T s = f / (2 + f);
     T z = s * s;
-    return s * fma(z, fma(z, POLYNOMIAL(z, ATANH_TERMS), TWO_THIRDS), -f);
+    return fma(s, fma(z, fma(z, POLYNOMIAL(z, ATANH_TERMS), TWO_THIRDS), -f), addend);
 #endif
-}
-
-// The logarithm of x in any base, given its value for a positive, finite x.
-INLINE T log_or_special(T x, T usual)
-{
-    T special = x < 0 ? NOT_A_NUMBER : x;
-    special = x == 0 ? -INF : special;
-    return x > 0 && x < INF ? usual : special;
 }
 
 // 2 atanh(s) - 2 s. pow multiplies its error by as much as EXP_LIMIT, which for double is too much
@@ -90,12 +92,13 @@ INLINE Pair atanh_tail(T s)
     return pair_multiply(pair_times(z, s), factor);
 }
 
+// `low` is NaN where `high` is infinite.
 INLINE Pair log_pair(T x)
 {
     LogParts parts = log_parts(x);
     T f = parts.fraction;
     Pair divisor = ordered_sum(2, f);
-    T inverse = 1 / divisor.high;
+    T inverse = approximate_divide(1, divisor.high);
     T s = f * inverse;
     T s_low = fma(-s, divisor.low, fma(-s, divisor.high, f)) * inverse;
 
@@ -104,5 +107,5 @@ INLINE Pair log_pair(T x)
     Pair whole = pair_times(PAIR_OF(LN2), parts.exponent);
     Pair sum = ordered_sum(whole.high, fraction.high);
     T low = fma(s_low, fma(s + s, s, 2), fraction.low + tail.low) + (whole.low + sum.low);
-    return (Pair){log_or_special(x, sum.high), low};
+    return (Pair){sum.high, low};
 }

@@ -36,7 +36,7 @@ INLINE T length_of(T4 p, int lanes)
         factor = 1 / rescaling(squares);
         squares = dot_of(p, p, lanes);
     }
-    return sqrt(squares) * factor;
+    return approximate_sqrt(squares) * factor;
 }
 
 INLINE T4 normalized_out_of_range(T4 p, T squares, int lanes)

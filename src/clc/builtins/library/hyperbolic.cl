@@ -14,7 +14,7 @@ INLINE T half_of_exp(T x)
 BUILTIN T cosh(T x)
 {
     T rising = half_of_exp(fabs(x));
-    return rising + 0.25f / rising;
+    return rising + approximate_divide(0.25f, rising);
 }
 
 BUILTIN T sinh(T x)
@@ -22,7 +22,7 @@ BUILTIN T sinh(T x)
     T a = fabs(x), z = x * x;
     T rising = half_of_exp(a);
     T near_zero = fma(a * z, POLYNOMIAL(z, SINH_TERMS), a);
-    T far = rising - 0.25f / rising;
+    T far = rising - approximate_divide(0.25f, rising);
     return copysign(a < 1 ? near_zero : far, x);
 }
 

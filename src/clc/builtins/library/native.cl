@@ -1,8 +1,7 @@
 // The native_ and half_ functions, which only float has. The native_ ones keep nearly all of its
-// digits, and give up subnormal numbers, the last octave of exponentials, and huge angles.
+// digits, and give up huge angles and the ends of the exponential's range.
 
 #include "angle.h"
-#include "exp_log.h"
 
 BUILTIN T native_exp2(T x)
 {
@@ -10,12 +9,6 @@ BUILTIN T native_exp2(T x)
     T rounded = x + (ROUNDER + BIAS);
     T r = x - (rounded - (ROUNDER + BIAS));
     return fma(POLYNOMIAL(r, EXP2_TERMS), r, 1) * from_bits(bits_of(rounded) << FRACTION_BITS);
-}
-
-BUILTIN T native_log2(T x)
-{
-    LogParts parts = log_parts_of_normal(x);
-    return log_or_special(x, fma(parts.fraction + log_tail(parts.fraction), LOG2E, parts.exponent));
 }
 
 #define UNARY(name, value)                                                                         \
@@ -35,6 +28,7 @@ UNARY(native_sqrt, sqrt(x))
 UNARY(native_rsqrt, rsqrt(x))
 UNARY(native_exp, native_exp2(LOG2E *x))
 UNARY(native_exp10, native_exp2((T)(M_LN10 / M_LN2) * x))
+UNARY(native_log2, log2(x))
 UNARY(native_log, native_log2(x) * LN2)
 UNARY(native_log10, native_log2(x) * (T)(M_LN2 / M_LN10))
 BINARY(native_powr, native_exp2(native_log2(x) * y))
@@ -58,6 +52,3 @@ BINARY(half_powr, exp2(log2(x) * y))
 UNARY(half_sin, sine(reduce_moderate(x)))
 UNARY(half_cos, cosine(reduce_moderate(x)))
 UNARY(half_tan, tangent(reduce_moderate(x)))
-
-// What sqrt means unless the program asks for correct rounding: a GPU has a faster one.
-UNARY(approximate_sqrt, sqrt(x))

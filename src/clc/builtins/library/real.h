@@ -1,8 +1,8 @@
 // The floating-point type T: its format, and the built-ins that others are made of.
 //
-// Maths functions compute every case and select among them, and use no tables, so that a vector of
-// work-items runs them without masks or gathers. Nothing here is fused or reordered unless it is
-// written so.
+// Maths functions compute every usual case and select among them. They branch or read a table only
+// `rarely`, so that a vector of work-items runs them without masks or gathers. Nothing here is
+// fused or reordered unless it is written so.
 
 #pragma once
 
@@ -30,6 +30,10 @@ BUILTIN T fma(T a, T b, T c), mad(T a, T b, T c), fmin(T x, T y), fmax(T x, T y)
 BUILTIN T exp(T x), exp2(T x), exp10(T x), expm1(T x), log(T x), log2(T x), log10(T x), log1p(T x);
 BUILTIN T sin(T x), cos(T x), tan(T x), sinpi(T x), powr(T x, T y), ldexp(T x, int n);
 BUILTIN int ilogb(T x);
+
+// To 2 units in the last place, which on a GPU is faster than rounding correctly. A program's sqrt
+// is the first, unless it asks for more.
+BUILTIN T approximate_sqrt(T x), approximate_divide(T x, T y);
 
 // For the exponents of normal numbers.
 INLINE T power_of_two(int n)
@@ -67,6 +71,11 @@ INLINE bool is_finite(T x)
     return fabs(x) < INF;
 }
 
+INLINE bool is_positive_normal(T x)
+{
+    return bits_of(x) - (FRACTION_MASK + 1) < bits_of(INF) - (FRACTION_MASK + 1);
+}
+
 // Also of -0.
 INLINE bool is_negative(T x)
 {
@@ -79,13 +88,23 @@ INLINE T flip_sign(T x, Bits sign)
     return from_bits(bits_of(x) ^ (sign & SIGN_MASK));
 }
 
-INLINE T horner(T x, const T *terms, int count)
+// Of terms first, first + step and so on.
+INLINE T horner(T x, const T *terms, int first, int step, int count)
 {
-    T sum = terms[count - 1];
+    int last = count - 1 - (count - 1 - first) % step;
+    T sum = terms[last];
 #pragma unroll
-    for (int i = count - 2; i >= 0; i--)
+    for (int i = last - step; i >= first; i -= step)
         sum = fma(sum, x, terms[i]);
     return sum;
 }
 
-#define POLYNOMIAL(x, terms) horner(x, (T[]){terms}, sizeof((T[]){terms}) / sizeof(T))
+// A long one is two chains, of its even and its odd terms, which halves the wait.
+INLINE T polynomial(T x, const T *terms, int count)
+{
+    if (count < 8)
+        return horner(x, terms, 0, 1, count);
+    return fma(horner(x * x, terms, 1, 2, count), x, horner(x * x, terms, 0, 2, count));
+}
+
+#define POLYNOMIAL(x, terms) polynomial(x, (T[]){terms}, sizeof((T[]){terms}) / sizeof(T))

@@ -11,7 +11,8 @@ INLINE T erf_near_zero(T x)
 INLINE T erfc_of_magnitude(T x)
 {
     T a = at_most(fabs(x), ERFC_LIMIT);
-    T factor = POLYNOMIAL((a - 4) / (a + 4), ERFC_TERMS) / fma(a, 2, 1);
+    T t = approximate_divide(a - 4, a + 4);
+    T factor = approximate_divide(POLYNOMIAL(t, ERFC_TERMS), fma(a, 2, 1));
     return factor * exp_pair(exact_product(-a, a), 0);
 }
 

@@ -126,7 +126,7 @@ INLINE T arc_tangent(T y, T x, Unit unit)
 {
     T rise = fabs(y), run = fabs(x);
     bool steep = rise > run;
-    T slope = (steep ? run : rise) / (steep ? rise : run);
+    T slope = approximate_divide(steep ? run : rise, steep ? rise : run);
     T z = slope * slope;
     T angle = fma(slope * z, POLYNOMIAL(z, ATAN_TERMS), slope) * unit.radian;
     T diagonal = rise == 0 ? 0 : unit.right_angle * 0.5f; // the slope may be 0 / 0 or inf / inf
