@@ -30,9 +30,11 @@ INSTRUCTION(native_recip, __nvvm_rcp_approx_ftz_f)
 INSTRUCTION(native_sqrt, __nvvm_sqrt_approx_ftz_f)
 INSTRUCTION(native_rsqrt, __nvvm_rsqrt_approx_ftz_f)
 
+T divide_in_full_range(T x, T y) __asm("llvm.nvvm.div.full");
+
 BUILTIN T approximate_divide(T x, T y)
 {
-    return __nvvm_div_full(x, y);
+    return divide_in_full_range(x, y);
 }
 
 BUILTIN T native_divide(T x, T y)
