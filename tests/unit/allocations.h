@@ -28,8 +28,8 @@ void *counted_calloc(size_t count, size_t bytes)
 // A sanitizer's allocator reports nothing here, and checks for leaks itself.
 static inline size_t heap_bytes(void)
 {
-    // The C library keeps up to 7 freed blocks of each small size, and counts them as in use. Making
-    // those full makes the count exact.
+    // The C library keeps up to 7 freed blocks of each small size, and counts them as in use.
+    // Making those full makes the count exact.
     for (size_t bytes = 24; bytes <= 1032; bytes += 16) {
         void *volatile blocks[7];
         for (size_t i = 0; i < COUNT_OF(blocks); i++)
