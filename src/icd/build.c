@@ -181,7 +181,9 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *lis
     if (!is_live(program))
         return CL_INVALID_PROGRAM;
     Task task = {&building, program, .options = options, .notify = notify, .notify_data = data};
-    return check_common(&task, &program->devices, count, list) ?: run(&task);
+    return check_common(&task, &program->devices, count, list)
+               ?: program->is_linked ? CL_INVALID_OPERATION
+                                     : run(&task);
 }
 
 cl_int clCompileProgram(cl_program program, cl_uint count, const cl_device_id *list,
@@ -235,8 +237,11 @@ cl_program clLinkProgram(cl_context context, cl_uint count, const cl_device_id *
     if (error)
         return object_deliver(NULL, error, error_out);
     task.program = program_new(context, &task.devices);
+    if (!task.program)
+        return object_deliver(NULL, CL_OUT_OF_HOST_MEMORY, error_out);
+    task.program->is_linked = true;
     platform_lock();
-    error = task.program ? keep_linkable_devices(&task) : CL_OUT_OF_HOST_MEMORY;
+    error = keep_linkable_devices(&task);
     platform_unlock();
     error = error ?: run(&task);
     if (error != CL_LINK_PROGRAM_FAILURE)

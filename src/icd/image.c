@@ -6,12 +6,12 @@
 enum { SIDE = MAX_IMAGE_SIDE, SIDE_3D = MAX_IMAGE_3D_SIDE, LAYERS = MAX_IMAGE_LAYERS };
 
 static const ImageShape shapes[] = {
-    {CL_MEM_OBJECT_IMAGE1D, "image1d_t", 1, false, {SIDE, 1, 1}},
-    {CL_MEM_OBJECT_IMAGE1D_BUFFER, "image1d_buffer_t", 1, false, {MAX_IMAGE_BUFFER_PIXELS, 1, 1}},
-    {CL_MEM_OBJECT_IMAGE1D_ARRAY, "image1d_array_t", 1, true, {SIDE, 1, LAYERS}},
-    {CL_MEM_OBJECT_IMAGE2D, "image2d_t", 2, false, {SIDE, SIDE, 1}},
-    {CL_MEM_OBJECT_IMAGE2D_ARRAY, "image2d_array_t", 2, true, {SIDE, SIDE, LAYERS}},
-    {CL_MEM_OBJECT_IMAGE3D, "image3d_t", 3, false, {SIDE_3D, SIDE_3D, SIDE_3D}},
+    {CL_MEM_OBJECT_IMAGE1D, 1, false, {SIDE, 1, 1}},
+    {CL_MEM_OBJECT_IMAGE1D_BUFFER, 1, false, {MAX_IMAGE_BUFFER_PIXELS, 1, 1}},
+    {CL_MEM_OBJECT_IMAGE1D_ARRAY, 1, true, {SIDE, 1, LAYERS}},
+    {CL_MEM_OBJECT_IMAGE2D, 2, false, {SIDE, SIDE, 1}},
+    {CL_MEM_OBJECT_IMAGE2D_ARRAY, 2, true, {SIDE, SIDE, LAYERS}},
+    {CL_MEM_OBJECT_IMAGE3D, 3, false, {SIDE_3D, SIDE_3D, SIDE_3D}},
 };
 
 const ImageShape *image_shape(cl_mem_object_type type)

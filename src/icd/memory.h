@@ -83,8 +83,7 @@ cl_int memory_acquire(cl_mem memory, cl_device_id device, size_t offset, size_t 
 // How a type of image names its dimensions.
 typedef struct {
     cl_mem_object_type type;
-    const char *type_name; // in OpenCL C
-    int rank;              // without the layers
+    int rank; // without the layers
     bool is_array;
     size_t max_extent[3];
 } ImageShape;

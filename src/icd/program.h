@@ -27,7 +27,7 @@ struct _cl_program {
     Devices devices;
     char *source; // NULL unless it was made from one
     Build builds[MAX_DEVICES];
-    bool is_building;
+    bool is_linked, is_building;
     int kernel_count; // while it has any, it cannot be built again
 };
 
