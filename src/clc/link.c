@@ -18,11 +18,12 @@ void compile_source(Unit *unit)
 // A permission holds if every part gave it, and a demand if any made it.
 void link_objects(Unit *unit)
 {
-    uint32_t of_all = CLC_RELAXED_MATH, of_any = 0;
+    const uint32_t permissions = CLC_RELAXED_MATH | CLC_FLUSH_TO_ZERO;
+    uint32_t of_all = permissions, of_any = 0;
     list_each (binary, &unit->request->binaries) {
         const ClcProgram *part = clc_program_load(unit->job, binary->data, binary->count);
         of_all &= part->flags;
-        of_any |= part->flags & ~CLC_RELAXED_MATH;
+        of_any |= part->flags & ~permissions;
         unit_link(unit, unit_open_bitcode(unit, part->bitcode));
     }
     unit->program.flags |= of_all | of_any;

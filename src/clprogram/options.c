@@ -34,6 +34,7 @@ static const Option known[] = {
     {"-cl-unsafe-math-optimizations", FOR_CLANG | IN_LINK, 0},
     {"-cl-finite-math-only", FOR_CLANG | IN_LINK, 0},
     {"-cl-fast-relaxed-math", FOR_CLANG | IN_LINK, CLC_RELAXED_MATH},
+    {"-cl-denorms-are-zero", IN_COMPILE | IN_LINK, CLC_FLUSH_TO_ZERO},
     {"-cl-opt-disable", IN_COMPILE, CLC_UNOPTIMISED},
     {"-O0", IN_COMPILE, CLC_UNOPTIMISED},
     {"-fno-vectorize", IN_COMPILE | IN_LINK, CLC_UNVECTORISED},
@@ -43,7 +44,6 @@ static const Option known[] = {
     {"-create-library", IN_LINK, 0},
     {"-enable-link-options", IN_LINK, 0},
     // Permissions that we do not take, and what holds in any case.
-    {"-cl-denorms-are-zero", IN_COMPILE | IN_LINK, 0},
     {"-cl-no-signed-zeroes", IN_LINK, 0}, // as OpenCL 1.2 spells it
     {"-cl-strict-aliasing", IN_COMPILE, 0},
     {"-cl-uniform-work-group-size", IN_COMPILE, 0},

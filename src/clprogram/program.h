@@ -51,6 +51,7 @@ enum {
     CLC_EXACT_DIVIDE = 1 << 3,  // -cl-fp32-correctly-rounded-divide-sqrt
     CLC_ARGUMENT_INFO = 1 << 4, // -cl-kernel-arg-info. The names are there in any case
     CLC_FREE_SHUFFLES = 1 << 5, // it has shuffles, which unlike collectives some lanes may skip
+    CLC_FLUSH_TO_ZERO = 1 << 6, // -cl-denorms-are-zero
 };
 
 // Immutable. All that it points to belongs to the job that made it.

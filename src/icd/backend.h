@@ -82,6 +82,7 @@ typedef struct {
     const ClcKernel *kernel;
     const void *block; // of arguments
     const ClcLaunch *record;
+    bool may_flush_subnormals;
 } Launch;
 
 // Each cl_int is CL_SUCCESS or the error for the user to see.

@@ -1,6 +1,6 @@
 // The cpu's back end. Its work runs on the calling thread and the pool's.
 
-#include <fenv.h>
+#include <pmmintrin.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -16,6 +16,9 @@
 enum {
     MAX_GROUP_SIZE = 4096,
     LOCAL_BYTES = 256 << 10,
+    // Kernels that were written for GPUs, whose allocations are coarse, often run a little past a
+    // buffer's end. That must not break the host's heap.
+    SLACK_BYTES = 1 << 10,
     HUGE_PAGE_BYTES = 2 << 20,
     // Large buffers start this far apart within a huge page, so that streams through several of
     // them fall in different sets of the caches.
@@ -98,10 +101,10 @@ static void *allocate(Hardware *hardware, MemoryKind kind, size_t bytes)
 {
     (void)kind;
     if (bytes < HUGE_PAGE_BYTES)
-        return host_alloc(bytes);
+        return host_alloc(bytes + SLACK_BYTES);
     size_t stagger = ((Cpu *)hardware)->large_allocations++ % STAGGERS * STAGGER_BYTES;
     void *pages;
-    if (posix_memalign(&pages, HUGE_PAGE_BYTES, stagger + bytes))
+    if (posix_memalign(&pages, HUGE_PAGE_BYTES, stagger + bytes + SLACK_BYTES))
         return NULL;
     madvise(pages, stagger + bytes, MADV_HUGEPAGE);
     return (char *)pages + stagger;
@@ -192,22 +195,26 @@ static void *load(Job *job, void *hardware, const ClcKernel *kernel, const ClcCo
     return job_make(job, Entry, clc_load_cpu(job, code, kernel), code->stack_bytes);
 }
 
-// The calling thread may be the user's, with a rounding mode of its own or subnormals flushed.
+// The thread may be the user's, with a rounding mode of its own or subnormals flushed.
+static void run_groups(void *const *arguments, int64_t first, int64_t end, int64_t count)
+{
+    const Launch *it = arguments[0];
+    unsigned mode = _mm_getcsr();
+    _mm_setcsr(_MM_MASK_MASK |
+               (it->may_flush_subnormals ? _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON : 0));
+    ((const Entry *)it->entry)
+        ->function((void *[]){(void *)it->block, (void *)it->record}, first, end, count);
+    _mm_setcsr(mode);
+}
+
 static cl_int launch(Hardware *hardware, Stream *stream, const Launch *it)
 {
     (void)stream;
-    const Entry *entry = it->entry;
     const ClcU64 *counts = it->record->group_count;
-    uint64_t stack_bytes = entry->stack_bytes + it->record->local_bytes;
-    if (stack_bytes > POOL_MAX_LOCAL_BYTES)
-        return CL_OUT_OF_RESOURCES;
-    femode_t mode;
-    fegetmode(&mode);
-    fesetmode(FE_DFL_MODE);
-    bool has_run = thread_pool_run(((Cpu *)hardware)->pool, entry->function,
-                                   (void *[]){(void *)it->block, (void *)it->record},
+    uint64_t stack_bytes = ((const Entry *)it->entry)->stack_bytes + it->record->local_bytes;
+    bool has_run = stack_bytes <= POOL_MAX_LOCAL_BYTES &&
+                   thread_pool_run(((Cpu *)hardware)->pool, run_groups, (void *[]){(void *)it},
                                    (int64_t)(counts[0] * counts[1] * counts[2]), stack_bytes);
-    fesetmode(&mode);
     return has_run ? CL_SUCCESS : CL_OUT_OF_RESOURCES;
 }
 

@@ -101,13 +101,14 @@ static cl_int send_launch(void *data, cl_device_id device, Stream *stream)
         memset(*buffer, 0, PRINT_BUFFER_BYTES);
         (*buffer)->capacity = PRINT_BUFFER_BYTES - sizeof **buffer;
     }
+    bool may_flush = launching->program->flags & CLC_FLUSH_TO_ZERO;
     cl_int error = CL_SUCCESS;
     for (int i = 0; i < launching->grids.count && !error; i++) {
         ClcLaunch *record = &launching->grids.items[i];
         record->print_buffer = *buffer;
-        error =
-            BACKEND(device, launch, stream,
-                    &(Launch){launching->entries[i], launching->kernel, launching->block, record});
+        error = BACKEND(device, launch, stream,
+                        &(Launch){launching->entries[i], launching->kernel, launching->block,
+                                  record, may_flush});
     }
     return error;
 }
