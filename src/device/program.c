@@ -2,7 +2,7 @@
 // makes calls cheap in three ways:
 // - What depends only on sizes, strides and scalars (the shape) is kept from the call before.
 // - A rehearsal without launches adds up the workspace, which then takes one allocation. It too
-//   is repeated only for a new shape.
+//   is repeated only for a new shape, and so are the launches that fill lasting workspace.
 // - A tile map is encoded again only when its layout has changed.
 
 #include "device/program.h"
@@ -44,6 +44,9 @@ typedef struct {
     bool is_measured; // the shape's values and `workspace_bytes` are up to date
     size_t workspace_bytes;
     Address workspace;
+    void *lasting; // in the host's memory
+    size_t lasting_bytes;
+    bool is_filled;      // what lasts suits the shape
     Address fault_word;  // the workspace's first, or null if the host will not read it
     Value *parameters;   // what their slots were last filled from
     femode_t plain_mode; // the default for floating point, which is slow to set
@@ -143,11 +146,18 @@ static Steps load_block(Loader *loader, const IrBlock *block)
     return steps;
 }
 
+static void free_frame(Frame *frame)
+{
+    if (frame)
+        free(frame->lasting);
+    free(frame);
+}
+
 static void free_spares(void *resource)
 {
     Spares *spares = resource;
     for (int i = 0; i < SPARE_FRAMES; i++)
-        free(spares->frames[i]);
+        free_frame(spares->frames[i]);
 }
 
 const Program *program_load(Job *job, Device *device, const IrFunc *func, const char *source)
@@ -206,7 +216,7 @@ static void give_frame(const Program *program, Frame *frame)
 {
     for (int i = 0; i < SPARE_FRAMES && frame; i++)
         frame = atomic_exchange(&program->spares->frames[i], frame);
-    free(frame);
+    free_frame(frame);
 }
 
 // Running.
@@ -219,7 +229,7 @@ typedef struct {
     bool is_rehearsal;
     bool reads_faults;
     void *workspace;
-    size_t used_bytes;
+    size_t used_bytes, lasting_bytes;
     ProgramResult result;
 } Run;
 
@@ -271,7 +281,10 @@ static void set_parameters(Run *run)
 static void carve_workspace(Run *run, const IrValue *value)
 {
     const char *what = "bytes of workspace";
-    if (!address_carve(run->frame->workspace, &run->used_bytes,
+    bool lasts = value->count == IR_LASTING;
+    if (!address_carve(lasts ? (Address){.at = (uintptr_t)run->frame->lasting}
+                             : run->frame->workspace,
+                       lasts ? &run->lasting_bytes : &run->used_bytes,
                        count_of(run, value->args.items[0], what), type_bytes(value->type),
                        slot_address(&run->frame->slots, value)))
         refuse_sizes(run, what);
@@ -307,7 +320,8 @@ static void run_launch(Run *run, const Step *step)
                      "these sizes need %lld blocks in one launch, and %s allows %lld; use larger "
                      "tiles",
                      (long long)blocks, device->name, (long long)device->kind->max_blocks);
-    if (blocks <= 0 || run->is_rehearsal)
+    if (blocks <= 0 || run->is_rehearsal ||
+        (step->value->launch.is_lasting && run->frame->is_filled))
         return;
     const Launch *launch = step->launch;
     list_each (map, &launch->tile_maps)
@@ -367,7 +381,23 @@ static void run_body(Run *run, bool is_rehearsal)
 {
     run->is_rehearsal = is_rehearsal;
     run->used_bytes = run->program->has_faults ? DEVICE_ALIGN_BYTES : 0;
+    run->lasting_bytes = 0;
     run_steps(run, &run->program->steps);
+}
+
+static void renew_lasting(Run *run)
+{
+    Frame *frame = run->frame;
+    frame->is_filled = false;
+    if (frame->lasting_bytes >= run->lasting_bytes)
+        return;
+    free(frame->lasting);
+    frame->lasting =
+        aligned_alloc(DEVICE_ALIGN_BYTES, round_up(run->lasting_bytes, DEVICE_ALIGN_BYTES));
+    frame->lasting_bytes = frame->lasting ? run->lasting_bytes : 0;
+    if (!frame->lasting)
+        device_lacks_memory(run->job, run->program->device, "the kernel's tables",
+                            run->lasting_bytes);
 }
 
 static bool may_wait(const Run *run)
@@ -391,6 +421,7 @@ static void run_call(Job *job, void *data)
         list_each (value, &program->shape_values)
             slot_compute(&frame->slots, *value);
         run_body(run, true);
+        renew_lasting(run);
         frame->workspace_bytes = run->used_bytes;
         frame->is_measured = true;
     }
@@ -408,6 +439,7 @@ static void run_call(Job *job, void *data)
     if (run->reads_faults)
         device->kind->fill(job, device, run->call->queue, run->workspace, 0xFF, sizeof(uint64_t));
     run_body(run, false);
+    frame->is_filled |= !run->result.has_fault;
 }
 
 ProgramResult program_run(Job *job, const Program *program, const ProgramCall *call)

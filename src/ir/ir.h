@@ -106,6 +106,7 @@ typedef struct {
     int min_resident; // blocks that must fit on a processor at once; 0 if it does not matter
     bool overlaps;    // may start early: the body calls INTRINSIC_AWAIT_LAUNCH before it
                       // touches global memory
+    bool is_lasting;  // on a CPU: it only fills IR_LASTING workspace, from sizes and scalars
     bool is_tuned;    // a register spill in it is a bug
 } IrLaunch;
 
@@ -146,6 +147,10 @@ struct IrValue {
 // whose count is IR_APART has its first block compiled as a function, with registers to itself;
 // that block uses no variable from outside, and no two views of one buffer.
 enum { IR_UNROLL_FULLY = -1, IR_IN_SIMD = -2, IR_APART = -3 };
+
+// The `count` of a workspace that may be kept for a later call with the same sizes and scalars,
+// which then leaves the launches out that filled it.
+enum { IR_LASTING = -1 };
 
 enum { IR_INDEPENDENT = INT32_MAX };
 

@@ -26,6 +26,7 @@ typedef struct {
     const Setting *setting;
     int radix, wire_count;
     int vector_bytes; // that one thread can access at once
+    int burst_bytes;
     bool is_cpu;
     Demand *demands; // by layer
 } Arranger;
@@ -103,11 +104,12 @@ static Demand join_demands(Demand total, const Demand *more)
 }
 
 // The wires whose stride is at least `least_bytes` and within a burst.
-static Wires near_wires(const Demand *demand, int least_bytes)
+static Wires near_wires(const Arranger *a, const Demand *demand, int least_bytes)
 {
     Wires near = 0;
     for (int wire = 0; wire < MAX_WIRES; wire++)
-        if (demand->stride_bytes[wire] >= least_bytes && demand->stride_bytes[wire] < BURST_BYTES)
+        if (demand->stride_bytes[wire] >= least_bytes &&
+            demand->stride_bytes[wire] < a->burst_bytes)
             near |= wire_bit(wire);
     return near;
 }
@@ -182,7 +184,7 @@ static WireOrder order_by_need(const Arranger *a, Wires wires, int first)
     for (int wire = 0; wire < a->network->digits; wire++) {
         int n = first;
         while (n < a->network->layers.count && !(a->demands[n].mixed & wire_bit(wire)) &&
-               a->demands[n].stride_bytes[wire] >= BURST_BYTES)
+               a->demands[n].stride_bytes[wire] >= a->burst_bytes)
             n++;
         keys[wire] = n;
     }
@@ -191,23 +193,40 @@ static WireOrder order_by_need(const Arranger *a, Wires wires, int first)
 
 // Passes
 
-// A vector's lanes stay as they were if they can. Otherwise all of them change, so that the
-// change is a transposition.
-static void prefer_lanes(const Arranger *a, const NetworkPass *before, Demand *demand)
+typedef struct {
+    int first, end;
+    Wires local;
+    Demand entry, exit; // of the accesses to the sweeps before and after
+} Span;
+
+// A vector's lanes stay as they were if they can. Otherwise they go to the wires that a global
+// access will want there, and then to those that are mixed last.
+static void prefer_lanes(const Arranger *a, const NetworkPass *before, int next_layer,
+                         Demand *demand)
 {
     bool stay = true;
     for (int i = 0; i < a->plan->lane_digits; i++)
         stay &= !(demand->mixed & wire_bit(before->threads.wires[i]));
-    for (int i = 0; i < a->plan->lane_digits; i++)
-        demand->stride_bytes[before->threads.wires[i]] = stay ? BURST_BYTES + i : 2 * FAR_BYTES;
+    for (int wire = 0; wire < a->wire_count; wire++) {
+        int64_t *key = &demand->stride_bytes[wire];
+        *key = FAR_BYTES;
+        for (int n = a->network->layers.count - 1; n >= next_layer; n--) {
+            if (a->demands[n].stride_bytes[wire] < a->burst_bytes)
+                *key = a->plan->lane_digits + a->demands[n].stride_bytes[wire];
+            if (a->demands[n].mixed & wire_bit(wire))
+                *key = 2 * FAR_BYTES - n;
+        }
+    }
+    for (int i = 0; stay && i < a->plan->lane_digits; i++)
+        demand->stride_bytes[before->threads.wires[i]] = 1 + i;
 }
 
 // Registers that no butterfly needs first widen the global accesses, then take the farthest wires.
 static void assign_wires(const Arranger *a, NetworkPass *pass, Wires local, Demand *demand,
                          const NetworkSweep *sweep)
 {
-    if (sweep->passes.count > 0 && !near_wires(demand, 1))
-        prefer_lanes(a, &list_last(&sweep->passes), demand);
+    if (a->is_cpu && sweep->passes.count > 0 && !near_wires(a, demand, 1))
+        prefer_lanes(a, &list_last(&sweep->passes), pass->end, demand);
     Wires slots = demand->mixed;
     WireOrder rest = order_by_stride(a, local & ~slots, demand, pass->end - 1);
     int low = 0, high = rest.count;
@@ -222,24 +241,7 @@ static void assign_wires(const Arranger *a, NetworkPass *pass, Wires local, Dema
 static bool fits_pass(const Arranger *a, const Demand *demand)
 {
     return count_wires(demand->mixed) <= a->plan->slot_digits &&
-           !(demand->mixed & near_wires(demand, a->radix == 2 ? a->vector_bytes : 1));
-}
-
-typedef struct {
-    int first, end;
-    Wires local;
-    Demand entry, exit; // of the accesses to the sweeps before and after
-} Span;
-
-// Whether one more layer would take a vector's lanes and leave too few wires to replace them.
-static bool starves_lanes(const Arranger *a, const NetworkSweep *sweep, const Span *span,
-                          const Demand *demand, const Demand *joined)
-{
-    Wires lanes = 0;
-    for (int i = 0; sweep->passes.count > 0 && i < a->plan->lane_digits; i++)
-        lanes |= wire_bit(list_last(&sweep->passes).threads.wires[i]);
-    return demand->mixed && !(demand->mixed & lanes) && joined->mixed & lanes &&
-           count_wires(span->local & ~lanes & ~joined->mixed) < a->plan->lane_digits;
+           !(demand->mixed & near_wires(a, demand, a->radix == 2 ? a->vector_bytes : 1));
 }
 
 static bool cut_passes(const Arranger *a, NetworkSweep *sweep, const Span *span)
@@ -253,8 +255,8 @@ static bool cut_passes(const Arranger *a, NetworkSweep *sweep, const Span *span)
         if (count_wires(next->mixed) > a->plan->slot_digits)
             return false;
         bool is_full =
-            !fits_pass(a, &joined) && (next->mixed || (demand.mixed && near_wires(next, 1)));
-        if (n > 0 && (is_irregular || is_full || starves_lanes(a, sweep, span, &demand, &joined))) {
+            !fits_pass(a, &joined) && (next->mixed || (demand.mixed && near_wires(a, next, 1)));
+        if (n > 0 && (is_irregular || is_full)) {
             pass.end = n;
             assign_wires(a, &pass, span->local, &demand, sweep);
             list_push(a->job, &sweep->passes, pass);
@@ -310,24 +312,38 @@ static Wires lane_wires(const Arranger *a, const WireOrder *threads, int banks)
     return wires;
 }
 
+static WireOrder lanes_of(const Arranger *a, const NetworkPass *pass)
+{
+    WireOrder lanes = pass->threads;
+    lanes.count = a->plan->lane_digits;
+    return lanes;
+}
+
+static bool can_transpose(const Arranger *a, const NetworkPass *writer)
+{
+    list_each (plane, &a->network->layers.items[writer->end - 1].planes) {
+        Scalar part = scalar_real(plane->tensor->type.scalar);
+        if (!op_has_simd(OP_ADD, part) || plane->tensor->type.lanes > 1)
+            return false;
+    }
+    return a->radix == 2 && !writer->exit.extent;
+}
+
+// The writer's lanes come first and the reader's next, and a transposition puts them the other way
+// round.
 static void lay_out_vectors(const Arranger *a, NetworkPass *writer, const NetworkPass *reader)
 {
-    WireOrder own = writer->threads, next = reader->threads;
-    own.count = next.count = a->plan->lane_digits;
-    writer->transposes = a->radix == 2 && !writer->exit.extent && own.count > 0;
-    list_each (plane, &a->network->layers.items[writer->end - 1].planes)
-        writer->transposes &= type_bytes(plane->tensor->type) >= BANK_BYTES;
-    int lanes = (int)digit_weight(a->radix, own.count);
-    writer->transposes &= !(lane_wires(a, &own, lanes) & lane_wires(a, &next, lanes));
-
-    const WireOrder *orders[] = {writer->transposes ? &own : &next, &next, &writer->slots,
-                                 &writer->threads};
-    for (size_t n = 0; n < COUNT_OF(orders); n++)
-        weights_extend(&writer->exit, a->radix, orders[n], ~(Wires)0);
+    WireOrder own = lanes_of(a, writer), next = lanes_of(a, reader);
+    Weights *sides[] = {&writer->exit, &writer->handed};
+    bool transposes = can_transpose(a, writer) &&
+                      memcmp(own.wires, next.wires, (size_t)own.count * sizeof *own.wires) != 0;
     writer->handed = writer->exit;
-    for (int i = 0; writer->transposes && i < own.count; i++) {
-        writer->handed.of[own.wires[i]] = writer->exit.of[next.wires[i]];
-        writer->handed.of[next.wires[i]] = writer->exit.of[own.wires[i]];
+    for (int side = 0; side < 2; side++) {
+        weights_extend(sides[side], a->radix, transposes && !side ? &own : &next, ~(Wires)0);
+        weights_extend(sides[side], a->radix, side && transposes ? &own : &next, ~(Wires)0);
+        writer->transposed_digits = transposes ? digit_place(a->radix, sides[side]->extent) : 0;
+        weights_extend(sides[side], a->radix, &writer->slots, ~(Wires)0);
+        weights_extend(sides[side], a->radix, &writer->threads, ~(Wires)0);
     }
 }
 
@@ -373,10 +389,10 @@ static void extend_span(const Arranger *a, Span *span)
 {
     int room = a->plan->thread_digits + a->plan->slot_digits;
     Wires all = wire_bit(a->wire_count) - 1;
-    span->local = (all & ~(wire_bit(a->network->digits) - 1)) | near_wires(&span->entry, 1);
+    span->local = (all & ~(wire_bit(a->network->digits) - 1)) | near_wires(a, &span->entry, 1);
     for (span->end = span->first; span->end < a->network->layers.count; span->end++) {
         Wires more =
-            a->network->layers.items[span->end].mixed | near_wires(&a->demands[span->end], 1);
+            a->network->layers.items[span->end].mixed | near_wires(a, &a->demands[span->end], 1);
         if (room < a->wire_count && count_wires(span->local | more) > room)
             break;
         span->local |= more;
@@ -386,13 +402,18 @@ static void extend_span(const Arranger *a, Span *span)
         span->local |= wire_bit(spare.wires[i]);
 }
 
-// Between two sweeps, the lowest digits of an address are wires that both have inside the block.
-static Weights link_sweeps(const Arranger *a, Span *span, const WireOrder *blocks)
+// Between two sweeps, the lowest digits of an address are wires that both have inside the block. On
+// a CPU they are the lanes of the last pass.
+static Weights link_sweeps(const Arranger *a, Span *span, const NetworkSweep *sweep)
 {
     Weights weights = {0};
+    if (a->is_cpu) {
+        WireOrder lanes = lanes_of(a, &list_last(&sweep->passes));
+        weights_extend(&weights, a->radix, &lanes, span->local);
+    }
     WireOrder local = order_by_need(a, span->local, span->end);
     weights_extend(&weights, a->radix, &local, span->local);
-    weights_extend(&weights, a->radix, blocks, ~span->local);
+    weights_extend(&weights, a->radix, &sweep->blocks, ~span->local);
     list_each (plane, &a->network->layers.items[span->end - 1].planes)
         for (int wire = 0; wire < a->wire_count; wire++)
             note_stride(&span->exit, wire, weights.of[wire] * type_bytes(plane->tensor->type));
@@ -400,12 +421,13 @@ static Weights link_sweeps(const Arranger *a, Span *span, const WireOrder *block
 }
 
 // A vector holds at most MAX_LANES, and one part of a complex number.
-static int lane_bytes(const Network *network)
+static int widest_bytes(const Network *network, bool is_part)
 {
     int most = BANK_BYTES;
     list_each (layer, &network->layers) {
         list_each (plane, &layer->planes) {
-            int bytes = scalars[scalar_real(plane->tensor->type.scalar)].bytes;
+            Scalar scalar = plane->tensor->type.scalar;
+            int bytes = scalars[is_part ? scalar_real(scalar) : scalar].bytes;
             most = bytes > most ? bytes : most;
         }
     }
@@ -424,9 +446,11 @@ bool network_arrange(Job *job, NetworkPlan *plan, const Setting *setting)
                   .vector_bytes = setting->target->access_bytes};
     a.is_cpu = setting->target->max_block_threads == 1;
     while (a.is_cpu && plan->lane_digits < plan->thread_digits &&
-           plan->lane_digits < a.wire_count / 2 &&
-           digit_weight(a.radix, plan->lane_digits) * lane_bytes(network) < a.vector_bytes)
+           plan->lane_digits < a.wire_count / 2 && plan->lane_digits < network->digits &&
+           digit_weight(a.radix, plan->lane_digits) * widest_bytes(network, true) < a.vector_bytes)
         plan->lane_digits++;
+    int64_t lanes = digit_weight(a.radix, plan->lane_digits);
+    a.burst_bytes = a.is_cpu ? (int)lanes * widest_bytes(network, false) : BURST_BYTES;
     a.vector_bytes = a.is_cpu ? 1 : a.vector_bytes;
     find_demands(&a);
     for (Span span = {.exit = no_demand()}; span.end < network->layers.count;) {
@@ -439,10 +463,13 @@ bool network_arrange(Job *job, NetworkPlan *plan, const Setting *setting)
         Wires outer = (wire_bit(a.wire_count) - 1) & ~span.local;
         NetworkSweep sweep = {.blocks = order_by_stride(&a, outer, &edge, span.end - 1)};
         Weights link = {0};
-        if (span.end < network->layers.count)
-            link = link_sweeps(&a, &span, &sweep.blocks);
+        bool is_linked = span.end < network->layers.count;
+        if (is_linked && !a.is_cpu)
+            link = link_sweeps(&a, &span, &sweep);
         if (!cut_passes(&a, &sweep, &span) || !lay_out_sweep(&a, &sweep))
             return false;
+        if (is_linked && a.is_cpu)
+            link = link_sweeps(&a, &span, &sweep);
         list_last(&sweep.passes).exit = list_last(&sweep.passes).handed = link;
         list_push(job, &plan->sweeps, sweep);
     }

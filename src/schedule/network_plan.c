@@ -14,6 +14,7 @@
 enum {
     LEAST_THREADS = 81,
     MOST_THREADS = 729,
+    LEAST_CPU_THREADS = 25, // with their slots, a square of vectors to transpose
     MOST_CPU_THREADS = 4096,
     MOST_SLOTS = 32,
     MOST_WISHED_SLOTS = 64,
@@ -76,8 +77,11 @@ static int rows_per_burst(const Network *network, const Setting *setting)
 static int cost_of(const NetworkPlan *plan)
 {
     int cost = 0;
-    list_each (sweep, &plan->sweeps)
-        cost += SWEEP_COST + sweep->passes.count;
+    list_each (sweep, &plan->sweeps) {
+        cost += SWEEP_COST;
+        list_each (pass, &sweep->passes)
+            cost += 1 + (pass->transposed_digits > 0);
+    }
     return cost;
 }
 
@@ -151,14 +155,17 @@ static void set_limits(Search *s)
     int most = s->wished.threads < 0 && MOST_THREADS < target->max_block_threads
                    ? MOST_THREADS
                    : target->max_block_threads;
-    s->least_threads = has_threads ? LEAST_THREADS : 1;
+    s->least_threads = has_threads ? LEAST_THREADS : LEAST_CPU_THREADS;
     s->most_threads = has_threads ? most : MOST_CPU_THREADS;
     int slots =
         (has_threads ? SLOT_REGISTERS : target->vector_registers / 2) / count_registers(s->network);
     int compiled = (has_threads ? MOST_ELEMENTS : MOST_CPU_ELEMENTS) / count_planes(s->network);
     slots = slots < compiled ? slots : compiled;
     s->most_slots = slots < 1 ? 1 : slots < MOST_SLOTS ? slots : MOST_SLOTS;
-    list_each (layer, &s->network->layers) { // Each butterfly must fit.
+    list_each (layer, &s->network->layers) {
+        if (!layer->is_regular && !has_threads) // Its rows are in their natural order.
+            s->least_threads = 1;
+        // Each butterfly must fit.
         int64_t butterfly = digit_weight(s->network->radix, __builtin_popcountll(layer->mixed));
         if (layer->is_regular && butterfly > s->most_slots)
             s->most_slots = butterfly;

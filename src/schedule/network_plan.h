@@ -28,8 +28,9 @@ typedef struct {
     int first, end; // its layers; there are none in a pass that only rearranges
     WireOrder slots, threads;
     Weights exit; // where the planes of layer `end - 1` go
-    // On a CPU, square blocks of vectors are then transposed, to give the next pass its lanes.
-    bool transposes;
+    // On a CPU, so many of an address's lowest digits are then reordered, to give the next pass its
+    // lanes.
+    int transposed_digits;
     Weights handed; // where the next pass finds the planes
 } NetworkPass;
 

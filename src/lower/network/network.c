@@ -3,6 +3,7 @@
 #include "ir/bounds.h"
 #include "lower/mapping.h"
 #include "lower/nest_index.h"
+#include "lower/network/transpose.h"
 #include "schedule/network_plan.h"
 
 enum { TABLE_THREADS = 128, THREAD_REGISTERS = 128, PROCESSOR_REGISTERS = 65536 };
@@ -12,7 +13,7 @@ typedef struct {
     const Table *table;
     const Layer *layer;
     Weights weights;
-    IrValue *buffer;
+    IrValue *buffers[2];
 } StoredTable;
 
 typedef struct {
@@ -28,6 +29,7 @@ typedef struct {
     IrValue *group, *block; // the rows, and the part of them, that this block has
 
     const NetworkPass *pass;
+    enum { ROWS_UNKNOWN, ROWS_ALL, ROWS_SOME } rows; // of the group, that exist
     IrValue *thread;
     const Layer *layer;
     IrValue **values; // of the latest layer, by plane and then by slot
@@ -35,6 +37,30 @@ typedef struct {
     DigitScope scope; // the position of the slot at hand
     int slot;
 } Weaver;
+
+static bool is_cpu(const Weaver *w)
+{
+    return w->l->setting->target->max_block_threads == 1;
+}
+
+// On a CPU, the parts of a complex number have a buffer each, so that a vector holds only one kind.
+static Type part_type(const Weaver *w, Type type)
+{
+    return type_of(is_cpu(w) ? scalar_real(type.scalar) : type.scalar, 1);
+}
+
+static IrValue *load_element(IrBuilder *b, IrValue *const *buffers, IrValue *address)
+{
+    IrValue *first = ir_load(b, buffers[0], address);
+    return buffers[1] ? ir_binary(b, OP_COMPLEX, first, ir_load(b, buffers[1], address)) : first;
+}
+
+static void store_element(IrBuilder *b, IrValue *const *buffers, IrValue *address, IrValue *value)
+{
+    ir_store(b, buffers[0], address, buffers[1] ? ir_unary(b, OP_RE, value) : value);
+    if (buffers[1])
+        ir_store(b, buffers[1], address, ir_unary(b, OP_IM, value));
+}
 
 // Addresses
 
@@ -68,6 +94,14 @@ static IrValue *address_of(const Weaver *w, const Weights *weights, int slot)
     return ir_binary_int(w->b, OP_ADD, base, slot_offset(w, weights, slot));
 }
 
+static Wires lane_wires(const Weaver *w, const NetworkPass *pass)
+{
+    Wires wires = 0;
+    for (int i = 0; i < w->plan->lane_digits; i++)
+        wires |= wire_bit(pass->threads.wires[i]);
+    return wires;
+}
+
 // Tables
 
 static bool is_in_registers(const NetworkPass *pass, Wires wires)
@@ -81,13 +115,21 @@ static void fill_table(Weaver *w, const StoredTable *stored, IrValue *element)
 {
     IrBuilder *b = w->b;
     WireOrder order = {.count = digit_place(w->radix, stored->weights.extent)};
-    for (int wire = 0; wire < w->network->digits; wire++)
+    for (int wire = 0; wire < MAX_WIRES; wire++)
         if (stored->weights.of[wire])
             order.wires[digit_place(w->radix, stored->weights.of[wire])] = wire;
     Weights position = weights_of_position(w->network, stored->layer);
     ir_begin_if(b, ir_binary_int(b, OP_LT, element, stored->weights.extent));
+    if (is_cpu(w)) {
+        IrValue *end = ir_binary_int(b, OP_MIN, ir_binary_int(b, OP_ADD, element, TABLE_THREADS),
+                                     stored->weights.extent);
+        element = ir_begin_for(b, "element", element, end, ir_index(b, 1));
+        element->count = IR_IN_SIMD;
+    }
     lower_bind(w->l, w->network->position, spread_digits(w, &position, &order, element));
-    ir_store(b, stored->buffer, element, lower_expr(w->l, stored->table->value));
+    store_element(b, stored->buffers, element, lower_expr(w->l, stored->table->value));
+    if (is_cpu(w))
+        ir_end(b);
     ir_end(b);
 }
 
@@ -105,11 +147,19 @@ static void place_tables(Weaver *w, const NetworkSweep *sweep, const NetworkPass
             map_put(job, &w->tables, table->var, stored);
             if (is_in_registers(pass, table->wires))
                 continue;
-            weights_extend(&stored->weights, w->radix, &pass->threads, table->wires);
+            // A vector's lanes read neighbours, unless they all read one element.
+            Wires lanes = lane_wires(w, pass);
+            weights_extend(&stored->weights, w->radix, &pass->threads,
+                           table->wires & lanes ? table->wires | lanes : table->wires);
             weights_extend(&stored->weights, w->radix, &pass->slots, table->wires);
             weights_extend(&stored->weights, w->radix, &sweep->blocks, table->wires);
-            stored->buffer = ir_workspace(w->b, "table", table->value->type,
-                                          ir_index(w->b, stored->weights.extent));
+            Type type = table->value->type,
+                 part = is_cpu(w) && type.lanes == 1 ? part_type(w, type) : type;
+            for (int i = 0; i < type_bytes(type) / type_bytes(part); i++) {
+                stored->buffers[i] =
+                    ir_workspace(w->b, "table", part, ir_index(w->b, stored->weights.extent));
+                stored->buffers[i]->count = is_cpu(w) ? IR_LASTING : 0;
+            }
             list_push(job, all, stored);
         }
     }
@@ -128,11 +178,11 @@ static void lower_tables(Weaver *w)
     if (blocks == 0)
         return;
 
-    int threads = w->l->setting->target->max_block_threads > 1 ? TABLE_THREADS : 1;
     IrValue *is_needed = ir_binary_int(b, OP_MIN, w->row_count, 1);
-    lower_begin_launch(w->l, "tables", ir_binary_int(b, OP_MUL, is_needed, blocks),
-                       (IrLaunch){.threads = threads});
-    IrValue *thread = lower_begin_threads(w->l, TABLE_THREADS);
+    lower_begin_launch(
+        w->l, "tables", ir_binary_int(b, OP_MUL, is_needed, blocks),
+        (IrLaunch){.threads = is_cpu(w) ? 1 : TABLE_THREADS, .is_lasting = is_cpu(w)});
+    IrValue *thread = is_cpu(w) ? ir_index(b, 0) : ir_thread_id(b);
     IrValue *element = ir_add(b, ir_binary_int(b, OP_MUL, ir_block_id(b), TABLE_THREADS), thread);
     list_each (stored, &all) {
         ir_begin_if(b, ir_binary_int(b, OP_GE, element, 0));
@@ -141,14 +191,13 @@ static void lower_tables(Weaver *w)
         int64_t own_blocks = ((*stored)->weights.extent - 1) / TABLE_THREADS + 1;
         element = ir_binary_int(b, OP_SUB, element, own_blocks * TABLE_THREADS);
     }
-    lower_end_threads(w->l);
     ir_end(b);
 }
 
 static const Expr *read_table(Weaver *w, const StoredTable *stored)
 {
     Job *job = w->l->job;
-    if (!stored->buffer)
+    if (!stored->buffers[0])
         return digits_fold(job, &w->scope, stored->table->value);
     struct {
         const StoredTable *stored;
@@ -156,7 +205,8 @@ static const Expr *read_table(Weaver *w, const StoredTable *stored)
     } key = {stored, slot_offset(w, &stored->weights, w->slot)};
     const Expr *element = map_get_bytes(&w->loaded, &key, sizeof key);
     if (!element) {
-        IrValue *value = ir_load(w->b, stored->buffer, address_of(w, &stored->weights, w->slot));
+        IrValue *value =
+            load_element(w->b, stored->buffers, address_of(w, &stored->weights, w->slot));
         element = lower_stand_in(w->l, ir_named(value, "factor"));
         map_put_bytes(job, &w->loaded, &key, sizeof key, element);
     }
@@ -195,8 +245,34 @@ static const Expr *resolve_read(const Expr *node, void *data)
     return lower_stand_in(w->l, w->values[plane * w->slot_count + find_slot(w, position.constant)]);
 }
 
+// A subscript that moves the position's digits about, such as a bit reversal, is put together from
+// the thread's. A C compiler can then see that the lanes are neighbours.
+static const Expr *place_access(const Expr *node, void *data)
+{
+    Weaver *w = data;
+    if (node->kind != EXPR_ACCESS || node->tensor->role == TENSOR_RECURRENCE)
+        return NULL;
+    Expr access = *node;
+    access.args = (Exprs){0};
+    DigitScope scope = network_scope(w->network, 0, 0);
+    list_each (subscript, &node->args) {
+        list_push(w->l->job, &access.args, *subscript);
+        DigitSum sum;
+        if ((*subscript)->type.scalar != SCALAR_INDEX || !digits_evaluate(&scope, *subscript, &sum))
+            continue;
+        Weights weights = {0};
+        for (int wire = 0; wire < w->network->digits; wire++)
+            weights.of[wire] = sum.factors[w->layer->places[wire]];
+        list_last(&access.args) = lower_stand_in(
+            w->l, ir_binary_int(w->b, OP_ADD, address_of(w, &weights, w->slot), sum.constant));
+    }
+    return expr_build(w->l->job, &access);
+}
+
 static const Expr *specialize(Weaver *w, const Expr *expr)
 {
+    if (is_cpu(w))
+        expr = expr_rewrite(w->l->job, expr, place_access, w);
     return expr_rewrite(w->l->job, digits_fold(w->l->job, &w->scope, expr), resolve_read, w);
 }
 
@@ -221,7 +297,7 @@ static void enter_slot(Weaver *w, int slot)
     w->scope = network_scope(w->network, known, slot_offset(w, &position, slot));
     lower_bind(w->l, w->network->position, address_of(w, &position, slot));
     IrValue *row = row_of(w, slot);
-    if (w->plan->row_digits > 0)
+    if (w->plan->row_digits > 0 && w->rows != ROWS_ALL)
         row = ir_binary(b, OP_MIN, row, ir_binary_int(b, OP_SUB, w->row_count, 1));
     lower_bind_nest(w->l, &w->network->batch, row);
 }
@@ -238,7 +314,8 @@ static void lower_outputs(Weaver *w)
             continue;
         Map loaded_outside = w->loaded;
         w->loaded = (Map){0};
-        ir_begin_if(b, ir_binary(b, OP_LT, row_of(w, first), w->row_count));
+        ir_begin_if(b, w->rows == ROWS_ALL ? ir_int(b, SCALAR_BOOL, 1)
+                                           : ir_binary(b, OP_LT, row_of(w, first), w->row_count));
         for (int slot = first; slot < w->slot_count; slot++) {
             if (slot_offset(w, &rows, slot) != slot_offset(w, &rows, first))
                 continue;
@@ -274,8 +351,7 @@ static void lower_layer(Weaver *w, const Layer *layer)
 
 // Passes
 
-// The planes of a layer in shared or global memory. On a CPU, the parts of a complex number have a
-// buffer each, so that a vector holds only one kind.
+// The planes of a layer in shared or global memory.
 typedef struct {
     const Layer *layer; // NULL before the first layer and after the last
     const Weights *weights;
@@ -283,30 +359,12 @@ typedef struct {
     IrValue *buffers[MAX_LAYER_PLANES][2];
 } Handover;
 
-static bool is_cpu(const Weaver *w)
-{
-    return w->l->setting->target->max_block_threads == 1;
-}
-
 static IrValue *handover_address(const Weaver *w, const Handover *h, int slot)
 {
     IrValue *address = address_of(w, h->weights, slot);
     if (!h->is_global)
         return address;
     return ir_add(w->b, address, ir_binary_int(w->b, OP_MUL, w->group, h->weights->extent));
-}
-
-static IrValue *load_element(IrBuilder *b, IrValue *const *buffers, IrValue *address)
-{
-    IrValue *first = ir_load(b, buffers[0], address);
-    return buffers[1] ? ir_binary(b, OP_COMPLEX, first, ir_load(b, buffers[1], address)) : first;
-}
-
-static void store_element(IrBuilder *b, IrValue *const *buffers, IrValue *address, IrValue *value)
-{
-    ir_store(b, buffers[0], address, buffers[1] ? ir_unary(b, OP_RE, value) : value);
-    if (buffers[1])
-        ir_store(b, buffers[1], address, ir_unary(b, OP_IM, value));
 }
 
 typedef struct {
@@ -336,7 +394,7 @@ static void begin_threads(Weaver *w)
         return;
     w->thread->count = 1;
     IrValue *lane = ir_begin_for(b, "lane", ir_index(b, 0), ir_index(b, lanes), ir_index(b, 1));
-    lane->count = IR_IN_SIMD;
+    lane->count = w->rows == ROWS_SOME ? 1 : IR_IN_SIMD;
     w->thread = ir_add(b, ir_binary_int(b, OP_MUL, w->thread, lanes), lane);
 }
 
@@ -373,32 +431,28 @@ static void lower_pass(Weaver *w, const Handover *entry, const Handover *exit)
     lower_end_threads(w->l);
 }
 
-// In each round a vector takes the first or the second halves of two others, interleaved.
-// Its variable keeps the builder from folding the rounds into one choice from all the vectors.
-static void transpose_blocks(const Weaver *w, IrValue *buffer)
+// A test of each row would keep a CPU's loop from running in vectors, so only a partial group has
+// it.
+static void lower_pass_by_rows(Weaver *w, const Handover *entry, const Handover *exit)
 {
     IrBuilder *b = w->b;
-    int count = 1 << w->plan->lane_digits;
-    IrValue *rows[2][MAX_LANES], *lanes[MAX_LANES];
-    IrValue *first = ir_begin_for(b, "square", ir_index(b, 0), ir_index(b, w->pass->exit.extent),
-                                  ir_index(b, (int64_t)count * count));
-    first->count = 1;
-    for (int n = 0; n < count; n++)
-        rows[0][n] =
-            ir_load_lanes(b, buffer, ir_binary_int(b, OP_ADD, first, (int64_t)n * count), count, 1);
-    for (int round = 0; round < w->plan->lane_digits; round++) {
-        IrValue *const *from = rows[round % 2];
-        for (int n = 0; n < count; n++) {
-            for (int lane = 0; lane < count; lane++)
-                lanes[lane] =
-                    ir_lane_at(b, from[n / 2 + lane % 2 * count / 2], lane / 2 + n % 2 * count / 2);
-            rows[1 - round % 2][n] = ir_get(b, ir_variable(b, "row", ir_vector(b, lanes, count)));
-        }
+    bool has_traffic = false;
+    for (int n = w->pass->first; n < w->pass->end; n++)
+        has_traffic |= w->network->layers.items[n].traffic.count > 0;
+    if (!has_traffic || !is_cpu(w) || !w->plan->row_digits) {
+        lower_pass(w, entry, exit);
+        return;
     }
-    for (int n = 0; n < count; n++)
-        ir_store_lanes(b, buffer, ir_binary_int(b, OP_ADD, first, (int64_t)n * count),
-                       rows[w->plan->lane_digits % 2][n], 1);
+    IrValue *end = ir_binary_int(b, OP_MUL, ir_binary_int(b, OP_ADD, w->group, 1),
+                                 weights_of_row(w->plan).extent);
+    ir_begin_if(b, ir_binary(b, OP_LE, end, w->row_count));
+    w->rows = ROWS_ALL;
+    lower_pass(w, entry, exit);
+    ir_else(b);
+    w->rows = ROWS_SOME;
+    lower_pass(w, entry, exit);
     ir_end(b);
+    w->rows = ROWS_UNKNOWN;
 }
 
 // Through global memory if `shared` is NULL.
@@ -410,7 +464,7 @@ static Handover hand_over(Weaver *w, const NetworkPass *pass, IrValue *shared)
     int64_t extent = pass->exit.extent;
     for (int n = 0; n < layer->planes.count; n++) {
         const Tensor *tensor = layer->planes.items[n].tensor;
-        Type type = type_of(is_cpu(w) ? scalar_real(tensor->type.scalar) : tensor->type.scalar, 1);
+        Type type = part_type(w, tensor->type);
         for (int part = 0; part < type_bytes(tensor->type) / type_bytes(type); part++) {
             int64_t offset =
                 plane_offset_bytes(layer, n, extent) + part * extent * type_bytes(type);
@@ -453,10 +507,10 @@ static Handover lower_sweep(Weaver *w, Handover entry)
     for (int n = 0; n < sweep->passes.count; n++) {
         w->pass = &sweep->passes.items[n];
         Handover exit = n == sweep->passes.count - 1 ? link : hand_over(w, w->pass, shared[n % 2]);
-        lower_pass(w, &entry, &exit);
-        for (int p = 0; w->pass->transposes && p < 2 * exit.layer->planes.count; p++)
+        lower_pass_by_rows(w, &entry, &exit);
+        for (int p = 0; w->pass->transposed_digits && p < 2 * exit.layer->planes.count; p++)
             if (exit.buffers[p / 2][p % 2])
-                transpose_blocks(w, exit.buffers[p / 2][p % 2]);
+                transpose_vectors(b, w->plan, w->pass, exit.buffers[p / 2][p % 2]);
         entry = exit;
         entry.weights = &w->pass->handed;
     }
