@@ -236,3 +236,12 @@ def test_importing_it_starts_no_framework():
     subprocess.run(
         [sys.executable, "-c", check], env=os.environ | {"PYTHONPATH": folder}, check=True
     )
+
+
+def test_a_network_keeps_its_tables_only_while_its_scalars_stay():
+    text = (EXAMPLES / "fft.ure").read_text().replace("N]) ->", "N], turn: f32) ->")
+    fft = systolix.compile(text.replace("-3.14159265358979323846", "turn"), device="cpu")
+    x = whole_numbers(3, 1024).astype(np.complex64)
+    for rows, turn in (0, -np.pi), (3, -np.pi), (3, -np.pi), (3, np.pi), (2, np.pi), (2, -np.pi):
+        expected = np.fft.fft(x) if turn < 0 else 1024 * np.fft.ifft(x)
+        np.testing.assert_allclose(fft(x[:rows], turn), expected[:rows], atol=2e-3)

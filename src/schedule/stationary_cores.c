@@ -80,7 +80,8 @@ const char *stationary_choose_for_cores(StationaryPlan *plan, const Target *targ
             return "one problem does not fit in the tiles";
     }
     int64_t plane_bytes = (int64_t)stationary_tile(plan, 0) * stationary_tile(plan, 1) * bytes;
-    bool has_room = 2 * GROUPS * plane_bytes <= target->cache_bytes;
+    // Beside a deferred plane lie a chunk's lines, and the inputs and outputs that they stream.
+    bool has_room = (stationary_defers(s) ? 8 : 2) * GROUPS * plane_bytes <= target->cache_bytes;
     plan->groups = plan->groups ?: has_room && problems >= GROUPS * target->processors ? GROUPS : 1;
     if (plan->groups > MAX_GROUPS || plan->lanes[fast] > MAX_WIDTH ||
         plan->lanes[!fast] * plan->chunk_steps > MAX_TILE_OPERATIONS)

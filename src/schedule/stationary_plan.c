@@ -199,7 +199,7 @@ static void append_names(Job *job, Names *names, const Names *more)
         list_push(job, names, *name);
 }
 
-static bool defers(const Stationary *s)
+bool stationary_defers(const Stationary *s)
 {
     list_each (it, &s->programs[STEP_STEADY].fields)
         if ((*it)->kind == FIELD_VALUE && (*it)->state && field_can_be_deferred(s, *it))
@@ -243,7 +243,8 @@ static Directives write_directives(Design *d)
                                      {&chunks, &steps, &threads.loops, &unroll.loops},
                                      {&chunks, &threads.loops, &unroll.loops, &steps}};
     for (size_t n = 0; n < COUNT_OF(nests[0]); n++)
-        append_names(job, &order.loops, nests[is_for_cores ? 1 + defers(plan->s) : 0][n]);
+        append_names(job, &order.loops,
+                     nests[is_for_cores ? 1 + stationary_defers(plan->s) : 0][n]);
     append_names(job, &order.loops, &lanes);
     if (is_for_cores) {
         threads.loops.count = 0;

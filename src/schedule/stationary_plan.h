@@ -69,6 +69,9 @@ StationaryFootprint stationary_footprint(const StationaryPlan *plan, const Setti
 bool stationary_choose(StationaryPlan *plan, const Setting *setting, const int64_t extents[AXES],
                        double problems);
 
+// Whether a CPU updates some plane once a chunk, and not at every step.
+bool stationary_defers(const Stationary *s);
+
 // For a CPU: the axis that its vectors lie along, given the one that memory runs along.
 int stationary_vector_axis(int contiguous_axis, const int64_t extents[AXES]);
 

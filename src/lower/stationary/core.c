@@ -19,6 +19,7 @@
 enum {
     BLOCKS_PER_PROCESSOR = 4, // so that one slow core does not hold the others up
     CACHE_LINE_BYTES = 64,
+    MAX_UNROLLED_TURNS = 8,
 };
 
 // The tasks that take turns.
@@ -259,6 +260,32 @@ static void lower_deferred(Core *c, const Field *update, IrValue *count)
     ir_end(c->b);
 }
 
+static void lower_turn(Core *c, const Crew *crew)
+{
+    begin_members(c, crew);
+    lower_step(c, STEP_STEADY);
+    ir_end(c->b);
+}
+
+// Where a plane is deferred, a step is little more than catching up with those before it in the
+// chunk. With code of its own, it knows how many they are.
+static void lower_turns(Core *c, const Crew *crew, IrValue *count)
+{
+    int depth = 1;
+    if (stationary_defers(c->s) && c->plan->chunk_steps <= MAX_UNROLLED_TURNS) {
+        for (depth = 0; depth < c->plan->chunk_steps; depth++) {
+            ir_begin_if(c->b, ir_binary_int(c->b, OP_GT, count, depth));
+            core_bind_turn(c, ir_index(c->b, depth));
+            lower_turn(c, crew);
+        }
+    } else {
+        begin_turns(c, count);
+        lower_turn(c, crew);
+    }
+    while (depth--)
+        ir_end(c->b);
+}
+
 static void lower_chunk(Core *c, const Crew *crew, IrValue *count)
 {
     const Fields *fields = fields_of(c, STEP_STEADY);
@@ -268,11 +295,7 @@ static void lower_chunk(Core *c, const Crew *crew, IrValue *count)
             core_fetch_chunk(c, *field, count);
     ir_end(c->b);
 
-    begin_turns(c, count);
-    begin_members(c, crew);
-    lower_step(c, STEP_STEADY);
-    ir_end(c->b);
-    ir_end(c->b);
+    lower_turns(c, crew, count);
 
     begin_members(c, crew);
     list_each (field, fields) {

@@ -46,6 +46,10 @@ const Expr *core_begin_domain(const Core *c, const Expr *domain);
 // Opens a loop over the whole vectors that cover a stretch, whose index is each one's first offset.
 IrValue *core_begin_vectors(const Core *c, int axis, Stretch stretch);
 
+// The same for work that does no harm outside the stretch. Beside a deferred plane, a short line is
+// taken whole.
+IrValue *core_begin_line(const Core *c, int axis, Stretch stretch);
+
 // Opens the loop over a vector's lanes, and binds the position. Its index is the lane.
 IrValue *core_begin_lanes(Core *c, int axis, IrValue *first);
 

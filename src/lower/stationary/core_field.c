@@ -137,7 +137,7 @@ void core_compute(Core *c, const Field *field, int steps)
     bool is_line = shape_is_line(field->shape);
     if (is_line)
         core_begin_lanes(c, axis,
-                         core_begin_vectors(c, axis, core_stretch(c, domain, axis, SHAPE_SCALAR)));
+                         core_begin_line(c, axis, core_stretch(c, domain, axis, SHAPE_SCALAR)));
     core_set(c, field, evaluate(c, field, uniform, NULL));
     for (int depth = 0; depth < (is_line ? 3 : 1); depth++)
         ir_end(c->b);
@@ -166,7 +166,7 @@ static void catch_up(Core *c, const Field *update, const Run *run, IrValue *pend
     IrBuilder *b = c->b;
     IrValue *now = c->turn;
     IrValue *turn = ir_begin_for(b, "pending", ir_index(b, 0), pending, ir_index(b, 1));
-    turn->count = 1;
+    turn->count = pending->op == IR_CONSTANT ? c->plan->chunk_steps : 1;
     core_bind_turn(c, turn);
     IrValue **uniform = load_uniform(c, update, run->axis);
     IrValue *lane = core_begin_lanes(c, run->axis, run->first);
@@ -229,7 +229,8 @@ void core_slice(Core *c, const Field *field, const Field *update)
         run.vectors[n] = new_vector(c, field);
     Core wide = *c;
     wide.width *= run.count;
-    run.first = core_begin_vectors(&wide, axis, core_stretch(c, plane->domain, axis, SHAPE_SCALAR));
+    run.first = (axis == c->fast ? core_begin_line : core_begin_vectors)(
+        &wide, axis, core_stretch(c, plane->domain, axis, SHAPE_SCALAR));
     load_run(c, plane, &run);
     if (update)
         catch_up(c, update, &run, ir_binary_int(b, OP_ADD, c->turn, plane == update));
@@ -302,7 +303,7 @@ static void reduce_down(Core *c, const Field *field, const Expr *has_term, const
 {
     IrBuilder *b = c->b;
     Stretch columns = core_stretch(c, is_needed, c->fast, SHAPE_SCALAR);
-    core_begin_lanes(c, c->fast, core_begin_vectors(c, c->fast, columns));
+    core_begin_lanes(c, c->fast, core_begin_line(c, c->fast, columns));
     core_set(c, field, identity_of(c, field));
     ir_end(b);
     ir_end(b);

@@ -3,6 +3,9 @@
 #include "lower/stationary/core.h"
 #include "schedule/contraction.h"
 
+// Of a line that is short enough to unroll.
+enum { SHORT_VECTORS = 4 };
+
 void core_bind_offset(Core *c, int axis, IrValue *offset)
 {
     c->offsets[axis] = offset;
@@ -78,6 +81,22 @@ IrValue *core_begin_vectors(const Core *c, int axis, Stretch stretch)
     IrValue *vector = ir_binary_int(c->b, OP_DIV, stretch.begin, c->width);
     return begin_rolled(c, c->s->axes[axis].position, ir_binary_int(c->b, OP_MUL, vector, c->width),
                         stretch.end, c->width);
+}
+
+static IrValue *begin_whole(const Core *c, int axis)
+{
+    int tile = stationary_tile(c->plan, axis);
+    IrValue *loop = begin_rolled(c, c->s->axes[axis].position, ir_index(c->b, 0),
+                                 ir_index(c->b, tile), c->width);
+    loop->count = (tile + c->width - 1) / c->width;
+    return loop;
+}
+
+IrValue *core_begin_line(const Core *c, int axis, Stretch stretch)
+{
+    bool is_short = stationary_tile(c->plan, axis) <= SHORT_VECTORS * c->plan->lanes[c->fast];
+    return is_short && stationary_defers(c->s) ? begin_whole(c, axis)
+                                               : core_begin_vectors(c, axis, stretch);
 }
 
 IrValue *core_begin_lanes(Core *c, int axis, IrValue *first)
@@ -177,23 +196,60 @@ static void prefetch(const Core *c, const Expr *access)
     ir_call(b, PREFETCH, VOID, placement->buffer, offset);
 }
 
+// In a loop over lanes, for those within a stretch. That makes one masked access of it.
+static void move_masked(Core *c, const Field *field, const Expr *access, IrValue *lane,
+                        Stretch lanes)
+{
+    IrBuilder *b = c->b;
+    IrValue *ends[] = {lanes.begin, lanes.end};
+    for (int n = 0; n < 2; n++)
+        ends[n] =
+            ir_convert(b, SCALAR_I32,
+                       ir_binary_int(b, OP_MIN, ir_binary_int(b, OP_MAX, ends[n], 0), INT32_MAX));
+    lane = ir_convert(b, SCALAR_I32, lane);
+    ir_begin_if(b, ir_binary(b, OP_AND, ir_binary(b, OP_GE, lane, ends[0]),
+                             ir_binary(b, OP_LT, lane, ends[1])));
+    move_element(c, field, access, lanes.rest);
+    ir_end(b);
+}
+
+static void move_vector(Core *c, const Field *field, const Expr *access, int axis, IrValue *first,
+                        const Expr *test)
+{
+    core_bind_offset(c, axis, first);
+    prefetch(c, access);
+    core_begin_lanes(c, axis, first);
+    move_element(c, field, access, test);
+    ir_end(c->b);
+}
+
 // Whole vectors, the last of which may overlap the one before, if there is room for one.
-static void move_run(Core *c, const Field *field, const Expr *access, int axis, Stretch run)
+static void move_part(Core *c, const Field *field, const Expr *access, int axis, Stretch run)
 {
     IrBuilder *b = c->b;
     IrValue *last = ir_binary_int(b, OP_SUB, run.end, c->width);
     ir_begin_if(b, ir_binary(b, OP_LE, run.begin, last));
     IrValue *first = begin_rolled(c, c->s->axes[axis].position, run.begin, run.end, c->width);
-    core_bind_offset(c, axis, first);
-    prefetch(c, access);
-    core_begin_lanes(c, axis, ir_binary(b, OP_MIN, first, last));
-    move_element(c, field, access, run.rest);
-    ir_end(b);
+    move_vector(c, field, access, axis, ir_binary(b, OP_MIN, first, last), run.rest);
     ir_end(b);
     ir_else(b);
     core_begin_each(c, axis, run);
     move_element(c, field, access, run.rest);
     ir_end(b);
+    ir_end(b);
+}
+
+static void move_run(Core *c, const Field *field, const Expr *access, int axis, Stretch run)
+{
+    IrBuilder *b = c->b;
+    int tile = stationary_tile(c->plan, axis);
+    bool may_unroll = tile % c->width == 0 && tile <= 2 * SHORT_VECTORS * c->width;
+    ir_begin_if(b, may_unroll ? ir_binary_int(b, OP_EQ, ir_sub(b, run.end, run.begin), tile)
+                              : ir_int(b, SCALAR_BOOL, 0));
+    move_vector(c, field, access, axis, begin_whole(c, axis), run.rest);
+    ir_end(b);
+    ir_else(b);
+    move_part(c, field, access, axis, run);
     ir_end(b);
 }
 
@@ -271,8 +327,15 @@ static void move_chunk(Core *c, const Field *field, const Expr *access, IrValue 
     move_element(c, field, access, turns.rest);
     ir_end(c->b);
     ir_else(c->b);
-    core_bind_turn(c, begin_rolled(c, step, turns.begin, turns.end, 1));
-    move_element(c, field, access, turns.rest);
+    if (lies_along_steps(c, field)) {
+        turn = begin_rolled(c, step, ir_index(c->b, 0), ir_index(c->b, whole), 1);
+        turn->count = IR_IN_SIMD;
+        core_bind_turn(c, turn);
+        move_masked(c, field, access, turn, turns);
+    } else {
+        core_bind_turn(c, begin_rolled(c, step, turns.begin, turns.end, 1));
+        move_element(c, field, access, turns.rest);
+    }
     ir_end(c->b);
     ir_end(c->b);
     ir_end(c->b);
