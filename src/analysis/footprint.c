@@ -4,6 +4,7 @@
 #include "analysis/footprint.h"
 
 #include "analysis/export.h"
+#include "analysis/fold.h"
 #include "analysis/interval.h"
 #include "analysis/part_index.h"
 
@@ -139,8 +140,7 @@ static isl_set *find_conflicts(const Finder *f, isl_map *writes, isl_map *reads)
     isl_set *forth = distances_of(f, pairs);
     isl_set *zero = isl_set_from_point(isl_point_zero(isl_set_get_space(forth)));
     zero = isl_set_eliminate(zero, isl_dim_param, 0, (unsigned)isl_set_dim(forth, isl_dim_param));
-    isl_set *both = isl_set_union(isl_set_copy(forth), isl_set_neg(isl_set_copy(forth)));
-    return pool_keep(f->pool, isl_set_coalesce(isl_set_union(both, zero)));
+    return fold_both_ways(f->pool, pool_keep(f->pool, isl_set_union(isl_set_copy(forth), zero)));
 }
 
 // Room for every value that a subscript which is not quasi-affine could take.
@@ -166,11 +166,18 @@ static const Expr *whole_extent(const Finder *f, const Footprint *footprint, int
     return index_plus(job, index_minus(job, all.high, all.low), 1);
 }
 
+// The mask of the dimensions whose windows come before this one's.
+static unsigned after(const Footprint *footprint, int dimension)
+{
+    return (1U << footprint->tensor->rank) - (2U << dimension);
+}
+
 static const Expr *window_along(const Finder *f, const Footprint *footprint, isl_set *conflicts,
                                 int dimension)
 {
-    if (pool_test(f->pool, isl_set_dim_is_bounded(conflicts, isl_dim_set, (unsigned)dimension)))
-        return export_span(f->exporter, conflicts, dimension, f->model->context).end;
+    isl_set *distances = fold_distances(f->pool, conflicts, dimension, after(footprint, dimension));
+    if (pool_test(f->pool, isl_set_is_bounded(distances)))
+        return export_span(f->exporter, distances, 0, f->model->context).end;
     return whole_extent(f, footprint, dimension);
 }
 
@@ -186,14 +193,8 @@ static bool reads_only_its_own(const Finder *f, const Footprint *footprint, isl_
     return pool_test(f->pool, isl_set_is_empty(pool_keep(f->pool, foreign)));
 }
 
-static isl_set *fix_at_zero(const Finder *f, isl_set *distances, int dimension)
-{
-    return pool_keep(f->pool,
-                     isl_set_fix_si(isl_set_copy(distances), isl_dim_set, (unsigned)dimension, 0));
-}
-
-// From the last dimension to the first, each window exceeds the conflicts that those after it do
-// not tell apart. In that order a step's values overwrite those of the step before where they can.
+// From the last dimension to the first, so that a step's values overwrite those of the step before
+// where they can.
 static void fit_window(const Finder *f, Footprint *footprint)
 {
     isl_set *conflicts = map_get(&f->conflicts, footprint->tensor);
@@ -203,7 +204,6 @@ static void fit_window(const Finder *f, Footprint *footprint)
         footprint->window[d] =
             conflicts ? window_along(f, footprint, conflicts, d) : expr_index(f->job, 1);
         footprint->is_register &= expr_match_int(footprint->window[d], &length) && length == 1;
-        conflicts = conflicts ? fix_at_zero(f, conflicts, d) : NULL;
     }
 }
 
@@ -267,9 +267,7 @@ static bool is_empty(const Finder *f, isl_set *set)
 
 static bool shares_element(const Finder *f, const Footprint *footprint, isl_set *carried)
 {
-    for (int d = 0; d < footprint->tensor->rank; d++)
-        carried = fix_at_zero(f, carried, d);
-    return !is_empty(f, carried);
+    return !is_empty(f, fold_with_zeros(f->pool, carried, (1U << footprint->tensor->rank) - 1));
 }
 
 // Two elements have different places if, along some dimension, they differ by as much as two that
@@ -278,10 +276,12 @@ static bool may_share_place(const Finder *f, const Footprint *footprint, isl_set
 {
     unsigned rank = (unsigned)footprint->tensor->rank;
     isl_set *conflicts = map_get(&f->conflicts, footprint->tensor);
-    for (unsigned d = rank; d-- > 0; conflicts = fix_at_zero(f, conflicts, (int)d)) {
-        isl_set *along = isl_set_eliminate(isl_set_copy(conflicts), isl_dim_set, 0, d);
-        along = pool_keep(f->pool, isl_set_eliminate(along, isl_dim_set, d + 1, rank - d - 1));
-        isl_set *none = fix_at_zero(f, along, (int)d);
+    for (unsigned d = rank; d-- > 0;) {
+        isl_set *along = fold_distances(f->pool, conflicts, (int)d, after(footprint, (int)d));
+        along = isl_set_insert_dims(isl_set_copy(along), isl_dim_set, 0, d);
+        along = isl_set_add_dims(along, isl_dim_set, rank - d - 1);
+        along = pool_keep(f->pool, isl_set_reset_space(along, isl_set_get_space(conflicts)));
+        isl_set *none = fold_with_zeros(f->pool, along, 1U << d);
         isl_set *apart = isl_set_subtract(isl_set_copy(along), isl_set_copy(none));
         carried = pool_keep(f->pool, isl_set_subtract(isl_set_copy(carried), apart));
     }
@@ -311,8 +311,8 @@ static void widen_windows(Finder *f, const ModelStatement *loop)
             continue;
         for (int d = 0; d < footprint->tensor->rank; d++)
             if (footprint->window[d]->kind == EXPR_CONSTANT)
-                carried = fix_at_zero(f, carried, d);
-        isl_set *both = isl_set_union(isl_set_copy(carried), isl_set_neg(isl_set_copy(carried)));
+                carried = fold_with_zeros(f->pool, carried, 1U << d);
+        isl_set *both = isl_set_copy(fold_both_ways(f->pool, carried));
         both = isl_set_union(both, isl_set_copy(map_get(&f->conflicts, footprint->tensor)));
         map_put(f->job, &f->conflicts, footprint->tensor,
                 pool_keep(f->pool, isl_set_coalesce(both)));

@@ -5,6 +5,7 @@
 #include <isl/local_space.h>
 #include <isl/stride_info.h>
 
+#include "analysis/fold.h"
 #include "analysis/nest_sets.h"
 #include "lang/expr.h"
 
@@ -56,14 +57,6 @@ static isl_set *footprint(NestModel *m, const NestNode *node, const Levels *fixe
         }
     }
     return all;
-}
-
-static isl_set *only_dimension(NestModel *m, isl_set *set, int dimension)
-{
-    int after = pool_size(m->pool, isl_set_dim(set, isl_dim_set)) - dimension - 1;
-    isl_set *one = isl_set_project_out(isl_set_copy(set), isl_dim_set, dimension + 1, after);
-    return pool_keep(m->pool,
-                     isl_set_coalesce(isl_set_project_out(one, isl_dim_set, 0, dimension)));
 }
 
 static isl_pw_aff *constant(NestModel *m, long number)
@@ -156,7 +149,7 @@ static isl_pw_aff *fit_dimension(NestModel *m, isl_set *elements, const Levels *
     *dimension = (BufferDimension){.stride = 1, .extent = expr_index(job, 1)};
     if (!elements || nest_is_empty(m, elements))
         return pool_keep(m->pool, constant(m, 1));
-    isl_set *numbers = only_dimension(m, elements, d);
+    isl_set *numbers = fold_along(m->pool, elements, d);
     isl_aff *offset = remove_stride(m, &numbers, &dimension->stride);
     Cover run = cover(m, numbers, fixed);
     if (!run.extent) {
@@ -253,26 +246,17 @@ static isl_set *find_conflicts(NestModel *m, const NestNode *home, const Levels 
     list_each (flow, flows)
         list_each (writer, &writers)
             all = nest_unite(m, all, conflicts_of(m, home, threads, *flow, *writer));
-    return nest_unite(m, all, pool_keep(m->pool, isl_set_neg(isl_set_copy(all))));
-}
-
-static isl_set *with_zeros(NestModel *m, isl_set *conflicts, unsigned dimensions)
-{
-    isl_set *some = isl_set_copy(conflicts);
-    for (int d = 0; dimensions >> d; d++)
-        if (dimensions >> d & 1)
-            some = isl_set_fix_si(some, isl_dim_set, d, 0);
-    return pool_keep(m->pool, some);
+    return fold_both_ways(m->pool, all);
 }
 
 // The dimensions that are needed to tell conflicting elements apart.
 static unsigned needed_dimensions(NestModel *m, isl_set *conflicts, int rank)
 {
     unsigned all = (1U << rank) - 1, needed = all;
-    isl_set *same = with_zeros(m, conflicts, all);
+    isl_set *same = fold_with_zeros(m->pool, conflicts, all);
     for (int d = 0; d < rank; d++)
-        if (pool_test(m->pool,
-                      isl_set_is_subset(with_zeros(m, conflicts, needed & ~(1U << d)), same)))
+        if (pool_test(m->pool, isl_set_is_subset(
+                                   fold_with_zeros(m->pool, conflicts, needed & ~(1U << d)), same)))
             needed &= ~(1U << d);
     return needed;
 }
@@ -308,8 +292,7 @@ static void fold_dimension(NestModel *m, isl_set *distances, isl_pw_aff *extent,
     *dimension = (BufferDimension){.stride = 1, .extent = size};
 }
 
-// Successive moduli (Lefebvre and Feautrier): each dimension separates the conflicting elements
-// that agree on those before it.
+// From the first dimension to the last.
 void nest_fold_buffer(NestModel *m, const NestNode *node, const Levels *threads,
                       const Dependences *flows, Buffer *buffer)
 {
@@ -331,7 +314,7 @@ void nest_fold_buffer(NestModel *m, const NestNode *node, const Levels *threads,
             buffer->dimensions[d] = (BufferDimension){.stride = 1, .extent = expr_index(m->job, 1)};
             continue;
         }
-        isl_set *left = with_zeros(m, conflicts, needed & ((1U << d) - 1));
-        fold_dimension(m, only_dimension(m, left, d), extents[d], &buffer->dimensions[d]);
+        isl_set *left = fold_distances(m->pool, conflicts, d, needed & ((1U << d) - 1));
+        fold_dimension(m, left, extents[d], &buffer->dimensions[d]);
     }
 }

@@ -50,5 +50,8 @@ typedef struct {
 // NULL if the kernel is anything else.
 const Plane *plane_find(Job *job, const Kernel *kernel);
 
+// For each variable, the furthest that a cell reads it back along an axis.
+void plane_measure_reach(const Plane *plane, int axis, int reach[MAX_PLANE_VARIABLES]);
+
 // NULL for any other expression.
 const Neighbour *plane_neighbour(const Plane *plane, const Expr *expr);

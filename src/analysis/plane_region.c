@@ -172,6 +172,14 @@ const Expr *finder_at_cell(Finder *f, const Expr *expr, const Region *region)
     return expr;
 }
 
+void plane_measure_reach(const Plane *plane, int axis, int reach[MAX_PLANE_VARIABLES])
+{
+    memset(reach, 0, MAX_PLANE_VARIABLES * sizeof *reach);
+    list_each (read, &plane->neighbours)
+        if (read->back[axis] > reach[read->variable])
+            reach[read->variable] = read->back[axis];
+}
+
 const Neighbour *plane_neighbour(const Plane *plane, const Expr *expr)
 {
     list_each (neighbour, &plane->neighbours)

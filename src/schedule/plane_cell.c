@@ -376,13 +376,8 @@ static bool count_addresses(const Expr *node, void *registers)
 
 static void count_costs(CellWork *work, const Plane *plane)
 {
-    list_each (neighbour, &plane->neighbours) {
-        int *rows = &work->rows_back[neighbour->variable],
-            *steps = &work->steps_back[neighbour->variable];
-        *rows = neighbour->back[work->rows_axis] > *rows ? neighbour->back[work->rows_axis] : *rows;
-        *steps =
-            neighbour->back[!work->rows_axis] > *steps ? neighbour->back[!work->rows_axis] : *steps;
-    }
+    plane_measure_reach(plane, work->rows_axis, work->rows_back);
+    plane_measure_reach(plane, !work->rows_axis, work->steps_back);
     for (int v = 0; v < plane->variable_count; v++) {
         expr_walk(work->inner[v], count_operation, &work->operations);
         expr_walk(work->inner[v], count_addresses, &work->row_registers);

@@ -124,11 +124,10 @@ static void sort_sinks(Sorter *s)
 
 static void note_reads(ChainCell *cell, const Plane *plane)
 {
+    plane_measure_reach(plane, cell->rows_axis, cell->rows_back);
+    plane_measure_reach(plane, !cell->rows_axis, cell->columns_back);
     list_each (read, &plane->neighbours) {
-        int v = read->variable, rows = read->back[cell->rows_axis],
-            columns = read->back[!cell->rows_axis];
-        cell->rows_back[v] = rows > cell->rows_back[v] ? rows : cell->rows_back[v];
-        cell->columns_back[v] = columns > cell->columns_back[v] ? columns : cell->columns_back[v];
+        int v = read->variable;
         list_each (store, &plane->stores)
             cell->is_stored[v] |= expr_uses_var((*store)->value, read->placeholder) ||
                                   expr_uses_var((*store)->condition, read->placeholder) ||
