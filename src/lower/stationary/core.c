@@ -19,7 +19,7 @@
 enum {
     BLOCKS_PER_PROCESSOR = 4, // so that one slow core does not hold the others up
     CACHE_LINE_BYTES = 64,
-    MAX_UNROLLED_TURNS = 8,
+    MAX_UNROLLED_FIELDS = 64,
 };
 
 // The tasks that take turns.
@@ -268,11 +268,21 @@ static void lower_turn(Core *c, const Crew *crew)
 }
 
 // Where a plane is deferred, a step is little more than catching up with those before it in the
-// chunk. With code of its own, it knows how many they are.
+// chunk. With code of its own, it knows how many they are. Copies of a step that gathers columns
+// take too long to compile.
+static bool unrolls_turns(const Core *c)
+{
+    list_each (field, fields_of(c, STEP_STEADY))
+        if ((*field)->kind == FIELD_SLICE && (*field)->shape == shape_along(c->slow))
+            return false;
+    return stationary_defers(c->s) && core_is_short(c, c->fast) &&
+           c->plan->chunk_steps * fields_of(c, STEP_STEADY)->count <= MAX_UNROLLED_FIELDS;
+}
+
 static void lower_turns(Core *c, const Crew *crew, IrValue *count)
 {
     int depth = 1;
-    if (stationary_defers(c->s) && c->plan->chunk_steps <= MAX_UNROLLED_TURNS) {
+    if (unrolls_turns(c)) {
         for (depth = 0; depth < c->plan->chunk_steps; depth++) {
             ir_begin_if(c->b, ir_binary_int(c->b, OP_GT, count, depth));
             core_bind_turn(c, ir_index(c->b, depth));

@@ -31,6 +31,12 @@ typedef struct {
     const Expr *rest;
 } Stretch;
 
+// Whether a line is few enough vectors that the loops around them would cost as much as they do.
+static inline bool core_is_short(const Core *c, int axis)
+{
+    return stationary_tile(c->plan, axis) <= 4 * c->plan->lanes[c->fast];
+}
+
 // In host code.
 void stationary_lower_for_cores(Lowering *l, const StationaryPlan *plan);
 

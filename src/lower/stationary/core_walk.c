@@ -3,9 +3,6 @@
 #include "lower/stationary/core.h"
 #include "schedule/contraction.h"
 
-// Of a line that is short enough to unroll.
-enum { SHORT_VECTORS = 4 };
-
 void core_bind_offset(Core *c, int axis, IrValue *offset)
 {
     c->offsets[axis] = offset;
@@ -83,20 +80,15 @@ IrValue *core_begin_vectors(const Core *c, int axis, Stretch stretch)
                         stretch.end, c->width);
 }
 
-static IrValue *begin_whole(const Core *c, int axis)
-{
-    int tile = stationary_tile(c->plan, axis);
-    IrValue *loop = begin_rolled(c, c->s->axes[axis].position, ir_index(c->b, 0),
-                                 ir_index(c->b, tile), c->width);
-    loop->count = (tile + c->width - 1) / c->width;
-    return loop;
-}
-
 IrValue *core_begin_line(const Core *c, int axis, Stretch stretch)
 {
-    bool is_short = stationary_tile(c->plan, axis) <= SHORT_VECTORS * c->plan->lanes[c->fast];
-    return is_short && stationary_defers(c->s) ? begin_whole(c, axis)
-                                               : core_begin_vectors(c, axis, stretch);
+    int tile = stationary_tile(c->plan, axis);
+    if (!core_is_short(c, axis) || !stationary_defers(c->s))
+        return core_begin_vectors(c, axis, stretch);
+    IrValue *loop =
+        core_begin_vectors(c, axis, (Stretch){ir_index(c->b, 0), ir_index(c->b, tile), NULL});
+    loop->count = (tile + c->width - 1) / c->width;
+    return loop;
 }
 
 IrValue *core_begin_lanes(Core *c, int axis, IrValue *first)
@@ -213,43 +205,23 @@ static void move_masked(Core *c, const Field *field, const Expr *access, IrValue
     ir_end(b);
 }
 
-static void move_vector(Core *c, const Field *field, const Expr *access, int axis, IrValue *first,
-                        const Expr *test)
-{
-    core_bind_offset(c, axis, first);
-    prefetch(c, access);
-    core_begin_lanes(c, axis, first);
-    move_element(c, field, access, test);
-    ir_end(c->b);
-}
-
 // Whole vectors, the last of which may overlap the one before, if there is room for one.
-static void move_part(Core *c, const Field *field, const Expr *access, int axis, Stretch run)
+static void move_run(Core *c, const Field *field, const Expr *access, int axis, Stretch run)
 {
     IrBuilder *b = c->b;
     IrValue *last = ir_binary_int(b, OP_SUB, run.end, c->width);
     ir_begin_if(b, ir_binary(b, OP_LE, run.begin, last));
     IrValue *first = begin_rolled(c, c->s->axes[axis].position, run.begin, run.end, c->width);
-    move_vector(c, field, access, axis, ir_binary(b, OP_MIN, first, last), run.rest);
+    core_bind_offset(c, axis, first);
+    prefetch(c, access);
+    core_begin_lanes(c, axis, ir_binary(b, OP_MIN, first, last));
+    move_element(c, field, access, run.rest);
+    ir_end(b);
     ir_end(b);
     ir_else(b);
     core_begin_each(c, axis, run);
     move_element(c, field, access, run.rest);
     ir_end(b);
-    ir_end(b);
-}
-
-static void move_run(Core *c, const Field *field, const Expr *access, int axis, Stretch run)
-{
-    IrBuilder *b = c->b;
-    int tile = stationary_tile(c->plan, axis);
-    bool may_unroll = tile % c->width == 0 && tile <= 2 * SHORT_VECTORS * c->width;
-    ir_begin_if(b, may_unroll ? ir_binary_int(b, OP_EQ, ir_sub(b, run.end, run.begin), tile)
-                              : ir_int(b, SCALAR_BOOL, 0));
-    move_vector(c, field, access, axis, begin_whole(c, axis), run.rest);
-    ir_end(b);
-    ir_else(b);
-    move_part(c, field, access, axis, run);
     ir_end(b);
 }
 
