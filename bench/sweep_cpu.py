@@ -11,7 +11,7 @@ import torch
 from harness import Problem
 from sweep_examples import Sizes
 
-# Ours must move all of the last operand to a new tensor, so the peer does too before it updates that.
+# Ours must move all of the last operand to a new tensor, so the peer starts with a copy.
 PASSING_THROUGH = [*cpu_blas.UPDATES, "syrk", "syr2k", "herk"]
 THREADS = cpu_contractions.BLAS.openblas_get_num_threads()
 

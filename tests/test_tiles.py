@@ -127,6 +127,23 @@ def test_triangle_ignores_infinities_outside_it(value, is_term, device, tmp_path
     np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize(
+    "term",
+    ["(k <= i ? A[i, k] : conj(A[k, i])) * B[k, j]", "A[i, k] * (k > j ? B[k, j] : conj(B[j, k]))"],
+    ids=["left", "right"],
+)
+def test_hermitian_operand_reads_one_triangle(term, tmp_path):
+    a, b = draw("c64", 53, 53), draw("c64", 54, 53)[1:]
+    half = a if term[0] == "(" else b
+    np.fill_diagonal(half, half.diagonal().real)
+    whole = np.tril(half) + np.tril(half, -1).conj().T
+    expected = whole @ b if half is a else a @ whole
+    half[np.triu_indices(53, 1)] = np.nan
+    text = product("c64", f"C[i, j] = sum({term} for k in 0..K)")
+    text = text.replace("{", "{ require M == K && N == K", 1)
+    np.testing.assert_array_equal(run_product(CPU, tmp_path, text, a, b), expected)
+
+
 def test_strict_keeps_the_written_order(device, tmp_path):
     a, b = (np.random.default_rng(n).standard_normal((41, 41), np.float32) for n in range(2))
     text = product("f32", "C[i, j] = sum(3 * A[i, k] * B[k, j] for k in 0..K)")
@@ -143,7 +160,9 @@ def test_empty_sum(device, tmp_path):
 
 def run_widened(folder, kind, wide, a, b, arch):
     text = f"""kernel product(A: {kind}[M, K], B: {kind}[K, N]) -> (C: {wide}[M, N]) {{
-        for i in 0..M, j in 0..N {{ C[i, j] = sum({wide}(A[i, k]) * {wide}(B[k, j]) for k in 0..K) }}
+        for i in 0..M, j in 0..N {{
+            C[i, j] = sum({wide}(A[i, k]) * {wide}(B[k, j]) for k in 0..K)
+        }}
     }}"""
     (folder / "product.ure").write_text(text)
     sizes = [f"M={len(a)}", f"K={len(b)}", f"N={b.shape[1]}", "--arch", arch]

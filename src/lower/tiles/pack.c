@@ -143,6 +143,69 @@ static void fill_run(const Tiling *t, Filling *filling, const Run *run)
     fill_padding(t, filling, run, (Span){real.end, run->length});
 }
 
+// Part of an operand that lies across the pack's lines in memory, as half a symmetric matrix does.
+typedef struct {
+    const Expr *value;
+    const Expr *limit; // is at least 0 just where that part is
+    int64_t factor;    // of the lines' index in it
+} Crossing;
+
+static bool runs_along(const Tiling *t, const Expr *value, Side side)
+{
+    const Expr *access = operand_main_access(value);
+    return access && t->plan->sides[side].loop_count == 1 &&
+           tiles_stride(t->l->job, access, tiles_inner_loop(t->plan, side)->index, t->l->setting) ==
+               1;
+}
+
+// Leaves zeros in the place of what it takes out of the filling.
+static Crossing take_crossing(const Tiling *t, Filling *filling, Side lines, Side along)
+{
+    Job *job = t->l->job;
+    const Expr *choice = filling->value;
+    for (int side = 1; side <= 2 && choice->kind == EXPR_SELECT; side++) {
+        const Expr *kept = choice->args.items[3 - side];
+        Crossing crossing = {.value = choice->args.items[side],
+                             .limit =
+                                 condition_as_limit(job, condition_of_argument(job, choice, side))};
+        if (!crossing.limit || !runs_along(t, kept, along) ||
+            !runs_along(t, crossing.value, lines) ||
+            !index_factor(job, crossing.limit, tiles_inner_loop(t->plan, lines)->index,
+                          &crossing.factor))
+            continue;
+        filling->value = expr_select(job, condition_of_argument(job, choice, 3 - side), kept,
+                                     expr_constant(job, choice->type.scalar, (Value){0}));
+        filling->access = operand_main_access(kept);
+        return crossing;
+    }
+    return (Crossing){0};
+}
+
+// Reads it in its own order, an element at a time, which takes each cache line once.
+static void fill_crossing(const Tiling *t, Filling filling, Crossing crossing, const Places *lines,
+                          Span band, Side along, Span span)
+{
+    IrBuilder *b = t->b;
+    IrValue *index = walk_begin(t, "place", span, 1);
+    places_bind(t, lines, ir_index(b, 0));
+    tiling_bind_flat(t, along, index);
+    Span part = span_limit(b, band, crossing.factor, lower_expr(t->l, crossing.limit));
+    IrValue *line = walk_begin(t, "line", part, 1);
+    places_bind(t, lines, line);
+    filling.value = crossing.value;
+    filling.line = tiling_times(t, line, filling.pack->pitch);
+    fill_lane(t, ir_sub(b, index, span.begin), NULL, &filling);
+    ir_end(b);
+    const Expr *access = operand_main_access(crossing.value);
+    if (!tiles_is_gather(access)) {
+        places_bind(t, lines, band.end);
+        tiling_bind_flat(t, along, tiling_plus(t, index, BAND_LINES));
+        Element ahead = tiling_element(t, access);
+        walk_prefetch(t, ahead.buffer, tiling_plus(t, ahead.offset, -1));
+    }
+    ir_end(b);
+}
+
 // A line is written from left to right, so that what overruns one stretch is overwritten by the
 // next. It ends in zeros, since lanes that hold subnormal rubbish can be slow. A band of lines
 // shares the work of finding each run.
@@ -151,12 +214,13 @@ void pack_fill(const Tiling *t, const Pack *pack, Side side, const Places *lines
 {
     const TiledOperand *operand = &t->plan->operands[side];
     Filling filling = {.pack = pack, .value = operand->value, .access = operand->access};
+    Crossing crossing = take_crossing(t, &filling, lines->side, along);
     tiling_bind_flat(t, along, span.begin); // here, so that the bands share its divisions
     IrValue *count = span_length(t->b, lines->span);
     Span band = span_cut(t->b, walk_begin_count(t, "band", count, BAND_LINES),
                          ir_index(t->b, BAND_LINES), count);
-    if (lines->side == SIDE_DEPTH && !tiles_is_gather(operand->access))
-        filling.ahead = look_ahead(t, operand->access, lines, band.begin);
+    if (lines->side == SIDE_DEPTH && !tiles_is_gather(filling.access))
+        filling.ahead = look_ahead(t, filling.access, lines, band.begin);
 
     Run run = run_begin(t, along, span);
     IrValue *line = walk_begin(t, "line", band, 1);
@@ -165,6 +229,8 @@ void pack_fill(const Tiling *t, const Pack *pack, Side side, const Places *lines
     fill_run(t, &filling, &run);
     ir_end(t->b);
     run_end(t, &run);
+    if (crossing.value)
+        fill_crossing(t, filling, crossing, lines, band, along, span);
 
     filling.line = tiling_times(t, walk_begin(t, "line", band, 1), pack->pitch);
     fill_zeros(t, &filling, span_length(t->b, span), t->plan->lanes);
