@@ -44,7 +44,10 @@ def qr(batch: int, side: int) -> Case:
 
 
 CASES = {
-    "cpu": [gemm(1024, 1024, 1024), gemm(255, 257, 253), gemm(32, 32, 32), pairhmm(2), qr(64, 64)],
+    "cpu": [
+        *(gemm(1024, 1024, 1024), gemm(255, 257, 253), gemm(32, 32, 32)),
+        *(pairhmm(2), qr(64, 64), Case("fft", {"B": 16})),
+    ],
     "cuda": [gemm(4096, 4096, 4096), gemm(4097, 4099, 4093), gemm(512, 512, 512), pairhmm(256)],
 }
 
@@ -54,6 +57,10 @@ def make_tensors(case: Case) -> tuple[list[torch.Tensor], list[tuple[int, ...]]]
     if case.kernel == "gemm":
         m, k, n = case.sizes.values()
         return [torch.randn(m, k), torch.randn(k, n)], [(m, n)]
+    if case.kernel == "fft":
+        return [torch.randn(case.sizes["B"], 1024, dtype=torch.complex64)], [
+            (case.sizes["B"], 1024)
+        ]
     if case.kernel == "qr":
         batch, side, _ = case.sizes.values()
         return [torch.randn(batch, side, side) + side * torch.eye(side)], [(batch, side, side)] * 2
@@ -101,7 +108,8 @@ def cpu_seconds(*contenders: Callable[[], object]) -> list[float]:
 def measure(library: Library, case: Case, device: str, path: Path) -> float:
     inputs, shapes = make_tensors(case)
     inputs = [tensor.to(device) for tensor in inputs]
-    outputs = [torch.full(shape, float("nan"), device=device) for shape in shapes]
+    dtype = torch.complex64 if inputs[0].is_complex() else torch.float32
+    outputs = [torch.full(shape, float("nan"), dtype=dtype, device=device) for shape in shapes]
     run_library = library.bind(f"examples/{case.kernel}.ure", [*inputs, *outputs])
     function = getattr(ctypes.CDLL(str(path)), case.kernel)
     arguments = [

@@ -121,6 +121,15 @@ def test_strict_math_is_exact_whatever_the_compilers_options(tmp_path):
     assert b"export it with --math fast" in fast.stderr
 
 
+def test_tables_that_calls_keep_follow_their_scalars(write_spec, tmp_path):
+    text = (EXAMPLES / "fft.ure").read_text().replace("= -3.14159265358979323846", "= turn")
+    spec = write_spec(text.replace("(x: c64[B, N])", "(x: c64[B, N], turn: f32)"))
+    fft = Exported(tmp_path, spec, "c", "B=4", "-D STAGES=7")
+    assert "&& !call->is_filled" in (tmp_path / "kernel.c").read_text()
+    for sizes in "B=4 turn=3", "B=4 turn=3", "B=4 turn=-2", "B=5 turn=-2":
+        fft.check(sizes)
+
+
 def test_code_that_gcc_12_needs_an_option_for(tmp_path):
     spec = ROOT / "tests" / "correctness" / "narrow_minimum.ure"
     Exported(tmp_path, spec, "c", "P=5 N=26 M=2").check("P=7 N=9 M=4")

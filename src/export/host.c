@@ -102,7 +102,8 @@ static void print_launch(Printer *p, const IrValue *launch)
     while (host->launches.items[number] != launch)
         number++;
     const char *blocks = print_operand(p, launch->args.items[0], BINDS_AS_SUM);
-    print_line(p, "if (%s > 0) {", blocks);
+    print_line(p, "if (%s > 0%s) {", blocks,
+               launch->launch.is_lasting ? " && !call->is_filled" : "");
     p->indent++;
     Text addresses = text_new(p->job);
     DeviceEntry entry = entry_describe(p->job, p->func, launch);
@@ -136,8 +137,8 @@ static void print_statement(Printer *p, const IrValue *value)
     case IR_WORKSPACE: {
         const char *name = print_new_name(p, value);
         print_line(p, "Address %s;", name);
-        print_line(p, "SX_TRY(call_take(call, %s, %d, &%s));", print_arguments(p, value),
-                   type_bytes(value->type), name);
+        print_line(p, "SX_TRY(call_take(call, %s, %d, %s, &%s));", print_arguments(p, value),
+                   type_bytes(value->type), value->count == IR_LASTING ? "true" : "false", name);
         break;
     }
     case IR_VIEW:
@@ -277,14 +278,17 @@ static void print_choices(Printer *p, const ExportKernel *kernel, int number)
     text_printf(&p->out, "static const int sx_weights_%d[] = {", number);
     for (int i = 0; i < declared->sizes.count; i++)
         text_printf(&p->out, "%d, ", kernel->weights[i]);
+    text_printf(&p->out, "0};\nstatic const int sx_scalars_%d[] = {", number);
+    list_each (it, &declared->parameters)
+        text_printf(&p->out, "%d, ", it->scalar ? type_bytes(it->scalar->type) : 0);
     text_printf(&p->out, "0};\nstatic const char *const sx_names_%d[] = {", number);
     list_each (it, &declared->parameters)
         text_printf(&p->out, "%s, ", export_quote(p->job, name_of(*it)));
-    text_printf(
-        &p->out,
-        "NULL};\nstatic const Kernel sx_kernel_%1$d = {\n"
-        "    sx_names_%1$d, sx_weights_%1$d, %2$d, sx_check_%1$d, sx_choices_%1$d, %3$d};\n",
-        number, declared->sizes.count, kernel->choices.count);
+    text_printf(&p->out,
+                "NULL};\nstatic const Kernel sx_kernel_%1$d = {\n"
+                "    sx_names_%1$d, sx_scalars_%1$d, sx_weights_%1$d, %2$d, sx_check_%1$d, "
+                "sx_choices_%1$d, %3$d};\n",
+                number, declared->sizes.count, kernel->choices.count);
 }
 
 void export_print_host(Printer *p, const ExportKernel *kernel, int number)

@@ -20,6 +20,7 @@
     X(launches, "export/support/launches.h")                                                       \
     X(pointers, "export/support/pointers.h")                                                       \
     X(cores, "export/support/cores.h")                                                             \
+    X(tables, "export/support/tables.h")                                                           \
     X(sites, "export/support/sites.h")                                                             \
     X(cpu, "export/support/cpu.h")                                                                 \
     X(cuda, "export/support/cuda.hpp")                                                             \

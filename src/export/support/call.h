@@ -39,8 +39,9 @@ typedef struct {
 } Choice;
 
 typedef struct {
-    const char *const *parameter_names;
-    const int *weights; // of each size, in the distance from a call to a choice
+    const char *const *parameter_names; // ending with NULL
+    const int *scalar_bytes;            // by parameter; 0 for a tensor
+    const int *weights;                 // of each size, in the distance from a call to a choice
     int size_count;
     sx_status (*check)(Call *call);
     const Choice *choices;
@@ -62,6 +63,9 @@ struct Call {
     bool is_rehearsal;
     size_t used_bytes;
     Address workspace, fault_word;
+    size_t lasting_bytes;
+    Address lasting;
+    bool is_filled; // what lasts is as this call would make it
 };
 
 // Fills in `device` and `processors`.
@@ -143,6 +147,7 @@ static sx_status call_run_body(Call *call, bool is_rehearsal)
 {
     call->is_rehearsal = is_rehearsal;
     call->used_bytes = call->variant->has_faults ? DEVICE_ALIGN_BYTES : 0;
+    call->lasting_bytes = 0;
     return call->variant->run(call);
 }
 
@@ -162,9 +167,12 @@ static sx_status call_run_variant(Call *call, const Variant *variant)
 {
     call->variant = variant;
     memset(&call->workspace, 0, sizeof call->workspace);
+    call->lasting = call->workspace;
+    call->is_filled = false;
     SX_TRY(call_run_body(call, true));
     SX_TRY(backend_begin(call));
     sx_status status = call_run_in_workspace(call);
+    call->is_filled = status == SX_DONE;
     backend_end(call);
     return status;
 }

@@ -35,7 +35,7 @@ static sx_status cores_begin(Call *call)
     return SX_DONE;
 }
 
-static void backend_end(Call *call)
+static void cores_end(Call *call)
 {
     if (call->workspace.at)
         host_give_workspace(&host_cores.spare, address_pointer(call->workspace));

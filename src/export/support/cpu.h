@@ -4,6 +4,7 @@
 #pragma once
 
 #include "export/support/cores.h"
+#include "export/support/tables.h"
 
 static sx_status backend_open(Call *call)
 {
@@ -15,7 +16,15 @@ static sx_status backend_open(Call *call)
 
 static sx_status backend_begin(Call *call)
 {
+    if (call->lasting_bytes)
+        SX_TRY(tables_take(call));
     return cores_begin(call);
+}
+
+static void backend_end(Call *call)
+{
+    tables_give(call);
+    cores_end(call);
 }
 
 static sx_status backend_launch(Call *call, const Launch *launch, int64_t blocks, void **arguments)
@@ -26,5 +35,6 @@ static sx_status backend_launch(Call *call, const Launch *launch, int64_t blocks
 
 static void sx_release(void)
 {
+    tables_release();
     cores_release();
 }

@@ -78,6 +78,11 @@ static sx_status backend_begin(Call *call)
     return cores_begin(call);
 }
 
+static void backend_end(Call *call)
+{
+    cores_end(call);
+}
+
 static sx_status run_on_board(Call *call, const Launch *launch, void **arguments)
 {
     Site *site = call->device;

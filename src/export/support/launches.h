@@ -13,9 +13,11 @@ static inline Address call_view(Address buffer, int64_t byte_offset)
     return buffer;
 }
 
-static inline sx_status call_take(Call *call, int64_t count, int element_bytes, Address *part)
+static inline sx_status call_take(Call *call, int64_t count, int element_bytes, bool lasts,
+                                  Address *part)
 {
-    if (address_carve(call->workspace, &call->used_bytes, count, element_bytes, part))
+    if (address_carve(lasts ? call->lasting : call->workspace,
+                      lasts ? &call->lasting_bytes : &call->used_bytes, count, element_bytes, part))
         return SX_DONE;
     return call_refuse(SX_TOO_LARGE, "these sizes need 2^63 or more bytes of workspace");
 }
