@@ -152,6 +152,7 @@ static ClcKernel describe(Unit *unit, const Calls *calls, const Function *functi
         kernel.required_size[d] = number_of(function->value, "reqd_work_group_size", d);
     for (int i = 0; i < (int)LLVMCountParams(function->value) && !unit->has_error; i++)
         add_argument(unit, &kernel, function->value, i);
+    find_shaping_arguments(unit, &kernel, function);
     return kernel;
 }
 

@@ -28,18 +28,40 @@ struct FrontEnd {
 };
 
 static const char *const fixed_arguments[] = {
-    "-triple", CLC_TRIPLE, "-x", "cl", "-cl-std=CL1.2", "-emit-llvm-bc", "-o", "-",
-    "-finclude-default-header", "-fdeclare-opencl-builtins", "-nostdsysteminc", "-ferror-limit",
-    "20", "-cl-kernel-arg-info", "-cl-uniform-work-group-size", "-discard-value-names",
-    "-disable-free", "-disable-llvm-verifier", "-D__OPENCL_VERSION__=300", "-D__IMAGE_SUPPORT__=1",
+    "-triple",
+    CLC_TRIPLE,
+    "-x",
+    "cl",
+    "-cl-std=CL1.2",
+    "-emit-llvm-bc",
+    "-o",
+    "-",
+    "-finclude-default-header",
+    "-fdeclare-opencl-builtins",
+    "-nostdsysteminc",
+    "-ferror-limit",
+    "20",
+    "-cl-kernel-arg-info",
+    "-cl-uniform-work-group-size",
+    "-discard-value-names",
+    "-disable-free",
+    "-disable-llvm-verifier",
+    "-D__OPENCL_VERSION__=300",
+    "-D__IMAGE_SUPPORT__=1",
     // Code that is fit to be optimised, which is done once the launch is known.
-    "-O2", "-disable-llvm-passes",
+    "-O2",
+    "-disable-llvm-passes",
     // Kernels read one type as another all the time. Launches tell us what does not overlap.
     "-relaxed-aliasing",
     // For our own errors, and for NVIDIA's profiler and sanitizer. It does not change the code.
-    "-debug-info-kind=line-directives-only", "-fdebug-compilation-dir=.",
-    // Clang takes sub-groups for an extension that OpenCL C 1.2 cannot have.
-    "-Wno-ignored-pragmas"};
+    "-debug-info-kind=line-directives-only",
+    "-fdebug-compilation-dir=.",
+};
+
+// Clang has made errors of these, but kernels that other drivers only warn of are full of them.
+static const char *const lenient_arguments[] = {"-Wno-error=incompatible-pointer-types",
+                                                "-Wno-error=int-conversion",
+                                                "-Wno-error=implicit-int"};
 
 FrontEnd *front_end_new(Job *job)
 {
@@ -138,19 +160,28 @@ static void add_names(Text *arguments, const char *names, bool are_defined)
 
 static void add_language(Text *arguments, const Unit *unit)
 {
-    bool has_features = false;
+    bool has_features = false, is_strict = false;
     list_each (word, &unit->options.front_end) {
+        is_strict |= strcmp(*word, "-Werror") == 0;
         if (strncmp(*word, "-cl-std=", strlen("-cl-std=")) == 0)
             has_features = strcmp(*word, "-cl-std=CL3.0") == 0;
         if (strcmp(*word, "-cl-mad-enable") == 0)
             add(arguments, "-ffp-contract=fast-honor-pragmas");
     }
+    for (size_t i = 0; !is_strict && i < COUNT_OF(lenient_arguments); i++)
+        add(arguments, lenient_arguments[i]);
+    // Clang warns of the pragmas of our sub-groups: it does not know of some, and takes others for
+    // OpenCL C 2.0's alone.
+    if (strstr(unit->request->source.text, "cl_khr_subgroup"))
+        add(arguments, "-Wno-ignored-pragmas");
     add(arguments, "-cl-ext=-all");
     add_names(arguments, clc_extensions(unit->program.machine), true);
     add_names(arguments, clc_features(unit->program.machine), has_features);
     if (unit->program.machine == CLC_CPU) {
         add(arguments, "-U__NVPTX__");
         add(arguments, "-U__PTX__");
+    } else {
+        add(arguments, "-fgnu-keywords"); // programs write PTX for NVIDIA's GPUs with `asm`
     }
 }
 

@@ -26,6 +26,12 @@ void describe_kernels(Unit *unit);
 LLVMTypeRef parameter_type(LLVMValueRef function, int index);
 unsigned parameter_alignment(const Unit *unit, LLVMValueRef function, int index);
 
+// shaping.c: arguments that are compiled in
+
+void find_shaping_arguments(Unit *unit, ClcKernel *kernel, const Function *function);
+// The variant's constant for an argument, or NULL.
+LLVMValueRef shaping_value(const Unit *unit, int index);
+
 // entry.c: from an executable program to one kernel for some launches
 
 void pick_kernel(Unit *unit);
@@ -58,7 +64,10 @@ void ptx_choose(Unit *unit);
 void lower_ptx_arguments(Unit *unit);
 void lower_ptx_primitives(Unit *unit);
 void lower_ptx_calls(Unit *unit);
+void opt_ptx_registers(Unit *unit);
 void opt_ptx(Unit *unit);
+void opt_ptx_prefetch(Unit *unit);
+void opt_ptx_addresses(Unit *unit);
 void ptx_generate(Unit *unit);
 
 // pipeline.c

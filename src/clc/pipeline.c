@@ -31,7 +31,10 @@ static const Pass to_ptx[] = {
     {"lower arguments", lower_ptx_arguments},
     {"lower primitives", lower_ptx_primitives},
     {"inline", lower_ptx_calls},
+    {"registers", opt_ptx_registers},
     {"optimise", opt_ptx},
+    {"prefetch", opt_ptx_prefetch},
+    {"addresses", opt_ptx_addresses},
     {"generate", ptx_generate},
 };
 

@@ -85,6 +85,7 @@ typedef struct {
     ClcU64 group_count[3], global_offset[3];
     ClcU64 first_group[3]; // of this grid, where cuda needs several for one launch; otherwise 0
     ClcU32 local_size[3], work_dim;
-    ClcU64 local_bytes;                      // the kernel's own variables, then `local` arguments
+    ClcU32 groups_ahead[3], unused; // from a group to the one that it prefetches for, on cuda
+    ClcU64 local_bytes;             // the kernel's own variables, then `local` arguments
     CLC_GLOBAL ClcPrintBuffer *print_buffer; // may be NULL unless the kernel prints
 } ClcLaunch;

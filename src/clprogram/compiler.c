@@ -14,6 +14,7 @@
 #include "clprogram/layout.h"
 #include "clprogram/options.h"
 #include "clprogram/request.h"
+#include "clprogram/wire.h"
 
 struct Clc {
     Helpers helpers;
@@ -67,6 +68,12 @@ void clc_show(Clc *clc, FILE *phases, FILE *code)
     clc->code = code;
 }
 
+static const char *hash_of(Job *job, Bytes bytes)
+{
+    XXH128_hash_t hash = XXH3_128bits(bytes.data, bytes.count);
+    return job_format(job, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
+}
+
 static bool is_current(Job *job, const ClcReply *reply)
 {
     Bytes contents;
@@ -107,10 +114,8 @@ static void answer(Job *job, void *data)
     for (int i = 0; i < question->program_count; i++)
         list_push(job, &request.binaries, clc_program_save(job, question->programs[i]));
 
-    Bytes bytes = clc_request_save(job, request);
-    XXH128_hash_t hash = XXH3_128bits(bytes.data, bytes.count);
-    const char *key = job_format(job, "OpenCL C %s %016" PRIx64 "%016" PRIx64, clc->identity,
-                                 hash.high64, hash.low64);
+    const char *key = job_format(job, "OpenCL C %s %s", clc->identity,
+                                 hash_of(job, clc_request_save(job, request)));
     Cache cache = cache_of_user(job);
     Bytes cached = cache_get(job, &cache, key);
     if (cached.data)
@@ -208,4 +213,24 @@ ClcCode clc_specialise(Job *job, Clc *clc, ClcTarget target, const ClcProgram *p
                     .stack_bytes = question.reply.stack_bytes};
     job_reset(scratch);
     return code;
+}
+
+bool clc_admits_values(Job *job, const ClcProgram *program, const ClcKernel *kernel,
+                       const ClcVariant *variant)
+{
+    enum { MAX_SETS = 4, SET_BYTES = sizeof variant->values };
+    const char *key = job_format(job, "OpenCL C values %s %d %s", hash_of(job, program->bitcode),
+                                 program->machine, kernel->name);
+    Cache cache = cache_of_user(job);
+    Bytes sets = cache_get(job, &cache, key);
+    for (size_t at = 0; at + SET_BYTES <= sets.count; at += SET_BYTES)
+        if (memcmp(sets.data + at, variant->values, SET_BYTES) == 0)
+            return true;
+    if (sets.count / SET_BYTES >= MAX_SETS)
+        return false;
+    Wire more = wire_writer(job);
+    wire_raw(&more, sets.data, sets.count);
+    wire_raw(&more, (void *)variant->values, SET_BYTES);
+    cache_put(job, &cache, key, wire_result(&more));
+    return true;
 }

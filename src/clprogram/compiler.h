@@ -73,3 +73,8 @@ typedef struct {
 // Remarks, such as why a kernel was not vectorised, are added to the job's messages.
 ClcCode clc_specialise(Job *job, Clc *clc, ClcTarget target, const ClcProgram *program,
                        const ClcKernel *kernel, const ClcVariant *variant);
+
+// Whether to compile for a variant's values. The cache admits only a few sets for each kernel, so
+// that a program that is run on ever new sizes stops compiling.
+bool clc_admits_values(Job *job, const ClcProgram *program, const ClcKernel *kernel,
+                       const ClcVariant *variant);

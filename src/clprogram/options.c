@@ -38,6 +38,7 @@ static const Option known[] = {
     {"-cl-opt-disable", IN_COMPILE, CLC_UNOPTIMISED},
     {"-O0", IN_COMPILE, CLC_UNOPTIMISED},
     {"-fno-vectorize", IN_COMPILE | IN_LINK, CLC_UNVECTORISED},
+    {"-fno-specialize", IN_COMPILE | IN_LINK, CLC_ANY_VALUES},
     {"-cl-kernel-arg-info", IN_COMPILE, CLC_ARGUMENT_INFO},
     {"-w", FOR_CLANG, 0},
     {"-W", FOR_CLANG | AS_PREFIX, 0},

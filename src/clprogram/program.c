@@ -10,7 +10,7 @@
 #define MAGIC "SYSTOLIX"
 
 // Raise it when the layout below, the ABI, or the primitives that bitcode may call change.
-enum { FORMAT_VERSION = 1 };
+enum { FORMAT_VERSION = 2 };
 
 typedef struct {
     char magic[sizeof MAGIC - 1];
@@ -38,6 +38,7 @@ static void pass_argument(Wire *wire, ClcArgument *argument)
     pass_flag(wire, &argument->is_restrict);
     pass_flag(wire, &argument->is_volatile);
     pass_flag(wire, &argument->may_be_written);
+    wire_plain(wire, argument->is_shaping);
 }
 
 static void pass_kernel(Wire *wire, ClcKernel *kernel)

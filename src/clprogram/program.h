@@ -27,6 +27,7 @@ typedef struct {
     uint32_t offset, bytes; // in the argument block
     bool is_const, is_restrict, is_volatile;
     bool may_be_written; // false only if the kernel is known not to write through it
+    bool is_shaping;     // an integer that bounds a loop or divides, so that knowing it pays
 } ClcArgument;
 
 typedef struct {
@@ -52,6 +53,7 @@ enum {
     CLC_ARGUMENT_INFO = 1 << 4, // -cl-kernel-arg-info. The names are there in any case
     CLC_FREE_SHUFFLES = 1 << 5, // it has shuffles, which unlike collectives some lanes may skip
     CLC_FLUSH_TO_ZERO = 1 << 6, // -cl-denorms-are-zero
+    CLC_ANY_VALUES = 1 << 7,    // -fno-specialize
 };
 
 // Immutable. All that it points to belongs to the job that made it.
@@ -70,6 +72,8 @@ Bytes clc_program_save(Job *job, const ClcProgram *program);
 // from another version. The caller checks `machine`.
 const ClcProgram *clc_program_load(Job *job, const void *binary, size_t binary_bytes);
 
+enum { CLC_MAX_VALUES = 6 };
+
 // What is known of a launch. Zeroed, it promises nothing. It has no padding, so memcmp compares it.
 typedef struct {
     // Bit i is for argument i, a global or constant pointer.
@@ -77,6 +81,7 @@ typedef struct {
     uint64_t unshared;      // no other pointer reaches its bytes, unless both only read
     uint32_t local_size[3]; // or zeros
     uint32_t facts;
+    uint64_t values[CLC_MAX_VALUES]; // the bits of the shaping arguments, in their order
 } ClcVariant;
 
 enum {
@@ -84,6 +89,7 @@ enum {
     CLC_SMALL_RANGE = 1 << 1,   // every global size, with its offset, is below 2^31
     CLC_ONE_GRID = 1 << 2,      // first_group is zero. The cpu never reads first_group
     CLC_SMALL_BUFFERS = 1 << 3, // all that the kernel can reach are under CLC_SMALL_BUFFER_BYTES
+    CLC_KNOWN_VALUES = 1 << 4,  // without it, `values` is zeros
 };
 
 // Offsets within such a buffer fit in 32 bits, with room to spare for a vector's other lanes.

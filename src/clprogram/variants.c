@@ -1,6 +1,7 @@
 // A program that launches a kernel in ever new ways must not compile it for ever. So the first few
 // variants assume all that their launches allow; the next few assume only the local size; and the
-// last assumes nothing, and runs whatever is left.
+// last assumes nothing, and runs whatever is left. Arguments' values are assumed only until a
+// launch brings others.
 
 #include "clprogram/variants.h"
 
@@ -50,21 +51,36 @@ void clc_variants_recover_from_fork(ClcVariants *variants)
     pthread_mutex_init(&variants->lock, NULL);
 }
 
+static bool has_values_of(const ClcVariant *assumed, const ClcVariant *launch)
+{
+    return memcmp(assumed->values, launch->values, sizeof launch->values) == 0;
+}
+
 static bool can_run(const ClcVariant *assumed, const ClcVariant *launch)
 {
     return !(assumed->aligned & ~launch->aligned) && !(assumed->unshared & ~launch->unshared) &&
            !(assumed->facts & ~launch->facts) &&
+           (!(assumed->facts & CLC_KNOWN_VALUES) || has_values_of(assumed, launch)) &&
            (!assumed->local_size[0] ||
             memcmp(assumed->local_size, launch->local_size, sizeof launch->local_size) == 0);
 }
 
-// While there is room for a full variant, only the one that was made for such a launch will do.
+static ClcVariant without_values(ClcVariant variant)
+{
+    variant.facts &= ~CLC_KNOWN_VALUES;
+    memset(variant.values, 0, sizeof variant.values);
+    return variant;
+}
+
+// While there is room for a full variant, only one that was made for such a launch will do.
 void *clc_variants_find(const ClcVariants *variants, const ClcVariant *wanted)
 {
     int count = atomic_load_explicit(&variants->count, memory_order_acquire);
+    ClcVariant plain = without_values(*wanted);
     const Loaded *usable = NULL;
     for (const Loaded *it = variants->loaded; it < variants->loaded + count; it++) {
-        if (memcmp(&it->assumed, wanted, sizeof *wanted) == 0)
+        if (memcmp(&it->assumed, wanted, sizeof *wanted) == 0 ||
+            memcmp(&it->assumed, &plain, sizeof plain) == 0)
             return it->entry;
         if (!usable && count >= FULL_VARIANTS && can_run(&it->assumed, wanted))
             usable = it;
@@ -72,16 +88,28 @@ void *clc_variants_find(const ClcVariants *variants, const ClcVariant *wanted)
     return usable ? usable->entry : NULL;
 }
 
-static ClcVariant weaken(const ClcVariant *wanted, int count)
+static bool keeps_values(Job *job, const ClcVariants *variants, const ClcVariant *wanted)
 {
-    ClcVariant assumed = count < FULL_VARIANTS ? *wanted : (ClcVariant){0};
-    if (count < FULL_VARIANTS + SIZED_VARIANTS)
+    for (const Loaded *it = variants->loaded; it < variants->loaded + variants->count; it++)
+        if (!(it->assumed.facts & CLC_KNOWN_VALUES) || !has_values_of(&it->assumed, wanted))
+            return false;
+    return wanted->facts & CLC_KNOWN_VALUES &&
+           clc_admits_values(job, variants->source.program, variants->source.kernel, wanted);
+}
+
+static ClcVariant choose(Job *job, const ClcVariants *variants, const ClcVariant *wanted)
+{
+    if (variants->count < FULL_VARIANTS)
+        return keeps_values(job, variants, wanted) ? *wanted : without_values(*wanted);
+    ClcVariant assumed = {0};
+    if (variants->count < FULL_VARIANTS + SIZED_VARIANTS)
         memcpy(assumed.local_size, wanted->local_size, sizeof assumed.local_size);
     return assumed;
 }
 
 typedef struct {
-    ClcVariants *variants;
+    const ClcVariants *variants;
+    const ClcVariant *wanted;
     Loaded *loaded;
 } Addition;
 
@@ -89,6 +117,7 @@ static void compile_and_load(Job *job, void *data)
 {
     const Addition *addition = data;
     const ClcVariantSource *source = &addition->variants->source;
+    addition->loaded->assumed = choose(job, addition->variants, addition->wanted);
     ClcCode code = clc_specialise(job, source->clc, source->target, source->program, source->kernel,
                                   &addition->loaded->assumed);
     addition->loaded->entry = source->load(job, source->device, source->kernel, &code);
@@ -106,10 +135,10 @@ void *clc_variants_get(Job *job, ClcVariants *variants, const ClcVariant *wanted
     Status status = STATUS_OK;
     if (!loaded.entry) {
         int count = variants->count;
-        loaded.assumed = weaken(wanted, count);
         loaded.job = job_new();
-        status = loaded.job ? job_run(loaded.job, compile_and_load, &(Addition){variants, &loaded})
-                            : STATUS_NO_MEMORY;
+        status = loaded.job
+                     ? job_run(loaded.job, compile_and_load, &(Addition){variants, wanted, &loaded})
+                     : STATUS_NO_MEMORY;
         if (status == STATUS_OK) {
             variants->loaded[count] = loaded;
             atomic_store_explicit(&variants->count, count + 1, memory_order_release);
@@ -163,8 +192,13 @@ ClcVariant clc_variant_of(const ClcKernel *kernel, const void *block, const ClcL
             variant.facts &= ~CLC_ONE_GRID;
     }
     variant.facts |= extents ? CLC_SMALL_BUFFERS : 0;
+    uint64_t *value = variant.values;
     for (int i = 0; i < kernel->arguments.count; i++) {
         const ClcArgument *argument = &kernel->arguments.items[i];
+        if (argument->is_shaping) {
+            memcpy(value++, (const char *)block + argument->offset, argument->bytes);
+            variant.facts |= CLC_KNOWN_VALUES;
+        }
         if (extents && has_extent(argument) && extents[i].bytes >= CLC_SMALL_BUFFER_BYTES)
             variant.facts &= ~CLC_SMALL_BUFFERS;
         if (!is_buffer(argument) || i >= MASK_BITS)

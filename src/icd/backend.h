@@ -13,6 +13,7 @@
 #include <CL/cl_ext.h>
 
 #include "clprogram/compiler.h"
+#include "icd/query.h"
 
 typedef struct Backend Backend;
 typedef struct Stream Stream; // a CUstream
@@ -90,6 +91,9 @@ struct Backend {
     // Returns the number of devices, at most `capacity`. Called once, and should be quick: the
     // loader asks in every OpenCL program.
     int (*list)(Hardware **found, int capacity);
+    // May be NULL: the vendor's extensions, and the queries that they add.
+    const char *extensions;
+    cl_int (*answer)(Hardware *hardware, Query query);
     // Before anything below. Called for every new OpenCL context, by one thread at a time.
     cl_int (*open)(Hardware *hardware);
 

@@ -76,10 +76,33 @@ static void describe(Gpu *gpu)
         .timer_resolution_ns = EVENT_RESOLUTION_NS,
         .has_error_correction = attribute(gpu, CU_DEVICE_ECC_ENABLED),
     };
+    gpu->registers = attribute(gpu, CU_DEVICE_MAX_REGISTERS_PER_BLOCK);
+    gpu->resident_items = (uint64_t)hardware->compute_units *
+                          attribute(gpu, CU_DEVICE_MAX_THREADS_PER_MULTIPROCESSOR);
     for (int d = 0; d < 3; d++)
         hardware->max_group_sizes[d] = attribute(gpu, CU_DEVICE_MAX_BLOCK_X + d);
     gpu->cu.cuDeviceGetName(hardware->name, sizeof hardware->name - 1, gpu->handle);
     gpu->extras.cuDeviceGetUuid(hardware->uuid, gpu->handle);
+}
+
+// Programs ask these of every GPU whose vendor is NVIDIA, and some refuse one that does not answer.
+static cl_int answer(Hardware *hardware, Query query)
+{
+    enum { PCI_BUS_NV = 0x4008, PCI_SLOT_NV = 0x4009, FUNCTIONS_PER_DEVICE = 8 };
+    const Gpu *gpu = gpu_of(hardware);
+    const Answer answers[] = {
+        {CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, VALUE(cl_uint, hardware->target.capability / 10)},
+        {CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV, VALUE(cl_uint, hardware->target.capability % 10)},
+        {CL_DEVICE_REGISTERS_PER_BLOCK_NV, VALUE(cl_uint, gpu->registers)},
+        {CL_DEVICE_WARP_SIZE_NV, VALUE(cl_uint, hardware->sub_group_size)},
+        {CL_DEVICE_GPU_OVERLAP_NV, VALUE(cl_bool, attribute(gpu, CU_DEVICE_GPU_OVERLAP))},
+        {CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV,
+         VALUE(cl_bool, attribute(gpu, CU_DEVICE_KERNEL_TIMEOUT))},
+        {CL_DEVICE_INTEGRATED_MEMORY_NV, VALUE(cl_bool, attribute(gpu, CU_DEVICE_INTEGRATED))},
+        {PCI_BUS_NV, VALUE(cl_uint, attribute(gpu, CU_DEVICE_PCI_BUS))},
+        {PCI_SLOT_NV, VALUE(cl_uint, attribute(gpu, CU_DEVICE_PCI_DEVICE) * FUNCTIONS_PER_DEVICE)},
+    };
+    return query_answer(query, answers, COUNT_OF(answers));
 }
 
 // It stays zeroed where no GPU can be used.
@@ -234,6 +257,8 @@ static cl_ulong fence_time(Hardware *hardware, Fence *fence)
 
 const Backend cuda_backend = {
     .list = list,
+    .extensions = "cl_nv_device_attribute_query",
+    .answer = answer,
     .open = open_gpu,
     .allocate = gpu_allocate,
     .free = gpu_free,

@@ -15,6 +15,8 @@ typedef struct {
     CudaDriver cu;
     CudaExtras extras;
     int ordinal, handle;
+    unsigned registers;      // of one multiprocessor, all of which one block may have
+    uint64_t resident_items; // the most that run at once
 
     void *context;      // NULL until the GPU is opened
     void *own_stream;   // for work that follows no queue's
@@ -57,6 +59,13 @@ int gpu_await(int (*query)(void *object), void *object);
 
 // cuda_memory.c
 
+typedef struct {
+    int type; // a CU_MEMORY_, or 0 for memory that CUDA does not know
+    int is_managed, ordinal;
+    size_t bytes_left; // from the pointer on
+} Allocation;
+
+Allocation gpu_find_allocation(const Gpu *gpu, const void *pointer);
 void *gpu_allocate(Hardware *hardware, MemoryKind kind, size_t bytes);
 void gpu_free(Hardware *hardware, MemoryKind kind, void *memory, size_t bytes);
 cl_int gpu_import(Hardware *hardware, Import *import);

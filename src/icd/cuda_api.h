@@ -11,8 +11,19 @@ enum {
     CU_DEVICE_MAX_THREADS_PER_BLOCK = 1,
     CU_DEVICE_MAX_BLOCK_X = 2, // then Y and Z
     CU_DEVICE_WARP_SIZE = 10,
+    CU_DEVICE_MAX_REGISTERS_PER_BLOCK = 12,
     CU_DEVICE_CLOCK_KHZ = 13,
+    CU_DEVICE_GPU_OVERLAP = 15,
+    CU_DEVICE_KERNEL_TIMEOUT = 17,
+    CU_DEVICE_INTEGRATED = 18,
+    CU_DEVICE_PCI_BUS = 33,
+    CU_DEVICE_PCI_DEVICE = 34,
     CU_DEVICE_ECC_ENABLED = 32,
+    CU_DEVICE_MAX_THREADS_PER_MULTIPROCESSOR = 39,
+
+    CU_FUNCTION_MAX_THREADS = 0,
+    CU_FUNCTION_PRIVATE_BYTES = 3,
+    CU_FUNCTION_REGISTERS = 4,
 
     CU_STREAM_NON_BLOCKING = 1,
     CU_EVENT_DISABLE_TIMING = 2,
@@ -78,7 +89,7 @@ typedef struct {
     X(cuMemHostAlloc, , (void **memory, size_t bytes, unsigned flags))                             \
     X(cuMemFreeHost, , (void *memory))                                                             \
     X(cuMemAllocManaged, , (void **memory, size_t bytes, unsigned flags))                          \
-    X(cuPointerGetAttribute, , (void *value, int attribute, void *pointer))                        \
+    X(cuPointerGetAttributes, , (unsigned count, const int *names, void **values, const void *at)) \
     X(cuImportExternalMemory, , (void **external, const CuExternalHandle *handle))                 \
     X(cuExternalMemoryGetMappedBuffer, ,                                                           \
       (void **memory, void *external, const CuExternalBuffer *buffer))                             \
@@ -87,6 +98,7 @@ typedef struct {
     X(cuMemcpy2DAsync, _v2, (const CuPlaneCopy *copy, void *stream))                               \
     X(cuMemsetD2D32Async, , CUDA_MEMSET_PARAMETERS(unsigned))                                      \
     X(cuMemsetD2D8Async, , CUDA_MEMSET_PARAMETERS(unsigned char))                                  \
+    X(cuFuncGetAttribute, , (int *value, int attribute, void *function))                           \
     X(cuModuleLoadDataEx, ,                                                                        \
       (void **module, const void *image, unsigned count, const int *options, uintptr_t *values))
 

@@ -5,8 +5,8 @@
 #include "icd/cuda.h"
 
 enum {
-    MIN_STAGED_BYTES = 2 << 20,  // below this, CUDA's own staging in one thread is as fast
-    MAX_INLINE_BYTES = 64 << 10, // that CUDA uploads among its commands, with no wait
+    MIN_STAGED_BYTES = 512 << 10, // below this, CUDA's own staging in one thread is as fast
+    MAX_INLINE_BYTES = 64 << 10,  // that CUDA uploads among its commands, with no wait
     SEED_BYTES = 4096,
 };
 
@@ -34,12 +34,21 @@ static int copy_slice(const Gpu *gpu, void *stream, const Copy *copy, size_t sli
     return error;
 }
 
+// Programs map a buffer to get pinned memory, and then pass it like any other.
+static bool is_pinned(const Gpu *gpu, const Box *box, size_t bytes)
+{
+    Allocation found = gpu_find_allocation(gpu, box->at);
+    return found.type == CU_MEMORY_HOST && bytes <= found.bytes_left;
+}
+
 static int copy_box(Gpu *gpu, void *stream, const Copy *copy)
 {
     size_t bytes = copy->extent[0] * copy->extent[1] * copy->extent[2];
     if (copy->to.is_pageable != copy->from.is_pageable && bytes == copy->extent[0] &&
         bytes >= MIN_STAGED_BYTES)
-        return gpu_copy_staged(gpu, stream, copy);
+        return is_pinned(gpu, copy->to.is_pageable ? &copy->to : &copy->from, bytes)
+                   ? copy_slice(gpu, stream, copy, 0)
+                   : gpu_copy_staged(gpu, stream, copy);
     // CUDA would spin until the stream's earlier work was done.
     bool waits = copy->to.is_pageable || (copy->from.is_pageable && bytes > MAX_INLINE_BYTES);
     int error = waits ? gpu_await(gpu->extras.cuStreamQuery, stream) : 0;

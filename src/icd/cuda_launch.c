@@ -39,12 +39,18 @@ static int find_function(Entry *entry, const ClcKernel *kernel)
                                       (int)gpu->hardware.local_bytes);
 }
 
-void *gpu_load(Job *job, void *hardware, const ClcKernel *kernel, const ClcCode *code)
+static int function_attribute(const Entry *entry, int name)
 {
-    Gpu *gpu = gpu_of(hardware);
+    int value = 0;
+    (void)ON_GPU(entry->gpu, entry->gpu->extras.cuFuncGetAttribute(&value, name, entry->function));
+    return value;
+}
+
+static Entry *load(Job *job, Gpu *gpu, const ClcKernel *kernel, const char *ptx)
+{
     Entry *entry = job_make(job, Entry, .gpu = gpu);
     char log[LOG_BYTES] = "";
-    int error = ON_GPU(gpu, load_module(entry, code->image.data, log));
+    int error = ON_GPU(gpu, load_module(entry, ptx, log));
     if (!error) {
         job_defer(job, unload, entry);
         error = ON_GPU(gpu, find_function(entry, kernel));
@@ -54,6 +60,33 @@ void *gpu_load(Job *job, void *hardware, const ClcKernel *kernel, const ClcCode 
                      "cannot-load", "CUDA cannot load '%s': %s%s%s", kernel->name,
                      cuda_error_text(job, &gpu->cu, error), *log ? "\n" : "", log);
     return entry;
+}
+
+// Where a multiprocessor holds only a few warps, a handful of registers can cost it half of them,
+// and ptxas does not look for that. Returns the number that lets one more group in, or 0.
+static int registers_to_try(const Entry *entry)
+{
+    enum { FEW_WARPS = 16, REGISTER_STEP = 8, LANES = 32 };
+    int used = function_attribute(entry, CU_FUNCTION_REGISTERS);
+    int warps = howmany(function_attribute(entry, CU_FUNCTION_MAX_THREADS), LANES);
+    int per_lane = (int)entry->gpu->registers / (MAX(warps, 1) * LANES);
+    int groups = per_lane / roundup(MAX(used, 1), REGISTER_STEP);
+    int fewer = per_lane / (groups + 1) / REGISTER_STEP * REGISTER_STEP;
+    return groups * warps < FEW_WARPS && 4 * used <= 5 * fewer ? fewer : 0;
+}
+
+void *gpu_load(Job *job, void *hardware, const ClcKernel *kernel, const ClcCode *code)
+{
+    const char *ptx = code->image.data, *bounds = strstr(ptx, "\n.reqntid");
+    Entry *entry = load(job, gpu_of(hardware), kernel, ptx);
+    int registers = bounds ? registers_to_try(entry) : 0;
+    if (!registers)
+        return entry;
+    ptx = job_format(job, "%.*s\n.maxnreg %d%s", (int)(bounds - ptx), ptx, registers, bounds);
+    Entry *trimmed = load(job, gpu_of(hardware), kernel, ptx);
+    bool spills = function_attribute(trimmed, CU_FUNCTION_PRIVATE_BYTES) >
+                  function_attribute(entry, CU_FUNCTION_PRIVATE_BYTES);
+    return spills ? entry : trimmed;
 }
 
 // Moves on to the next grid of a launch that one cannot hold. False after the last.
@@ -68,10 +101,23 @@ static bool next_grid(ClcLaunch *record)
     return false;
 }
 
+// Groups start in order, so one that is as far ahead as the GPU holds starts when this one ends.
+static void aim_prefetches(const Gpu *gpu, ClcLaunch *record)
+{
+    uint64_t items =
+        (uint64_t)record->local_size[0] * record->local_size[1] * record->local_size[2];
+    uint64_t ahead = gpu->resident_items / items;
+    int d = 0;
+    for (; d < 2 && record->group_count[d + 1] * record->group_count[2] > 1; d++)
+        ahead = howmany(ahead, record->group_count[d]);
+    record->groups_ahead[d] = (uint32_t)ahead;
+}
+
 static int start_grids(const Gpu *gpu, Stream *stream, const Launch *launch)
 {
     const Entry *entry = launch->entry;
     ClcLaunch record = *launch->record;
+    aim_prefetches(gpu, &record);
     int count = launch->kernel->arguments.count;
     void *parameters[count + 1];
     for (int i = 0; i < count; i++)

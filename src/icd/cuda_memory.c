@@ -48,29 +48,29 @@ void gpu_free(Hardware *hardware, MemoryKind kind, void *memory, size_t bytes)
                           : gpu->cu.cuMemFree(memory));
 }
 
-// CUDA also knows pinned and managed memory, but those are the host's to use. The range must lie in
-// one allocation, or kernels would fault.
+// Asked together, CUDA takes an unknown pointer for no error, which its tools would report.
+Allocation gpu_find_allocation(const Gpu *gpu, const void *pointer)
+{
+    Allocation found = {0};
+    uintptr_t start = 0;
+    const int names[] = {CU_POINTER_MEMORY_TYPE, CU_POINTER_IS_MANAGED, CU_POINTER_DEVICE_ORDINAL,
+                         CU_POINTER_RANGE_START, CU_POINTER_RANGE_BYTES};
+    void *values[] = {&found.type, &found.is_managed, &found.ordinal, &start, &found.bytes_left};
+    if (ON_GPU(gpu, gpu->extras.cuPointerGetAttributes(COUNT_OF(names), names, values, pointer)) ||
+        !found.type)
+        return (Allocation){0};
+    found.bytes_left -= (uintptr_t)pointer - start;
+    return found;
+}
+
+// Pinned and managed memory are the host's to use. The range must lie in one allocation, or kernels
+// would fault.
 static cl_int check_pointer(const Gpu *gpu, const Import *import)
 {
-    int ordinal = -1, type = 0, is_managed = 0;
-    uintptr_t start = 0;
-    size_t bytes = 0;
-    const struct {
-        void *value;
-        int name;
-    } attributes[] = {{&type, CU_POINTER_MEMORY_TYPE},
-                      {&is_managed, CU_POINTER_IS_MANAGED},
-                      {&ordinal, CU_POINTER_DEVICE_ORDINAL},
-                      {&start, CU_POINTER_RANGE_START},
-                      {&bytes, CU_POINTER_RANGE_BYTES}};
-    int error = 0;
-    for (size_t i = 0; i < COUNT_OF(attributes) && !error; i++)
-        error = ON_GPU(gpu, gpu->extras.cuPointerGetAttribute(attributes[i].value,
-                                                              attributes[i].name, import->address));
-    if (error || type != CU_MEMORY_DEVICE || is_managed || ordinal != gpu->ordinal)
+    Allocation found = gpu_find_allocation(gpu, import->address);
+    if (found.type != CU_MEMORY_DEVICE || found.is_managed || found.ordinal != gpu->ordinal)
         return CL_INVALID_PROPERTY;
-    return import->bytes <= start + bytes - (uintptr_t)import->address ? CL_SUCCESS
-                                                                       : CL_INVALID_BUFFER_SIZE;
+    return import->bytes <= found.bytes_left ? CL_SUCCESS : CL_INVALID_BUFFER_SIZE;
 }
 
 // CUDA takes a copy of the descriptor, so that the caller's survives a failure of the second step.

@@ -6,7 +6,7 @@
 
 #include "icd/cuda.h"
 
-enum { SLOTS = 4, SLOT_BYTES = 4 << 20, PIECE_BYTES = 128 << 10 };
+enum { SLOTS = 4, SLOT_BYTES = 4 << 20, PIECE_BYTES = 32 << 10 };
 
 // A thread has one to itself while it copies.
 typedef struct Staging {

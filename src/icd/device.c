@@ -11,6 +11,8 @@ void device_describe(cl_device_id device, int index, Hardware *hardware)
     names_add(&device->extensions, clc_extensions(machine), CL_MAKE_VERSION(1, 0, 0));
     names_add(&device->extensions, "cl_khr_image2d_from_buffer", CL_MAKE_VERSION(1, 0, 0));
     names_add(&device->extensions, platform.extensions.text, CL_MAKE_VERSION(1, 0, 0));
+    if (hardware->backend->extensions)
+        names_add(&device->extensions, hardware->backend->extensions, CL_MAKE_VERSION(1, 0, 0));
     names_add(&device->features, clc_features(machine), CL_MAKE_VERSION(3, 0, 0));
 }
 
@@ -316,7 +318,7 @@ cl_int clGetDeviceInfo(cl_device_id device, QUERY_PARAMETERS)
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         if (tables[i](device, QUERY) == CL_SUCCESS)
             return CL_SUCCESS;
-    return CL_INVALID_VALUE;
+    return device->hardware->backend->answer ? BACKEND(device, answer, QUERY) : CL_INVALID_VALUE;
 }
 
 // There are only root devices, which are not counted.

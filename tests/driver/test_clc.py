@@ -161,6 +161,24 @@ def test_launch_facts_reach_the_ptx(clc):
     assert re.search(r'\.file\s+1 ".*k\.cl"', ptx)
 
 
+def test_private_table_lies_in_registers_and_offsets_are_constants(clc):
+    source = """kernel void k(global uint *out, global const uint *in, uint at) {
+        uint w[80];
+        for (int t = 0; t < 80; t++)
+            w[t] = t < 16 ? in[at + t] : rotate(w[t - 3] ^ w[t - 8] ^ w[t - 16], 1u);
+        *out = w[79] + w[78] + w[77];
+    }"""
+    ptx = clc(source, "--target", "cuda", "--show-code").stdout
+    assert ".local" not in ptx
+    assert len(set(re.findall(r"ld\.global.*\[(%rd\d+)", ptx))) == 1
+
+
+def test_old_sloppiness_is_only_a_warning(clc):
+    source = "kernel void k(global float *p) { global float4 *v = p; *v = 0; }"
+    assert "warning: incompatible pointer" in clc(source, "--target", "cpu").stderr
+    clc(source, "--target", "cpu", "-Werror", status=1)
+
+
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="no ptxas")
 def test_ladder_keeps_its_tiles_in_registers(clc, tmp_path):
     source = (EXAMPLES / "opencl" / "matmul.cl").read_text()

@@ -112,6 +112,29 @@ def test_variants_hold_only_for_their_launches(queue):
         assert (ids == np.arange(count) + offset + 1000 * group + overlaps).all()
 
 
+def test_values_are_assumed_only_while_they_hold(queue):
+    run = queue.build("""
+        kernel void test(global int *out, int count, uchar divisor, long step) {
+            for (int i = 0; i < count; i++)
+                out[get_global_id(0)] += i * step + get_global_id(0) / divisor;
+        }""")
+    for count, divisor, step in [(5, 200, -1), (5, 200, -1), (5, 200, 2), (-1, 3, 2), (5, 200, -1)]:
+        out = np.zeros(256, np.int32)
+        run([256], out, np.int32(count), np.uint8(divisor), np.int64(step))
+        assert (out == sum(i * step + np.arange(256) // divisor for i in range(count))).all()
+
+
+def test_indices_that_wrap(queue):
+    run = queue.build("""
+        kernel void test(global int *out, global const int *in, uint back) {
+            uint i = get_global_id(0);
+            out[i] = in[i + back + 9] + 100 * in[(i + 0x80000001) * 2] + (in + 64)[(int)i - 64];
+        }""")
+    out, i = np.zeros(64, np.int32), np.arange(64)
+    run([64], out, np.arange(256, dtype=np.int32), np.uint32(2**32 - 8))
+    assert (out == i + 1 + 100 * (2 * i + 2) + i).all()
+
+
 def test_more_groups_than_one_grid_holds(queue):
     run = queue.build("""
         kernel void test(global int *out) {
@@ -163,3 +186,14 @@ def test_examples_pass_their_own_checks(example, size, last):
     )
     assert done.stdout.splitlines()[-1].startswith(last)
     assert f"kernel.{last}:" in done.stderr or f".entry {last}(" in done.stderr
+
+
+def test_relaxed_maths_links_other_functions(queue):
+    x = np.linspace(0.5, 2, 16, dtype=np.float32)
+    run = queue.build(
+        "kernel void test(global float *p) { p += get_global_id(0); *p = log(sqrt(*p)); }",
+        "-cl-fast-relaxed-math",
+    )
+    expected = np.log(x) / 2
+    run([16], x)
+    np.testing.assert_allclose(x, expected, atol=1e-6)

@@ -1,5 +1,7 @@
 // Inlines and optimises a kernel for a GPU, and prints it as PTX.
 
+#include <llvm-c/Support.h>
+
 #include "clc/passes.h"
 
 // PTX for one runs on every later GPU. All of them are in the PTX 7.8 of CUDA 11.8.
@@ -8,6 +10,10 @@ static const int capabilities[] = {90, 89, 86, 80, CLC_OLDEST_CAPABILITY};
 // A call costs a GPU its registers, so everything is inlined. Only where that would make a kernel
 // longer than the first figure are functions longer than the second left to LLVM's judgement.
 enum { MAX_INLINED_KERNEL = 200000, SMALL_FUNCTION = 1000 };
+
+// In instructions of the unrolled loop. The first is LLVM's own. A loop that is too long to be
+// unrolled whole gets a quarter of the second, in at most so many copies.
+enum { USUAL_UNROLLED = 300, GPU_UNROLLED = 1200, MAX_UNROLLED = 5000, PARTIAL_COPIES = 16 };
 
 static void dispose_machine(void *machine)
 {
@@ -20,6 +26,10 @@ void ptx_choose(Unit *unit)
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
+    // Their time grows with the square of a kernel's length, or faster. A context reads the
+    // list when it runs its first pass.
+    const char *words[] = {"", "-opt-disable=slsr,nary-reassociate"};
+    LLVMParseCommandLineOptions(COUNT_OF(words), words, NULL);
     size_t i = 0;
     while (i + 1 < COUNT_OF(capabilities) && capabilities[i] > unit->request->target.capability)
         i++;
@@ -31,6 +41,8 @@ void ptx_choose(Unit *unit)
 
 void lower_ptx_calls(Unit *unit)
 {
+    if (unit->program.flags & CLC_FLUSH_TO_ZERO)
+        attribute_add_text(unit->entry, "denormal-fp-math-f32", "preserve-sign,preserve-sign");
     Calls calls = calls_analyse(unit);
     bool is_long = calls_find(&calls, unit->entry)->inlined_instructions > MAX_INLINED_KERNEL;
     list_each (function, &calls.functions) {
@@ -69,15 +81,65 @@ static void opt_divide_quickly(Unit *unit, LLVMValueRef function)
     }
 }
 
-// A GPU's lanes are scalar, so vectors are taken apart first, and what nobody uses of them goes.
-// Their loads and stores stay whole.
+// LLVM takes these only as options of the process, so the cpu's kernels need them put back.
+static void limit_unrolling(Unit *unit, int instructions, unsigned partial_copies)
+{
+    const char *words[] = {"",
+                           job_format(unit->job, "-unroll-threshold-aggressive=%d", instructions),
+                           job_format(unit->job, "-unroll-max-count=%u", partial_copies)};
+    LLVMParseCommandLineOptions(COUNT_OF(words), words, NULL);
+}
+
+static void run_unrolling(Unit *unit, const char *pipeline, int instructions)
+{
+    limit_unrolling(unit, instructions, PARTIAL_COPIES);
+    unit_run_llvm(unit, pipeline);
+    limit_unrolling(unit, USUAL_UNROLLED, UINT32_MAX);
+}
+
+static bool has_private_memory(const Unit *unit)
+{
+    each_function (function, unit->module)
+        each_instruction (it, function)
+            if (LLVMIsAAllocaInst(it))
+                return true;
+    return false;
+}
+
+// A GPU's lanes are scalar, so vectors are taken apart, and what nobody uses of them goes. Their
+// loads and stores stay whole. A private array can lie in registers only if all of its indices are
+// constants, so ever longer loops are unrolled for as long as one is left.
+void opt_ptx_registers(Unit *unit)
+{
+    unit_run_llvm(unit, "function(sroa,early-cse,scalarizer<min-bits=32>)");
+    if (unit->program.flags & CLC_UNOPTIMISED)
+        return;
+    for (int most = USUAL_UNROLLED; most <= MAX_UNROLLED && has_private_memory(unit); most *= 4) {
+        run_unrolling(unit,
+                      "function(instcombine<no-verify-fixpoint>,simplifycfg,"
+                      "loop-mssa(loop-rotate,licm),loop(indvars),"
+                      "loop-unroll<O3;no-partial;no-runtime;no-peeling>,"
+                      "instcombine<no-verify-fixpoint>,sroa)",
+                      most);
+    }
+}
+
+// Only now, or the loops that they bound would have been unrolled too.
+static void opt_assume_values(Unit *unit)
+{
+    for (int i = 0; i < unit->kernel->arguments.count; i++) {
+        LLVMValueRef value = shaping_value(unit, i);
+        if (value)
+            LLVMReplaceAllUsesWith(LLVMGetParam(unit->entry, (unsigned)i), value);
+    }
+}
+
 void opt_ptx(Unit *unit)
 {
-    if (unit->program.flags & CLC_UNOPTIMISED) {
-        unit_run_llvm(unit, "function(sroa,instsimplify,simplifycfg)");
+    if (unit->program.flags & CLC_UNOPTIMISED)
         return;
-    }
-    unit_run_llvm(unit, "function(sroa,early-cse,scalarizer<min-bits=32>),default<O3>");
+    opt_assume_values(unit);
+    run_unrolling(unit, "default<O3>", GPU_UNROLLED);
     each_function (function, unit->module)
         opt_divide_quickly(unit, function);
 }
