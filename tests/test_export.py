@@ -1,6 +1,8 @@
 """`systolix build` and `systolix embed`. tests/shipping has every example, on every target."""
 
+import multiprocessing
 import subprocess
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
@@ -135,8 +137,7 @@ def test_code_that_gcc_12_needs_an_option_for(tmp_path):
     Exported(tmp_path, spec, "c", "P=5 N=26 M=2").check("P=7 N=9 M=4")
 
 
-def test_opencl(tmp_path):
-    open_device("opencl")
+def check_opencl(tmp_path):
     (tmp_path / "pick.ure").write_text(PICK)
     pick = Exported(tmp_path, tmp_path / "pick.ure", "opencl", "N=64 M=64")
     pick.check("N=10 M=37 step=3 z=1-2j")
@@ -145,6 +146,13 @@ def test_opencl(tmp_path):
         "BAD_TENSOR",
         "'x' needs a buffer of 24 bytes in the queue's context",
     )
+
+
+def test_opencl(tmp_path):
+    """In a process of its own: the loader finds its drivers once, and tests/driver chooses one."""
+    open_device("opencl")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(check_opencl, tmp_path).result()
 
 
 def test_each_listed_size_gets_its_schedule(tmp_path):
