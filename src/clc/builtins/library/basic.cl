@@ -2,30 +2,16 @@
 
 #include "real.h"
 
-#define INSTRUCTION(name, builtin)                                                                 \
-    BUILTIN T name(T x)                                                                            \
-    {                                                                                              \
-        return builtin(x);                                                                         \
-    }
-
-INSTRUCTION(fabs, __builtin_elementwise_abs)
-INSTRUCTION(ceil, __builtin_elementwise_ceil)
-INSTRUCTION(floor, __builtin_elementwise_floor)
-INSTRUCTION(trunc, __builtin_elementwise_trunc)
-INSTRUCTION(rint, __builtin_elementwise_roundeven)
-INSTRUCTION(round, __builtin_elementwise_round)
-INSTRUCTION(sqrt, __builtin_elementwise_sqrt)
-INSTRUCTION(approximate_sqrt, __builtin_elementwise_sqrt)
-
-BUILTIN T approximate_divide(T x, T y)
-{
-    return x / y;
-}
-
-BUILTIN T copysign(T x, T y)
-{
-    return __builtin_elementwise_copysign(x, y);
-}
+UNARY(fabs, __builtin_elementwise_abs(x))
+UNARY(ceil, __builtin_elementwise_ceil(x))
+UNARY(floor, __builtin_elementwise_floor(x))
+UNARY(trunc, __builtin_elementwise_trunc(x))
+UNARY(rint, __builtin_elementwise_roundeven(x))
+UNARY(round, __builtin_elementwise_round(x))
+UNARY(sqrt, __builtin_elementwise_sqrt(x))
+UNARY(approximate_sqrt, __builtin_elementwise_sqrt(x))
+BINARY(approximate_divide, x / y)
+BINARY(copysign, __builtin_elementwise_copysign(x, y))
 
 BUILTIN T fma(T a, T b, T c)
 {
@@ -38,25 +24,10 @@ BUILTIN T mad(T a, T b, T c)
     return a * b + c;
 }
 
-BUILTIN T fmin(T x, T y)
-{
-    return __builtin_elementwise_minnum(x, y);
-}
-
-BUILTIN T fmax(T x, T y)
-{
-    return __builtin_elementwise_maxnum(x, y);
-}
-
-BUILTIN T min(T x, T y)
-{
-    return at_most(x, y);
-}
-
-BUILTIN T max(T x, T y)
-{
-    return at_least(x, y);
-}
+BINARY(fmin, __builtin_elementwise_minnum(x, y))
+BINARY(fmax, __builtin_elementwise_maxnum(x, y))
+BINARY(min, at_most(x, y))
+BINARY(max, at_least(x, y))
 
 // A NaN gives `low`, as from fmin(fmax(x, low), high).
 BUILTIN T clamp(T x, T low, T high)

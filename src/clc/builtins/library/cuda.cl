@@ -13,34 +13,21 @@ bool __sx_is_private(const void *pointer)
     return __nvvm_isspacep_local(pointer);
 }
 
-#define INSTRUCTION(name, builtin)                                                                 \
-    BUILTIN T name(T x)                                                                            \
-    {                                                                                              \
-        return builtin(x);                                                                         \
-    }
-
-INSTRUCTION(exp2, __nvvm_ex2_approx_f)
-INSTRUCTION(rsqrt, __nvvm_rsqrt_approx_f)
-INSTRUCTION(approximate_sqrt, __nvvm_sqrt_approx_f)
-INSTRUCTION(native_exp2, __nvvm_ex2_approx_ftz_f)
-INSTRUCTION(native_log2, __nvvm_lg2_approx_ftz_f)
-INSTRUCTION(native_sin, __nvvm_sin_approx_ftz_f)
-INSTRUCTION(native_cos, __nvvm_cos_approx_ftz_f)
-INSTRUCTION(native_recip, __nvvm_rcp_approx_ftz_f)
-INSTRUCTION(native_sqrt, __nvvm_sqrt_approx_ftz_f)
-INSTRUCTION(native_rsqrt, __nvvm_rsqrt_approx_ftz_f)
+UNARY(exp2, __nvvm_ex2_approx_f(x))
+UNARY(rsqrt, __nvvm_rsqrt_approx_f(x))
+UNARY(approximate_sqrt, __nvvm_sqrt_approx_f(x))
+UNARY(native_exp2, __nvvm_ex2_approx_ftz_f(x))
+UNARY(native_log2, __nvvm_lg2_approx_ftz_f(x))
+UNARY(native_sin, __nvvm_sin_approx_ftz_f(x))
+UNARY(native_cos, __nvvm_cos_approx_ftz_f(x))
+UNARY(native_recip, __nvvm_rcp_approx_ftz_f(x))
+UNARY(native_sqrt, __nvvm_sqrt_approx_ftz_f(x))
+UNARY(native_rsqrt, __nvvm_rsqrt_approx_ftz_f(x))
 
 T divide_in_full_range(T x, T y) __asm("llvm.nvvm.div.full");
 
-BUILTIN T approximate_divide(T x, T y)
-{
-    return divide_in_full_range(x, y);
-}
-
-BUILTIN T native_divide(T x, T y)
-{
-    return __nvvm_div_approx_ftz_f(x, y);
-}
+BINARY(approximate_divide, divide_in_full_range(x, y))
+BINARY(native_divide, __nvvm_div_approx_ftz_f(x, y))
 
 // exp(x) = 2^n * 2^rest. Past the normal exponents, n stays behind and `rest` takes up the excess.
 BUILTIN T exp(T x)
@@ -51,15 +38,8 @@ BUILTIN T exp(T x)
     return native_exp2(rest) * from_bits(bits_of(rounded) << FRACTION_BITS);
 }
 
-BUILTIN T min(T x, T y)
-{
-    return fmin(x, y);
-}
-
-BUILTIN T max(T x, T y)
-{
-    return fmax(x, y);
-}
+BINARY(min, fmin(x, y))
+BINARY(max, fmax(x, y))
 
 BUILTIN T clamp(T x, T low, T high)
 {

@@ -11,17 +11,6 @@ BUILTIN T native_exp2(T x)
     return fma(POLYNOMIAL(r, EXP2_TERMS), r, 1) * from_bits(bits_of(rounded) << FRACTION_BITS);
 }
 
-#define UNARY(name, value)                                                                         \
-    BUILTIN T name(T x)                                                                            \
-    {                                                                                              \
-        return value;                                                                              \
-    }
-#define BINARY(name, value)                                                                        \
-    BUILTIN T name(T x, T y)                                                                       \
-    {                                                                                              \
-        return value;                                                                              \
-    }
-
 BINARY(native_divide, x / y)
 UNARY(native_recip, 1 / x)
 UNARY(native_sqrt, sqrt(x))

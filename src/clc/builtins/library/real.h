@@ -108,3 +108,15 @@ INLINE T polynomial(T x, const T *terms, int count)
 }
 
 #define POLYNOMIAL(x, terms) polynomial(x, (T[]){terms}, sizeof((T[]){terms}) / sizeof(T))
+
+// Define a built-in of x, or of x and y.
+#define UNARY(name, value)                                                                         \
+    BUILTIN T name(T x)                                                                            \
+    {                                                                                              \
+        return value;                                                                              \
+    }
+#define BINARY(name, value)                                                                        \
+    BUILTIN T name(T x, T y)                                                                       \
+    {                                                                                              \
+        return value;                                                                              \
+    }
