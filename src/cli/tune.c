@@ -11,12 +11,14 @@
 
 enum { BAR_COLUMNS = 30 };
 static const double TIMING_SECONDS = 0.2;
-// A candidate must win by more than the noise, and then again in a second timing.
+// A candidate must win by more than the noise, and then again right after the best is timed anew.
 static const double LEAST_GAIN = 0.98;
 
 typedef struct {
     const char *text; // complete
     double seconds;
+    Job *job; // owns the runner
+    Runner *runner;
 } Result;
 
 typedef struct {
@@ -74,6 +76,15 @@ static bool keeps_mappings(const Plan *automatic, const Plan *plan)
     return true;
 }
 
+// The machine's load or its clock may have changed since, for the automatic schedule too.
+static void retime_best(Tuner *t, Run run)
+{
+    run.runner = t->best.runner;
+    double seconds = run_time(&run, 2 * TIMING_SECONDS);
+    t->automatic_seconds = seconds * (t->automatic_seconds / t->best.seconds);
+    t->best.seconds = seconds;
+}
+
 static void run_trial(Job *job, void *data)
 {
     Trial *trial = data;
@@ -95,9 +106,11 @@ static void run_trial(Job *job, void *data)
     trial->has_run = true;
     check_outputs(t, &run);
     double seconds = run_time(&run, TIMING_SECONDS);
-    if (t->best.text && seconds < LEAST_GAIN * t->best.seconds)
+    if (t->best.text && seconds < LEAST_GAIN * t->best.seconds) {
+        retime_best(t, run);
         seconds = run_time(&run, 2 * TIMING_SECONDS);
-    trial->result = (Result){job_format(t->job, "%s", plan->text), seconds};
+    }
+    trial->result = (Result){job_format(t->job, "%s", plan->text), seconds, job, run.runner};
 }
 
 // Returns whether it is the new best, which is stored at once: an interrupted search loses nothing.
@@ -113,14 +126,16 @@ static bool try_schedule(Tuner *t, const char *wish)
     bool is_fatal = status != STATUS_OK && (trial.has_run || !t->best.text);
     char message[2048];
     snprintf(message, sizeof message, "%s", is_fatal ? job_messages(job) : "");
-    job_free(job);
+    bool is_first = !t->best.text;
+    bool wins =
+        trial.result.text && (is_first || trial.result.seconds < LEAST_GAIN * t->best.seconds);
+    job_free(wins ? t->best.job : job);
     if (is_fatal)
         job_forward(t->job, job_format(t->job, "%snote: under this schedule:\n%s", message, wish),
                     status);
 
     t->tried_count += trial.result.text != NULL;
-    bool is_first = !t->best.text;
-    if (!trial.result.text || !(is_first || trial.result.seconds < LEAST_GAIN * t->best.seconds))
+    if (!wins)
         return false;
     t->best = trial.result;
     if (is_first)
@@ -174,16 +189,21 @@ static void print_result(const Tuner *t, bool as_json)
     json_print(job, root);
 }
 
+static void free_best(void *tuner)
+{
+    job_free(((Tuner *)tuner)->best.job);
+}
+
 void command_tune(Command *command)
 {
     Job *job = command->job;
     const Place *place = run_open_place(command);
     SpecTexts texts = command_parse(command);
-    Tuner t = {.job = job,
-               .run = run_prepare(command, place, &texts),
-               .start = phase_clock(),
-               .budget_seconds = (double)command->options.budget_seconds};
-    const Spec *spec = t.run->spec;
+    Run *run = run_prepare(command, place, &texts);
+    Tuner *t = job_make(job, Tuner, .job = job, .run = run, .start = phase_clock(),
+                        .budget_seconds = (double)command->options.budget_seconds);
+    job_defer(job, free_best, t);
+    const Spec *spec = t->run->spec;
     if (spec->target && spec->target->is_spatial)
         diag_abandon(
             job, STATUS_BAD_ARGUMENT, "nothing-to-tune",
@@ -192,17 +212,17 @@ void command_tune(Command *command)
         diag_abandon(job, STATUS_BAD_ARGUMENT, "nothing-to-tune",
                      "only the automatic schedule of a compiled kernel is tuned: a written one "
                      "would be followed instead");
-    t.setting = &t.run->operands.binding->setting;
-    t.automatic = plan_complete(job, spec->planner, t.setting);
-    const Plan *earlier = tuning_find(job, spec, t.setting);
+    t->setting = &t->run->operands.binding->setting;
+    t->automatic = plan_complete(job, spec->planner, t->setting);
+    const Plan *earlier = tuning_find(job, spec, t->setting);
 
-    try_schedule(&t, t.automatic->text);
+    try_schedule(t, t->automatic->text);
     if (earlier)
-        try_schedule(&t, earlier->text);
-    tuning_store(job, spec, t.setting, t.best.text);
-    while (has_time(&t) && try_variations(&t))
+        try_schedule(t, earlier->text);
+    tuning_store(job, spec, t->setting, t->best.text);
+    while (has_time(t) && try_variations(t))
         continue;
     if (isatty(STDERR_FILENO))
         fputs("\r\033[K", stderr);
-    print_result(&t, command->options.json);
+    print_result(t, command->options.json);
 }

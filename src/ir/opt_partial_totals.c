@@ -140,7 +140,7 @@ static bool would_gain(const IrFunc *func, const Reduction *r)
 
 static void choose_lanes(const IrFunc *func, Reduction *r, int body_size)
 {
-    int asked = r->loop->total_lanes, bytes = 0, parts = 0;
+    int asked = r->loop->total_lanes, bytes = 1, parts = 0;
     list_each (total, &r->totals) {
         int own = type_bytes(total->variable->type);
         bytes = own > bytes ? own : bytes;
