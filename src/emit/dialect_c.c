@@ -25,7 +25,7 @@
 // GCC calls glibc's libmvec in a loop of a function that is declared so, and -lm links it. Its
 // results are within four units in the last place.
 #define IF_LIBMVEC(declaration)                                                                    \
-    "#if __x86_64__ && !__clang__ && __GLIBC__ == 2 && __GLIBC_MINOR__ >= 35\n"                    \
+    "#if defined __x86_64__ && !defined __clang__ && __GLIBC_MINOR__ >= 35\n"                      \
     "extern $T " declaration " __attribute__((const, simd(\"notinbranch\")));\n"
 
 #define UNARY(name)                                                                                \
@@ -98,7 +98,11 @@ static const Routine routines[] = {
 };
 
 const Dialect dialect_c = {
-    .heading = "#include <math.h>\n",
+    // For Intel's processors, GCC would use half of each vector that a schedule has planned on.
+    .heading = "#if defined __AVX512F__ && !defined __clang__\n"
+               "#pragma GCC target(\"prefer-vector-width=512\")\n"
+               "#endif\n"
+               "#include <math.h>\n",
     .inline_function = "static inline __attribute__((always_inline))",
     // A short loop that is unrolled first is no longer one to vectorise.
     .in_simd =

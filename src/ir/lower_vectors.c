@@ -59,12 +59,16 @@ static bool matches(const IrFunc *func, const IrValue *old, void *data)
     }
 }
 
-static IrValue *split_access(IrBuilder *b, const IrValue *old, IrValue **args)
+static IrValue *split_access(IrRewriter *r, const IrValue *old, IrValue **args)
 {
+    IrBuilder *b = r->b;
     int lane_count = ir_accessed_type(old).lanes, width = piece_lanes(b->func, old);
     IrValue *lanes[MAX_LANES];
     for (int first = 0; first < lane_count; first += width) {
         IrValue *index = ir_offset_index(b, args[1], old->args.items[0]->type.lanes, first);
+        if (width == lane_count) // Taking it apart would only make dead code.
+            return ir_copy(r, old,
+                           (IrValue *[]){args[0], index, old->op == IR_STORE ? args[2] : NULL});
         IrValue *loaded =
             old->op == IR_LOAD ? ir_load_lanes(b, args[0], index, width, old->align_bytes) : NULL;
         for (int i = 0; i < width; i++)
@@ -103,7 +107,7 @@ static IrValue *replace(IrRewriter *r, const IrValue *old, IrValue **args)
     if (old->space != SPACE_NONE)
         return ir_copy_as_parts(r, old, args, old->type.scalar, old->type.lanes);
     if (old->op == IR_LOAD || old->op == IR_STORE)
-        return split_access(r->b, old, args);
+        return split_access(r, old, args);
     return old->op == IR_LANE ? choose_lane(r->b, args[0], args[1]) : split_operation(r, old, args);
 }
 
