@@ -149,8 +149,8 @@ static void choose_shape(LockstepPlan *plan, const Target *target)
     int room = target->vector_registers - SPARE_VECTORS - plan->work.step_registers;
     int rows_that_fit = room / (row_vectors ? row_vectors : 1);
     plan->strip_rows = (int)fmax(fmin(rows_that_fit, MAX_CHOSEN_ROWS), fmax(least_rows, 2));
-    if (lockstep_gathers(plan)) // Its entries are transposed.
-        plan->strip_rows = 1 << (int)log2(plan->strip_rows);
+    if (lockstep_gathers(plan)) // A move for each lane and step costs more than spilled rows.
+        plan->strip_rows = MAX_CHOSEN_ROWS;
     plan->width = target->access_bytes / lane_bytes;
 }
 
