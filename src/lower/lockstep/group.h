@@ -23,7 +23,8 @@ typedef struct {
 // The host's values.
 typedef struct {
     Planes planes;
-    IrValue *column_count; // the most, with a chain's padding
+    IrValue *column_count; // the most
+    IrValue *step_count;   // that have hoists: a chain's run past both ends of the columns
     // For each block and column. Each is by whether the values are narrow.
     IrValue *borders[2][MAX_PLANE_VARIABLES];
     IrValue **step_hoists[2];

@@ -24,7 +24,7 @@ static Lanes place_hoist(Group *g, int number)
         Lanes steps =
             group_lanes_of(g, g->workspace->step_hoists[g->is_narrow][number], hoist->is_common);
         steps.pitch = g->plan->is_chain ? 1 : steps.pitch;
-        IrValue *start = ir_mul(b, ir_block_id(b), g->workspace->column_count);
+        IrValue *start = ir_mul(b, ir_block_id(b), g->workspace->step_count);
         steps.buffer = group_view(g, steps.buffer, ir_binary_int(b, OP_MUL, start, steps.pitch));
         return steps;
     }
@@ -45,7 +45,7 @@ static IrValue *step_index(const Group *g, IrValue *step)
     if (!g->plan->is_chain)
         return step;
     IrValue *lag = ir_index(b, LANE_LAG);
-    IrValue *length = ir_quotient(b, g->workspace->column_count, lag);
+    IrValue *length = ir_quotient(b, g->workspace->step_count, lag);
     IrValue *end = ir_mul(b, ir_binary_int(b, OP_ADD, ir_residue(b, step, lag), 1), length);
     return ir_sub(b, ir_binary_int(b, OP_SUB, end, g->width), ir_quotient(b, step, lag));
 }

@@ -198,7 +198,8 @@ static void take_workspace(Lowering *l, const LockstepPlan *plan, Workspace *wor
         if (hoist->frequency == PER_STEP)
             workspace->step_hoists[is_narrow][i] =
                 ir_workspace(b, "of_step", type_of(group_hoist_scalar(plan, is_narrow, hoist), 1),
-                             ir_binary_int(b, OP_MUL, columns, hoist->is_common ? 1 : planes));
+                             ir_binary_int(b, OP_MUL, ir_mul(b, blocks, workspace->step_count),
+                                           hoist->is_common ? 1 : planes));
     }
 }
 
@@ -209,9 +210,10 @@ void lockstep_lower(Lowering *l, const void *settled)
     IrBuilder *b = l->b;
     int steps_axis = !plan->work.rows_axis;
     IrValue *columns = ir_binary_int(b, OP_MAX, lower_expr(l, plane->most[steps_axis]), 1);
-    int padding = plan->is_chain ? 3 * plan->width * LANE_LAG : 0;
+    int padding = plan->is_chain ? 2 * plan->width * LANE_LAG : 0;
     Workspace workspace = {.planes = planes_count(l, plane),
-                           .column_count = ir_binary_int(b, OP_ADD, columns, padding)};
+                           .column_count = columns,
+                           .step_count = ir_binary_int(b, OP_ADD, columns, padding)};
     if (!plan->is_chain)
         planes_order(l, &workspace.planes, lockstep_is_ragged(plan) ? steps_axis : !steps_axis);
 
