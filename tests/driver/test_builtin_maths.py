@@ -247,6 +247,7 @@ def test_native_and_half_functions_are_close(queue):
         "tan(x)": np.tan(x),
     }
     cases = [(f"{p}_{text}", r, 256) for text, r in references.items() for p in ("native", "half")]
+    cases.append(("half_sin(x * 0x1p40f)", np.sin(x.astype(Exact) * 2**40), 256))
     check_all(queue, "float", {"x": x, "y": y}, cases)
 
 

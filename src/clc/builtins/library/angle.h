@@ -43,8 +43,3 @@ INLINE T cosine(Angle angle)
 {
     return sine((Angle){angle.quadrant + 1, angle.rest});
 }
-
-INLINE T tangent(Angle angle)
-{
-    return sine(angle) / cosine(angle);
-}

@@ -26,7 +26,7 @@ UNARY(native_cos, cosine(reduce_moderate(x)))
 UNARY(native_tan, native_divide(native_sin(x), native_cos(x)))
 
 // Their error is bounded relative to the result, and a GPU's instructions bound only the absolute
-// error of logarithms and sines. Angles go up to 2^16.
+// error of logarithms and sines.
 BINARY(half_divide, x / y)
 UNARY(half_recip, native_recip(x))
 UNARY(half_sqrt, native_sqrt(x))
@@ -38,6 +38,6 @@ UNARY(half_log, log(x))
 UNARY(half_log2, log2(x))
 UNARY(half_log10, log(x) * LOG10E)
 BINARY(half_powr, exp2(log2(x) * y))
-UNARY(half_sin, sine(reduce_moderate(x)))
-UNARY(half_cos, cosine(reduce_moderate(x)))
-UNARY(half_tan, tangent(reduce_moderate(x)))
+UNARY(half_sin, sin(x))
+UNARY(half_cos, cos(x))
+UNARY(half_tan, tan(x))

@@ -71,7 +71,8 @@ BUILTIN T sincos(T x, T *cos_x)
 
 BUILTIN T tan(T x)
 {
-    return flip_sign(tangent(reduce(x)), bits_of(x));
+    Angle angle = reduce(x);
+    return flip_sign(sine(angle) / cosine(angle), bits_of(x));
 }
 
 // Adding 0 turns -0 into 0, which gives these three the zeros and infinities that they must have.
