@@ -43,6 +43,8 @@ install_tool() {
 configure() {
     install_packages gcc libc6-dev cmake ninja-build pkg-config libisl-dev libgmp-dev \
         libxxhash-dev libjson-c-dev libdlpack-dev uthash-dev libcmocka-dev lowdown python3-dev
+    install_packages clang-22 llvm-22-dev ocl-icd-opencl-dev ||
+        echo "warning: without LLVM 22, the OpenCL driver is not built" >&2
     # A folder that is configured already keeps its generator.
     CMAKE_GENERATOR=Ninja cmake -B "$build" --log-level=WARNING "$@"
 }
