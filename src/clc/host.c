@@ -5,9 +5,6 @@
 #include "clc/cpu/groups.h"
 #include "clc/passes.h"
 
-// Where a variant does not know the local size.
-enum { MAX_GROUP_ITEMS = 4096 };
-
 static LLVMTargetMachineRef new_machine(Unit *unit)
 {
     LLVMInitializeX86TargetInfo();
@@ -71,19 +68,18 @@ void lower_host_groups(Unit *unit)
 {
     uint32_t flags = unit->program.flags;
     CpuOptions options = {.machine = unit->machine,
+                          .kernel_name = unit->kernel->name,
                           .variant = *unit->variant,
-                          .has_small_buffers = unit->variant->facts & CLC_SMALL_BUFFERS,
+                          .most_vector_bytes = flags & CLC_VECTORS_128   ? 16
+                                               : flags & CLC_VECTORS_256 ? 32
+                                                                         : 0,
                           .is_scalar = flags & (CLC_UNVECTORISED | CLC_UNOPTIMISED),
                           .is_unoptimised = flags & CLC_UNOPTIMISED,
                           .on_phase = on_phase,
                           .observer = unit};
     // With a prefix, since the kernel may have the name of a function that its code calls.
     const char *name = job_format(unit->job, "kernel.%s", unit->kernel->name);
-    CpuStack stack = cpu_make_groups(unit->job, unit->entry, name, &options);
-
-    const uint32_t *size = unit->variant->local_size;
-    uint64_t items = size[0] ? (uint64_t)size[0] * size[1] * size[2] : MAX_GROUP_ITEMS;
-    unit->reply->stack_bytes = stack.group_bytes + items * stack.item_bytes;
+    unit->reply->stack_bytes = cpu_make_groups(unit->job, unit->entry, name, &options);
 }
 
 // Generating code changes the module, so the listing is made from a copy.

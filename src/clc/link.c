@@ -2,6 +2,7 @@
 
 #include "base/diag.h"
 #include "clc/builtins/builtins.h"
+#include "clc/division.h"
 #include "clc/front_end.h"
 #include "clc/passes.h"
 
@@ -102,5 +103,7 @@ void check_program(Unit *unit)
 // Enough to see which arguments are only read, and what strings printf gets.
 void opt_tidy(Unit *unit)
 {
+    if (unit->program.machine == CLC_CPU)
+        guard_divisions(unit->builder, unit->module);
     unit_run_llvm(unit, "function(lower-expect,sroa,early-cse,simplifycfg),cgscc(function-attrs)");
 }

@@ -1,5 +1,4 @@
-// The extensions and optional features of OpenCL C that programs may use. Both machines have the
-// same.
+// The extensions and optional features of OpenCL C that programs may use.
 
 #include "clprogram/compiler.h"
 
@@ -13,9 +12,14 @@ const char *clc_extensions(ClcMachine machine)
            "cl_khr_subgroups cl_khr_subgroup_shuffle cl_khr_subgroup_shuffle_relative";
 }
 
+#define COMMON_FEATURES                                                                            \
+    "__opencl_c_int64 __opencl_c_fp64 __opencl_c_images __opencl_c_3d_image_writes "               \
+    "__opencl_c_read_write_images __opencl_c_generic_address_space __opencl_c_subgroups"
+
 const char *clc_features(ClcMachine machine)
 {
-    (void)machine;
-    return "__opencl_c_int64 __opencl_c_fp64 __opencl_c_images __opencl_c_3d_image_writes "
-           "__opencl_c_read_write_images __opencl_c_generic_address_space __opencl_c_subgroups";
+    if (machine != CLC_CPU)
+        return COMMON_FEATURES;
+    return COMMON_FEATURES " __opencl_c_atomic_order_acq_rel __opencl_c_atomic_order_seq_cst "
+                           "__opencl_c_atomic_scope_device";
 }

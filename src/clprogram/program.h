@@ -54,6 +54,8 @@ enum {
     CLC_FREE_SHUFFLES = 1 << 5, // it has shuffles, which unlike collectives some lanes may skip
     CLC_FLUSH_TO_ZERO = 1 << 6, // -cl-denorms-are-zero
     CLC_ANY_VALUES = 1 << 7,    // -fno-specialize
+    CLC_VECTORS_128 = 1 << 8,   // -mprefer-vector-width=128
+    CLC_VECTORS_256 = 1 << 9,
 };
 
 // Immutable. All that it points to belongs to the job that made it.

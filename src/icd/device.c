@@ -152,7 +152,7 @@ static cl_int answer_execution(cl_device_id device, Query query)
         {CL_DEVICE_MAX_WORK_GROUP_SIZE, VALUE(size_t, hardware->max_group_size)},
         {CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE, VALUE(size_t, hardware->sub_group_size)},
         {CL_DEVICE_MAX_NUM_SUB_GROUPS, VALUE(cl_uint, device_max_sub_groups(device))},
-        {CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS, VALUE(cl_bool, !hardware->is_host)},
+        {CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS, VALUE(cl_bool, CL_TRUE)},
         {CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT,
          VALUE(cl_bool, names_have(features, "__opencl_c_work_group_collective_functions"))},
         {CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT,

@@ -109,6 +109,25 @@ cl_int range_divide(const Hardware *hardware, const ClcKernel *kernel, Range ran
     return error;
 }
 
+// Rows that end within a vector leave lanes idle, as the common 8 x 8 does half of AVX-512's. The
+// height stays, since the kernel may count on it to reuse the cache.
+static void lengthen_rows(const Hardware *hardware, const size_t global[3], Grids *grids)
+{
+    enum { LONGEST_ROW_VECTORS = 4, MOST_ROWS = 16 };
+    ClcLaunch grid = grids->items[0];
+    size_t lanes = hardware->sub_group_size;
+    size_t local[3] = {LONGEST_ROW_VECTORS * lanes, grid.local_size[1], 1};
+    size_t share = global[0] * global[1] * global[2] / hardware->compute_units / GROUPS_PER_UNIT;
+    if (!hardware->is_host || grid.local_size[0] % lanes == 0 || global[0] % lanes)
+        return;
+    if (local[1] > MOST_ROWS)
+        local[1] = MIN(global[1] & -global[1], MOST_ROWS);
+    while (local[0] > lanes && (global[0] % local[0] || local[0] * local[1] > share))
+        local[0] /= 2;
+    grids->count = 0;
+    add_grid(grids, grid, global, local);
+}
+
 // A width with no good divisor, such as a prime, is cut into a part that has one and a remainder.
 void range_regroup(const Hardware *hardware, const ClcKernel *kernel, Grids *grids)
 {
@@ -116,9 +135,13 @@ void range_regroup(const Hardware *hardware, const ClcKernel *kernel, Grids *gri
     size_t lanes = hardware->sub_group_size, global[3], local[3];
     for (int d = 0; d < 3; d++)
         global[d] = grid.group_count[d] * grid.local_size[d];
-    if (kernel->sees_groups || kernel->required_size[0] ||
-        grid.local_size[0] * grid.local_size[1] * grid.local_size[2] >= lanes ||
-        global[0] < 2 * lanes * hardware->compute_units)
+    if (kernel->sees_groups || kernel->required_size[0])
+        return;
+    if (grid.local_size[0] * grid.local_size[1] * grid.local_size[2] >= lanes) {
+        lengthen_rows(hardware, global, grids);
+        return;
+    }
+    if (global[0] < 2 * lanes * hardware->compute_units)
         return;
     size_t remainder = global[0] % (2 * lanes), widths[] = {global[0] - remainder, remainder};
     grids->count = 0;

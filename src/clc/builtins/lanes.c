@@ -34,7 +34,7 @@ LLVMTypeRef float_of_width(LLVMContextRef context, int bits)
 
 static LLVMValueRef repeat(LLVMValueRef constant, int lanes)
 {
-    LLVMValueRef all[MAX_LANES];
+    LLVMValueRef all[lanes];
     for (int i = 0; i < lanes; i++)
         all[i] = constant;
     return lanes == 1 ? constant : LLVMConstVector(all, (unsigned)lanes);

@@ -67,7 +67,9 @@ static bool add_parts(Sum *sum, LLVMValueRef value, uint32_t factor, int depth)
         LLVMIsABinaryOperator(value) && match_integer(LLVMGetOperand(value, 1), &number);
     if (opcode == LLVMAdd || opcode == LLVMSub || (opcode == LLVMOr && LLVMGetIsDisjoint(value))) {
         Shape shape = shape_of(sum->shapes, value);
-        if (!is_known && (shape_is_flat(shape) || shape.kind == SHAPE_VARYING))
+        bool has_flat_part = shape_is_flat(shape_of(sum->shapes, first)) ||
+                             shape_is_flat(shape_of(sum->shapes, LLVMGetOperand(value, 1)));
+        if (!is_known && (shape_is_flat(shape) || (shape.kind == SHAPE_VARYING && !has_flat_part)))
             return false;
         add_term(sum, first, factor, depth);
         add_term(sum, LLVMGetOperand(value, 1), opcode == LLVMSub ? -factor : factor, depth);
@@ -114,15 +116,16 @@ static bool is_in_small_buffer(const Shapes *shapes, LLVMValueRef root)
         root = LLVMGetOperand(root, 0);
     if (LLVMIsAArgument(root) || LLVMIsAGlobalVariable(root))
         return true;
-    return shapes->code->options->has_small_buffers && !LLVMIsConstant(root) &&
+    return shapes->code->options->variant.facts & CLC_SMALL_BUFFERS && !LLVMIsConstant(root) &&
            opcode_of(root) != LLVMIntToPtr;
 }
 
-// NULL if it cannot be done.
-static LLVMValueRef build_narrow_address(const Shapes *shapes, LLVMValueRef pointer)
+// NULL if it cannot be done, or if accesses of that many bytes are contiguous already.
+static LLVMValueRef build_narrow_address(const Shapes *shapes, LLVMValueRef pointer, int64_t bytes)
 {
     const Code *code = shapes->code;
-    if (shape_of(shapes, pointer).kind == SHAPE_LINEAR)
+    Shape shape = shape_of(shapes, pointer);
+    if (shape.kind == SHAPE_LINEAR && shape.stride <= bytes)
         return NULL;
     GepSteps steps = {0};
     int64_t offset = 0, scale = LARGEST_SCALE;
@@ -159,7 +162,8 @@ static LLVMValueRef build_narrow_address(const Shapes *shapes, LLVMValueRef poin
 static bool narrow_operand(const Shapes *shapes, LLVMValueRef user, int index, LLVMValueRef before)
 {
     place_before(shapes->code, before);
-    LLVMValueRef address = build_narrow_address(shapes, LLVMGetOperand(user, index));
+    int64_t bytes = before == user ? stored_bytes(shapes->code, accessed_type(user)) : INT64_MAX;
+    LLVMValueRef address = build_narrow_address(shapes, LLVMGetOperand(user, index), bytes);
     if (address)
         LLVMSetOperand(user, index, address);
     return address;
@@ -180,5 +184,7 @@ bool narrow_addresses(const Shapes *shapes)
                 has_changed |= narrow_operand(shapes, *it, i, start);
         }
     }
+    if (has_changed)
+        run_passes(shapes->code, shapes->flow->function, "early-cse,dce,lcssa");
     return has_changed;
 }

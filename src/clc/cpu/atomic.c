@@ -84,8 +84,9 @@ LLVMValueRef widen_atomic(Widener *w, LLVMValueRef instruction, int row, LLVMVal
             LLVMBuildPointerCast(code->builder, w->spare, LLVMTypeOf(address), ""), "");
     LLVMValueRef total = build_direct_call(
         code->builder, intrinsic(code, atomic->reduction, TYPES(type)), ARGUMENTS(operands));
-    LLVMValueRef old = LLVMBuildAtomicRMW(code->builder, atomic->operation, address, total,
-                                          LLVMGetOrdering(instruction), false);
+    LLVMValueRef old =
+        LLVMBuildAtomicRMW(code->builder, atomic->operation, address, total,
+                           LLVMGetOrdering(instruction), LLVMIsAtomicSingleThread(instruction));
     return LLVMGetFirstUse(instruction) ? build_old_values(w, atomic, old, operands, identity)
                                         : NULL;
 }
@@ -117,7 +118,8 @@ void lower_local_atomics(const Code *code, LLVMValueRef function)
     Values instructions = instructions_of(code->job, function);
     list_each (it, &instructions) {
         if ((opcode_of(*it) != LLVMAtomicRMW && opcode_of(*it) != LLVMAtomicCmpXchg) ||
-            LLVMGetPointerAddressSpace(LLVMTypeOf(LLVMGetOperand(*it, 0))) != CLC_SPACE_LOCAL)
+            (value_space(LLVMGetOperand(*it, 0)) != CLC_SPACE_LOCAL &&
+             !LLVMIsAtomicSingleThread(*it)))
             continue;
         place_before(code, *it);
         LLVMValueRef result = build_unlocked(code, *it);

@@ -6,16 +6,26 @@
 
 #include "base/diag.h"
 
-Simd simd_of(LLVMTargetMachineRef machine)
+bool uses_sub_groups(LLVMModuleRef module)
+{
+    each_function (function, module)
+        if (value_name_starts(function, "__sx_sub_group_") && LLVMGetFirstUse(function))
+            return true;
+    return false;
+}
+
+// What has neither AVX-512 nor AVX2 is taken for SSE or NEON.
+static Simd simd_of(LLVMTargetMachineRef machine, int most_bytes)
 {
     char *features = LLVMGetTargetMachineFeatureString(machine);
     char *triple = LLVMGetTargetMachineTriple(machine);
     Simd simd = {.bytes = 16, .registers = strstr(triple, "x86") ? 16 : 32};
-    if (strstr(features, "+avx512vl"))
-        simd = (Simd){64, 32, .has_mask_registers = true, .has_masked_memory = true,
-                      .has_gathers = true};
-    else if (strstr(features, "+avx2"))
-        simd = (Simd){32, 16, .has_masked_memory = true};
+    // AMD's gathers, which come with SSE4a, are slower than a load for each lane.
+    bool has_gathers = !strstr(features, "+sse4a");
+    if (most_bytes >= 64 && strstr(features, "+avx512vl"))
+        simd = (Simd){64, 32, true, true, has_gathers, "llvm.x86.avx512.permvar.si.512"};
+    else if (most_bytes >= 32 && strstr(features, "+avx2"))
+        simd = (Simd){32, 16, false, true, has_gathers, "llvm.x86.avx2.permd"};
     LLVMDisposeMessage(features);
     LLVMDisposeMessage(triple);
     return simd;
@@ -29,12 +39,14 @@ static void release_builder(void *builder)
 Code *code_new(Job *job, LLVMModuleRef module, const CpuOptions *options)
 {
     LLVMContextRef context = LLVMGetModuleContext(module);
+    bool is_limited = options->most_vector_bytes && !uses_sub_groups(module);
     Code *code = job_make(
         job, Code, .job = job, .options = options, .module = module, .context = context,
-        .simd = simd_of(options->machine), .layout = LLVMGetModuleDataLayout(module),
-        .i1 = LLVMInt1TypeInContext(context), .i8 = LLVMInt8TypeInContext(context),
-        .i32 = LLVMInt32TypeInContext(context), .i64 = LLVMInt64TypeInContext(context),
-        .pointer = LLVMPointerTypeInContext(context, 0), .nothing = LLVMVoidTypeInContext(context));
+        .simd = simd_of(options->machine, is_limited ? options->most_vector_bytes : INT32_MAX),
+        .layout = LLVMGetModuleDataLayout(module), .i1 = LLVMInt1TypeInContext(context),
+        .i8 = LLVMInt8TypeInContext(context), .i32 = LLVMInt32TypeInContext(context),
+        .i64 = LLVMInt64TypeInContext(context), .pointer = LLVMPointerTypeInContext(context, 0),
+        .nothing = LLVMVoidTypeInContext(context));
     code->builder = LLVMCreateBuilderInContext(context);
     job_defer(job, release_builder, code->builder);
     return code;
@@ -99,6 +111,13 @@ bool is_plain_access(LLVMValueRef instruction)
            LLVMGetOrdering(instruction) == LLVMAtomicOrderingNotAtomic;
 }
 
+bool has_effect(LLVMValueRef instruction)
+{
+    bool is_read = opcode_of(instruction) == LLVMLoad && is_plain_access(instruction);
+    return !is_read && !is_hint(instruction) && !is_pure(instruction) &&
+           !LLVMIsAPHINode(instruction) && !LLVMIsATerminatorInst(instruction);
+}
+
 bool match_integer(LLVMValueRef value, int64_t *number)
 {
     LLVMTypeRef type = LLVMTypeOf(value);
@@ -121,6 +140,15 @@ int64_t stored_bytes(const Code *code, LLVMTypeRef type)
 int64_t allocated_bytes(const Code *code, LLVMTypeRef type)
 {
     return (int64_t)LLVMABISizeOfType(code->layout, type);
+}
+
+bool is_packed(const Code *code, LLVMTypeRef type)
+{
+    LLVMTypeRef element = lane_type(type);
+    LLVMTypeKind kind = LLVMGetTypeKind(element);
+    return kind != LLVMStructTypeKind && kind != LLVMArrayTypeKind &&
+           (int64_t)LLVMSizeOfTypeInBits(code->layout, element) ==
+               8 * allocated_bytes(code, element);
 }
 
 int64_t stack_bytes_of(const Code *code, LLVMValueRef function)
@@ -178,6 +206,17 @@ GepSteps gep_steps(const Code *code, LLVMValueRef gep)
         list_push(code->job, &steps, step);
     }
     return steps;
+}
+
+LLVMValueRef strip_offset(const Code *code, LLVMValueRef pointer, int64_t *offset)
+{
+    *offset = 0;
+    for (int64_t index;
+         opcode_of(pointer) == LLVMGetElementPtr && LLVMGetNumOperands(pointer) == 2 &&
+         match_integer(LLVMGetOperand(pointer, 1), &index) && index == (int32_t)index;
+         pointer = LLVMGetOperand(pointer, 0))
+        *offset += index * allocated_bytes(code, LLVMGetGEPSourceElementType(pointer));
+    return pointer;
 }
 
 LLVMValueRef const_i32(const Code *code, int64_t number)
@@ -301,7 +340,7 @@ Counter loop_begin(const Code *code, LLVMValueRef end, int64_t step)
     place_at_end(code, body);
     LLVMValueRef index = LLVMBuildPhi(code->builder, LLVMTypeOf(end), "");
     LLVMAddIncoming(index, &zero, &before, 1);
-    return (Counter){index, end, step};
+    return (Counter){index, end, step, NULL};
 }
 
 void loop_end(const Code *code, const Counter *counter)
@@ -314,8 +353,14 @@ void loop_end(const Code *code, const Counter *counter)
     LLVMValueRef next = LLVMBuildNSWAdd(b, counter->index, step, "");
     LLVMSetNUW(next, true);
     LLVMAddIncoming(counter->index, &next, &latch, 1);
-    LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntULT, next, counter->end, ""),
-                    LLVMGetInstructionParent(counter->index), after);
+    int64_t end;
+    bool is_exact =
+        counter->step == 1 || (match_integer(counter->end, &end) && end % counter->step == 0);
+    LLVMValueRef goes_on =
+        LLVMBuildICmp(b, is_exact ? LLVMIntNE : LLVMIntULT, next, counter->end, "");
+    if (counter->goes_on)
+        goes_on = LLVMBuildAnd(b, goes_on, counter->goes_on, "");
+    LLVMBuildCondBr(b, goes_on, LLVMGetInstructionParent(counter->index), after);
     place_at_end(code, after);
 }
 

@@ -12,6 +12,7 @@ typedef struct {
     bool has_mask_registers; // so that a mask costs next to nothing
     bool has_masked_memory;
     bool has_gathers;
+    const char *permutation; // an intrinsic that picks 32-bit lanes by a vector of indices, or NULL
 } Simd;
 
 typedef struct {
@@ -25,7 +26,7 @@ typedef struct {
     LLVMTypeRef i1, i8, i32, i64, pointer, nothing;
 } Code;
 
-Simd simd_of(LLVMTargetMachineRef machine);
+bool uses_sub_groups(LLVMModuleRef module);
 Code *code_new(Job *job, LLVMModuleRef module, const CpuOptions *options);
 
 #define each_block(it, function)                                                                   \
@@ -52,12 +53,16 @@ bool is_call_to(LLVMValueRef value, const char *name);
 bool is_hint(LLVMValueRef value);
 // It gives a value that depends on its operands alone, and does nothing else.
 bool is_pure(LLVMValueRef instruction);
+// It does more than give a value or choose the next block.
+bool has_effect(LLVMValueRef instruction);
 // A load or store that is neither volatile nor atomic.
 bool is_plain_access(LLVMValueRef instruction);
 bool match_integer(LLVMValueRef value, int64_t *number);
 bool is_vector(LLVMTypeRef type);
 int64_t stored_bytes(const Code *code, LLVMTypeRef type);
 int64_t allocated_bytes(const Code *code, LLVMTypeRef type);
+// A vector of it is laid out as an array of it is.
+bool is_packed(const Code *code, LLVMTypeRef type);
 // Of its variables.
 int64_t stack_bytes_of(const Code *code, LLVMValueRef function);
 // Of a load or a store: which operand is the address, and the type that is moved.
@@ -76,6 +81,9 @@ typedef struct {
 typedef LIST(GepStep) GepSteps;
 
 GepSteps gep_steps(const Code *code, LLVMValueRef gep);
+
+// Takes the constant steps off the end of an address, and gives their sum.
+LLVMValueRef strip_offset(const Code *code, LLVMValueRef pointer, int64_t *offset);
 
 // ---- Writing
 
@@ -108,6 +116,7 @@ LLVMValueRef intrinsic(const Code *code, const char *name, LLVMTypeRef *types);
 typedef struct {
     LLVMValueRef index, end;
     int64_t step;
+    LLVMValueRef goes_on; // may be set to a further condition
 } Counter;
 
 Counter loop_begin(const Code *code, LLVMValueRef end, int64_t step);

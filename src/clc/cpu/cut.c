@@ -43,7 +43,10 @@ static void find_meetings(Job *job, const Cuts *cuts, Blocks *meetings)
         list_each (before, &block->predecessors)
             if (*before != block->latch && start[(*before)->index] != own)
                 own = NULL;
-        if (holds_barrier[block->index])
+        // What follows such a loop is kept out of its last region, which then stays simple.
+        const Block *left = block->predecessors.items[0]->loop;
+        if (holds_barrier[block->index] ||
+            (left && holds_barrier[left->index] && !loop_holds(left, block)))
             own = NULL;
         if (!own && all_arrive(cuts, block) && !block_only_returns(block)) {
             own = block;

@@ -2,6 +2,9 @@
 
 #include "clc/cpu/flow.h"
 
+#include <llvm-c/DebugInfo.h>
+#include <sys/param.h>
+
 #include "base/diag.h"
 
 void flow_normalise(const Code *code, LLVMValueRef function)
@@ -149,6 +152,22 @@ static void hang_blocks(Job *job, const Blocks *blocks)
     }
 }
 
+// A path can only miss a block by passing over it.
+static void find_rejoins(Job *job, const Blocks *blocks)
+{
+    int *reach = job_array(job, int, blocks->count); // of the edges from a block's subtree
+    for (int i = blocks->count - 1; i >= 0; i--) {
+        const Block *block = blocks->items[i];
+        reach[i] = block->successor_count ? 0 : blocks->count;
+        for (int side = 0; side < block->successor_count; side++)
+            reach[i] = MAX(reach[i], block->successors[side]->index);
+        list_each (child, &block->children) {
+            (*child)->rejoins = reach[i] == (*child)->index;
+            reach[i] = MAX(reach[i], reach[(*child)->index]);
+        }
+    }
+}
+
 Flow *flow_of(const Code *code, LLVMValueRef function)
 {
     Job *job = code->job;
@@ -170,5 +189,21 @@ Flow *flow_of(const Code *code, LLVMValueRef function)
         for (int i = block->children.count - 1; i >= 0; i--)
             list_push(job, &work, block->children.items[i]);
     }
+    find_rejoins(job, &flow->blocks);
     return flow;
+}
+
+void ask_to_unroll(const Code *code, const Block *loop, int copies)
+{
+    const char *name = copies ? "llvm.loop.unroll.count" : "llvm.loop.unroll.full";
+    LLVMMetadataRef request[] = {LLVMMDStringInContext2(code->context, name, strlen(name)),
+                                 LLVMValueAsMetadata(const_i32(code, copies))};
+    // A loop's node starts with a reference to itself.
+    LLVMMetadataRef self = LLVMTemporaryMDNode(code->context, NULL, 0);
+    LLVMMetadataRef items[] = {self, LLVMMDNodeInContext2(code->context, request, copies ? 2 : 1)};
+    LLVMMetadataRef node = LLVMMDNodeInContext2(code->context, items, COUNT_OF(items));
+    LLVMMetadataReplaceAllUsesWith(self, node);
+    LLVMSetMetadata(LLVMGetBasicBlockTerminator(loop->latch->llvm),
+                    LLVMGetMDKindIDInContext(code->context, "llvm.loop", strlen("llvm.loop")),
+                    LLVMMetadataAsValue(code->context, node));
 }

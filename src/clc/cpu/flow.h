@@ -20,8 +20,9 @@ struct Block {
 
     Block *parent; // its dominator; but a block that a loop leads to hangs from the loop's header
     Blocks children;
-    Block *loop; // the header of the innermost loop that holds it, which a header is itself
-    int depth;   // of loops
+    bool rejoins; // every path from the parent leads here
+    Block *loop;  // the header of the innermost loop that holds it, which a header is itself
+    int depth;    // of loops
     Block *outer, *latch; // of a header: the header of the next loop outwards, and its own latch
 };
 
@@ -40,3 +41,7 @@ Block *flow_block(const Flow *flow, LLVMBasicBlockRef block);
 bool loop_holds(const Block *header, const Block *block);
 // It does nothing but return.
 bool block_only_returns(const Block *block);
+
+// For the pass UNROLL: into that many copies, or with 0 completely.
+void ask_to_unroll(const Code *code, const Block *loop, int copies);
+#define UNROLL "loop-unroll<O3;no-partial;no-runtime;no-peeling>"

@@ -1,5 +1,7 @@
 // The phases, and the function that runs a range of groups by calling their regions' sweeps.
 
+#include <sys/param.h>
+
 #include "clc/cpu/sweep.h"
 
 enum {
@@ -24,7 +26,10 @@ static void report(const Code *code, const char *phase)
 
 static LLVMValueRef build_stack_memory(const Code *code, LLVMValueRef bytes, unsigned align)
 {
-    LLVMValueRef memory = LLVMBuildArrayAlloca(code->builder, code->i8, bytes, "");
+    int64_t count;
+    LLVMValueRef memory = match_integer(bytes, &count)
+                              ? LLVMBuildAlloca(code->builder, LLVMArrayType2(code->i8, count), "")
+                              : LLVMBuildArrayAlloca(code->builder, code->i8, bytes, "");
     LLVMSetAlignment(memory, align);
     return memory;
 }
@@ -33,7 +38,7 @@ static int most_rows(const Runner *r)
 {
     int rows = 1;
     for (int i = 0; i < r->regions.count; i++)
-        rows = r->sweeps[i].rows > rows ? r->sweeps[i].rows : rows;
+        rows = MAX(rows, r->sweeps[i].rows);
     return rows;
 }
 
@@ -52,6 +57,12 @@ static void build_memory(Runner *r, LLVMValueRef function)
     r->arguments[PARAM_CELLS] =
         build_stack_memory(code, const_i64(code, r->regions.cell_bytes), CELL_ALIGN);
 
+    LLVMValueRef top = build_direct_call(b, intrinsic(code, FRAME_ADDRESS, TYPES(code->pointer)),
+                                         ARGUMENTS(const_i32(code, 0)));
+    build_store(code, top,
+                build_offset(code, r->arguments[PARAM_CELLS], const_i64(code, STACK_TOP_CELL)),
+                CELL_ALIGN);
+
     LLVMValueRef blocks = const_i32(code, most_rows(r));
     if (item->has_barriers) {
         blocks = build_blocks_in_row(item, launch);
@@ -60,9 +71,8 @@ static void build_memory(Runner *r, LLVMValueRef function)
     }
     LLVMValueRef frame_bytes = LLVMBuildMul(b, LLVMBuildZExt(b, blocks, code->i64, ""),
                                             const_i64(code, frame_block_bytes(item)), "");
-    r->arguments[PARAM_FRAME] = build_stack_memory(
-        code, frame_bytes,
-        item->frame_align > CLC_ALIGN_BYTES ? item->frame_align : CLC_ALIGN_BYTES);
+    r->arguments[PARAM_FRAME] =
+        build_stack_memory(code, frame_bytes, MAX(item->frame_align, CLC_ALIGN_BYTES));
     r->arguments[PARAM_LOCAL] = build_stack_memory(
         code, build_launch_field(code, launch, code->i64, offsetof(ClcLaunch, local_bytes), 0),
         CLC_ALIGN_BYTES);
@@ -157,30 +167,26 @@ static void build_runner(Runner *r, const char *name)
     LLVMBuildRetVoid(code->builder);
 }
 
-static CpuStack measure_stack(const Item *item)
+static uint64_t measure_stack(const Item *item)
 {
     const Code *code = item->code;
-    CpuStack stack = {0};
-    each_function (function, code->module)
-        stack.group_bytes += stack_bytes_of(code, function);
-    uint64_t longest = 0;
+    uint64_t bytes = 0, longest = 0;
     each_function (function, code->module) {
-        uint64_t length = instructions_of(code->job, function).count;
-        longest = length > longest ? length : longest;
+        uint64_t length = 0;
+        each_instruction (it, function)
+            length++;
+        longest = MAX(longest, length);
+        bytes += stack_bytes_of(code, function);
     }
-    stack.group_bytes += longest * SPILL_BYTES_PER_INSTRUCTION;
-    if (item->has_barriers && !item->extent[0]) {
-        stack.group_bytes += frame_block_bytes(item);
-        stack.item_bytes = frame_block_bytes(item) / item->lanes;
-    }
-    return stack;
+    if (item->has_barriers && !item->extent[0])
+        bytes += CPU_MAX_GROUP_ITEMS / item->lanes * frame_block_bytes(item);
+    return bytes + longest * SPILL_BYTES_PER_INSTRUCTION;
 }
 
-CpuStack cpu_make_groups(Job *job, LLVMValueRef kernel, const char *name, const CpuOptions *options)
+uint64_t cpu_make_groups(Job *job, LLVMValueRef kernel, const char *name, const CpuOptions *options)
 {
     const Code *code = code_new(job, LLVMGetGlobalParent(kernel), options);
-    name = job_format(job, "%s", name);
-    Item *item = item_new(code, kernel, name);
+    Item *item = item_new(code, kernel);
     report(code, "inline");
     item_simplify(item);
     item_lower_private(item);
@@ -203,9 +209,4 @@ CpuStack cpu_make_groups(Job *job, LLVMValueRef kernel, const char *name, const 
                                          ",loop-mssa(licm),simplifycfg)");
     report(code, "tidy");
     return measure_stack(item);
-}
-
-int cpu_sub_group_width(LLVMTargetMachineRef machine)
-{
-    return simd_of(machine).bytes / 4;
 }

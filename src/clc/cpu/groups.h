@@ -20,7 +20,8 @@
 //     uint  __sx_sub_group_ballot(uint predicate)    A bit for each active lane that gives non-zero
 //     void  __sx_sub_group_barrier()
 //
-// An integer may have any width, and a pointer any address space. Integer division never traps.
+// llvm.frameaddress gives an address above all private memory.
+// An integer may have any width, and a pointer any address space.
 
 #pragma once
 
@@ -30,27 +31,20 @@
 
 typedef struct {
     LLVMTargetMachineRef machine;
-    ClcVariant variant;     // knowing the local size matters most
-    bool has_small_buffers; // all that the kernel can reach are under CPU_SMALL_BUFFER_BYTES
-    bool is_scalar;         // do not vectorise, unless the kernel's sub-groups need it
+    const char *kernel_name; // for messages
+    ClcVariant variant;      // knowing the local size matters most
+    int most_vector_bytes;   // or 0. A kernel that uses sub-groups gets the widest all the same
+    bool is_scalar;          // do not vectorise, unless the kernel's sub-groups need it
     bool is_unoptimised;
     // May be NULL. Called after each phase.
     void (*on_phase)(void *observer, const char *phase, LLVMModuleRef module);
     void *observer;
 } CpuOptions;
 
-// Offsets within such a buffer fit in 32 bits, with room to spare for a vector's other lanes.
-#define CPU_SMALL_BUFFER_BYTES 2000000000
-
-// What a group needs of the stack, besides local memory.
-typedef struct {
-    uint64_t group_bytes;
-    uint64_t item_bytes; // for each of its work-items
-} CpuStack;
+// Where a variant does not know the local size.
+enum { CPU_MAX_GROUP_ITEMS = 4096 };
 
 // Replaces `item` with a BlockFunction called `name`, as abi.h describes, and removes what that
-// does not use. Says in the job's messages why any part of the kernel was left scalar.
-CpuStack cpu_make_groups(Job *job, LLVMValueRef item, const char *name, const CpuOptions *options);
-
-// The same for all kernels and variants: the 32-bit lanes of the machine's widest vector.
-int cpu_sub_group_width(LLVMTargetMachineRef machine);
+// does not use. Says in the job's messages why any part of the kernel was left scalar. Returns the
+// bytes of stack that a group needs besides its local memory.
+uint64_t cpu_make_groups(Job *job, LLVMValueRef item, const char *name, const CpuOptions *options);

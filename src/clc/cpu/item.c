@@ -20,7 +20,8 @@ typedef struct {
 
 static bool is_primitive(LLVMValueRef call)
 {
-    return strncmp(callee_of(call), "__sx_", 5) == 0 && LLVMIsDeclaration(LLVMGetCalledValue(call));
+    return is_call_to(call, FRAME_ADDRESS) || (strncmp(callee_of(call), "__sx_", 5) == 0 &&
+                                               LLVMIsDeclaration(LLVMGetCalledValue(call)));
 }
 
 static void survey(const Code *code, Map *callees, LLVMValueRef function, Values *work)
@@ -135,19 +136,13 @@ LLVMValueRef item_build_extent(const Item *item, LLVMValueRef launch, int dimens
     return extent;
 }
 
-static bool is_used(const Code *code, const char *name)
-{
-    LLVMValueRef function = LLVMGetNamedFunction(code->module, name);
-    return function && LLVMGetFirstUse(function);
-}
-
 static void choose_sweep(Item *item)
 {
     const Code *code = item->code;
     const uint32_t *size = code->options->variant.local_size;
-    item->has_barriers = is_used(code, BARRIER);
-    item->has_sub_groups = is_used(code, SUB_GROUP_SHUFFLE) || is_used(code, SUB_GROUP_BALLOT) ||
-                           is_used(code, SUB_GROUP_BARRIER);
+    LLVMValueRef barrier = LLVMGetNamedFunction(code->module, BARRIER);
+    item->has_barriers = barrier && LLVMGetFirstUse(barrier);
+    item->has_sub_groups = uses_sub_groups(code->module);
     item->lanes = code->simd.bytes / 4;
     // Rows are padded to whole vectors, so rows of unknown length would leave the frame unbounded.
     if (!size[0])
@@ -178,7 +173,6 @@ static const char *const query_names[QUERY_COUNT] = {
 // As i64, for the three dimensions and for any past them.
 typedef struct {
     LLVMValueRef of[QUERY_COUNT][4];
-    LLVMValueRef linear_id;
 } Answers;
 
 static void limit_parameter(const Item *item, int parameter, uint64_t end)
@@ -234,8 +228,8 @@ static Answers build_answers(const Item *item)
     const Code *code = item->code;
     LLVMBuilderRef b = code->builder;
     place_before(code, LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(item->function)));
-    Answers answers = {.linear_id = const_i32(code, 0)};
-    LLVMValueRef rest = LLVMGetParam(item->function, PARAM_PLACE), pitch = const_i32(code, 1);
+    Answers answers;
+    LLVMValueRef rest = LLVMGetParam(item->function, PARAM_PLACE);
     for (int d = 0; d < 3; d++) {
         limit_parameter(item, PARAM_PLACE + d, item->extent[d] ? item->extent[d] : 1U << 24);
         LLVMValueRef size = build_local_size(code, LLVMGetParam(item->function, PARAM_LAUNCH), d);
@@ -247,10 +241,6 @@ static Answers build_answers(const Item *item)
             rest = is_last ? const_i32(code, 0) : LLVMBuildUDiv(b, rest, size, "");
         }
         answer_dimension(item, d, id, size, &answers);
-        LLVMValueRef passed = LLVMBuildNUWMul(b, place, pitch, "");
-        if (item->extent[d] != 1)
-            answers.linear_id = LLVMBuildNUWAdd(b, answers.linear_id, passed, "");
-        pitch = LLVMBuildNUWMul(b, pitch, size, "");
     }
     return answers;
 }
@@ -274,7 +264,7 @@ static LLVMValueRef build_choice(const Code *code, LLVMValueRef dimension,
 static LLVMValueRef build_answer(const Item *item, const Answers *answers, LLVMValueRef call)
 {
     const Code *code = item->code;
-    int width = code->simd.bytes / 4;
+
     for (Query q = 0; q < QUERY_COUNT; q++)
         if (is_call_to(call, query_names[q]))
             return build_choice(code, LLVMGetOperand(call, 0), answers->of[q]);
@@ -282,12 +272,15 @@ static LLVMValueRef build_answer(const Item *item, const Answers *answers, LLVMV
         return LLVMGetParam(item->function, PARAM_LAUNCH);
     if (is_call_to(call, "__sx_local_memory"))
         return LLVMGetParam(item->function, PARAM_LOCAL);
+    if (is_call_to(call, FRAME_ADDRESS))
+        return build_load(code, code->pointer,
+                          build_offset(code, LLVMGetParam(item->function, PARAM_CELLS),
+                                       const_i64(code, STACK_TOP_CELL)),
+                          CELL_ALIGN);
     if (is_call_to(call, "__sx_sub_group_width"))
-        return const_i32(code, width);
+        return const_i32(code, item->lanes);
     if (is_call_to(call, "__sx_sub_group_lane"))
-        return item->has_sub_groups ? LLVMGetParam(item->function, PARAM_LANE)
-                                    : LLVMBuildAnd(code->builder, answers->linear_id,
-                                                   const_i32(code, width - 1), "");
+        return LLVMGetParam(item->function, PARAM_LANE);
     return NULL;
 }
 
@@ -324,15 +317,16 @@ static void refuse_recursion(const Item *item)
             if (is_primitive(*it))
                 diag_fail(item->code->job, NO_LOC, "recursion",
                           "kernel '%s' calls a function that calls itself, which OpenCL C forbids",
-                          item->name);
+                          item->code->options->kernel_name);
     }
 }
 
-Item *item_new(const Code *code, LLVMValueRef kernel, const char *name)
+Item *item_new(const Code *code, LLVMValueRef kernel)
 {
-    Item *item = job_make(code->job, Item, .code = code, .name = name, .frame_align = 1);
+    Item *item = job_make(code->job, Item, .code = code, .frame_align = 1);
     LLVMStripModuleDebugInfo(code->module);
     LLVMSetValueName2(kernel, "", 0);
+
     choose_inlining(code, kernel);
     item->function = wrap_kernel(code, kernel);
     run_passes(code, NULL,
@@ -357,7 +351,7 @@ void item_remark(const Item *item, const char *reason)
     Job *job = item->code->job;
     const char *remark =
         job_format(job, "remark: kernel '%s' is not vectorised throughout: %s [scalar-code]\n",
-                   item->name, reason);
+                   item->code->options->kernel_name, reason);
     if (!strstr(job_messages(job), remark))
         job_add_message(job, remark);
 }

@@ -20,11 +20,21 @@ enum {
     PARAM_COUNT = PARAM_PLACE + 3
 };
 
+// The cells start with these.
+enum {
+    NEXT_REGION_CELL = 0, // an i32
+    GOES_ON_CELL = 4,     // whether a sweep does
+    STACK_TOP_CELL = 8,   // the frame address of the function that runs the group
+    FIRST_FREE_CELL = 16,
+    CELL_ALIGN = 8,
+};
+
 typedef struct {
     const Code *code;
-    const char *name;
+
     LLVMValueRef function;
-    bool has_barriers, has_sub_groups;
+    bool has_barriers; // or for another reason, all work-items need their frames at once
+    bool has_sub_groups;
     bool is_flat;        // x is the linear local id, and y and z are zero
     uint32_t extent[3];  // of x, y and z, or zeros if only the launch knows
     int lanes;           // in a vector and in a block of the frame; a power of two
@@ -32,13 +42,15 @@ typedef struct {
     unsigned frame_align;
 } Item;
 
+#define FRAME_ADDRESS "llvm.frameaddress"
 #define BARRIER "__sx_barrier"
+#define YIELD "__sx_yield" // added by yield.c
 #define SUB_GROUP_SHUFFLE "__sx_sub_group_shuffle"
 #define SUB_GROUP_BALLOT "__sx_sub_group_ballot"
 #define SUB_GROUP_BARRIER "__sx_sub_group_barrier"
 
 // Inlines, and lowers all primitives but those named above.
-Item *item_new(const Code *code, LLVMValueRef kernel, const char *name);
+Item *item_new(const Code *code, LLVMValueRef kernel);
 // Optimises it as scalar code, and settles `lanes`.
 void item_simplify(Item *item);
 // Moves its arrays to the frame.

@@ -37,11 +37,8 @@ bool is_live_at(const Keeping *keeping, const Kept *kept, const Block *barrier)
 
 static bool reads_launch_data(const Keeper *k, LLVMValueRef load)
 {
-    LLVMValueRef pointer = LLVMGetOperand(load, 0);
-    while (opcode_of(pointer) == LLVMAddrSpaceCast ||
-           (opcode_of(pointer) == LLVMGetElementPtr && LLVMGetNumOperands(pointer) == 2 &&
-            LLVMIsConstant(LLVMGetOperand(pointer, 1))))
-        pointer = LLVMGetOperand(pointer, 0);
+    int64_t offset;
+    LLVMValueRef pointer = strip_offset(k->item->code, LLVMGetOperand(load, 0), &offset);
     return pointer == LLVMGetParam(k->item->function, PARAM_BLOCK) ||
            pointer == LLVMGetParam(k->item->function, PARAM_LAUNCH);
 }

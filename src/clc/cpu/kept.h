@@ -29,9 +29,6 @@ typedef struct {
     int64_t cell_bytes;
 } Keeping;
 
-// The first cell says which region the group goes to next.
-enum { CELL_ALIGN = 8, FIRST_FREE_CELL = CELL_ALIGN };
-
 // `follows_barrier` has an entry for each block of `flow`, and `shapes` are the whole group's.
 Keeping keeping_of(Item *item, const Flow *flow, const bool *follows_barrier, const Shapes *shapes);
 bool is_live_at(const Keeping *keeping, const Kept *kept, const Block *barrier);

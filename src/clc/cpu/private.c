@@ -34,11 +34,8 @@ static void add_pointer(Array *array, LLVMValueRef pointer)
 
 static bool can_be_cut(const Code *code, LLVMTypeRef type)
 {
-    LLVMTypeKind kind = LLVMGetTypeKind(lane_type(type));
-    int64_t bytes = stored_bytes(code, lane_type(type));
-    return kind != LLVMStructTypeKind && kind != LLVMArrayTypeKind && !(bytes & (bytes - 1)) &&
-           (kind != LLVMPointerTypeKind || !is_vector(type)) &&
-           (int64_t)LLVMSizeOfTypeInBits(code->layout, lane_type(type)) == 8 * bytes;
+    return is_packed(code, type) &&
+           (!is_vector(type) || LLVMGetTypeKind(lane_type(type)) != LLVMPointerTypeKind);
 }
 
 // Returns false for a use through which the address gets away.

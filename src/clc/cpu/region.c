@@ -301,8 +301,7 @@ static bool is_same_for_all(const Region *region)
         if (LLVMGetFirstUse(LLVMGetParam(region->function, i)))
             return false;
     each_instruction (it, region->function)
-        if (!is_pure(it) && !is_plain_access(it) && !LLVMIsAPHINode(it) &&
-            !LLVMIsATerminatorInst(it))
+        if (has_effect(it) && !is_plain_access(it))
             return false;
     return true;
 }
@@ -344,8 +343,8 @@ Regions regions_of(Item *item)
         if (!(*it)->index || cutter.cuts.follows_barrier[(*it)->index])
             list_push(job, &starts, *it);
     }
-    item->has_barriers = starts.count > 1;
-    if (item->has_barriers)
+    item->has_barriers = starts.count > 1 || item->has_sub_groups;
+    if (starts.count > 1)
         cutter.keeping = keeping_of(item, flow, cutter.cuts.follows_barrier, cutter.cuts.shapes);
     if (cutter.cuts.may_lose_items)
         cutter.alive_offset = item_reserve_frame(item, 4, 4);

@@ -9,8 +9,8 @@ enum { REGION_END = -1 };
 
 typedef struct {
     LLVMValueRef function;
-    // The regions that can follow. If there are several, it writes which in the first cell, unless
-    // that is REGION_END.
+    // The regions that can follow. If there are several, it writes which in NEXT_REGION_CELL,
+    // unless that is REGION_END.
     LIST(int) exits;
     LIST(const Slot *) written_cells;
     bool runs_once; // it does the same for all work-items

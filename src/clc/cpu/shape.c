@@ -112,24 +112,15 @@ static bool pass_waiting_lanes(Shapes *shapes, const Block *block, Blocks *scrat
     return has_changed;
 }
 
-static bool has_effect(const Block *block)
-{
-    each_in_block (instruction, block->llvm) {
-        LLVMOpcode opcode = opcode_of(instruction);
-        bool is_read = opcode == LLVMLoad && is_plain_access(instruction);
-        if (!is_read && opcode != LLVMPHI && opcode != LLVMBr && !is_pure(instruction))
-            return true;
-    }
-    return false;
-}
-
 static void find_pristine_blocks(Shapes *shapes)
 {
     list_each (it, &shapes->flow->blocks) {
         bool is_pristine = !(*it)->loop;
         list_each (before, &(*it)->predecessors)
             is_pristine &= shapes->turns[(*before)->index].is_pristine;
-        shapes->turns[(*it)->index].is_pristine = is_pristine && !has_effect(*it);
+        each_in_block (instruction, (*it)->llvm)
+            is_pristine = is_pristine && !has_effect(instruction);
+        shapes->turns[(*it)->index].is_pristine = is_pristine;
     }
 }
 

@@ -27,7 +27,8 @@ typedef struct {
 
 enum {
     MOST_ZEROS = 8,
-    // A row of lanes this far apart stays within the room that CPU_SMALL_BUFFER_BYTES leaves.
+    // A row of lanes this far apart stays within the room that CLC_SMALL_BUFFER_BYTES leaves in 32
+    // bits.
     NEAR_BYTES = 1 << 20,
     MAX_ROWS = 8,
 };

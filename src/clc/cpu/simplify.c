@@ -14,37 +14,6 @@ enum {
     LONGEST_WHOLE_COPY_BYTES = 128,
 };
 
-// OpenCL leaves these results open but forbids a trap, and idle lanes divide whatever they hold.
-static void guard_division(const Code *code, LLVMValueRef division)
-{
-    LLVMOpcode opcode = opcode_of(division);
-    bool is_signed = opcode == LLVMSDiv || opcode == LLVMSRem;
-    if (!is_signed && opcode != LLVMUDiv && opcode != LLVMURem)
-        return;
-    int64_t known;
-    if (match_integer(LLVMGetOperand(division, 1), &known) && known != 0 && known != -1)
-        return;
-    LLVMBuilderRef b = code->builder;
-    LLVMTypeRef type = LLVMTypeOf(division);
-    place_before(code, division);
-    LLVMValueRef divisor = LLVMBuildFreeze(b, LLVMGetOperand(division, 1), "");
-    LLVMValueRef one = integer_constant(type, 1);
-    if (!is_signed) {
-        LLVMValueRef larger = intrinsic(code, "llvm.umax", TYPES(type));
-        LLVMSetOperand(division, 1,
-                       build_direct_call(code->builder, larger, ARGUMENTS(divisor, one)));
-        return;
-    }
-    // The lowest number overflows when divided by -1, so 1 stands in for both 0 and -1.
-    LLVMValueRef raised = LLVMBuildAdd(b, divisor, one, "");
-    LLVMValueRef is_unsafe = LLVMBuildICmp(b, LLVMIntULE, raised, one, "");
-    LLVMValueRef safe = LLVMBuildSelect(b, is_unsafe, one, divisor, "");
-    LLVMValueRef result = LLVMBuildBinOp(b, opcode, LLVMGetOperand(division, 0), safe, "");
-    if (opcode == LLVMSDiv)
-        result = LLVMBuildSelect(b, is_unsafe, LLVMBuildNeg(b, result, ""), result, "");
-    instruction_replace(division, result);
-}
-
 // A structure's copy becomes a load and a store, which can be widened as any others are.
 static void lower_short_copy(const Code *code, LLVMValueRef call)
 {
@@ -131,22 +100,15 @@ void item_simplify(Item *item)
     if (barrier)
         attribute_add(barrier, WHOLE_FUNCTION, "noduplicate", 0);
     if (!code->options->is_unoptimised)
-        run_passes(
-            code, item->function,
-            "sroa,early-cse," INSTCOMBINE ",simplifycfg,loop-mssa(loop-rotate,licm),"
-            "loop-unroll<O3;no-partial;no-runtime;no-peeling>,sroa,early-cse<memssa>," INSTCOMBINE
-            ",simplifycfg<switch-to-lookup>,adce");
+        run_passes(code, item->function,
+                   "sroa,early-cse," INSTCOMBINE ",simplifycfg,loop-mssa(loop-rotate,licm)," UNROLL
+                   ",sroa,early-cse<memssa>," INSTCOMBINE ",simplifycfg<switch-to-lookup>,adce");
 
-    each_function (function, code->module) {
-        Values instructions = instructions_of(code->job, function);
-        list_each (it, &instructions) {
-            if (is_hint(*it))
-                LLVMInstructionEraseFromParent(*it);
-            else if (opcode_of(*it) != LLVMCall)
-                guard_division(code, *it);
-            else if (item->lanes > 1 && function == item->function)
-                lower_short_copy(code, *it);
-        }
+    each_instruction (it, item->function) {
+        if (is_hint(it) && !is_call_to(it, "llvm.experimental.noalias"))
+            LLVMInstructionEraseFromParent(it);
+        else if (item->lanes > 1)
+            lower_short_copy(code, it);
     }
     flow_normalise(code, item->function);
     if (item->lanes > 1 && !item->has_sub_groups && !item->has_barriers &&

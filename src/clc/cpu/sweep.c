@@ -4,6 +4,8 @@
 
 #include "clc/cpu/widen.h"
 
+enum { FINISHED = -1 }; // as a vector's state
+
 typedef struct {
     const Item *item;
     const Code *code;
@@ -97,39 +99,129 @@ static void build_tile(const Sweeper *s, const Tiling *tiling)
     place_at_end(code, whole.done);
 }
 
+// With the first `count` of item.h's parameters, and then `extra` unless that is NULL.
+static LLVMValueRef new_part(const Item *item, const char *name, int count, LLVMTypeRef extra)
+{
+    LLVMTypeRef types[PARAM_COUNT + 1];
+    LLVMGetParamTypes(LLVMGlobalGetValueType(item->function), types);
+    types[count] = extra;
+    LLVMTypeRef type = LLVMFunctionType(item->code->nothing, types, count + (extra != NULL), false);
+    LLVMValueRef function = new_function(item->code, name, type, item->function);
+    describe_launch_parameters(function);
+    attribute_add(function, PARAM_CELLS, "noalias", 0);
+    return function;
+}
+
+static void begin_loops(Sweeper *s, Tile tile, Counter counters[3])
+{
+    int steps[3] = {tile.lanes * (tile.kind == ROWS_ALONG_X ? tile.rows : 1),
+                    tile.kind == ROWS_ALONG_Y ? tile.rows : 1, 1};
+    for (int d = 2; d >= 0; d--) {
+        LLVMValueRef launch = LLVMGetParam(s->function, PARAM_LAUNCH);
+        counters[d] = loop_begin(s->code, item_build_extent(s->item, launch, d), steps[d]);
+        s->place[d] = counters[d].index;
+    }
+}
+
+static void end_loops(const Code *code, const Counter counters[3])
+{
+    for (int d = 0; d < 3; d++)
+        loop_end(code, &counters[d]);
+}
+
+static void build_plain_sweep(Sweeper *s, const Region *region, const Tiling *tiling)
+{
+    const Code *code = s->code;
+    Counter counters[3];
+    begin_loops(s, tiling->tile ? tiling->tile->tile : (Tile){.lanes = 1}, counters);
+    if (tiling->tile)
+        build_tile(s, tiling);
+    else
+        build_scalar_call(s, region);
+    if (tiling->ends_early) {
+        LLVMValueRef cells = LLVMGetParam(s->function, PARAM_CELLS);
+        counters[0].goes_on =
+            build_load(code, code->i1, build_offset(code, cells, const_i64(code, GOES_ON_CELL)), 1);
+    }
+    end_loops(code, counters);
+}
+
+// Runs one vector until it yields or ends. After item.h's parameters comes its state.
+static LLVMValueRef build_turn(const Item *item, const Tiling *tiling, int64_t *state_bytes)
+{
+    const Code *code = item->code;
+    LLVMValueRef function = new_part(item, "turn", PARAM_COUNT, code->pointer);
+    LLVMValueRef state = LLVMGetParam(function, PARAM_COUNT);
+    TileCall call = {.done = new_block(code)};
+    for (int i = 0; i < PARAM_COUNT; i++)
+        call.arguments[0][i] = LLVMGetParam(function, i);
+    widen_region(tiling->tile, &call);
+    place_at_end(code, call.done);
+    build_store(code, const_i32(code, FINISHED), state, 4);
+    LLVMBuildRetVoid(code->builder);
+    lower_local_atomics(code, function);
+    *state_bytes = make_resumable(code, function, state);
+    return function;
+}
+
+// Goes round the vectors until all have finished.
+static void build_yielding_sweep(Sweeper *s, const Tiling *tiling)
+{
+    const Code *code = s->code;
+    const Item *item = s->item;
+    LLVMBuilderRef b = code->builder;
+    int64_t state_bytes;
+    LLVMValueRef turn = build_turn(item, tiling, &state_bytes);
+    int64_t items =
+        item->extent[0] ? item->extent[0] * item->extent[1] * item->extent[2] : CPU_MAX_GROUP_ITEMS;
+    int64_t bytes = (items + item->lanes - 1) / item->lanes * state_bytes;
+
+    place_at_end(code, LLVMGetEntryBasicBlock(s->function));
+    LLVMValueRef states = new_variable(code, LLVMArrayType2(code->i8, bytes));
+    LLVMSetAlignment(states, STATE_ALIGN);
+    LLVMBuildMemSet(b, states, LLVMConstNull(code->i8), const_i64(code, bytes), STATE_ALIGN);
+    LLVMValueRef cursor = new_variable(code, code->pointer), is_busy = new_variable(code, code->i1);
+    Counter rounds = loop_begin(code, const_i64(code, INT64_MAX), 1), counters[3];
+    LLVMBuildStore(b, states, cursor);
+    LLVMBuildStore(b, LLVMConstNull(code->i1), is_busy);
+    begin_loops(s, tiling->tile->tile, counters);
+
+    LLVMValueRef arguments[PARAM_COUNT + 1],
+        state = arguments[PARAM_COUNT] = build_read(code, cursor);
+    build_arguments(s, const_i32(code, 0), arguments);
+    LLVMBuildStore(b, build_offset(code, state, const_i64(code, state_bytes)), cursor);
+    LLVMBasicBlockRef run = new_block(code), next = new_block(code);
+    LLVMBuildCondBr(b,
+                    LLVMBuildICmp(b, LLVMIntEQ, build_load(code, code->i32, state, 4),
+                                  const_i32(code, FINISHED), ""),
+                    next, run);
+    place_at_end(code, run);
+    build_direct_call(b, turn, arguments, COUNT_OF(arguments));
+    LLVMBuildStore(b, LLVMConstAllOnes(code->i1), is_busy);
+    LLVMBuildBr(b, next);
+    place_at_end(code, next);
+    end_loops(code, counters);
+    rounds.goes_on = build_read(code, is_busy);
+    loop_end(code, &rounds);
+}
+
 Sweep sweep_of(const Item *item, const Region *region)
 {
     const Code *code = item->code;
     Tiling tiling = tiling_of(item, region);
-    Tile tile = tiling.tile ? tiling.tile->tile : (Tile){.lanes = 1, .rows = 1};
-
-    LLVMTypeRef types[PARAM_COUNT];
-    LLVMGetParamTypes(LLVMGlobalGetValueType(item->function), types);
-    LLVMTypeRef type = LLVMFunctionType(code->nothing, types, SWEEP_PARAM_COUNT, false);
-    Sweeper s = {item, code, new_function(code, "sweep", type, item->function),
-                 .rows_kind = tile.kind};
-    describe_launch_parameters(s.function);
-    attribute_add(s.function, PARAM_CELLS, "noalias", 0);
-
-    LLVMValueRef extents[3];
-    for (int d = 0; d < 3; d++)
-        extents[d] = region->runs_once
-                         ? const_i32(code, 1)
-                         : item_build_extent(item, LLVMGetParam(s.function, PARAM_LAUNCH), d);
-    int steps[3] = {tile.lanes * (tile.kind == ROWS_ALONG_X ? tile.rows : 1),
-                    tile.kind == ROWS_ALONG_Y ? tile.rows : 1, 1};
-    Counter counters[3];
-    for (int d = 2; d >= 0; d--) {
-        counters[d] = loop_begin(code, extents[d], steps[d]);
-        s.place[d] = counters[d].index;
-    }
-    if (tiling.tile)
-        build_tile(&s, &tiling);
-    else
+    LLVMValueRef zero = const_i32(code, 0);
+    Sweeper s = {item,
+                 code,
+                 new_part(item, "sweep", SWEEP_PARAM_COUNT, NULL),
+                 {zero, zero, zero},
+                 tiling.tile ? tiling.tile->tile.kind : ROWS_ONE};
+    if (region->runs_once)
         build_scalar_call(&s, region);
-    for (int d = 0; d < 3; d++)
-        loop_end(code, &counters[d]);
+    else if (tiling.yields)
+        build_yielding_sweep(&s, &tiling);
+    else
+        build_plain_sweep(&s, region, &tiling);
     LLVMBuildRetVoid(code->builder);
     lower_local_atomics(code, s.function);
-    return (Sweep){s.function, tile.rows};
+    return (Sweep){s.function, tiling.tile ? tiling.tile->tile.rows : 1};
 }

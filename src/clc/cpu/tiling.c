@@ -4,6 +4,9 @@
 // a region that loops or computes at length gets several rows, as many as its registers allow. Rows
 // along y also share what depends on x alone, such as a matrix product's second operand.
 
+#include <sys/param.h>
+
+#include "clc/cpu/chunk.h"
 #include "clc/cpu/sweep.h"
 
 enum {
@@ -12,66 +15,99 @@ enum {
     LARGEST_TILE = 1600,
     // The processor overlaps neighbouring vectors by itself, unless each has more work than this.
     SHORT_WORK = 48,
-    MOST_USEFUL_ROWS = 4,
+    // Each row of a divergent loop needs mask registers, and the slowest lane holds up more.
+    MOST_DIVERGENT_ROWS = 4,
+    MOST_FRAME_BYTES = 32 << 10, // a tile's private arrays should fit the first-level cache
 };
 
-// What a region does for one vector.
+// What one vector does in some blocks.
 typedef struct {
-    int instructions, wide_operations;
-    int carried_registers; // the most that any loop carries from one iteration to the next
-    bool has_wide_loop;
-    // In its deepest loops, the accesses that go one lane at a time, and the other operations.
-    int slow_accesses, inner_operations;
+    int instructions, wide_operations, gathers;
+    int scatters;
+    int serial_operations; // done for one lane after another
+    bool diverges;         // in a loop
 } Work;
 
-static bool is_slow_access(const Shapes *shapes, LLVMValueRef instruction)
+static void add_work(Work *work, const Shapes *shapes, const Block *block)
 {
-    LLVMOpcode opcode = opcode_of(instruction);
-    if (opcode == LLVMLoad || opcode == LLVMStore)
-        return shape_of(shapes, LLVMGetOperand(instruction, address_operand(instruction))).kind ==
-               SHAPE_VARYING;
-    return opcode == LLVMAtomicRMW || opcode == LLVMAtomicCmpXchg;
+    each_in_block (it, block->llvm) {
+        LLVMOpcode opcode = opcode_of(it);
+        work->instructions++;
+        work->wide_operations += shape_of(shapes, it).kind > SHAPE_LINEAR;
+        work->serial_operations += opcode == LLVMAtomicRMW || opcode == LLVMAtomicCmpXchg;
+        if (opcode != LLVMLoad && opcode != LLVMStore)
+            continue;
+        ShapeKind kind = shape_of(shapes, LLVMGetOperand(it, address_operand(it))).kind;
+        work->gathers += kind == SHAPE_VARYING;
+        work->scatters += kind == SHAPE_VARYING && opcode == LLVMStore;
+        work->instructions += kind == SHAPE_LINEAR ? 0 : shapes->tile.lanes;
+    }
+    work->diverges |= block->loop && shapes->turns[block->index].diverges;
 }
 
-static Work work_of(const Shapes *shapes)
+// In the loops at that depth or deeper.
+static Work work_of(const Shapes *shapes, int depth)
 {
-    const Code *code = shapes->code;
     Work work = {0};
-    int deepest = 0;
     list_each (it, &shapes->flow->blocks)
-        deepest = (*it)->depth > deepest ? (*it)->depth : deepest;
-    list_each (it, &shapes->flow->blocks) {
-        int64_t carried_bytes = 0;
-        each_in_block (instruction, (*it)->llvm) {
-            work.instructions++;
-            work.slow_accesses += (*it)->depth == deepest && is_slow_access(shapes, instruction);
-            if (shape_of(shapes, instruction).kind <= SHAPE_LINEAR)
-                continue;
-            work.wide_operations++;
-            work.inner_operations += (*it)->depth == deepest;
-            work.has_wide_loop |= (*it)->loop != NULL;
-            if ((*it)->latch && LLVMIsAPHINode(instruction))
-                carried_bytes += shapes->tile.lanes * stored_bytes(code, LLVMTypeOf(instruction));
-        }
-        int carried = (int)((carried_bytes + code->simd.bytes - 1) / code->simd.bytes);
-        work.carried_registers =
-            carried > work.carried_registers ? carried : work.carried_registers;
-    }
+        if ((*it)->depth >= depth)
+            add_work(&work, shapes, *it);
     return work;
+}
+
+static int deepest_loop(const Flow *flow)
+{
+    int depth = 0;
+    list_each (it, &flow->blocks)
+        depth = MAX(depth, (*it)->depth);
+    return depth;
+}
+
+// The most that any loop carries from one iteration to the next.
+static int carried_registers(const Shapes *shapes)
+{
+    int64_t most = 0, register_bytes = shapes->code->simd.bytes;
+    list_each (it, &shapes->flow->blocks) {
+        int64_t bytes = 0;
+        each_phi (phi, (*it)->llvm)
+            if ((*it)->latch && shape_of(shapes, phi).kind != SHAPE_LINEAR)
+                bytes += shapes->tile.lanes * stored_bytes(shapes->code, LLVMTypeOf(phi));
+        most = MAX(most, bytes);
+    }
+    return (int)((most + register_bytes - 1) / register_bytes);
 }
 
 static int wanted_rows(const Item *item, const Shapes *row)
 {
-    Work work = work_of(row);
-    if (item->has_sub_groups || (!work.has_wide_loop && work.wide_operations <= SHORT_WORK) ||
-        work.slow_accesses * 16 > work.inner_operations)
+    Work all = work_of(row, 0), looped = work_of(row, 1);
+    Work inner = work_of(row, deepest_loop(row->flow));
+    // The rows of a transposition write the same cache lines.
+    bool may_transpose = all.scatters && item->extent[1] > 1;
+    if (item->has_sub_groups || inner.serial_operations ||
+        (!looped.wide_operations && all.wide_operations <= SHORT_WORK && !may_transpose))
         return 1;
-    int rows = MOST_USEFUL_ROWS;
-    while (rows > 1 && (rows * work.instructions > LARGEST_TILE ||
-                        rows * work.carried_registers > item->code->simd.registers * 3 / 4 ||
-                        (!item->has_barriers && rows * item->lanes * item->frame_bytes > 32 << 10)))
+    int carried = carried_registers(row), registers = item->code->simd.registers;
+    bool is_one_short_chain = carried && !looped.diverges && inner.instructions <= SHORT_WORK / 2;
+    int rows = is_one_short_chain || (may_transpose && !looped.instructions) ? MAX_ROWS
+                                                                             : MOST_DIVERGENT_ROWS;
+    while (rows > 1 &&
+           (rows * all.instructions > LARGEST_TILE || rows * carried > registers * 3 / 4 ||
+            (!item->has_barriers && rows * frame_block_bytes(item) > MOST_FRAME_BYTES)))
         rows /= 2;
     return rows;
+}
+
+// As in a sparse matrix's product, where each work-item walks a list of its own length. Idle lanes
+// cost as much as the others there, and scalar code reads each list in order.
+static bool only_gathers(const Shapes *row)
+{
+    enum { OPERATIONS_PER_GATHER = 6 };
+    int depth = deepest_loop(row->flow), blocks = 0;
+    list_each (it, &row->flow->blocks)
+        blocks += (*it)->depth == depth && (*it)->loop != *it;
+    Work inner = work_of(row, depth);
+    return depth && !blocks && inner.diverges && inner.gathers > 1 &&
+           inner.wide_operations <= OPERATIONS_PER_GATHER * inner.gathers;
 }
 
 static Tile choose_tile(const Item *item, int rows)
@@ -90,41 +126,54 @@ static Tile choose_tile(const Item *item, int rows)
 // other's attempts to compare and exchange.
 static bool may_spin(const Flow *flow)
 {
-    list_each (block, &flow->blocks) {
-        if (!(*block)->loop)
-            continue;
-        each_in_block (it, (*block)->llvm)
-            if (opcode_of(it) == LLVMAtomicCmpXchg ||
-                (opcode_of(it) == LLVMAtomicRMW && LLVMGetFirstUse(it) &&
-                 LLVMGetAtomicRMWBinOp(it) == LLVMAtomicRMWBinOpXchg))
-                return true;
-    }
+    list_each (it, &flow->blocks)
+        if (may_wait(*it, false))
+            return true;
     return false;
+}
+
+static const Shapes *shapes_of_row(const Item *item, const Region *region)
+{
+    Tile one_row = {item->lanes, 1, ROWS_ONE, false};
+    return shapes_of(item->code, flow_of(item->code, region->function), one_row);
+}
+
+// NULL if there is none.
+static const char *reason_for_scalar_code(const Shapes *row)
+{
+    if (may_spin(row->flow))
+        return "a loop may be waiting for another work-item's atomic operation";
+    if (row->most_waiting > MOST_WAITING_BLOCKS)
+        return "work-items can be in too many places at once";
+    if (only_gathers(row))
+        return "a loop does little but read scattered memory, which scalar code does faster";
+    return NULL;
 }
 
 Tiling tiling_of(const Item *item, const Region *region)
 {
-    const Code *code = item->code;
+    static bool (*const rewrites[])(const Shapes *) = {unroll_for_chunks, narrow_addresses,
+                                                       merge_chunks};
     if (item->lanes == 1 || region->runs_once)
         return (Tiling){0};
-    const Flow *flow = flow_of(code, region->function);
-    if (!item->has_sub_groups && may_spin(flow)) {
-        item_remark(item, "a loop may be waiting for another work-item's atomic operation");
+    const Shapes *row = shapes_of_row(item, region);
+    const char *reason = item->has_sub_groups ? NULL : reason_for_scalar_code(row);
+    if (reason) {
+        item_remark(item, reason);
         return (Tiling){0};
     }
-    Tile one_row = {item->lanes, 1, ROWS_ONE, false};
-    const Shapes *row = shapes_of(code, flow, one_row);
-    if (!item->has_sub_groups && row->most_waiting > MOST_WAITING_BLOCKS) {
-        item_remark(item, "work-items can be in too many places at once");
-        return (Tiling){0};
-    }
-    if (narrow_addresses(row)) {
-        run_passes(code, region->function, "dce");
-        row = shapes_of(code, flow, one_row);
-    }
+    if (item->has_sub_groups && add_yields(item->code, row->flow))
+        return (Tiling){row, .yields = true};
+
+    bool ends_early = add_early_end(item, row->flow);
+    if (ends_early)
+        row = shapes_of_row(item, region);
+    for (size_t i = 0; i < COUNT_OF(rewrites); i++)
+        if (rewrites[i](row))
+            row = shapes_of_row(item, region);
     Tile tile = choose_tile(item, wanted_rows(item, row));
     if (!tile.expects_agreement)
-        return (Tiling){.tile = row};
-    const Shapes *whole = shapes_of(code, flow, tile);
-    return (Tiling){whole, whole->wager_count ? row : NULL};
+        return (Tiling){row, .ends_early = ends_early};
+    const Shapes *whole = shapes_of(item->code, row->flow, tile);
+    return (Tiling){whole, whole->wager_count ? row : NULL, .ends_early = ends_early};
 }

@@ -153,6 +153,30 @@ LLVMValueRef build_set_lane(const Widener *w, LLVMValueRef wide, LLVMValueRef va
     return wide;
 }
 
+bool can_permute(const Widener *w, int64_t lane_bytes)
+{
+    return w->code->simd.permutation && lane_bytes == 4 && 4 * w->lanes == w->code->simd.bytes;
+}
+
+LLVMValueRef build_permutation(const Widener *w, LLVMValueRef values, LLVMValueRef sources)
+{
+    LLVMBuilderRef b = w->code->builder;
+    LLVMTypeRef type = LLVMTypeOf(values);
+    if (can_permute(w, stored_bytes(w->code, lane_type(type)))) {
+        LLVMValueRef permute = intrinsic(w->code, w->code->simd.permutation, (LLVMTypeRef[]){NULL});
+        values = LLVMBuildBitCast(b, values, LLVMTypeOf(sources), "");
+        return LLVMBuildBitCast(b, build_direct_call(b, permute, ARGUMENTS(values, sources)), type,
+                                "");
+    }
+    LLVMValueRef result = LLVMGetPoison(type);
+    for (int i = 0; i < w->lanes; i++) {
+        LLVMValueRef lane = const_i32(w->code, i),
+                     source = LLVMBuildExtractElement(b, sources, lane, "");
+        result = build_set_lane(w, result, LLVMBuildExtractElement(b, values, source, ""), lane);
+    }
+    return result;
+}
+
 LLVMValueRef build_blend(const Widener *w, LLVMValueRef mask, LLVMValueRef on, LLVMValueRef off)
 {
     LLVMBuilderRef b = w->code->builder;
@@ -186,6 +210,11 @@ LLVMValueRef wide_of(const Widener *w, LLVMValueRef value, int row)
     Shape shape = shape_of(w->shapes, value);
     LLVMValueRef own = scalar_of(w, value, row);
     return shape.kind == SHAPE_LINEAR ? build_run(w, own, shape.stride) : own;
+}
+
+LLVMValueRef full_mask(const Widener *w, LLVMValueRef mask)
+{
+    return mask ? mask : LLVMConstAllOnes(wide_type(w, w->code->i1));
 }
 
 LLVMValueRef build_mask_bits(const Widener *w, LLVMValueRef mask)

@@ -27,6 +27,7 @@ typedef struct {
     Map values;                  // an array with an entry for each row
     LLVMValueRef mask[MAX_ROWS]; // of the current block; NULL where all lanes are active
     LLVMValueRef spare;          // memory for idle lanes to touch
+    Values scattered;            // the stores that the current instruction has made lane by lane
 } Widener;
 
 enum { SPARE_BYTES = 128 };
@@ -56,6 +57,10 @@ LLVMValueRef build_blend(const Widener *w, LLVMValueRef mask, LLVMValueRef on, L
 // Lane i holds first + i * stride, in bytes for a pointer.
 LLVMValueRef build_run(const Widener *w, LLVMValueRef first, int64_t stride);
 
+// Lane i gets the scalar in lane sources[i], in one instruction where can_permute says so.
+bool can_permute(const Widener *w, int64_t lane_bytes);
+LLVMValueRef build_permutation(const Widener *w, LLVMValueRef values, LLVMValueRef sources);
+
 // An index of -1 gives poison. `second` may be NULL.
 LLVMValueRef build_shuffle(const Code *code, LLVMValueRef first, LLVMValueRef second,
                            const int *indices, int count);
@@ -63,6 +68,8 @@ LLVMValueRef build_each_repeated(const Code *code, LLVMValueRef vector, int time
 // Of vectors that have one type.
 LLVMValueRef build_concatenation(const Code *code, const LLVMValueRef *vectors, int count);
 
+// As a vector even if it is NULL.
+LLVMValueRef full_mask(const Widener *w, LLVMValueRef mask);
 // A mask as an integer with a bit for each lane, and whether it has any lane or all.
 LLVMValueRef build_mask_bits(const Widener *w, LLVMValueRef mask);
 LLVMValueRef build_any(const Widener *w, LLVMValueRef mask);

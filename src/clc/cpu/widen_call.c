@@ -71,13 +71,7 @@ static LLVMValueRef widen_sub_group_shuffle(const Widener *w, LLVMValueRef call,
     sources = LLVMBuildAnd(b, sources, integer_constant(LLVMTypeOf(sources), w->lanes - 1), "");
     if (is_broadcast)
         return LLVMBuildExtractElement(b, values, sources, "");
-    LLVMValueRef result = LLVMGetPoison(LLVMTypeOf(values));
-    for (int i = 0; i < w->lanes; i++) {
-        LLVMValueRef source = LLVMBuildExtractElement(b, sources, const_i32(code, i), "");
-        result = build_set_lane(w, result, LLVMBuildExtractElement(b, values, source, ""),
-                                const_i32(code, i));
-    }
-    return result;
+    return build_permutation(w, values, sources);
 }
 
 LLVMValueRef widen_call(Widener *w, LLVMValueRef call, int row, LLVMValueRef mask)
@@ -85,6 +79,8 @@ LLVMValueRef widen_call(Widener *w, LLVMValueRef call, int row, LLVMValueRef mas
     LLVMBuilderRef b = w->code->builder;
     if (is_call_to(call, SUB_GROUP_BARRIER))
         return NULL;
+    if (is_call_to(call, YIELD))
+        return build_named_call(b, YIELD, w->code->nothing, NULL, 0);
     if (is_call_to(call, SUB_GROUP_SHUFFLE))
         return widen_sub_group_shuffle(w, call, row);
     if (is_call_to(call, SUB_GROUP_BALLOT)) {

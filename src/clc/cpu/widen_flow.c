@@ -53,6 +53,7 @@ static void write(const Code *code, LLVMValueRef variable, LLVMValueRef value)
     build_store(code, value, variable, LLVMGetAlignment(variable));
 }
 
+// One that all the current lanes will reach gets their mask at once.
 static void empty_block(const Linearizer *l, const Block *block)
 {
     const Widener *w = &l->w;
@@ -60,7 +61,9 @@ static void empty_block(const Linearizer *l, const Block *block)
         return;
     const Stage *stage = &l->stages[block->index];
     for (int row = 0; row < w->rows && stage->mask[row]; row++)
-        write(w->code, stage->mask[row], LLVMConstNull(wide_type(w, w->code->i1)));
+        write(w->code, stage->mask[row],
+              block->rejoins ? full_mask(w, w->mask[row])
+                             : LLVMConstNull(wide_type(w, w->code->i1)));
     each_phi (phi, block->llvm) {
         LLVMValueRef *variables = map_get(&l->variables, phi);
         for (int row = 0; row < rows_of(w, phi); row++)
@@ -87,8 +90,10 @@ static void send_lanes(const Linearizer *l, const Block *from, const Block *to,
     const Code *code = w->code;
     bool joins_others = is_waiting(turn_of(l, from), to);
     const Stage *stage = &l->stages[to->index];
-    for (int row = 0; row < w->rows && stage->mask[row]; row++) {
-        LLVMValueRef mask = masks[row] ? masks[row] : LLVMConstAllOnes(wide_type(w, code->i1));
+    bool leaves_loop = from->loop && !loop_holds(from->loop, to);
+    bool has_its_mask = to->rejoins && turn_of(l, to)->is_waited_for;
+    for (int row = 0; row < w->rows && stage->mask[row] && !has_its_mask; row++) {
+        LLVMValueRef mask = full_mask(w, masks[row]);
         if (joins_others)
             mask = LLVMBuildOr(code->builder, build_read(code, stage->mask[row]), mask, "");
         write(code, stage->mask[row], mask);
@@ -99,8 +104,10 @@ static void send_lanes(const Linearizer *l, const Block *from, const Block *to,
         bool is_scalar = shape_of(w->shapes, phi).kind == SHAPE_LINEAR;
         for (int row = 0; row < rows_of(w, phi); row++) {
             LLVMValueRef value = is_scalar ? scalar_of(w, source, row) : wide_of(w, source, row);
+            // Lanes that stay in a loop will overwrite this when they do leave.
             if (joins_others)
-                value = build_blend(w, masks[row], value, build_read(code, variables[row]));
+                value = build_blend(w, leaves_loop ? w->mask[row] : masks[row], value,
+                                    build_read(code, variables[row]));
             write(code, variables[row], value);
         }
     }
@@ -238,7 +245,7 @@ void widen_region(const Shapes *shapes, const TileCall *call)
 {
     const Code *code = shapes->code;
     const Flow *flow = shapes->flow;
-    Linearizer l = {.w = {code, shapes, shapes->tile.lanes, shapes->tile.rows},
+    Linearizer l = {.w = {code, shapes, shapes->tile.lanes, .rows = shapes->tile.rows},
                     .call = call,
                     .stages = job_array(code->job, Stage, flow->blocks.count)};
     l.w.spare = new_variable(code, LLVMVectorType(code->i8, SPARE_BYTES));

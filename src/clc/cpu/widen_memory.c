@@ -3,10 +3,17 @@
 // From cheapest to dearest: one address for all, a contiguous run, a run with short gaps, and
 // addresses that are scattered. Where a run is likely but not certain, the code checks.
 
+#include <sys/param.h>
+
 #include "clc/cpu/widen.h"
 
-// In the elements that one lane moves. Past this, a gather beats loading the gaps too.
-enum { LONGEST_STRIDE = 4 };
+enum {
+    // In the elements that one lane moves. Past this, a gather beats loading the gaps too.
+    LONGEST_STRIDE = 4,
+    LINE_BYTES = 64,
+    GROUPS_AHEAD = 4,
+    FARTHEST_PREFETCH_BYTES = 1024,
+};
 
 typedef struct {
     Widener *w;
@@ -71,10 +78,30 @@ static LLVMValueRef build_masked(const Access *a, const char *name, LLVMTypeRef 
     return value ? NULL : call;
 }
 
+// What lies ahead in x is for the next groups. A processor's own prefetcher misses that where a
+// group touches short pieces of many rows, and on AMD's a masked access does not train it: saxpy
+// takes twice as long without this on Zen 5.
+static void build_prefetch(const Access *a, LLVMValueRef address, int64_t bytes, bool is_masked)
+{
+    const Code *code = a->code;
+    const uint32_t *size = code->options->variant.local_size;
+    if (value_space(address) != CLC_SPACE_GLOBAL || (a->value && !is_masked && size[1] <= 1))
+        return;
+    int64_t distance = size[1] > 1 ? GROUPS_AHEAD * size[0] * a->bytes : FARTHEST_PREFETCH_BYTES;
+    distance = MIN(MAX(distance, GROUPS_AHEAD * LINE_BYTES), FARTHEST_PREFETCH_BYTES);
+    LLVMValueRef prefetch = intrinsic(code, "llvm.prefetch", TYPES(LLVMTypeOf(address)));
+    LLVMValueRef to_read = const_i32(code, 0), keep = const_i32(code, 3), data = const_i32(code, 1);
+    for (int64_t at = 0; at < (is_masked ? bytes : 1); at += LINE_BYTES)
+        build_direct_call(code->builder, prefetch,
+                          ARGUMENTS(build_offset(code, address, const_i64(code, distance + at)),
+                                    to_read, keep, data));
+}
+
 // `mask` has an entry for each element, or is NULL.
 static LLVMValueRef build_run_access(const Access *a, LLVMTypeRef type, LLVMValueRef address,
                                      LLVMValueRef value, LLVMValueRef mask)
 {
+    build_prefetch(a, address, stored_bytes(a->code, type), mask);
     if (mask)
         return build_masked(a, value ? "llvm.masked.store" : "llvm.masked.load", type, address,
                             value, mask);
@@ -121,8 +148,7 @@ static LLVMValueRef build_strided(const Access *a, LLVMValueRef address, int64_t
     LLVMValueRef mask = a->mask;
     LLVMTypeRef masks = wide_type(a->w, code->i1);
     if (mask || pitch > count)
-        mask = build_shuffle(code, mask ? mask : LLVMConstAllOnes(masks), LLVMConstNull(masks),
-                             in_mask, length);
+        mask = build_shuffle(code, full_mask(a->w, mask), LLVMConstNull(masks), in_mask, length);
     LLVMValueRef value = a->value ? build_shuffle(code, a->value, NULL, in_value, length) : NULL;
     LLVMValueRef run =
         build_run_access(a, LLVMVectorType(lane_type(a->type), length), address, value, mask);
@@ -133,6 +159,7 @@ static LLVMValueRef build_strided(const Access *a, LLVMValueRef address, int64_t
 typedef struct {
     LLVMValueRef base, index, offset;
     LLVMTypeRef element;
+    LLVMValueRef gep; // in the region, with the index as its last operand
 } Indexed;
 
 static bool is_simple_gep(const Access *a, LLVMValueRef pointer, int flat_operand)
@@ -155,7 +182,15 @@ static bool find_index(const Access *a, Indexed *indexed)
     indexed->base = scalar_of(a->w, LLVMGetOperand(pointer, 0), a->row);
     indexed->index = wide_of(a->w, LLVMGetOperand(pointer, 1), a->row);
     indexed->element = LLVMGetGEPSourceElementType(pointer);
+    indexed->gep = pointer;
     return true;
+}
+
+// So that neighbouring indices give neighbouring addresses.
+static bool cannot_wrap(const Code *code, const Indexed *indexed)
+{
+    return lane_type(LLVMTypeOf(indexed->index)) == code->i64 ||
+           get_note(indexed->gep, NOTE_IN_RANGE, NULL);
 }
 
 // For one index, or a vector of them.
@@ -175,7 +210,7 @@ static LLVMValueRef build_gather(const Access *a)
     LLVMTypeRef type =
         a->count > 1 ? LLVMIntTypeInContext(code->context, 8 * a->bytes) : lane_type(a->type);
     type = wide_type(a->w, type);
-    LLVMValueRef mask = a->mask ? a->mask : LLVMConstAllOnes(wide_type(a->w, code->i1));
+    LLVMValueRef mask = full_mask(a->w, a->mask);
     if (a->value)
         return build_masked(a, "llvm.masked.scatter", type, addresses,
                             LLVMBuildBitCast(b, a->value, type, ""), mask);
@@ -189,6 +224,8 @@ static LLVMValueRef build_separately(const Access *a)
     const Code *code = a->code;
     const Widener *w = a->w;
     Indexed indexed;
+    Shape shape = shape_of(w->shapes, a->pointer);
+    bool is_linear = !a->mask && shape.kind == SHAPE_LINEAR;
     bool is_indexed = !a->mask && find_index(a, &indexed);
     LLVMValueRef places = is_indexed ? indexed.index
                                      : build_blend(w, a->mask, wide_of(w, a->pointer, a->row),
@@ -198,11 +235,17 @@ static LLVMValueRef build_separately(const Access *a)
     for (int i = 0; i < w->lanes; i++) {
         LLVMValueRef lane = const_i32(code, i);
         LLVMValueRef address = LLVMBuildExtractElement(code->builder, places, lane, "");
-        if (is_indexed)
+        if (is_linear)
+            address = build_offset(code, scalar_of(w, a->pointer, a->row),
+                                   const_i64(code, (int64_t)((uint64_t)shape.stride * i)));
+        else if (is_indexed)
             address = build_indexed(code, &indexed, address);
         pieces[i] = build_scalar_access(
             a, address, a->value ? build_get_lane(w, a->type, a->value, lane) : NULL);
-        if (!a->value && !is_vector(a->type))
+        if (a->value)
+            list_push(code->job, &a->w->scattered,
+                      LLVMGetLastInstruction(LLVMGetInsertBlock(code->builder)));
+        else if (!is_vector(a->type))
             result = build_set_lane(w, result, pieces[i], lane);
     }
     return a->value             ? NULL
@@ -224,13 +267,7 @@ static LLVMValueRef build_run_check(const Access *a, int64_t stride, LLVMValueRe
     Indexed indexed;
     bool is_indexed = find_index(a, &indexed) && allocated_bytes(code, indexed.element) &&
                       stride % allocated_bytes(code, indexed.element) == 0;
-    // An index that may wrap within the run says nothing of the addresses.
-    is_indexed =
-        is_indexed && (lane_type(LLVMTypeOf(indexed.index)) == code->i64 ||
-                       get_note(a->pointer, NOTE_IN_RANGE, NULL) ||
-                       (LLVMIsAInstruction(LLVMGetOperand(a->pointer, 0)) &&
-                        get_note(LLVMGetOperand(a->pointer, 0), NOTE_IN_RANGE, NULL) &&
-                        !shape_is_flat(shape_of(a->w->shapes, LLVMGetOperand(a->pointer, 0)))));
+    is_indexed = is_indexed && cannot_wrap(code, &indexed);
     LLVMValueRef places = is_indexed ? indexed.index : wide_of(a->w, a->pointer, a->row);
     places = LLVMBuildFreeze(b, places, "");
     *first = LLVMBuildExtractElement(b, places, const_i32(code, 0), "");
@@ -264,14 +301,46 @@ static LLVMValueRef build_checked(const Access *a, int64_t stride)
     return phi;
 }
 
-// A vector of it is laid out as an array of it is.
-static bool is_packed(const Code *code, LLVMTypeRef type)
+// For an index of the form run ^ flat, plus anything flat, returns the flat operand of the XOR.
+static LLVMValueRef find_butterfly(const Shapes *shapes, LLVMValueRef index)
 {
-    LLVMTypeRef element = lane_type(type);
-    LLVMTypeKind kind = LLVMGetTypeKind(element);
-    return kind != LLVMStructTypeKind && kind != LLVMArrayTypeKind &&
-           (int64_t)LLVMSizeOfTypeInBits(code->layout, element) ==
-               8 * allocated_bytes(code, element);
+    LLVMOpcode opcode = opcode_of(index);
+    for (int i = 0; i < 2 && (opcode == LLVMAdd || opcode == LLVMXor); i++) {
+        LLVMValueRef flat = LLVMGetOperand(index, i), other = LLVMGetOperand(index, !i);
+        if (!shape_is_flat(shape_of(shapes, flat)))
+            continue;
+        if (opcode == LLVMAdd)
+            return find_butterfly(shapes, other);
+        Shape run = shape_of(shapes, other);
+        bool is_aligned = run.zeros >= __builtin_ctz(shapes->tile.lanes);
+        return run.kind == SHAPE_LINEAR && run.stride == 1 && is_aligned ? flat : NULL;
+    }
+    return NULL;
+}
+
+// Sorting networks and transforms pair work-item i with i ^ k. Those form a run, in which lane i
+// has element i ^ k, and that exchange is its own inverse.
+static LLVMValueRef build_butterfly(const Access *a, const Indexed *indexed, LLVMValueRef distance)
+{
+    const Code *code = a->code;
+    const Widener *w = a->w;
+    LLVMBuilderRef b = code->builder;
+    LLVMValueRef low = LLVMBuildIntCast2(b, scalar_of(w, distance, a->row), code->i32, false, "");
+    low = LLVMBuildAnd(b, low, const_i32(code, w->lanes - 1), "");
+    LLVMValueRef partners =
+        LLVMBuildXor(b, build_run(w, const_i32(code, 0), 1), build_broadcast(w, low), "");
+    LLVMValueRef first = LLVMBuildExtractElement(b, indexed->index, const_i32(code, 0), "");
+    first = LLVMBuildSub(b, first, LLVMBuildZExtOrBitCast(b, low, LLVMTypeOf(first), ""), "");
+
+    Access run = *a;
+    run.align = 1;
+    if (a->mask) {
+        LLVMValueRef numbers = LLVMBuildSExt(b, a->mask, LLVMTypeOf(partners), "");
+        run.mask = LLVMBuildIsNotNull(b, build_permutation(w, numbers, partners), "");
+    }
+    run.value = a->value ? build_permutation(w, a->value, partners) : NULL;
+    LLVMValueRef loaded = build_strided(&run, build_indexed(code, indexed, first), a->bytes);
+    return loaded ? build_permutation(w, loaded, partners) : NULL;
 }
 
 LLVMValueRef widen_access(Widener *w, LLVMValueRef access, int row, LLVMValueRef mask)
@@ -305,6 +374,13 @@ LLVMValueRef widen_access(Widener *w, LLVMValueRef access, int row, LLVMValueRef
     if (!is_packed(code, type) || a.bytes > SPARE_BYTES ||
         LLVMGetOrdering(access) != LLVMAtomicOrderingNotAtomic)
         return widen_lane_by_lane(w, access, row, mask);
+    Indexed indexed;
+    if (!is_linear && !is_vector(type) && can_permute(w, a.bytes) && find_index(&a, &indexed) &&
+        allocated_bytes(code, indexed.element) == a.bytes && cannot_wrap(code, &indexed)) {
+        LLVMValueRef distance = find_butterfly(w->shapes, LLVMGetOperand(indexed.gep, 1));
+        if (distance)
+            return build_butterfly(&a, &indexed, distance);
+    }
     if (shape.kind == SHAPE_VARYING)
         return build_scattered(&a);
     // Lane 0's alignment is not promised when it is idle, and an element's is all that helps.

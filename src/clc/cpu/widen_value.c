@@ -4,6 +4,7 @@
 // dropped wherever such a lane could break them for the others.
 
 #include "clc/cpu/widen.h"
+#include "clc/division.h"
 
 static void drop_promises(LLVMValueRef instruction)
 {
@@ -27,8 +28,19 @@ static void drop_promises(LLVMValueRef instruction)
     }
 }
 
+// LLVM may have removed a guard that it found needless for the active lanes.
+static bool may_trap(const Widener *w, LLVMValueRef instruction)
+{
+    return w->mask[0] && is_division(instruction) &&
+           !LLVMIsConstant(LLVMGetOperand(instruction, 1));
+}
+
 static LLVMValueRef build_for_first_lane(const Widener *w, LLVMValueRef instruction, int row)
 {
+    if (may_trap(w, instruction) && shape_of(w->shapes, instruction).by_row)
+        return build_safe_division(w->code->builder, opcode_of(instruction),
+                                   scalar_of(w, LLVMGetOperand(instruction, 0), row),
+                                   scalar_of(w, LLVMGetOperand(instruction, 1), row));
     LLVMValueRef copy = LLVMInstructionClone(instruction);
     bool is_flat = true;
     for (int i = 0; i < LLVMGetNumOperands(copy); i++) {
@@ -81,9 +93,10 @@ static LLVMValueRef widen_binary(const Widener *w, LLVMValueRef instruction, int
     LLVMValueRef second = LLVMGetOperand(instruction, 1);
     LLVMValueRef a = wide_of(w, LLVMGetOperand(instruction, 0), row), b = wide_of(w, second, row);
     LLVMTypeRef type = LLVMTypeOf(instruction);
-    bool divides =
-        opcode == LLVMUDiv || opcode == LLVMSDiv || opcode == LLVMURem || opcode == LLVMSRem;
-    if (!divides || LLVMIsConstant(second) || LLVMGetIntTypeWidth(lane_type(type)) > 32)
+    bool is_short = is_division(instruction) && LLVMGetIntTypeWidth(lane_type(type)) <= 32;
+    if (!is_short && may_trap(w, instruction))
+        return build_safe_division(w->code->builder, opcode, a, b);
+    if (!is_short || LLVMIsConstant(second))
         return LLVMBuildBinOp(w->code->builder, opcode, a, b, "");
     bool is_flat = !is_vector(type) && shape_is_flat(shape_of(w->shapes, second));
     return build_division(w, opcode, a, b, is_flat ? scalar_of(w, second, row) : NULL);
@@ -146,17 +159,30 @@ static LLVMValueRef build_is_element(const Widener *w, LLVMValueRef index, int i
                          "");
 }
 
+// Halves the candidates at each step. The other elements' extractions share these steps, so that
+// all n take n log n shuffles of two registers.
+static LLVMValueRef build_element(const Widener *w, LLVMValueRef vector, int index)
+{
+    int count = lanes_of(LLVMTypeOf(vector)) / w->lanes;
+    if (count % 2 || count == 2)
+        return build_lanewise_shuffle(w, vector, NULL, &index, 1);
+    int *picks = job_array(w->code->job, int, count / 2);
+    for (int i = 0; i < count / 2; i++)
+        picks[i] = 2 * i + index % 2;
+    return build_element(w, build_lanewise_shuffle(w, vector, NULL, picks, count / 2), index / 2);
+}
+
 static LLVMValueRef widen_extract(const Widener *w, LLVMValueRef extract, int row)
 {
     LLVMValueRef source = LLVMGetOperand(extract, 0), vector = wide_of(w, source, row);
     int count = lanes_of(LLVMTypeOf(source));
     int64_t known;
     if (match_integer(LLVMGetOperand(extract, 1), &known))
-        return build_lanewise_shuffle(w, vector, NULL, &(int){(uint64_t)known % count}, 1);
+        return build_element(w, vector, (int)((uint64_t)known % count));
     LLVMValueRef index = wide_of(w, LLVMGetOperand(extract, 1), row), result = NULL;
     for (int i = 0; i < count; i++)
         result = build_blend(w, i ? build_is_element(w, index, i) : NULL,
-                             build_lanewise_shuffle(w, vector, NULL, &i, 1), result);
+                             build_element(w, vector, i), result);
     return result;
 }
 
@@ -274,12 +300,31 @@ static bool differs_by_row(const Widener *w, LLVMValueRef instruction)
     return shape_of(w->shapes, instruction).by_row;
 }
 
+// Each lane's stores for all rows go together, while its cache line is at hand.
+static void order_stores_by_lane(const Widener *w)
+{
+    LLVMBasicBlockRef here = LLVMGetInsertBlock(w->code->builder);
+    if (w->scattered.count != w->rows * w->lanes ||
+        LLVMGetInstructionParent(w->scattered.items[0]) != here)
+        return;
+    for (int i = 0; i < w->scattered.count; i++) {
+        LLVMValueRef store = w->scattered.items[i % w->rows * w->lanes + i / w->rows];
+        LLVMInstructionRemoveFromParent(store);
+        LLVMInsertIntoBuilder(w->code->builder, store);
+    }
+}
+
 void widen_instruction(Widener *w, LLVMValueRef instruction)
 {
+    if (is_hint(instruction))
+        return;
     LLVMValueRef *rows = define_rows(w, instruction);
     if (differs_by_row(w, instruction)) {
+        w->scattered.count = 0;
         for (int row = 0; row < w->rows; row++)
             rows[row] = widen_row(w, instruction, row, w->mask[row]);
+        if (w->shapes->tile.kind == ROWS_ALONG_Y)
+            order_stores_by_lane(w);
     } else {
         bool needs_mask = !is_pure(instruction) || opcode_of(instruction) == LLVMCall;
         rows[0] = widen_row(w, instruction, 0, needs_mask ? build_union(w, w->mask) : NULL);
