@@ -2,6 +2,7 @@
 // over through a tile that stays in the cache.
 
 #include "lower/panel.h"
+#include "lower/shuffle.h"
 
 typedef struct {
     Lowering *l;
@@ -33,28 +34,78 @@ static IrValue *load_tap(Lowering *l, PanelFeed *feed, IrValue *guard)
     return map_get(&l->values, feed->tap.var);
 }
 
-static void move_tiles(const Tiler *t, bool stores)
+// The side of the squares in which a tile can be turned over in registers, or 0.
+static int square_side(const Tiler *t, Type type)
+{
+    int side = t->l->setting->target->access_bytes / type_bytes(type);
+    side = side < MAX_LANES ? side : MAX_LANES;
+    bool fits = t->plan->across->by[LEVEL_VECTOR] % side == 0 &&
+                t->plan->along->by[LEVEL_SERIAL] % side == 0;
+    return fits && type.lanes == 1 && op_has_simd(OP_ADD, type.scalar) ? side : 0;
+}
+
+// Between a tile and its copy by rows, as [across][along].
+static void turn_over(const Tiler *t, IrValue *tile, IrValue *rows, bool to_rows)
+{
+    IrBuilder *b = t->l->b;
+    int side = square_side(t, tile->type);
+    int pitches[] = {t->plan->across->by[LEVEL_VECTOR], t->plan->along->by[LEVEL_SERIAL]};
+    IrValue *buffers[] = {tile, rows}, *vectors[MAX_LANES], *firsts[2];
+    IrValue *row = ir_begin_for(b, "row", ir_index(b, 0), t->rows, ir_index(b, side));
+    IrValue *step =
+        ir_begin_for(b, "step", ir_index(b, 0), ir_index(b, pitches[1]), ir_index(b, side));
+    row->count = step->count = 1;
+    firsts[0] = ir_add(b, ir_binary_int(b, OP_MUL, step, pitches[0]), row);
+    firsts[1] = ir_add(b, ir_binary_int(b, OP_MUL, row, pitches[1]), step);
+    int from = !to_rows, to = to_rows;
+    for (int64_t n = 0; n < side; n++)
+        vectors[n] = ir_load_lanes(
+            b, buffers[from], ir_binary_int(b, OP_ADD, firsts[from], n * pitches[from]), side, 1);
+    shuffle_square(b, vectors);
+    for (int64_t n = 0; n < side; n++)
+        ir_store_lanes(b, buffers[to], ir_binary_int(b, OP_ADD, firsts[to], n * pitches[to]),
+                       vectors[n], 1);
+    ir_end(b);
+    ir_end(b);
+}
+
+static void move_tile(const Tiler *t, PanelFeed *feed, IrValue *tile)
 {
     Lowering *l = t->l;
     IrBuilder *b = l->b;
+    bool is_turned = square_side(t, tile->type);
+    IrValue *near =
+        is_turned ? ir_named(ir_alloc(b, SPACE_PRIVATE, tile->type, tile->count, tile->align_bytes),
+                             "rows")
+                  : tile;
+    if (is_turned && feed->store)
+        turn_over(t, tile, near, true);
+    IrValue *begin, *end;
+    clip(t, feed->range, &begin, &end);
+    IrValue *lane = ir_begin_for(b, "row", ir_index(b, 0), t->rows, ir_index(b, 1));
+    spread_bind(l, t->plan->across, ir_add(b, t->first_row, lane));
+    IrValue *index = ir_add(b, begin, simd_begin(b, ir_sub(b, end, begin)));
+    spread_bind(l, t->plan->along, index);
+    IrValue *place =
+        is_turned ? ir_add(b, ir_binary_int(b, OP_MUL, lane, t->plan->along->by[LEVEL_SERIAL]),
+                           ir_sub(b, index, t->origin))
+                  : tile_place(t, index, lane);
+    if (feed->store)
+        store_value(l, feed->tap.access, ir_load(b, near, place));
+    else
+        ir_store(b, near, place, load_tap(l, feed, ir_int(b, SCALAR_BOOL, true)));
+    ir_end(b);
+    ir_end(b);
+    if (is_turned && !feed->store)
+        turn_over(t, tile, near, false);
+}
+
+static void move_tiles(const Tiler *t, bool stores)
+{
     for (int n = 0; n < t->plan->feeds.count; n++) {
         PanelFeed *feed = &t->plan->feeds.items[n];
-        if (feed->route != ROUTE_STAGED || !feed->store == stores)
-            continue;
-        IrValue *begin, *end;
-        clip(t, feed->range, &begin, &end);
-        IrValue *lane = ir_begin_for(b, "row", ir_index(b, 0), t->rows, ir_index(b, 1));
-        spread_bind(l, t->plan->across, ir_add(b, t->first_row, lane));
-        IrValue *index = ir_add(b, begin, simd_begin(b, ir_sub(b, end, begin)));
-        spread_bind(l, t->plan->along, index);
-        if (stores) {
-            store_value(l, feed->tap.access, ir_load(b, t->tiles[n], tile_place(t, index, lane)));
-        } else {
-            IrValue *value = load_tap(l, feed, ir_int(b, SCALAR_BOOL, true));
-            ir_store(b, t->tiles[n], tile_place(t, index, lane), value);
-        }
-        ir_end(b);
-        ir_end(b);
+        if (feed->route == ROUTE_STAGED && !feed->store != stores)
+            move_tile(t, feed, t->tiles[n]);
     }
 }
 

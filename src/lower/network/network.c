@@ -3,7 +3,7 @@
 #include "ir/bounds.h"
 #include "lower/mapping.h"
 #include "lower/nest_index.h"
-#include "lower/network/transpose.h"
+#include "lower/shuffle.h"
 #include "schedule/network_plan.h"
 
 enum { TABLE_THREADS = 128, THREAD_REGISTERS = 128, PROCESSOR_REGISTERS = 65536 };
@@ -455,6 +455,28 @@ static void lower_pass_by_rows(Weaver *w, const Handover *entry, const Handover 
     w->rows = ROWS_UNKNOWN;
 }
 
+// Turns a buffer from the layout in which the pass leaves it into the one in which it is handed on.
+static void transpose_exit(const Weaver *w, IrValue *buffer)
+{
+    IrBuilder *b = w->b;
+    const NetworkPass *pass = w->pass;
+    int count = pass->transposed_digits, width = 1 << w->plan->lane_digits, sources[MAX_WIRES];
+    for (int wire = 0; wire < MAX_WIRES; wire++)
+        if (pass->handed.of[wire])
+            sources[digit_place(2, pass->handed.of[wire])] = digit_place(2, pass->exit.of[wire]);
+    IrValue *vectors[MAX_LANES];
+    IrValue *first = ir_begin_for(b, "square", ir_index(b, 0), ir_index(b, pass->exit.extent),
+                                  ir_index(b, 1 << count));
+    first->count = 1;
+    for (int at = 0; at < 1 << count; at += width)
+        vectors[at / width] =
+            ir_load_lanes(b, buffer, ir_binary_int(b, OP_ADD, first, at), width, 1);
+    shuffle_digits(b, vectors, sources, count);
+    for (int at = 0; at < 1 << count; at += width)
+        ir_store_lanes(b, buffer, ir_binary_int(b, OP_ADD, first, at), vectors[at / width], 1);
+    ir_end(b);
+}
+
 // Through global memory if `shared` is NULL.
 static Handover hand_over(Weaver *w, const NetworkPass *pass, IrValue *shared)
 {
@@ -510,7 +532,7 @@ static Handover lower_sweep(Weaver *w, Handover entry)
         lower_pass_by_rows(w, &entry, &exit);
         for (int p = 0; w->pass->transposed_digits && p < 2 * exit.layer->planes.count; p++)
             if (exit.buffers[p / 2][p % 2])
-                transpose_vectors(b, w->plan, w->pass, exit.buffers[p / 2][p % 2]);
+                transpose_exit(w, exit.buffers[p / 2][p % 2]);
         entry = exit;
         entry.weights = &w->pass->handed;
     }

@@ -2,6 +2,8 @@
 
 #include "lower/tiles/pack.h"
 
+#include "lower/shuffle.h"
+
 #include "analysis/part_product.h"
 
 enum { BAND_LINES = 16 };
@@ -238,21 +240,6 @@ void pack_fill(const Tiling *t, const Pack *pack, Side side, const Places *lines
     ir_end(t->b);
 }
 
-// Interleaving the first half of the vectors with the second, log2(lanes) times, transposes them.
-static void transpose(IrBuilder *b, IrValue **vectors, int lanes)
-{
-    for (int round = 1; round < lanes; round *= 2) {
-        IrValue *mixed[MAX_LANES], *picked[MAX_LANES];
-        for (int v = 0; v < lanes; v++) {
-            for (int lane = 0; lane < lanes; lane++)
-                picked[lane] = ir_lane_at(b, vectors[v / 2 + lane % 2 * lanes / 2],
-                                          v % 2 * lanes / 2 + lane / 2);
-            mixed[v] = ir_vector(b, picked, lanes);
-        }
-        memcpy(vectors, mixed, sizeof mixed);
-    }
-}
-
 void pack_fill_turned(const Tiling *t, const Pack *pack, Span depth, Span columns)
 {
     IrBuilder *b = t->b;
@@ -271,7 +258,7 @@ void pack_fill_turned(const Tiling *t, const Pack *pack, Span depth, Span column
             IrValue *line = tiling_times(t, ir_binary_int(b, OP_MIN, last, v), strip.pitch);
             vectors[v] = ir_load_lanes(b, strip.buffers.of[p], ir_add(b, line, term), lanes, 1);
         }
-        transpose(b, vectors, lanes);
+        shuffle_square(b, vectors);
         for (int v = 0; v < lanes; v++) {
             IrValue *line = tiling_times(t, tiling_plus(t, term, v), pack->pitch);
             ir_store_lanes(b, pack->buffers.of[p],
