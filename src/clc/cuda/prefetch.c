@@ -6,6 +6,8 @@
 //
 // A prefetch never faults and changes no result.
 
+#include <sys/param.h>
+
 #include "base/graph.h"
 #include "clc/passes.h"
 
@@ -167,8 +169,9 @@ void opt_ptx_prefetch(Unit *unit)
         return;
     Values loads = find_streams(unit);
     uint64_t bytes = 0;
-    list_each (load, &loads)
-        bytes += unit_bytes_of(unit, LLVMTypeOf(*load));
+    list_each (load, &loads) // of a vector that was taken apart, the alignment still tells
+        bytes +=
+            MAX(unit_bytes_of(unit, LLVMTypeOf(*load)), MIN(LLVMGetAlignment(*load), MAX_BYTES));
     if (bytes > MAX_BYTES || has_loop(unit->job, unit->entry))
         return;
     list_each (load, &loads) {
