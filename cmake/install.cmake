@@ -11,7 +11,7 @@ install(TARGETS systolix_cli systolix EXPORT SystolixTargets
     RUNTIME DESTINATION bin COMPONENT main
     LIBRARY DESTINATION lib COMPONENT main
     INCLUDES DESTINATION include)
-install(FILES include/systolix.h DESTINATION include)
+install(FILES include/systolix.h include/systolix_views.h DESTINATION include)
 install(FILES README.md CHANGELOG.md DESTINATION share/doc/systolix)
 install(DIRECTORY docs examples DESTINATION share/doc/systolix PATTERN __pycache__ EXCLUDE)
 

@@ -20,7 +20,7 @@ const char options_help[] =
     "       systolix explain FILE [sizes]                    print the schedule in use\n"
     "       systolix build   FILE [sizes] -o DIR             write a header and standalone source\n"
     "       systolix embed   FILE.c [sizes] -o OUT.c         the same for the specs in a C file\n"
-    "       systolix clc     FILE.cl                         compile OpenCL C; it has its own --help\n"
+    "       systolix clc     FILE.cl                         compile OpenCL C; see its --help\n"
     "       systolix devices                                 list the devices, the default first\n"
     "\n"
     "options:\n"
