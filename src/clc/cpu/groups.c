@@ -7,6 +7,7 @@
 enum {
     // More sweeps than this stay functions, since LLVM's time grows faster than a function's size.
     MOST_INLINED_SWEEPS = 24,
+    LONGEST_BLOCK = 500,
     SPILL_BYTES_PER_INSTRUCTION = 32,
 };
 
@@ -167,6 +168,38 @@ static void build_runner(Runner *r, const char *name)
     LLVMBuildRetVoid(code->builder);
 }
 
+// The back end's time grows with the square of a block's length. It would join blocks again unless
+// a branch that it cannot see through stood between them.
+static void break_long_blocks(const Code *code, LLVMValueRef function)
+{
+    Values breaks = {0};
+    each_block (block, function) {
+        int length = 0;
+        each_in_block (it, block)
+            if (!LLVMIsAPHINode(it) && !LLVMIsAAllocaInst(it) && ++length % LONGEST_BLOCK == 0)
+                list_push(code->job, &breaks, it);
+    }
+    if (!breaks.count)
+        return;
+    LLVMBuilderRef b = code->builder;
+    LLVMValueRef always = LLVMAddGlobal(code->module, code->i1, "");
+    LLVMSetInitializer(always, LLVMConstAllOnes(code->i1));
+    LLVMSetGlobalConstant(always, true);
+    LLVMSetLinkage(always, LLVMPrivateLinkage);
+    LLVMBasicBlockRef never = LLVMAppendBasicBlockInContext(code->context, function, "");
+    place_at_end(code, never);
+    build_direct_call(b, intrinsic(code, "llvm.trap", (LLVMTypeRef[]){NULL}), NULL, 0);
+    LLVMBuildUnreachable(b);
+    list_each (it, &breaks) {
+        LLVMBasicBlockRef head = split_before(code, *it);
+        LLVMInstructionEraseFromParent(LLVMGetBasicBlockTerminator(head));
+        place_at_end(code, head);
+        LLVMValueRef condition = build_load(code, code->i1, always, 1);
+        LLVMSetVolatile(condition, true);
+        LLVMBuildCondBr(b, condition, LLVMGetInstructionParent(*it), never);
+    }
+}
+
 static uint64_t measure_stack(const Item *item)
 {
     const Code *code = item->code;
@@ -207,6 +240,8 @@ uint64_t cpu_make_groups(Job *job, LLVMValueRef kernel, const char *name, const 
                options->is_unoptimised ? "function(sroa)"
                                        : "function(sroa,early-cse,simplifycfg," INSTCOMBINE
                                          ",loop-mssa(licm),simplifycfg)");
+    each_function (function, code->module)
+        break_long_blocks(code, function);
     report(code, "tidy");
     return measure_stack(item);
 }

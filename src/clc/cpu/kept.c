@@ -6,13 +6,18 @@
 enum { DEAREST_RECOMPUTED = 16, VARYING_COST = 4, NEVER = DEAREST_RECOMPUTED + 1 };
 
 typedef struct {
+    int instructions;
+    bool stands_alone;
+} Cost;
+
+typedef struct {
     Item *item;
     Job *job;
     const Flow *flow;
     const bool *follows_barrier;
     const Shapes *shapes;
     Keeping keeping;
-    Map costs;             // of computing a value again, where that is worth it
+    Map costs;             // a Cost, for each value that is worth computing again
     LLVMValueRef *visitor; // for each block, the last value that was found live on entry
     Blocks work;
     LIST(Slot *) slots;
@@ -32,7 +37,7 @@ static void note(Keeper *k, const void *thing, const Block *barrier)
 
 bool is_live_at(const Keeping *keeping, const Kept *kept, const Block *barrier)
 {
-    return is_noted(keeping, kept, barrier);
+    return kept->stands_alone || is_noted(keeping, kept, barrier);
 }
 
 static bool reads_launch_data(const Keeper *k, LLVMValueRef load)
@@ -53,33 +58,36 @@ static void find_cost(Keeper *k, LLVMValueRef instruction)
                    (opcode == LLVMFDiv || !LLVMIsConstant(LLVMGetOperand(instruction, 1)));
     if (is_slow || (opcode == LLVMCall && !LLVMGetIntrinsicID(LLVMGetCalledValue(instruction))))
         return;
-    int cost = shape.kind == SHAPE_VARYING ? VARYING_COST : 1;
+    Cost cost = {shape.kind == SHAPE_VARYING ? VARYING_COST : 1, .stands_alone = true};
     for (int i = 0; i < LLVMGetNumOperands(instruction); i++) {
         LLVMValueRef operand = LLVMGetOperand(instruction, i);
-        const int *known = map_get(&k->costs, operand);
+        const Cost *known = map_get(&k->costs, operand);
         if (!LLVMIsAInstruction(operand))
             continue;
+        cost.stands_alone &= known && known->stands_alone;
         if (!shape_is_uniform(shape) && shape_is_uniform(shape_of(k->shapes, operand)))
-            cost++;
+            cost.instructions++;
         else
-            cost += known ? *known : NEVER;
+            cost.instructions += known ? known->instructions : NEVER;
     }
-    if (cost <= DEAREST_RECOMPUTED)
-        map_put(k->job, &k->costs, instruction, job_make(k->job, int, cost));
+    if (cost.instructions <= DEAREST_RECOMPUTED)
+        map_put(k->job, &k->costs, instruction, job_copy(k->job, &cost, sizeof cost));
 }
 
 static void keep(Keeper *k, LLVMValueRef value, Block *barrier)
 {
     Kept *kept = map_get(&k->keeping.of_value, value);
+    const Cost *cost = map_get(&k->costs, value);
+    if (kept && is_live_at(&k->keeping, kept, barrier))
+        return;
     if (!kept) {
-        kept = job_make(k->job, Kept, .value = value, .shape = shape_of(k->shapes, value));
+        kept = job_make(k->job, Kept, .value = value, .shape = shape_of(k->shapes, value),
+                        .stands_alone = cost && cost->stands_alone);
         map_put(k->job, &k->keeping.of_value, value, kept);
     }
-    if (is_noted(&k->keeping, kept, barrier))
-        return;
     note(k, kept, barrier);
     list_push(k->job, &kept->barriers, barrier);
-    if (map_get(&k->costs, value))
+    if (cost)
         for (int i = 0; i < LLVMGetNumOperands(value); i++)
             if (LLVMIsAInstruction(LLVMGetOperand(value, i)))
                 keep(k, LLVMGetOperand(value, i), barrier);
@@ -90,6 +98,7 @@ static void mark_live(Keeper *k, LLVMValueRef value, Block *user)
 {
     if (!LLVMIsAInstruction(value))
         return;
+    const Cost *cost = map_get(&k->costs, value);
     LLVMBasicBlockRef home = LLVMGetInstructionParent(value);
     list_push(k->job, &k->work, user);
     while (k->work.count) {
@@ -97,8 +106,11 @@ static void mark_live(Keeper *k, LLVMValueRef value, Block *user)
         if (block->llvm == home || k->visitor[block->index] == value)
             continue;
         k->visitor[block->index] = value;
-        if (k->follows_barrier[block->index])
+        if (k->follows_barrier[block->index]) {
             keep(k, value, block);
+            if (cost && cost->stands_alone)
+                continue;
+        }
         list_each (it, &block->predecessors)
             list_push(k->job, &k->work, *it);
     }

@@ -19,8 +19,9 @@ typedef struct {
 typedef struct {
     LLVMValueRef value;
     Shape shape;
-    Blocks barriers;  // at which it is live
-    const Slot *slot; // NULL if it is computed again
+    Blocks barriers;   // at which it is live
+    const Slot *slot;  // NULL if it is computed again
+    bool stands_alone; // and needs no stored value for that, so it counts as live everywhere
 } Kept;
 
 typedef struct {

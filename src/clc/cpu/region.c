@@ -118,7 +118,7 @@ static LLVMValueRef restore(Copier *c, LLVMValueRef value)
     const Kept *kept = map_get(&c->cutter->keeping.of_value, value);
     if (!kept)
         return copy_of(c, value);
-    if (!is_live_at(&c->cutter->keeping, kept, c->start))
+    if (!c->start->index || !is_live_at(&c->cutter->keeping, kept, c->start))
         return LLVMGetPoison(LLVMTypeOf(value));
     LLVMValueRef restored = map_get(&c->restored, value);
     if (restored)
