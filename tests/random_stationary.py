@@ -72,7 +72,7 @@ def substitution(rng: random.Random) -> str:
     rng.shuffle(loops)
     shape, x = rng.choice([("B, M, N", "X[b, {}, j]"), ("N, B, M", "X[j, b, {}]")])
     factor = rng.choice(["L[b, i, k]", "L[b, k, i]", "L[0, i, k] * A[b, k, j]", "L[b, k, k]"])
-    if factor == "L[b, k, k]":  # Columns that come first and share no line are problems of their own.
+    if factor == "L[b, k, k]":  # Outer columns that share no line would have no plane.
         loops.sort(reverse=True)
     term = f"{x.format('k')} {rng.choice('*+^')} {factor}"
     total = f"{rng.choice(['sum', 'max', 'prod'])}({term} for k in {rng.choice(earlier)})"
