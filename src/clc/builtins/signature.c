@@ -65,8 +65,8 @@ static bool read_scalar(Reader *reader, ParameterType *type)
 // substitution = "S", [digit], "_"
 static bool read_substitution(Reader *reader, ParameterType *type)
 {
-    size_t index = (size_t)(take_number(&reader->at, -1) + 1);
-    if (index >= reader->earlier_count)
+    int index = take_number(&reader->at, -1) + 1;
+    if ((size_t)index >= reader->earlier_count)
         return false;
     *type = reader->earlier[index];
     return take_word(&reader->at, "_");
