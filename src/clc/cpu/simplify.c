@@ -34,6 +34,22 @@ static void lower_short_copy(const Code *code, LLVMValueRef call)
     LLVMInstructionEraseFromParent(call);
 }
 
+// Kernels for GPUs make indices volatile to steer a compiler, though nothing else can see private
+// memory. A volatile float stays, since it may be there to force a rounding.
+static void ignore_private_volatile(LLVMValueRef function)
+{
+    each_instruction (it, function) {
+        if (opcode_of(it) != LLVMLoad && opcode_of(it) != LLVMStore)
+            continue;
+        LLVMValueRef pointer = LLVMGetOperand(it, address_operand(it));
+        while (opcode_of(pointer) == LLVMGetElementPtr)
+            pointer = LLVMGetOperand(pointer, 0);
+        if (opcode_of(pointer) == LLVMAlloca &&
+            LLVMGetTypeKind(lane_type(accessed_type(it))) == LLVMIntegerTypeKind)
+            LLVMSetVolatile(it, false);
+    }
+}
+
 static bool is_splat_step(LLVMValueRef instruction)
 {
     if (opcode_of(instruction) == LLVMInsertElement) {
@@ -99,6 +115,7 @@ void item_simplify(Item *item)
     LLVMValueRef barrier = LLVMGetNamedFunction(code->module, BARRIER);
     if (barrier)
         attribute_add(barrier, WHOLE_FUNCTION, "noduplicate", 0);
+    ignore_private_volatile(item->function);
     if (!code->options->is_unoptimised)
         run_passes(code, item->function,
                    "sroa,early-cse," INSTCOMBINE ",simplifycfg,loop-mssa(loop-rotate,licm)," UNROLL

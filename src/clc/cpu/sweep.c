@@ -4,6 +4,7 @@
 
 #include "clc/cpu/widen.h"
 
+enum { PAGE_BYTES = 4096 };
 enum { FINISHED = -1 }; // as a vector's state
 
 typedef struct {
@@ -17,7 +18,9 @@ typedef struct {
 int64_t frame_block_bytes(const Item *item)
 {
     int64_t align = item->frame_align;
-    return (item->frame_bytes + align - 1) / align * align * item->lanes;
+    int64_t bytes = (item->frame_bytes + align - 1) / align * align * item->lanes;
+    // Blocks a whole number of pages apart would compete for the same sets of the cache.
+    return bytes && bytes % (PAGE_BYTES / MAX_ROWS) == 0 ? bytes + align * item->lanes : bytes;
 }
 
 LLVMValueRef build_blocks_in_row(const Item *item, LLVMValueRef launch)

@@ -24,6 +24,7 @@ enum {
 typedef struct {
     int instructions, wide_operations, gathers;
     int scatters;
+    int long_operations;   // that take several registers
     int serial_operations; // done for one lane after another
     bool diverges;         // in a loop
 } Work;
@@ -32,8 +33,12 @@ static void add_work(Work *work, const Shapes *shapes, const Block *block)
 {
     each_in_block (it, block->llvm) {
         LLVMOpcode opcode = opcode_of(it);
+        bool is_wide = shape_of(shapes, it).kind > SHAPE_LINEAR;
         work->instructions++;
-        work->wide_operations += shape_of(shapes, it).kind > SHAPE_LINEAR;
+        work->wide_operations += is_wide;
+        work->long_operations += is_wide && opcode != LLVMGetElementPtr &&
+                                 stored_bytes(shapes->code, LLVMTypeOf(it)) * shapes->tile.lanes >
+                                     shapes->code->simd.bytes;
         work->serial_operations += opcode == LLVMAtomicRMW || opcode == LLVMAtomicCmpXchg;
         if (opcode != LLVMLoad && opcode != LLVMStore)
             continue;
@@ -68,13 +73,15 @@ static int carried_registers(const Shapes *shapes)
 {
     int64_t most = 0, register_bytes = shapes->code->simd.bytes;
     list_each (it, &shapes->flow->blocks) {
-        int64_t bytes = 0;
+        int64_t registers = 0;
         each_phi (phi, (*it)->llvm)
             if ((*it)->latch && shape_of(shapes, phi).kind != SHAPE_LINEAR)
-                bytes += shapes->tile.lanes * stored_bytes(shapes->code, LLVMTypeOf(phi));
-        most = MAX(most, bytes);
+                registers +=
+                    howmany(shapes->tile.lanes * stored_bytes(shapes->code, LLVMTypeOf(phi)),
+                            register_bytes);
+        most = MAX(most, registers);
     }
-    return (int)((most + register_bytes - 1) / register_bytes);
+    return (int)most;
 }
 
 static int wanted_rows(const Item *item, const Shapes *row)
@@ -90,6 +97,8 @@ static int wanted_rows(const Item *item, const Shapes *row)
     bool is_one_short_chain = carried && !looped.diverges && inner.instructions <= SHORT_WORK / 2;
     int rows = is_one_short_chain || (may_transpose && !looped.instructions) ? MAX_ROWS
                                                                              : MOST_DIVERGENT_ROWS;
+    if (2 * inner.long_operations > inner.wide_operations)
+        rows /= 2;
     while (rows > 1 &&
            (rows * all.instructions > LARGEST_TILE || rows * carried > registers * 3 / 4 ||
             (!item->has_barriers && rows * frame_block_bytes(item) > MOST_FRAME_BYTES)))
