@@ -74,10 +74,22 @@ cl_int command_use(Command *command, Use use, char **address)
     return start ? CL_SUCCESS : CL_MEM_OBJECT_ALLOCATION_FAILURE;
 }
 
+// The user's destructors must not run on the thread that drives the queue: they may wait for it.
+static void release_memory(const Command *command, cl_mem memory)
+{
+    bool has_destructors = false;
+    for (cl_mem it = memory; it; it = it->parent)
+        has_destructors |= it->object.destructors != NULL;
+    if (!has_destructors)
+        object_release(memory);
+    else if (!object_release_unless_last(memory))
+        event_release_as_callback(command->event, memory);
+}
+
 void command_release_resources(Command *command)
 {
     for (cl_uint i = 0; i < command->use_count; i++)
-        object_release(command->uses[i].memory);
+        release_memory(command, command->uses[i].memory);
     for (cl_uint i = 0; i < command->link_count; i++)
         object_release(command->links[i].event);
     object_release(command->held);

@@ -106,17 +106,40 @@ static int collect_due(cl_event event, cl_int status, Callback **due)
     return count;
 }
 
+static void post(cl_command_queue queue, int callback_count)
+{
+    queue->callbacks_due += callback_count;
+    queue->callbacks_deadline = platform_time() + CALLBACK_GRACE_NS;
+    if (start_notifier(&platform.notifier))
+        pthread_cond_signal(&platform.notifier.posted);
+}
+
 void event_set_status(cl_event event, cl_int status)
 {
     atomic_store_explicit(&event->status, status, memory_order_release);
-    Notifier *notifier = &platform.notifier;
-    int count = collect_due(event, status, &notifier->due);
-    if (count == 0)
+    int count = collect_due(event, status, &platform.notifier.due);
+    if (count)
+        post(event->queue, count);
+}
+
+static void release_object(cl_event event, cl_int status, void *object)
+{
+    (void)event, (void)status;
+    object_release(object);
+}
+
+void event_release_as_callback(cl_event event, void *object)
+{
+    Callback *callback = malloc(sizeof *callback);
+    if (!callback) {
+        object_release(object);
         return;
-    event->queue->callbacks_due += count;
-    event->queue->callbacks_deadline = platform_time() + CALLBACK_GRACE_NS;
-    if (start_notifier(notifier))
-        pthread_cond_signal(&notifier->posted);
+    }
+    *callback = (Callback){release_object, object, .event = object_retain(event)};
+    platform_lock();
+    DL_APPEND(platform.notifier.due, callback);
+    post(event->queue, 1);
+    platform_unlock();
 }
 
 void event_await_callbacks(cl_command_queue queue)

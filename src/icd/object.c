@@ -120,6 +120,15 @@ void object_release(void *handle)
     pthread_mutex_unlock(&platform.pool_lock);
 }
 
+bool object_release_unless_last(void *handle)
+{
+    Object *object = handle;
+    unsigned count = object->references;
+    while (count > 1 && !atomic_compare_exchange_weak(&object->references, &count, count - 1))
+        continue;
+    return count > 1;
+}
+
 void *object_deliver(void *object, cl_int error, cl_int *error_out)
 {
     if (error_out)

@@ -54,6 +54,8 @@ void object_visit_all(ObjectKind kind, void (*visit)(void *object));
 // under a lock.
 void *object_retain(void *object);
 void object_release(void *object);
+// Keeps the reference, and returns false, if it is the last.
+bool object_release_unless_last(void *object);
 
 #define object_kind_of(handle)                                                                     \
     _Generic(handle, cl_context                                                                    \

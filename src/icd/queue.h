@@ -149,6 +149,8 @@ void scheduler_recover_from_fork(void *queue);
 cl_event event_new(cl_command_queue queue, cl_command_type type);
 // Under the lock. The callbacks that become due are run by another thread.
 void event_set_status(cl_event event, cl_int status);
+// Has that thread release a reference.
+void event_release_as_callback(cl_event event, void *object);
 // Under the lock: gives the queue's callbacks a moment to finish.
 void event_await_callbacks(cl_command_queue queue);
 

@@ -92,6 +92,26 @@ RIG_TEST(callbacks_call_the_api)
     assert_ok(clReleaseMemObject(shared.buffer));
 }
 
+static void finish_queue(cl_mem memory, void *data)
+{
+    (void)memory;
+    Shared *shared = data;
+    shared->errors += clFinish(shared->queue) != CL_SUCCESS;
+    shared->calls++;
+}
+
+RIG_TEST(a_destructor_may_wait_for_the_queue_that_held_its_buffer)
+{
+    Shared shared = {.queue = rig.queue, .buffer = rig_counting(0)};
+    cl_event gate = made(clCreateUserEvent, rig.context);
+    assert_ok(clSetMemObjectDestructorCallback(shared.buffer, finish_queue, &shared));
+    assert_ok(rig_update(rig.queue, shared.buffer, 1, 1, 1, &gate, NULL));
+    assert_ok(clReleaseMemObject(shared.buffer));
+    assert_ok(clSetUserEventStatus(gate, CL_COMPLETE) | clReleaseEvent(gate) | clFinish(rig.queue));
+    assert_reaches(&shared.calls, 1);
+    assert_int_equal(shared.errors, 0);
+}
+
 static pthread_mutex_t users_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void count_under_lock(cl_event event, cl_int status, void *data)

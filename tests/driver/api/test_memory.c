@@ -150,6 +150,24 @@ RIG_TEST(a_map_shows_the_devices_work_in_the_users_own_memory)
     assert_ok(clReleaseMemObject(buffer));
 }
 
+// malloc aligns less than the wider vector types ask, and programs pass on what it gives.
+RIG_TEST(a_host_pointer_need_not_be_aligned_for_its_vectors)
+{
+    cl_program program = rig_build(
+        rig.context, "kernel void k(global int16 *x) { x[get_global_id(0)] += 7; }", NULL);
+    cl_kernel kernel = made(clCreateKernel, program, "k");
+    _Alignas(64) int host[ITEMS + 1];
+    for (int i = 0; i <= ITEMS; i++)
+        host[i] = i;
+    cl_mem buffer = made(clCreateBuffer, rig.context, CL_MEM_USE_HOST_PTR, BYTES, host + 1);
+    assert_ok(clSetKernelArg(kernel, 0, sizeof buffer, &buffer));
+    for (size_t local = 1; local <= 16; local *= 16)
+        assert_ok(clEnqueueNDRangeKernel(rig.queue, kernel, 1, NULL, &(size_t){ITEMS / 16}, &local,
+                                         NO_EVENTS));
+    assert_counting(rig.queue, buffer, 15);
+    assert_ok(clReleaseMemObject(buffer) | clReleaseKernel(kernel) | clReleaseProgram(program));
+}
+
 RIG_TEST(a_buffer_follows_its_commands_from_device_to_device)
 {
     cl_mem buffer = rig_counting(0);
