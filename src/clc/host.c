@@ -82,6 +82,23 @@ void lower_host_groups(Unit *unit)
     unit->reply->stack_bytes = cpu_make_groups(unit->job, unit->entry, name, &options);
 }
 
+// A host's pointer is often aligned less than the vectors that a kernel keeps there. The moves that
+// would fault on it are no faster than the others.
+void lower_host_alignment(Unit *unit)
+{
+    unsigned align = attribute_kind("align");
+    each_function (function, unit->module) {
+        each_instruction (it, function) {
+            bool is_access = LLVMIsALoadInst(it) || LLVMIsAStoreInst(it);
+            if (is_access && LLVMGetAlignment(it) > sizeof(uint64_t) &&
+                !value_metadata(it, "nontemporal"))
+                LLVMSetAlignment(it, sizeof(uint64_t));
+            for (unsigned i = 0; LLVMIsAIntrinsicInst(it) && i < LLVMGetNumArgOperands(it); i++)
+                LLVMRemoveCallSiteEnumAttribute(it, i + 1, align);
+        }
+    }
+}
+
 // Generating code changes the module, so the listing is made from a copy.
 void host_generate(Unit *unit)
 {

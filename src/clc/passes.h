@@ -56,6 +56,7 @@ void lower_locals(Unit *unit);
 void host_choose(Unit *unit);
 void lower_host_arguments(Unit *unit);
 void lower_host_groups(Unit *unit);
+void lower_host_alignment(Unit *unit);
 void host_generate(Unit *unit);
 
 // cuda/: PTX

@@ -17,10 +17,15 @@ static const Pass to_executable[] = {
 };
 
 static const Pass to_cpu[] = {
-    {"pick kernel", pick_kernel},           {"choose cpu", host_choose},
-    {"assume variant", opt_assume_variant}, {"align locals", opt_align_locals},
-    {"lower locals", lower_locals},         {"lower arguments", lower_host_arguments},
-    {"make groups", lower_host_groups},     {"generate", host_generate},
+    {"pick kernel", pick_kernel},
+    {"choose cpu", host_choose},
+    {"assume variant", opt_assume_variant},
+    {"align locals", opt_align_locals},
+    {"lower locals", lower_locals},
+    {"lower arguments", lower_host_arguments},
+    {"make groups", lower_host_groups},
+    {"relax alignment", lower_host_alignment},
+    {"generate", host_generate},
 };
 
 static const Pass to_ptx[] = {
