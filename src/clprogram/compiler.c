@@ -91,7 +91,8 @@ static ClcReply ask_helper(Job *job, Clc *clc, ClcRequest request, const char *k
     Bytes bytes = helpers_ask(job, &clc->helpers, clc_request_save(job, request));
     ClcReply reply = clc_reply_load(job, bytes);
     Cache cache = cache_of_user(job);
-    if (reply.status == STATUS_OK && !reply.is_fleeting)
+    if (reply.status == STATUS_OK && !reply.is_fleeting &&
+        !request.shows_phases) // with their times
         cache_put(job, &cache, key, bytes);
     return reply;
 }

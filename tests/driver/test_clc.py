@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import BUILD, EXAMPLES, ROOT, systolix
+from conftest import BUILD, COMMAND, EXAMPLES, ROOT, systolix
 
 pytestmark = pytest.mark.skipif(
     not (BUILD / "bin" / "systolix-clc").exists(), reason="the driver was not built"
@@ -59,6 +59,25 @@ def test_bad_options_are_usage_errors(words):
 def test_missing_front_end_is_named(clc):
     done = clc("", "--target", "cpu", env={"SYSTOLIX_CLANG": "/absent"}, status=1)
     assert "cannot run /absent" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("helper", "expected"),
+    [
+        (None, "cannot start the OpenCL C compiler"),
+        ("exit 127", "did not start"),
+        ("echo last words >&2", "last words\nerror: the OpenCL C compiler crashed"),
+    ],
+)
+def test_helper_that_fails_is_an_error(tmp_path, helper, expected):
+    command = shutil.copy(COMMAND, tmp_path)
+    if helper:
+        (tmp_path / "systolix-clc").write_text(f"#!/bin/sh\n{helper}\n")
+        (tmp_path / "systolix-clc").chmod(0o755)
+    line = [command, "clc", "/dev/null", "--target", "cpu"]
+    done = subprocess.run(line, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert expected in done.stderr
 
 
 @pytest.mark.parametrize("version", ["1.0", "1.2", "3.0"])

@@ -164,7 +164,8 @@ def test_printf(queue, capfd):
         void say(constant char *word) { printf("%s|%s|", word, ""); }
         kernel void test(global int *p) {
             say(*p ? "yes" : "no");
-            *p = printf("%d %v3hhd %.2f %v2hlf %lu\n", -*p, (char3)(1, -2, 3), 0.5f, (float2)2, ~0ul);
+            *p = printf("%d %v3hhd %.2f %v2hlf %lu\n",
+                        -*p, (char3)(1, -2, 3), .5f, (float2)2, ~0ul);
         }""")
     status = np.int32([9])
     run([1], status)
