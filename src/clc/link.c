@@ -67,17 +67,6 @@ static void check_defined(Unit *unit, LLVMValueRef value)
                    value_source_name(unit->job, value));
 }
 
-// Each variant of each kernel has its own copy of the program's variables.
-static void check_constant(Unit *unit, LLVMValueRef variable)
-{
-    if (value_space(variable) == CLC_SPACE_LOCAL || LLVMIsGlobalConstant(variable))
-        return;
-    Values users = value_instruction_users(unit->job, variable);
-    unit_error(unit, users.count ? users.items[0] : NULL, "program-scope-variable",
-               "'%s' outlives a launch, so it must be constant; pass a buffer in its place",
-               value_name(variable));
-}
-
 static void check_for_cpu(Unit *unit, LLVMValueRef function)
 {
     each_instruction (instruction, function) {
@@ -94,10 +83,8 @@ void check_program(Unit *unit)
         if (unit->program.machine == CLC_CPU)
             check_for_cpu(unit, function);
     }
-    each_global (variable, unit->module) {
+    each_global (variable, unit->module)
         check_defined(unit, variable);
-        check_constant(unit, variable);
-    }
 }
 
 // Enough to see which arguments are only read, and what strings printf gets.

@@ -42,6 +42,16 @@ void entry_call_body(Unit *unit, LLVMValueRef *arguments, LLVMValueRef local_mem
 // The type of an argument in the block.
 LLVMTypeRef entry_argument_type(const Unit *unit, int index);
 
+// placement.c
+
+typedef LLVMValueRef BuildBase(Unit *unit, LLVMTypeRef pointer_type);
+// Has instructions use base + offset for the variable's address. Returns whether any did.
+bool place_variable(Unit *unit, LLVMValueRef variable, BuildBase *build_base, uint64_t offset);
+
+// globals.c
+
+void lower_globals(Unit *unit);
+
 // locals.c: a kernel's `local` variables
 
 // Those of the functions that `is_reached` marks.

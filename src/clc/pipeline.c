@@ -12,8 +12,9 @@ static const Pass from_source[] = {{"front end", compile_source}};
 static const Pass from_objects[] = {{"link", link_objects}};
 
 static const Pass to_executable[] = {
-    {"drop unused", drop_unused}, {"built-ins", link_builtins},   {"check", check_program},
-    {"tidy", opt_tidy},           {"lower printf", lower_printf}, {"describe", describe_kernels},
+    {"drop unused", drop_unused},     {"built-ins", link_builtins}, {"check", check_program},
+    {"lower globals", lower_globals}, {"tidy", opt_tidy},           {"lower printf", lower_printf},
+    {"describe", describe_kernels},
 };
 
 static const Pass to_cpu[] = {

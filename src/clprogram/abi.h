@@ -88,4 +88,5 @@ typedef struct {
     ClcU32 groups_ahead[3], unused; // from a group to the one that it prefetches for, on cuda
     ClcU64 local_bytes;             // the kernel's own variables, then `local` arguments
     CLC_GLOBAL ClcPrintBuffer *print_buffer; // may be NULL unless the kernel prints
+    CLC_GLOBAL ClcU8 *variables;             // those at program scope
 } ClcLaunch;

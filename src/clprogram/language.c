@@ -14,7 +14,8 @@ const char *clc_extensions(ClcMachine machine)
 
 #define COMMON_FEATURES                                                                            \
     "__opencl_c_int64 __opencl_c_fp64 __opencl_c_images __opencl_c_3d_image_writes "               \
-    "__opencl_c_read_write_images __opencl_c_generic_address_space __opencl_c_subgroups"
+    "__opencl_c_read_write_images __opencl_c_generic_address_space __opencl_c_subgroups "          \
+    "__opencl_c_program_scope_global_variables"
 
 const char *clc_features(ClcMachine machine)
 {

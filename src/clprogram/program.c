@@ -10,7 +10,7 @@
 #define MAGIC "SYSTOLIX"
 
 // Raise it when the layout below, the ABI, or the primitives that bitcode may call change.
-enum { FORMAT_VERSION = 2 };
+enum { FORMAT_VERSION = 3 };
 
 typedef struct {
     char magic[sizeof MAGIC - 1];
@@ -54,6 +54,11 @@ static void pass_kernel(Wire *wire, ClcKernel *kernel)
     pass_flag(wire, &kernel->sees_groups);
 }
 
+static void pass_offset(Wire *wire, uint64_t *offset)
+{
+    wire_plain(wire, *offset);
+}
+
 static void pass_program(Wire *wire, ClcProgram *program)
 {
     wire_plain(wire, program->kind);
@@ -61,6 +66,8 @@ static void pass_program(Wire *wire, ClcProgram *program)
     wire_plain(wire, program->flags);
     wire_list(wire, &program->kernels, pass_kernel);
     wire_list(wire, &program->strings, wire_string);
+    wire_bytes(wire, &program->variables);
+    wire_list(wire, &program->pointers, pass_offset);
     wire_bytes(wire, &program->bitcode);
 }
 
@@ -111,6 +118,9 @@ const ClcProgram *clc_program_load(Job *job, const void *binary, size_t binary_b
 
     ClcProgram *program = job_array(job, ClcProgram, 1);
     pass_program(&wire, program);
+    list_each (at, &program->pointers)
+        if (*at > program->variables.count || program->variables.count - *at < sizeof(uint64_t))
+            wire_refuse(&wire);
     if (!is_sound(program))
         wire_refuse(&wire);
     return program;

@@ -58,6 +58,8 @@ enum {
     CLC_VECTORS_256 = 1 << 9,
 };
 
+enum { CLC_MAX_VARIABLE_BYTES = 64 << 20 };
+
 // Immutable. All that it points to belongs to the job that made it.
 typedef struct {
     ClcProgramKind kind;
@@ -65,6 +67,8 @@ typedef struct {
     uint32_t flags;
     LIST(ClcKernel) kernels;    // an executable's, in the order of their definitions
     LIST(const char *) strings; // those that printf's records refer to
+    Bytes variables;            // how those at program scope start
+    LIST(uint64_t) pointers;    // the places in that to which its own address must be added
     Bytes bitcode;
 } ClcProgram;
 

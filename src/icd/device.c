@@ -234,6 +234,8 @@ static cl_int answer_memory(cl_device_id device, Query query)
         {CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE, VALUE(cl_uint, hardware->cache_line_bytes)},
         {CL_DEVICE_LOCAL_MEM_TYPE, VALUE(cl_uint, hardware->is_host ? CL_GLOBAL : CL_LOCAL)},
         {CL_DEVICE_LOCAL_MEM_SIZE, VALUE(cl_ulong, hardware->local_bytes)},
+        {CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE, VALUE(size_t, CLC_MAX_VARIABLE_BYTES)},
+        {CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE, VALUE(size_t, CLC_MAX_VARIABLE_BYTES)},
         // Constant buffers lie in global memory, and a larger one is not refused.
         {CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE, VALUE(cl_ulong, 1 << 20)},
         {CL_DEVICE_MAX_CONSTANT_ARGS, VALUE(cl_uint, 64)},
@@ -292,8 +294,6 @@ static cl_int answer_absent(cl_device_id device, Query query)
         {CL_DEVICE_IL_VERSION, STRING("")},
         {CL_DEVICE_ILS_WITH_VERSION, NOTHING},
         {CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT, VALUE(cl_bool, CL_FALSE)},
-        {CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE, VALUE(size_t, 0)},
-        {CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE, VALUE(size_t, 0)},
         {CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES, VALUE(cl_bitfield, 0)},
         {CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES, VALUE(cl_bitfield, 0)},
         {CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE, VALUE(cl_uint, 0)},

@@ -130,6 +130,7 @@ static cl_int fill_in(Command *command, cl_kernel kernel, ClcExtent *extents)
                        ? CL_OUT_OF_RESOURCES
                        : gather_memory(command, kernel, &extents);
     for (int i = 0; i < it->grids.count && !error; i++) {
+        it->grids.items[i].variables = (ClcU8 *)binary->variables;
         ClcLaunch *record = &it->grids.items[i];
         record->local_bytes = local_bytes;
         Specialising variant = {binary->variants[kernel->indices[device->index]],

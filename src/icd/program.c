@@ -10,18 +10,36 @@ static void destroy_binary(void *object)
     Binary *binary = object;
     for (int i = 0; binary->variants && i < binary->program->kernels.count; i++)
         clc_variants_free(binary->variants[i]);
+    if (binary->variables && !binary->device->is_lost)
+        BACKEND(binary->device, free, MEMORY_DEVICE, binary->variables,
+                binary->program->variables.count);
     job_free(binary->job);
 }
 
-typedef struct {
-    Binary *binary;
-    Hardware *hardware;
-} Completion;
+static void start_variables(Job *job, Binary *binary)
+{
+    Bytes initial = binary->program->variables;
+    if (binary->device->is_lost ||
+        !(binary->variables = BACKEND(binary->device, allocate, MEMORY_DEVICE, initial.count)))
+        job_out_of_memory(job);
+    char *image = job_copy(job, initial.data, initial.count);
+    list_each (at, &binary->program->pointers) {
+        uintptr_t pointer;
+        memcpy(&pointer, image + *at, sizeof pointer);
+        pointer += (uintptr_t)binary->variables;
+        memcpy(image + *at, &pointer, sizeof pointer);
+    }
+    Copy copy = {.to = {binary->variables, initial.count, initial.count, false},
+                 .from = {image, initial.count, initial.count, true},
+                 .extent = {initial.count, 1, 1}};
+    if (BACKEND(binary->device, copy, NULL, &copy))
+        job_out_of_memory(job);
+}
 
 static void complete_binary(Job *job, void *data)
 {
-    Binary *binary = ((Completion *)data)->binary;
-    Hardware *hardware = ((Completion *)data)->hardware;
+    Binary *binary = data;
+    Hardware *hardware = binary->device->hardware;
     const ClcProgram *program = binary->program;
     binary->saved = clc_program_save(job, program);
     binary->variants = job_array(job, ClcVariants *, program->kernels.count);
@@ -37,6 +55,8 @@ static void complete_binary(Job *job, void *data)
         if (!binary->variants[i])
             job_out_of_memory(job);
     }
+    if (program->variables.count)
+        start_variables(job, binary);
     binary->is_whole = true;
 }
 
@@ -49,7 +69,8 @@ Binary *binary_new(Job *job, const ClcProgram *program, cl_device_id device)
     }
     binary->job = job;
     binary->program = program;
-    Status status = job_run(job, complete_binary, &(Completion){binary, device->hardware});
+    binary->device = device;
+    Status status = job_run(job, complete_binary, binary);
     return object_deliver(binary, status == STATUS_OK ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY, NULL);
 }
 
@@ -277,7 +298,8 @@ cl_int clGetProgramBuildInfo(cl_program program, cl_device_id device, QUERY_PARA
         {CL_PROGRAM_BINARY_TYPE,
          VALUE(cl_program_binary_type,
                build->binary ? types[build->binary->program->kind] : CL_PROGRAM_BINARY_TYPE_NONE)},
-        {CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE, VALUE(size_t, 0)},
+        {CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE,
+         VALUE(size_t, build->binary ? build->binary->program->variables.count : 0)},
     };
     cl_int error = query_answer(QUERY, answers, COUNT_OF(answers));
     platform_unlock();

@@ -13,6 +13,8 @@ typedef struct {
     Bytes saved;
     ClcVariants **variants; // of each kernel
     atomic_bool is_whole;
+    cl_device_id device;
+    char *variables; // those at program scope, in the device's memory
 } Binary;
 
 typedef struct {

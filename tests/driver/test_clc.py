@@ -39,7 +39,7 @@ def accesses(ptx):
             "kernel void k(global int *p) { *p = f(*p); }",
             "k.cl:2:1: error: 'f' calls itself",
         ),
-        ("global int n;\nkernel void k() { n++; }", "k.cl:2:20: error: 'n' outlives a launch"),
+        ("int n[1 << 25];\nkernel void k() { n[0]++; }", "[large-variables]"),
         ('kernel void k() { __asm__ volatile("exit;"); }', "[assembly]"),
         ("typedef struct { int a[999]; } S;\nkernel void k(S s) {}", "[large-arguments]"),
         ("#pragma clang __debug crash", "[compiler-crashed]"),

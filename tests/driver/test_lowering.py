@@ -198,3 +198,20 @@ def test_relaxed_maths_links_other_functions(queue):
     expected = np.log(x) / 2
     run([16], x)
     np.testing.assert_allclose(x, expected, atol=1e-6)
+
+
+def test_variables_at_program_scope_outlive_variants(queue):
+    source = """
+        constant char word[] = "abc";
+        struct { char c; float3 v; double d; } mixed = {1, (float3)(2, 3, 4), 5};
+        int table[] = {10, 20, 30}, *cursor = &table[1];
+        constant char *letter = word + 2;
+        kernel void test(global int *out) {
+            static int launches;
+            if (get_global_id(0) == 0)
+                vstore4((int4)(launches++, ++*cursor, *letter--, mixed.v.z * mixed.d), 0, out);
+        }"""
+    run, out = queue.build(source, "-cl-std=CL3.0"), np.zeros(4, np.int32)
+    for launch in range(3):
+        run([launch + 1], out, group=[launch + 1])
+        assert out.tolist() == [launch, 21 + launch, ord("c") - launch, 20]
