@@ -280,3 +280,60 @@ def sha1() -> Problem:
     digests = [hashlib.sha1(i.to_bytes(4, "big")).digest() for i in range(out.size)[SAMPLE]]
     expected = np.array([int.from_bytes(digest[:4], "big") for digest in digests])
     return Problem(launch("sha1", [out.size], [256], out), expected, part=SAMPLE)
+
+
+@workload
+def lattice_boltzmann() -> Problem:
+    cells = floats(9, n := 768, n) + np.float32(1)
+    walls = (floats(n, n) < 0.05).astype(np.uint8)
+    steps = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)], np.float32)
+    f = np.array([np.roll(c, (int(y), int(x)), (0, 1)) for c, (x, y) in zip(cells, steps, strict=True)])
+    density = f.sum(axis=0)
+    speed = np.tensordot(steps.T, f, 1) / density
+    along = 3 * np.tensordot(steps, speed, 1)
+    weights = 4 / 9 / 4 ** np.abs(steps).sum(axis=1)[:, None, None]
+    calm = weights * density * (1 + along + along**2 / 2 - 1.5 * (speed**2).sum(axis=0))
+    expected = np.where(walls, f[::-1], f + 1.2 * (calm - f))
+    arguments = blank(cells), cells, walls, n, 1.2
+    return Problem(launch("lattice_boltzmann", [n, n], [32, 4], *arguments), expected, 1e-5)
+
+
+@workload
+def layer_norm() -> Problem:
+    x, gain = floats(rows := 4096, n := 768), floats(n)
+    expected = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5) * gain
+    return Problem(launch("layer_norm", [rows * 64], [64], blank(x), x, gain, n), expected, 1e-4)
+
+
+@workload
+def block_dct() -> Problem:
+    image, k = floats(n := 1536, n), np.arange(8)
+    basis = np.cos(np.outer(k, 2 * k + 1) * np.pi / 16) * np.where(k, 0.5, 8**-0.5)[:, None]
+    basis = basis.astype(np.float32)
+    blocks = image.reshape(n // 8, 8, n // 8, 8).transpose(0, 2, 1, 3)
+    expected = (basis @ blocks @ basis.T).transpose(0, 2, 1, 3)
+    arguments = blank(image), image, basis, n
+    return Problem(launch("block_dct", [n, n], [8, 8], *arguments), expected, 1e-5)
+
+
+@workload
+def neighbour_forces() -> Problem:
+    atoms = 4 * floats(n := 1 << 15, 4)
+    near = ((np.arange(n) + rng.integers(1, 2000, (count := 48, n))) % n).astype(np.int32)
+    d = (atoms[SAMPLE, :3] - atoms[near[:, SAMPLE], :3]).astype(np.float64)
+    r2 = (d * d).sum(axis=2, keepdims=True)
+    force = (np.where(r2 < 6, (2 / (r2 + 1) ** 3 - 1) / (r2 + 1) ** 4, 0) * d).sum(axis=0)
+    arguments = blank(atoms), atoms, near, n, count, 6.0
+    expected = np.pad(force, [(0, 0), (0, 1)])
+    return Problem(launch("neighbour_forces", [n], [128], *arguments), expected, 1e-3, 0, SAMPLE)
+
+
+@workload
+def find_words() -> Problem:
+    text, word = rng.integers(97, 101, 4 * MEGA, np.uint8), np.frombuffer(b"abcadbca", np.uint8)
+    found = np.ones(text.size - word.size + 1, bool)
+    for k, letter in enumerate(word):
+        found &= text[k : k + found.size] == letter
+    counts = np.bincount(found.nonzero()[0] // 256, minlength=text.size // 256)
+    arguments = blank(counts, np.int32), text, word, text.size, word.size
+    return Problem(launch("find_words", [text.size], [256], *arguments), counts)

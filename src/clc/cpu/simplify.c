@@ -99,7 +99,7 @@ static void lay_out_vectors(Item *item)
 {
     const Code *code = item->code;
     VectorUse use = weigh_vectors(code, flow_of(code, item->function));
-    if (use.by_element * 2 > use.whole) {
+    if (use.by_element * 8 > use.whole) {
         run_passes(code, item->function, "scalarizer,early-cse");
         return;
     }

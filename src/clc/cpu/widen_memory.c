@@ -371,7 +371,9 @@ LLVMValueRef widen_access(Widener *w, LLVMValueRef access, int row, LLVMValueRef
             address = build_safe_address(&a, address);
         return build_scalar_access(&a, address, is_store ? build_last_value(&a) : NULL);
     }
-    if (!is_packed(code, type) || a.bytes > SPARE_BYTES ||
+    // Another group may be writing what a volatile load reads, and a masked one cannot say so.
+    bool is_polled = !is_store && LLVMGetVolatile(access) && value_space(a.pointer) != CLC_SPACE_LOCAL;
+    if (!is_packed(code, type) || a.bytes > SPARE_BYTES || is_polled ||
         LLVMGetOrdering(access) != LLVMAtomicOrderingNotAtomic)
         return widen_lane_by_lane(w, access, row, mask);
     Indexed indexed;
