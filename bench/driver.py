@@ -5,6 +5,7 @@
 
 A driver is a part of its platform's name, and may be followed by its .icd file or a folder of
 them. Each runs in a process of its own, and they take turns. Ratios above 1 favour the first.
+Under `taskset` with one core, launches are timed by processor time and not by the clock.
 """
 
 import argparse

@@ -1,6 +1,8 @@
 """One OpenCL driver in a process of its own, through ctypes and the ICD loader."""
 
 import ctypes
+import functools
+import os
 import time
 from collections.abc import Sequence
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
@@ -16,7 +18,10 @@ DEVICE_TYPES = {"cpu": 2, "gpu": 4}
 PLATFORM_NAME, DEVICE_NAME, BUILD_LOG = 0x0902, 0x102B, 0x1183
 PROFILING, COMMAND_START, COMMAND_END = 2, 0x1282, 0x1283
 READ_WRITE, COPY_HOST_PTR = 1, 32
+ROW_MAJOR, AS_IT_IS = 101, 111
 FLUSH_BYTES = 256 << 20
+# A process that is held to one core can be timed on a busy machine, by the time that it was given.
+CLOCK = time.process_time if len(os.sched_getaffinity(0)) == 1 else time.perf_counter
 
 
 @dataclass
@@ -87,8 +92,10 @@ class Driver:
             if isinstance(argument, np.ndarray):
                 self.buffers.append(self.buffer(argument))
                 values.append(self.buffers[-1])
+            elif isinstance(argument, int):
+                values.append(c_int(argument))
             else:
-                values.append((c_int if isinstance(argument, int) else ctypes.c_float)(argument))
+                values.append(ctypes.c_float(argument))
 
         start = time.perf_counter()
         source = c_char_p(launch.source.encode())
@@ -100,23 +107,41 @@ class Driver:
             self.call("clSetKernelArg", kernel, index, c_size_t(ctypes.sizeof(value)), byref(value))
         items, group = ((c_size_t * len(s))(*s) for s in (launch.items, launch.group))
         self.range = kernel, len(items), None, items, group, 0, None
+        self.enqueue = functools.partial(
+            self.api.clEnqueueNDRangeKernel, self.queue, *self.range, None
+        )
         self.wall_seconds()
         seconds = time.perf_counter() - start
+        return self.output(launch.arguments[0]), seconds
 
-        out = np.empty_like(launch.arguments[0])
+    def load_gemm(self, a: Array, b: Array) -> Array:
+        """Of square matrices, by CLBlast."""
+        self.buffers = [self.buffer(matrix) for matrix in (np.zeros_like(a), a, b)]
+        n = c_size_t(len(a))
+        out, left, right = ((buffer, c_size_t(0), n) for buffer in self.buffers)
+        self.enqueue = functools.partial(
+            ctypes.CDLL("libclblast.so.1").CLBlastSgemm,
+            *(ROW_MAJOR, AS_IT_IS, AS_IT_IS, n, n, n),
+            *(ctypes.c_float(1), *left, *right, ctypes.c_float(0), *out),
+            *(byref(self.queue), None),
+        )
+        self.wall_seconds()
+        return self.output(a)
+
+    def output(self, like: Array | int | float) -> Array:
+        out: Array = np.empty_like(like)
         where = c_size_t(0), c_size_t(out.nbytes), c_void_p(out.ctypes.data)
         self.call("clEnqueueReadBuffer", self.queue, self.buffers[0], True, *where, 0, None, None)
-        return out, seconds
+        return out
 
     def wall_seconds(self, repeats: int = 1) -> float:
         """Of enqueueing the kernel and waiting for it."""
-        enqueue, finish = self.api.clEnqueueNDRangeKernel, self.api.clFinish
-        queue, arguments = self.queue, (self.queue, *self.range, None)
-        start = time.perf_counter()
+        enqueue, finish, queue = self.enqueue, self.api.clFinish, self.queue
+        start = CLOCK()
         for _ in range(repeats):
-            if status := enqueue(*arguments) or finish(queue):
+            if status := enqueue() or finish(queue):
                 raise RuntimeError(f"the launch returned {status}")
-        return (time.perf_counter() - start) / repeats
+        return (CLOCK() - start) / repeats
 
     def seconds(self) -> float:
         """On a GPU by events, with its cache flushed. On a CPU, just after a launch to wake it."""

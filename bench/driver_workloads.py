@@ -287,7 +287,9 @@ def lattice_boltzmann() -> Problem:
     cells = floats(9, n := 768, n) + np.float32(1)
     walls = (floats(n, n) < 0.05).astype(np.uint8)
     steps = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)], np.float32)
-    f = np.array([np.roll(c, (int(y), int(x)), (0, 1)) for c, (x, y) in zip(cells, steps, strict=True)])
+    f = np.array(
+        [np.roll(c, (int(y), int(x)), (0, 1)) for c, (x, y) in zip(cells, steps, strict=True)]
+    )
     density = f.sum(axis=0)
     speed = np.tensordot(steps.T, f, 1) / density
     along = 3 * np.tensordot(steps, speed, 1)

@@ -113,17 +113,17 @@ cl_int range_divide(const Hardware *hardware, const ClcKernel *kernel, Range ran
 // height stays, since the kernel may count on it to reuse the cache.
 static void lengthen_rows(const Hardware *hardware, const size_t global[3], Grids *grids)
 {
-    enum { LONGEST_ROW_VECTORS = 4, MOST_ROWS = 16 };
+    enum { MOST_ROWS = 16 };
     ClcLaunch grid = grids->items[0];
     size_t lanes = hardware->sub_group_size;
-    size_t local[3] = {LONGEST_ROW_VECTORS * lanes, grid.local_size[1], 1};
+    size_t local[3] = {USUAL_GROUP_SIZE, grid.local_size[1], 1};
     size_t share = global[0] * global[1] * global[2] / hardware->compute_units / GROUPS_PER_UNIT;
     if (!hardware->is_host || grid.local_size[0] % lanes == 0 || global[0] % lanes)
         return;
     if (local[1] > MOST_ROWS)
         local[1] = MIN(global[1] & -global[1], MOST_ROWS);
     while (local[0] > lanes && (global[0] % local[0] || local[0] * local[1] > share))
-        local[0] /= 2;
+        local[0] -= lanes;
     grids->count = 0;
     add_grid(grids, grid, global, local);
 }

@@ -195,12 +195,12 @@ Flow *flow_of(const Code *code, LLVMValueRef function)
 
 void ask_to_unroll(const Code *code, const Block *loop, int copies)
 {
-    const char *name = copies ? "llvm.loop.unroll.count" : "llvm.loop.unroll.full";
+    const char *name = "llvm.loop.unroll.count";
     LLVMMetadataRef request[] = {LLVMMDStringInContext2(code->context, name, strlen(name)),
                                  LLVMValueAsMetadata(const_i32(code, copies))};
     // A loop's node starts with a reference to itself.
     LLVMMetadataRef self = LLVMTemporaryMDNode(code->context, NULL, 0);
-    LLVMMetadataRef items[] = {self, LLVMMDNodeInContext2(code->context, request, copies ? 2 : 1)};
+    LLVMMetadataRef items[] = {self, LLVMMDNodeInContext2(code->context, request, COUNT_OF(request))};
     LLVMMetadataRef node = LLVMMDNodeInContext2(code->context, items, COUNT_OF(items));
     LLVMMetadataReplaceAllUsesWith(self, node);
     LLVMSetMetadata(LLVMGetBasicBlockTerminator(loop->latch->llvm),

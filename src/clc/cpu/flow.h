@@ -42,6 +42,6 @@ bool loop_holds(const Block *header, const Block *block);
 // It does nothing but return.
 bool block_only_returns(const Block *block);
 
-// For the pass UNROLL: into that many copies, or with 0 completely.
+// For the pass UNROLL: into that many copies.
 void ask_to_unroll(const Code *code, const Block *loop, int copies);
 #define UNROLL "loop-unroll<O3;no-partial;no-runtime;no-peeling>"

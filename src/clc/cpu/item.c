@@ -7,8 +7,9 @@
 #include "base/diag.h"
 
 enum {
-    // Inlining can multiply a program's size. Past this, what needs no primitive stays a call.
-    MAX_INLINED_INSTRUCTIONS = 400000,
+    // Inlining can multiply a program's size. A function of more instructions than this stays a
+    // call, unless it needs a primitive.
+    LARGEST_INLINED = 50000,
     // With fewer work-items than this in x, vectors are filled from y and z too.
     NARROWEST_ROW = 4,
 };
@@ -48,7 +49,7 @@ static void survey(const Code *code, Map *callees, LLVMValueRef function, Values
         }
     }
     // Only a rare path is left as a call by choice, since a call runs one lane at a time.
-    own.stays_call = !own.uses_primitives && (own.size > MAX_INLINED_INSTRUCTIONS / 8 ||
+    own.stays_call = !own.uses_primitives && (own.size > LARGEST_INLINED ||
                                               attribute_get(function, WHOLE_FUNCTION, "cold"));
     map_put(code->job, callees, function, job_copy(code->job, &own, sizeof own));
     if (work->count > waiting)

@@ -3,19 +3,16 @@
 // A linear value is computed once, for lane 0, even when that lane is idle. So a rule may call a
 // result linear only if it is so for any operands of the given shapes, overflow included.
 
+#include <sys/param.h>
+
 #include "clc/cpu/item.h"
 #include "clc/cpu/shape.h"
 
 static const Shape VARYING = {.kind = SHAPE_VARYING};
 
-static int least(int a, int b)
-{
-    return a < b ? a : b;
-}
-
 static Shape linear(int64_t stride, int zeros)
 {
-    return (Shape){.kind = SHAPE_LINEAR, .stride = stride, .zeros = least(zeros, MOST_ZEROS)};
+    return (Shape){.kind = SHAPE_LINEAR, .stride = stride, .zeros = MIN(zeros, MOST_ZEROS)};
 }
 
 // With `stride` in place of its own, and no longer certain.
@@ -31,7 +28,7 @@ static Shape sum(Shape a, Shape b, int64_t b_factor)
     int64_t stride = (int64_t)((uint64_t)a.stride + (uint64_t)b.stride * b_factor);
     if (a.kind != SHAPE_LINEAR || b.kind != SHAPE_LINEAR)
         return likely(a, stride);
-    return linear(stride, least(a.zeros, b.zeros + __builtin_ctzll(b_factor | 1 << MOST_ZEROS)));
+    return linear(stride, MIN(a.zeros, b.zeros + __builtin_ctzll(b_factor | 1 << MOST_ZEROS)));
 }
 
 Shape shape_either(Shape a, Shape b)
@@ -40,7 +37,7 @@ Shape shape_either(Shape a, Shape b)
         return a.kind == SHAPE_UNSEEN ? b : a;
     Shape shape = VARYING;
     if (a.kind == SHAPE_LINEAR && b.kind == SHAPE_LINEAR && a.stride == b.stride)
-        shape = linear(a.stride, least(a.zeros, b.zeros));
+        shape = linear(a.stride, MIN(a.zeros, b.zeros));
     else if (b.kind != SHAPE_VARYING && (a.stride == b.stride || !a.stride || !b.stride))
         shape = likely(a, a.stride ? a.stride : b.stride);
     shape.by_row = a.by_row || b.by_row;
@@ -93,7 +90,7 @@ static Shape shape_of_and(const Operands *o)
 {
     if (o->is_known && o->bits <= MOST_ZEROS) {
         int64_t low = (1 << o->bits) - 1;
-        int zeros = o->a.zeros > o->b.zeros ? o->a.zeros : o->b.zeros;
+        int zeros = MAX(o->a.zeros, o->b.zeros);
         if ((o->number & low) == low)
             return linear(o->a.stride, o->number >> o->bits ? zeros : MOST_ZEROS);
         if ((o->number & low) == 0)
@@ -236,10 +233,10 @@ static int zeros_of_flat(const Operands *o)
     case LLVMAdd:
     case LLVMSub:
     case LLVMOr:
-    case LLVMXor: return least(o->a.zeros, o->b.zeros);
+    case LLVMXor: return MIN(o->a.zeros, o->b.zeros);
     case LLVMMul: return o->a.zeros + o->b.zeros;
     case LLVMShl: return o->a.zeros + (o->is_known ? (int)(o->number & 63) : 0);
-    case LLVMAnd: return o->a.zeros > o->b.zeros ? o->a.zeros : o->b.zeros;
+    case LLVMAnd: return MAX(o->a.zeros, o->b.zeros);
     case LLVMTrunc:
     case LLVMZExt:
     case LLVMSExt: return o->a.zeros;

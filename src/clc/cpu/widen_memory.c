@@ -248,9 +248,9 @@ static LLVMValueRef build_separately(const Access *a)
         else if (!is_vector(a->type))
             result = build_set_lane(w, result, pieces[i], lane);
     }
-    return a->value             ? NULL
-           : is_vector(a->type) ? build_concatenation(code, pieces, w->lanes)
-                                : result;
+    if (a->value)
+        return NULL;
+    return is_vector(a->type) ? build_concatenation(code, pieces, w->lanes) : result;
 }
 
 static LLVMValueRef build_scattered(const Access *a)
@@ -347,17 +347,7 @@ LLVMValueRef widen_access(Widener *w, LLVMValueRef access, int row, LLVMValueRef
 {
     const Code *code = w->code;
     LLVMTypeRef type = accessed_type(access);
-    Access a = {w,
-                code,
-                access,
-                LLVMGetOperand(access, address_operand(access)),
-                row,
-                mask,
-                type,
-                lanes_of(type),
-                stored_bytes(code, type),
-                LLVMGetAlignment(access),
-                NULL};
+    Access a = {.w = w, .code = code, .instruction = access, .pointer = LLVMGetOperand(access, address_operand(access)), .row = row, .mask = mask, .type = type, .count = lanes_of(type), .bytes = stored_bytes(code, type), .align = LLVMGetAlignment(access)};
     bool is_store = opcode_of(access) == LLVMStore;
     if (is_store)
         a.value = wide_of(w, LLVMGetOperand(access, 0), row);
@@ -372,7 +362,8 @@ LLVMValueRef widen_access(Widener *w, LLVMValueRef access, int row, LLVMValueRef
         return build_scalar_access(&a, address, is_store ? build_last_value(&a) : NULL);
     }
     // Another group may be writing what a volatile load reads, and a masked one cannot say so.
-    bool is_polled = !is_store && LLVMGetVolatile(access) && value_space(a.pointer) != CLC_SPACE_LOCAL;
+    bool is_polled =
+        !is_store && LLVMGetVolatile(access) && value_space(a.pointer) != CLC_SPACE_LOCAL;
     if (!is_packed(code, type) || a.bytes > SPARE_BYTES || is_polled ||
         LLVMGetOrdering(access) != LLVMAtomicOrderingNotAtomic)
         return widen_lane_by_lane(w, access, row, mask);
@@ -385,7 +376,7 @@ LLVMValueRef widen_access(Widener *w, LLVMValueRef access, int row, LLVMValueRef
     }
     if (shape.kind == SHAPE_VARYING)
         return build_scattered(&a);
-    // Lane 0's alignment is not promised when it is idle, and an element's is all that helps.
+    // Lane 0's alignment is not promised when it is idle.
     a.align = mask || shape.stride < 0 ? 1 : a.align;
     if (is_linear && is_short_stride(&a, shape.stride))
         return build_strided(&a, scalar_of(w, a.pointer, row), shape.stride);

@@ -1,0 +1,84 @@
+"""Compares OpenCL drivers on programs that were written elsewhere: CLBlast, clpeak and hashcat.
+
+    python3 bench/driver_clients.py Systolix=build/systolix.icd Intel=PREFIX/etc/OpenCL/vendors
+
+Each driver needs its .icd file or folder here. The product is checked against NumPy, and hashcat
+tests its own kernels; clpeak checks nothing. Ratios above 1 favour the first driver.
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+
+import numpy as np
+from driver import Contender, medians
+from driver_workloads import floats
+
+GEMM_SIZE, ROUNDS = 1024, 7
+PREFIXES = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9}
+
+
+def report(name: str, rates: Sequence[float]) -> None:
+    ratios = [f"{rates[0] / peer:9.2f}x" for peer in rates[1:]]
+    print(f"{name:44}", *(f"{rate:10.1f}" for rate in rates), *ratios, flush=True)
+
+
+def measure_gemm(drivers: Sequence[str], device: str) -> None:
+    a, b = floats(2, GEMM_SIZE, GEMM_SIZE)
+    contenders = [Contender(spelling, device) for spelling in drivers]
+    for contender in contenders:
+        if not np.allclose(contender.ask("load_gemm", a, b), a @ b, rtol=1e-4):
+            raise RuntimeError(f"{contender.name} gives a wrong product")
+    seconds = medians(contenders, ROUNDS, lambda c: c.ask("wall_seconds"))
+    report(f"CLBlast SGEMM {GEMM_SIZE}, GFLOP/s", [2e-9 * GEMM_SIZE**3 / s for s in seconds])
+    for contender in contenders:
+        contender.close()
+
+
+def output_of(spelling: str, command: str) -> str:
+    with tempfile.TemporaryDirectory() as home:
+        env = {**os.environ, "XDG_CACHE_HOME": home, "XDG_DATA_HOME": home}
+        env["OCL_ICD_VENDORS"] = os.path.abspath(spelling.partition("=")[2])
+        env.pop("OCL_ICD_FILENAMES", None)
+        done = subprocess.run(command.split(), env=env, capture_output=True, text=True, check=True)
+    return done.stdout
+
+
+def measure_clpeak(drivers: Sequence[str], _device: str) -> None:
+    for test in "global-bandwidth", "compute-sp", "compute-dp", "compute-integer":
+        outputs = [output_of(spelling, f"clpeak --{test}") for spelling in drivers]
+        rows = [re.findall(r"((?:float|double|int)\d*) +: ([\d.]+)", text) for text in outputs]
+        for row in zip(*rows, strict=True):
+            report(f"clpeak {test} {row[0][0]}, G/s", [float(rate) for _, rate in row])
+
+
+def measure_hashcat(drivers: Sequence[str], device: str) -> None:
+    kind = 1 if device == "cpu" else 2
+    for name, mode in ("MD5", 0), ("SHA-256", 1400):
+        command = f"hashcat -b -m {mode} -D {kind} --backend-ignore-cuda --force"
+        speeds = [
+            re.findall(r"Speed.*: +([\d.]+) (\w?)H/s", output_of(d, command)) for d in drivers
+        ]
+        report(f"hashcat {name}, MH/s", [float(s[0][0]) * PREFIXES[s[0][1]] / 1e6 for s in speeds])
+
+
+CLIENTS = {"clblast": measure_gemm, "clpeak": measure_clpeak, "hashcat": measure_hashcat}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("drivers", nargs="+", metavar="NAME=ICD")
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--only", choices=CLIENTS)
+    options = parser.parse_args()
+    for name in [options.only] if options.only else CLIENTS:
+        CLIENTS[name](options.drivers, options.device)
+
+
+if __name__ == "__main__":
+    main()
