@@ -122,7 +122,7 @@ bool unroll_for_chunks(const Shapes *shapes)
         has_changed |= copies > 1;
     }
     if (has_changed) {
-        run_passes(shapes->code, shapes->flow->function, UNROLL ",simplifycfg");
+        run_passes(shapes->code, shapes->flow->function, UNROLL "," SIMPLIFY_CFG);
         flow_normalise(shapes->code, shapes->flow->function);
     }
     return has_changed;

@@ -130,4 +130,6 @@ void forget_aliasing(const Code *code, LLVMValueRef instruction);
 
 // LLVM's own passes, on a function or with NULL on the module.
 void run_passes(const Code *code, LLVMValueRef function, const char *passes);
+// Once the scalar code is settled, what a branch skips must stay skipped.
+#define SIMPLIFY_CFG "simplifycfg<no-speculate-blocks>"
 #define INSTCOMBINE "instcombine<no-verify-fixpoint>"

@@ -41,6 +41,31 @@ bool block_only_returns(const Block *block)
     return opcode_of(first) == LLVMRet;
 }
 
+enum { RARE_ODDS = 1000 };
+
+void set_rare_side(const Code *code, LLVMValueRef branch, int side)
+{
+    if (side < 0)
+        return;
+    const char *name = "branch_weights";
+    LLVMValueRef items[] = {LLVMMDStringInContext(code->context, name, strlen(name)),
+                            const_i32(code, side ? RARE_ODDS : 1),
+                            const_i32(code, side ? 1 : RARE_ODDS)};
+    instruction_set_metadata(branch, "prof", items, COUNT_OF(items));
+}
+
+static int rare_side_of(LLVMValueRef branch)
+{
+    LLVMValueRef node = value_metadata(branch, "prof");
+    int64_t weights[2] = {1, 1};
+    for (int side = 0; node && side < 2; side++)
+        match_integer(LLVMGetOperand(node, LLVMGetNumOperands(node) - 2 + side), &weights[side]);
+    for (int side = 0; side < 2; side++)
+        if ((uint32_t)weights[side] <= (uint32_t)weights[!side] / RARE_ODDS)
+            return side;
+    return -1;
+}
+
 static Block *add_block(Job *job, Flow *flow, LLVMBasicBlockRef llvm)
 {
     Block *block = job_make(job, Block, .llvm = llvm);
@@ -53,6 +78,7 @@ static Block *add_block(Job *job, Flow *flow, LLVMBasicBlockRef llvm)
         block->successor_count = 1;
     if (block->successor_count == 2)
         block->condition = LLVMGetCondition(end);
+    block->rare_side = block->condition ? rare_side_of(end) : -1;
     return block;
 }
 
@@ -184,6 +210,10 @@ Flow *flow_of(const Code *code, LLVMValueRef function)
     list_push(job, &work, blocks.items[0]);
     while (work.count) {
         Block *block = work.items[--work.count];
+        const Block *parent = block->parent;
+        block->is_rare = parent && (parent->is_rare ||
+                                    (parent->rare_side >= 0 && block->predecessors.count == 1 &&
+                                     parent->successors[parent->rare_side] == block));
         block->index = flow->blocks.count;
         list_push(job, &flow->blocks, block);
         for (int i = block->children.count - 1; i >= 0; i--)
@@ -200,7 +230,8 @@ void ask_to_unroll(const Code *code, const Block *loop, int copies)
                                  LLVMValueAsMetadata(const_i32(code, copies))};
     // A loop's node starts with a reference to itself.
     LLVMMetadataRef self = LLVMTemporaryMDNode(code->context, NULL, 0);
-    LLVMMetadataRef items[] = {self, LLVMMDNodeInContext2(code->context, request, COUNT_OF(request))};
+    LLVMMetadataRef items[] = {self,
+                               LLVMMDNodeInContext2(code->context, request, COUNT_OF(request))};
     LLVMMetadataRef node = LLVMMDNodeInContext2(code->context, items, COUNT_OF(items));
     LLVMMetadataReplaceAllUsesWith(self, node);
     LLVMSetMetadata(LLVMGetBasicBlockTerminator(loop->latch->llvm),

@@ -17,6 +17,8 @@ struct Block {
     Block *successors[2]; // the first is for a true condition
     int successor_count;
     LLVMValueRef condition; // NULL without a choice
+    int rare_side;          // as __builtin_expect says, or -1
+    bool is_rare;           // it lies beyond one
 
     Block *parent; // its dominator; but a block that a loop leads to hangs from the loop's header
     Blocks children;
@@ -42,6 +44,8 @@ bool loop_holds(const Block *header, const Block *block);
 // It does nothing but return.
 bool block_only_returns(const Block *block);
 
+// Does nothing for a side of -1.
+void set_rare_side(const Code *code, LLVMValueRef branch, int side);
 // For the pass UNROLL: into that many copies.
 void ask_to_unroll(const Code *code, const Block *loop, int copies);
 #define UNROLL "loop-unroll<O3;no-partial;no-runtime;no-peeling>"

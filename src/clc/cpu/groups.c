@@ -238,8 +238,8 @@ uint64_t cpu_make_groups(Job *job, LLVMValueRef kernel, const char *name, const 
     run_passes(code, NULL, "globaldce,function(mem2reg),always-inline,globaldce");
     run_passes(code, NULL,
                options->is_unoptimised ? "function(sroa)"
-                                       : "function(sroa,early-cse,simplifycfg," INSTCOMBINE
-                                         ",loop-mssa(licm),simplifycfg)");
+                                       : "function(sroa,early-cse," SIMPLIFY_CFG "," INSTCOMBINE
+                                         ",loop-mssa(licm)," SIMPLIFY_CFG ")");
     each_function (function, code->module)
         break_long_blocks(code, function);
     report(code, "tidy");

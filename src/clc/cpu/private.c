@@ -252,5 +252,5 @@ void item_lower_private(Item *item)
     list_each (it, &variables)
         move_to_frame(item, *it);
     if (variables.count)
-        run_passes(item->code, item->function, "early-cse," INSTCOMBINE ",simplifycfg");
+        run_passes(item->code, item->function, "early-cse," INSTCOMBINE "," SIMPLIFY_CFG);
 }

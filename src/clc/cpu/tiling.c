@@ -50,12 +50,12 @@ static void add_work(Work *work, const Shapes *shapes, const Block *block)
     work->diverges |= block->loop && shapes->turns[block->index].diverges;
 }
 
-// In the loops at that depth or deeper.
+// In the loops at that depth or deeper, without their rare paths.
 static Work work_of(const Shapes *shapes, int depth)
 {
     Work work = {0};
     list_each (it, &shapes->flow->blocks)
-        if ((*it)->depth >= depth)
+        if ((*it)->depth >= depth && !(*it)->is_rare)
             add_work(&work, shapes, *it);
     return work;
 }
@@ -64,7 +64,7 @@ static int deepest_loop(const Flow *flow)
 {
     int depth = 0;
     list_each (it, &flow->blocks)
-        depth = MAX(depth, (*it)->depth);
+        depth = MAX(depth, (*it)->is_rare ? 0 : (*it)->depth);
     return depth;
 }
 

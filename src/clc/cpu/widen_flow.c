@@ -223,10 +223,12 @@ static void build_block(Linearizer *l, const Block *block)
     place_at_end(code, stage->start);
     for (int row = 0; row < w->rows; row++)
         w->mask[row] = stage->mask[row] ? build_read(code, stage->mask[row]) : NULL;
-    if (w->mask[0] && turn_of(l, block)->is_waited_for && !may_run_idle(l, block)) {
+    if (w->mask[0] && turn_of(l, block)->is_waited_for &&
+        (block->is_rare || !may_run_idle(l, block))) {
         LLVMBasicBlockRef body = new_block(code);
-        LLVMBuildCondBr(code->builder, build_any(w, build_union(w, w->mask)), body,
-                        first_of(l, block, NULL, NULL));
+        LLVMValueRef guard = LLVMBuildCondBr(code->builder, build_any(w, build_union(w, w->mask)),
+                                             body, first_of(l, block, NULL, NULL));
+        set_rare_side(code, guard, block->is_rare && !block->parent->is_rare ? 0 : -1);
         place_at_end(code, body);
     }
     each_phi (phi, block->llvm) {

@@ -347,7 +347,16 @@ LLVMValueRef widen_access(Widener *w, LLVMValueRef access, int row, LLVMValueRef
 {
     const Code *code = w->code;
     LLVMTypeRef type = accessed_type(access);
-    Access a = {.w = w, .code = code, .instruction = access, .pointer = LLVMGetOperand(access, address_operand(access)), .row = row, .mask = mask, .type = type, .count = lanes_of(type), .bytes = stored_bytes(code, type), .align = LLVMGetAlignment(access)};
+    Access a = {.w = w,
+                .code = code,
+                .instruction = access,
+                .pointer = LLVMGetOperand(access, address_operand(access)),
+                .row = row,
+                .mask = mask,
+                .type = type,
+                .count = lanes_of(type),
+                .bytes = stored_bytes(code, type),
+                .align = LLVMGetAlignment(access)};
     bool is_store = opcode_of(access) == LLVMStore;
     if (is_store)
         a.value = wide_of(w, LLVMGetOperand(access, 0), row);
