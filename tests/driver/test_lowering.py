@@ -215,3 +215,22 @@ def test_variables_at_program_scope_outlive_variants(queue):
     for launch in range(3):
         run([launch + 1], out, group=[launch + 1])
         assert out.tolist() == [launch, 21 + launch, ord("c") - launch, 20]
+
+
+def test_flushing_spares_halves(queue):
+    run = queue.build("kernel void test(global half *p) { p[0] += p[1]; }", "-cl-denorms-are-zero")
+    bits = np.uint16([3, 4])
+    run([1], bits)
+    assert bits[0] == 7
+
+
+def test_last_group_sees_the_others_results(queue):
+    source = """kernel void test(global int *parts, global atomic_int *done) {
+        parts[1 + get_group_id(0)] = get_group_id(0);
+        if (atomic_fetch_add(done, 1) == get_num_groups(0) - 1)
+            for (int i = 1; i <= atomic_load(done); i++)
+                parts[0] += parts[i];
+    }"""
+    parts = np.zeros(1001, np.int32)
+    queue.build(source, "-cl-std=CL3.0")([1000], parts, np.int32([0]), group=[1])
+    assert parts[0] == sum(range(1000))

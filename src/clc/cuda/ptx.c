@@ -39,9 +39,24 @@ void ptx_choose(Unit *unit)
     unit_target(unit, machine);
 }
 
+static bool uses_halves(const Unit *unit)
+{
+    each_function (function, unit->module) {
+        each_instruction (it, function) {
+            LLVMTypeRef type = LLVMTypeOf(it);
+            if (LLVMGetTypeKind(type) == LLVMVectorTypeKind)
+                type = LLVMGetElementType(type);
+            if (LLVMGetTypeKind(type) == LLVMHalfTypeKind)
+                return true;
+        }
+    }
+    return false;
+}
+
 void lower_ptx_calls(Unit *unit)
 {
-    if (unit->program.flags & CLC_FLUSH_TO_ZERO)
+    // LLVM would flush halves too, which the option does not allow.
+    if (unit->program.flags & CLC_FLUSH_TO_ZERO && !uses_halves(unit))
         attribute_add_text(unit->entry, "denormal-fp-math-f32", "preserve-sign,preserve-sign");
     Calls calls = calls_analyse(unit);
     bool is_long = calls_find(&calls, unit->entry)->inlined_instructions > MAX_INLINED_KERNEL;
