@@ -93,11 +93,17 @@ BUILTIN T tanpi(T x)
 
 // What an inverse function's result is measured in.
 typedef struct {
-    T radian, right_angle;
+    T radian;
+    Pair right_angle;
 } Unit;
 
-#define RADIANS ((Unit){1, HALF_PI})
-#define HALF_TURNS ((Unit){(T)M_1_PI, 0.5f})
+#define RADIANS ((Unit){1, PAIR_OF(HALF_PI)})
+#define HALF_TURNS ((Unit){(T)M_1_PI, {0.5f, 0}})
+
+INLINE T short_of(int right_angles, T angle, Unit unit)
+{
+    return right_angles * unit.right_angle.high - (angle - right_angles * unit.right_angle.low);
+}
 
 // asin |x| up to 1/2, and past that acos |x|, which is 2 asin sqrt((1 - |x|) / 2).
 INLINE T asin_or_acos(T x, Unit unit)
@@ -112,14 +118,14 @@ INLINE T asin_or_acos(T x, Unit unit)
 INLINE T arc_sine(T x, Unit unit)
 {
     T angle = asin_or_acos(x, unit);
-    return copysign(fabs(x) > 0.5f ? unit.right_angle - angle : angle, x);
+    return copysign(fabs(x) > 0.5f ? short_of(1, angle, unit) : angle, x);
 }
 
 INLINE T arc_cosine(T x, Unit unit)
 {
     T angle = copysign(asin_or_acos(x, unit), x);
-    T near_ends = angle + (x < 0 ? 2 * unit.right_angle : 0);
-    T near_zero = unit.right_angle - angle;
+    T near_ends = x < 0 ? short_of(2, -angle, unit) : angle;
+    T near_zero = short_of(1, angle, unit);
     return fabs(x) > 0.5f ? near_ends : near_zero;
 }
 
@@ -130,10 +136,10 @@ INLINE T arc_tangent(T y, T x, Unit unit)
     T slope = approximate_divide(steep ? run : rise, steep ? rise : run);
     T z = slope * slope;
     T angle = fma(slope * z, POLYNOMIAL(z, ATAN_TERMS), slope) * unit.radian;
-    T diagonal = rise == 0 ? 0 : unit.right_angle * 0.5f; // the slope may be 0 / 0 or inf / inf
+    T diagonal = rise == 0 ? 0 : unit.right_angle.high / 2; // the slope may be 0 / 0 or inf / inf
     angle = rise == run ? diagonal : angle;
-    angle = steep ? unit.right_angle - angle : angle;
-    angle = is_negative(x) ? 2 * unit.right_angle - angle : angle;
+    angle = steep ? short_of(1, angle, unit) : angle;
+    angle = is_negative(x) ? short_of(2, angle, unit) : angle;
     return copysign(angle, y);
 }
 
