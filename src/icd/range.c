@@ -52,7 +52,7 @@ static size_t wanted_group_size(const Hardware *hardware, size_t items)
 static size_t choose_divisor(size_t global, size_t wanted, size_t limit, size_t lanes)
 {
     size_t power = MIN(global & -global, wanted), best = 1;
-    if (power >= MIN(wanted, 2 * lanes))
+    if (power > 1 && power >= MIN(wanted, 2 * lanes))
         return power;
     for (size_t size = 2; size <= MIN(global, limit); size++) {
         if (size > wanted && (best >= lanes || wanted < lanes))
