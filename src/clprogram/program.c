@@ -10,7 +10,6 @@
 #define MAGIC "SYSTOLIX"
 
 // Raise it when the layout below, the ABI, or the primitives that bitcode may call change.
-enum { FORMAT_VERSION = 3 };
 
 typedef struct {
     char magic[sizeof MAGIC - 1];
@@ -73,7 +72,7 @@ static void pass_program(Wire *wire, ClcProgram *program)
 
 Bytes clc_program_save(Job *job, const ClcProgram *program)
 {
-    Header header = {.magic = MAGIC, .version = FORMAT_VERSION};
+    Header header = {.magic = MAGIC, .version = CLC_BINARY_VERSION};
     ClcProgram copy = *program;
     Wire wire = wire_writer(job);
     wire_plain(&wire, header);
@@ -109,7 +108,8 @@ const ClcProgram *clc_program_load(Job *job, const void *binary, size_t binary_b
     Wire wire = wire_reader(job, (Bytes){(char *)binary, binary_bytes});
     Header header = {0};
     wire_plain(&wire, header);
-    if (memcmp(header.magic, MAGIC, sizeof header.magic) != 0 || header.version != FORMAT_VERSION)
+    if (memcmp(header.magic, MAGIC, sizeof header.magic) != 0 ||
+        header.version != CLC_BINARY_VERSION)
         diag_abandon(job, STATUS_BAD_ARGUMENT, "foreign-binary",
                      "the program binary is not from this version of Systolix; build it again "
                      "from its source");

@@ -72,6 +72,8 @@ typedef struct {
     Bytes bitcode;
 } ClcProgram;
 
+enum { CLC_BINARY_VERSION = 3 };
+
 // The program binary. It has a version and a checksum.
 Bytes clc_program_save(Job *job, const ClcProgram *program);
 // Copies what it keeps. Abandons the job with STATUS_BAD_ARGUMENT if the binary is damaged or is

@@ -1,5 +1,7 @@
 // Lists of devices, and what a device says of itself.
 
+#include <stdio.h>
+
 #include "icd/memory.h"
 
 void device_describe(cl_device_id device, int index, Hardware *hardware)
@@ -107,6 +109,9 @@ static cl_int answer_identity(cl_device_id device, Query query)
                                                 {CL_MAKE_VERSION(3, 0, 0), "OpenCL C"}};
     static const cl_uchar driver_uuid[CL_UUID_SIZE_KHR] = "Systolix " SYSTOLIX_VERSION;
     static const cl_uchar no_luid[CL_LUID_SIZE_KHR];
+    // Programs keep binaries for as long as this stays the same.
+    char driver_version[32];
+    snprintf(driver_version, sizeof driver_version, SYSTOLIX_VERSION ".%d", CLC_BINARY_VERSION);
     const Hardware *hardware = device->hardware;
     const Names *extensions = &device->extensions, *features = &device->features;
     const Answer answers[] = {
@@ -115,7 +120,7 @@ static cl_int answer_identity(cl_device_id device, Query query)
         {CL_DEVICE_VENDOR, STRING(hardware->vendor)},
         {CL_DEVICE_VENDOR_ID, VALUE(cl_uint, hardware->vendor_id)},
         {CL_DEVICE_PLATFORM, VALUE(cl_platform_id, &platform)},
-        {CL_DRIVER_VERSION, STRING(SYSTOLIX_VERSION)},
+        {CL_DRIVER_VERSION, STRING(driver_version)},
         {CL_DEVICE_PROFILE, STRING("FULL_PROFILE")},
         {CL_DEVICE_VERSION, STRING("OpenCL 3.0 Systolix")},
         {CL_DEVICE_NUMERIC_VERSION, VALUE(cl_version, CL_MAKE_VERSION(3, 0, 0))},

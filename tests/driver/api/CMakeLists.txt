@@ -28,8 +28,8 @@ add_driver_test(test_driver ${PROJECT_BINARY_DIR}/systolix.icd)
 add_driver_test(test_driver_simulated ${PROJECT_BINARY_DIR}/simulated/systolix.icd)
 add_driver_test(test_driver_beside_another ${vendors} "*another_driver*")
 
-# For scripts/test-driver-threads. Only what threads share is compiled again, and the compiler is the
-# build's own.
+# For scripts/test-driver-threads. Only what threads share is compiled again, and the compiler is
+# the build's own.
 set(SYSTOLIX_DRIVER_SANITIZER thread CACHE STRING "The sanitizer of test_driver_sanitized")
 get_target_property(api_sources opencl_api SOURCES)
 get_target_property(program_sources systolix_clprogram SOURCES)
