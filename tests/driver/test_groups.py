@@ -1,5 +1,7 @@
 """Work-groups on the CPU: barriers, divergence and the vectoriser."""
 
+import re
+
 import numpy as np
 import pytest
 from conftest import seeds, systolix
@@ -169,6 +171,36 @@ def test_explicit_vectors_under_a_mask(run, n):
     for k in range(2):
         v = np.where((k < data.ravel()[:160] % 3)[:, None], v * 3 + far, v)
     assert np.array_equal(out.reshape(160, n)[::-1], v * (i % 5 != 0)[:, None])
+
+
+def test_elements_of_a_vector_that_stays_whole(run):
+    out, data = run(
+        """uint16 v = vload16(i, in) + vload16(0, in);
+           for (uint k = 0; k < 2 + (in[0] >> 20); k++) v += vload16(i, in);
+           v = v.sfedcba9876543210;
+           v.s3 += v[i % 16];
+           v[i % 2] = 7;
+           vstore16(v, i, out);""",
+        spread=16,
+    )
+    i, v = np.arange(160), data.reshape(160, 16)
+    v = (3 * v + v[0])[:, ::-1]
+    v[:, 3] += v[i, i % 16]
+    v[i, i % 2] = 7
+    assert np.array_equal(out.reshape(160, 16), v)
+
+
+def test_neighbouring_indices_make_whole_vectors(cpu, tmp_path):
+    (tmp_path / "k.cl").write_text(
+        """kernel void test(global float *out, global const float *in, uint n) {
+            uint i = get_global_id(1) * n + get_global_id(0);
+            out[i] = in[i - 1] + in[i + n];
+        }"""
+    )
+    words = "--target", "cpu", "--local", "64,4", "--show-phases"
+    last = systolix("clc", tmp_path / "k.cl", *words).stderr.rpartition("====")[2]
+    assert len(re.findall(r"load <\d+ x float>", last)) == 2
+    assert "load float" not in last and "gather" not in last
 
 
 def test_sorting_network(run):

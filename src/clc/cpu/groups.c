@@ -200,6 +200,21 @@ static void break_long_blocks(const Code *code, LLVMValueRef function)
     }
 }
 
+static void tidy(const Item *item)
+{
+    const Code *code = item->code;
+    run_passes(code, NULL, "globaldce,function(mem2reg),always-inline,globaldce");
+    if (!code->options->is_unoptimised)
+        run_passes(code, NULL,
+                   "function(sroa,early-cse," SIMPLIFY_CFG "," INSTCOMBINE
+                   ",loop-mssa(licm)," SIMPLIFY_CFG ")");
+    // A group of one work-item is how kernels are written for a cpu, with loops over the data.
+    if (item->lanes == 1 && !code->options->is_scalar)
+        run_passes(code, NULL, "function(loop(indvars),loop-vectorize," INSTCOMBINE ")");
+    each_function (function, code->module)
+        break_long_blocks(code, function);
+}
+
 static uint64_t measure_stack(const Item *item)
 {
     const Code *code = item->code;
@@ -235,13 +250,7 @@ uint64_t cpu_make_groups(Job *job, LLVMValueRef kernel, const char *name, const 
     LLVMDeleteFunction(item->function);
     report(code, "vectorise");
 
-    run_passes(code, NULL, "globaldce,function(mem2reg),always-inline,globaldce");
-    run_passes(code, NULL,
-               options->is_unoptimised ? "function(sroa)"
-                                       : "function(sroa,early-cse," SIMPLIFY_CFG "," INSTCOMBINE
-                                         ",loop-mssa(licm)," SIMPLIFY_CFG ")");
-    each_function (function, code->module)
-        break_long_blocks(code, function);
+    tidy(item);
     report(code, "tidy");
     return measure_stack(item);
 }

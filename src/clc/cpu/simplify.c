@@ -3,13 +3,15 @@
 // The passes are few, and leave out those that suit only scalar code: widening of induction
 // variables, threading of jumps, and partial unrolling.
 
+#include <sys/param.h>
+
 #include "clc/cpu/flow.h"
 #include "clc/cpu/item.h"
 
 enum {
     REGISTERS_PER_VALUE = 4, // the most that a value of an explicit vector type should take
     MOST_PRIVATE_BYTES = 64 << 10,
-    LOOP_WEIGHT = 8,
+    LOOP_WEIGHT_BITS = 3,
     DEEPEST_WEIGHED_LOOP = 4,
     LONGEST_WHOLE_COPY_BYTES = 128,
 };
@@ -64,47 +66,48 @@ static bool is_splat_step(LLVMValueRef instruction)
     return true;
 }
 
-// How a kernel uses explicit vector types, with loops counted as if they ran several times.
+// The shuffles that each layout of explicit vectors would take, with loops counted as if they ran
+// several times.
 typedef struct {
-    int64_t whole, by_element;
+    int64_t together, apart;
     int64_t widest_bytes;
-} VectorUse;
+} Layouts;
 
-static VectorUse weigh_vectors(const Code *code, const Flow *flow)
+static void weigh(const Code *code, Layouts *costs, LLVMValueRef instruction, int64_t weight)
 {
-    VectorUse use = {0};
-    list_each (block, &flow->blocks) {
-        int64_t weight = 1;
-        for (int i = 0; i < (*block)->depth && i < DEEPEST_WEIGHED_LOOP; i++)
-            weight *= LOOP_WEIGHT;
-        each_in_block (instruction, (*block)->llvm) {
-            LLVMOpcode opcode = opcode_of(instruction);
-            LLVMTypeRef type = LLVMTypeOf(instruction);
-            if (opcode == LLVMExtractElement || opcode == LLVMInsertElement ||
-                opcode == LLVMShuffleVector) {
-                use.by_element += is_splat_step(instruction) ? 0 : weight;
-            } else if (is_vector(type)) {
-                use.whole += weight;
-                int64_t bytes = allocated_bytes(code, type);
-                use.widest_bytes = bytes > use.widest_bytes ? bytes : use.widest_bytes;
-            }
-        }
-    }
-    return use;
+    LLVMOpcode opcode = opcode_of(instruction);
+    bool reads_vector = opcode == LLVMStore || opcode == LLVMExtractElement;
+    LLVMTypeRef type = LLVMTypeOf(reads_vector ? LLVMGetOperand(instruction, 0) : instruction);
+    if (!is_vector(type))
+        return;
+    int count = lanes_of(type), steps = 32 - __builtin_clz(count | 1) - 1;
+    costs->widest_bytes = MAX(costs->widest_bytes, allocated_bytes(code, type));
+    if (opcode == LLVMLoad || opcode == LLVMStore)
+        costs->apart += weight * count * steps;
+    else if (opcode == LLVMExtractElement)
+        costs->together += weight * steps;
+    else if (opcode == LLVMInsertElement || opcode == LLVMShuffleVector)
+        costs->together += is_splat_step(instruction) ? 0 : weight * count;
 }
 
 // A vector that is used whole keeps its elements together, as they lie in memory. One that is
-// taken apart is split into scalars, each of which then fills a register across work-items.
+// taken apart is split into scalars, each of which then fills a register across work-items. That
+// wins a close call, since it needs no wider masks and leaves out the elements that go unused.
 static void lay_out_vectors(Item *item)
 {
     const Code *code = item->code;
-    VectorUse use = weigh_vectors(code, flow_of(code, item->function));
-    if (use.by_element * 8 > use.whole) {
+    const Flow *flow = flow_of(code, item->function);
+    Layouts costs = {0};
+    list_each (block, &flow->blocks)
+        each_in_block (it, (*block)->llvm)
+            weigh(code, &costs, it,
+                  1 << LOOP_WEIGHT_BITS * MIN((*block)->depth, DEEPEST_WEIGHED_LOOP));
+    if (4 * costs.together > costs.apart) {
         run_passes(code, item->function, "scalarizer,early-cse");
         return;
     }
     while (!item->has_sub_groups && item->lanes > 2 &&
-           use.widest_bytes * item->lanes > REGISTERS_PER_VALUE * code->simd.bytes)
+           costs.widest_bytes * item->lanes > REGISTERS_PER_VALUE * code->simd.bytes)
         item->lanes /= 2;
 }
 

@@ -36,7 +36,7 @@ void widen_instruction(Widener *w, LLVMValueRef instruction);
 
 // These give one row's result, or NULL for none. `mask` may be NULL, and may have no active lane.
 LLVMValueRef widen_access(Widener *w, LLVMValueRef access, int row, LLVMValueRef mask);
-LLVMValueRef widen_atomic(Widener *w, LLVMValueRef atomic, int row, LLVMValueRef mask);
+LLVMValueRef widen_atomic(Widener *w, LLVMValueRef instruction, int row, LLVMValueRef mask);
 LLVMValueRef widen_call(Widener *w, LLVMValueRef call, int row, LLVMValueRef mask);
 // Runs the instruction for one active lane after another.
 LLVMValueRef widen_lane_by_lane(Widener *w, LLVMValueRef instruction, int row, LLVMValueRef mask);

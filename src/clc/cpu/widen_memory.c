@@ -85,7 +85,8 @@ static void build_prefetch(const Access *a, LLVMValueRef address, int64_t bytes,
 {
     const Code *code = a->code;
     const uint32_t *size = code->options->variant.local_size;
-    if (value_space(address) != CLC_SPACE_GLOBAL || (a->value && !is_masked && size[1] <= 1))
+    bool is_plain_stream = !is_masked && size[1] <= 1 && (a->value || bytes > LINE_BYTES);
+    if (value_space(address) != CLC_SPACE_GLOBAL || is_plain_stream)
         return;
     int64_t distance = size[1] > 1 ? GROUPS_AHEAD * size[0] * a->bytes : FARTHEST_PREFETCH_BYTES;
     distance = MIN(MAX(distance, GROUPS_AHEAD * LINE_BYTES), FARTHEST_PREFETCH_BYTES);
