@@ -9,8 +9,6 @@
 
 #define MAGIC "SYSTOLIX"
 
-// Raise it when the layout below, the ABI, or the primitives that bitcode may call change.
-
 typedef struct {
     char magic[sizeof MAGIC - 1];
     uint64_t version;

@@ -72,6 +72,7 @@ typedef struct {
     Bytes bitcode;
 } ClcProgram;
 
+// Raise it when the binary's layout, the ABI, or the primitives that bitcode may call change.
 enum { CLC_BINARY_VERSION = 3 };
 
 // The program binary. It has a version and a checksum.
