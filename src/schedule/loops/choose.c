@@ -27,6 +27,8 @@ enum {
     CPU_BLOCK_ELEMENTS = 1 << 14,
     CPU_VECTOR_BYTES = 128, // two to four registers, so that independent sums hide latency
     CPU_TILE_ROWS = 4,
+    CPU_SUMS = 8, // vectors of them, which keep two units of latency 4 busy
+    CPU_FEW_TILES = 16,
     CPU_UNROLLED_TRIPS = 16, // that a C compiler writes out by itself
 };
 
@@ -392,6 +394,7 @@ static void cut_vectors_for_cpu(Chooser *c, const Step *step, int first, LevelMa
         c->is_shaped || keeps_inner_loops(c, step, read, columns->level->axis->source, inner))
         return;
     add_piece(c, columns, lanes, SLOT_LAST, MARK_VECTOR);
+    Piece *vector = &columns->pieces[columns->piece_count - 1];
     for (Cut *rows = columns - 1; step->is_fold && rows >= c->cuts.items + first; rows--) {
         if (rows->extent >= CPU_TILE_ROWS && !expr_uses_var(read, rows->level->axis->source)) {
             add_piece(c, rows, CPU_TILE_ROWS, SLOT_LAST, MARK_UNROLL);
@@ -400,6 +403,11 @@ static void cut_vectors_for_cpu(Chooser *c, const Step *step, int first, LevelMa
             return;
         }
     }
+    // Without those, a long loop finds its independent sums in more vectors.
+    int most = CPU_SUMS * c->setting->target->access_bytes / element_bytes(step);
+    while (step->is_fold && vector->extent < most &&
+           (double)vector->extent * CPU_FEW_TILES <= columns->extent)
+        vector->extent *= 2;
 }
 
 static void cut_step(Chooser *c, const Step *step)
