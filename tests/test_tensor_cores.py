@@ -224,3 +224,15 @@ def test_triangles_ignore_what_is_outside_them(
     with np.errstate(invalid="ignore"):
         expected = np.where(is_term(i, j, k), a[:, :, None] * b[None], 0).sum(1)
     np.testing.assert_array_equal(np.load(tmp_path / "C.npy"), expected)
+
+
+def test_a_first_step_that_is_known_beforehand(gpu, write_spec):
+    spec = write_spec("""
+        kernel product(A: f32[N, 256], B: f32[256, N]) -> (C: f32[N, N]) {
+            for i in 0..N, j in 0..N {
+                C[i, j] = sum(k >= 70 ? A[i, k] * B[k, j] : 0 for k in 0..256)
+            }
+        }
+        schedule product { tile i by 64 as ii  tile j by 64 as jj  space ii, jj }""")
+    done = gpu("run", spec, "N=72", "--check", "--show-code")
+    assert uses_tensor_cores(done.stdout + done.stderr)

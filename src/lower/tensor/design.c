@@ -77,7 +77,6 @@ void design_locate_box(const Design *d, const int *boxes, IrValue *flat, Point *
             point->at[i] = design_times(d, point->at[i], boxes[i]);
 }
 
-// The tiles of one stretch are neighbours, since they share operands.
 // Leaves out the steps in which the contraction's limits rule out every term of the tile.
 static Work without_idle_steps(const Design *d, Work work)
 {
@@ -109,6 +108,7 @@ static Work without_idle_steps(const Design *d, Work work)
     return work;
 }
 
+// The tiles of one stretch are neighbours, since they share operands.
 Work design_work(const Design *d, IrValue *number)
 {
     IrBuilder *b = d->b;

@@ -138,7 +138,8 @@ static void fill_ring(const Producer *p, int number, bool all_threads)
 static Point begin_odometer(const Design *d, const Work *work)
 {
     Point odometer = {0};
-    if (work->first_step->op != IR_CONSTANT) {
+    int64_t first;
+    if (!ir_match_int(work->first_step, &first) || first) {
         IrValue *counts[MAX_CONTRACTION_LOOPS] = {0};
         for (int i = 0; i < d->plan->loop_count; i++)
             counts[i] =
