@@ -214,3 +214,27 @@ def test_random_kernels_under_the_schedule_of_another_size(device, write_spec, m
 def test_distances_between_all_pairs_are_not_stored():
     done = open_device("cpu")("run", spec_of("attraction"), "N=1000", "--check", "--json")
     assert json.loads(done.stdout)["workspace_bytes"] < 100_000
+
+
+def test_a_long_iteration_is_not_stored(write_spec):
+    spec = write_spec("""
+        kernel orbits(x: f32[M, 2]) -> (total: f32) {
+            for i in 0..M, t in 0..1000 {
+                s[i, t]: f32 = t > 0 ? s[i, t - 1] * 0.5 + x[i, 1] : x[i, 0]
+            }
+            total = sum(s[i, 999] for i in 0..M)
+        }""")
+    done = open_device("cpu")("run", spec, "M=100", "--check", "--json")
+    assert json.loads(done.stdout)["workspace_bytes"] < 100_000
+
+
+def test_time_follows_the_lengths_and_not_their_declared_range(device, write_spec, tmp_path):
+    spec = write_spec("""
+        kernel halve(x: f32[M], n: i64[M] in 1..1000000000000) -> (y: f32[M]) {
+            for i in 0..M, t in 0..n[i] {
+                s[i, t]: f32 = t > 0 ? s[i, t - 1] * 0.5 : x[i]
+                y[i] = s[i, t] when t == n[i] - 1
+            }
+        }""")
+    inputs = {"x": np.float32([8, 8, 8]), "n": np.int64([1, 4, 2])}
+    assert device.run(tmp_path, spec, inputs, ["y"])[0].tolist() == [8, 1, 4]

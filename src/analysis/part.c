@@ -20,6 +20,7 @@ typedef struct {
     Extraction *x;
     Map storage; // each recurrence variable that passes between groups, to its Storage
     Parts parts;
+    bool lacks_storage; // for one of those
 } Splitter;
 
 static bool find_ranges(const Splitter *s, const Tensor *tensor, Range ranges[MAX_RANK])
@@ -35,24 +36,6 @@ static bool find_ranges(const Splitter *s, const Tensor *tensor, Range ranges[MA
     return steps_extent(s->job, &s->x->steps, tensor, index_range_for_any_data, ranges);
 }
 
-// Whether each extent is within a constant of its own dimension of `large`.
-static bool fits_shape(Job *job, const Tensor *small, const Range *ranges, const Tensor *large)
-{
-    bool is_taken[MAX_RANK] = {false};
-    for (int d = 0; d < small->rank; d++) {
-        const Expr *extent = index_minus(job, ranges[d].end, ranges[d].begin);
-        int64_t gap;
-        bool fits = expr_match_int(extent, &gap);
-        for (int e = 0; e < large->rank && !fits; e++) {
-            fits = !is_taken[e] && expr_match_difference(job, extent, large->shape[e], &gap);
-            is_taken[e] |= fits;
-        }
-        if (!fits)
-            return false;
-    }
-    return true;
-}
-
 // A true recurrence streams: it keeps a few rows of a table that may be far larger than any
 // argument. Storing the table, or one of its size that it reads, would undo that.
 static bool is_worth_storing(const Splitter *s, const Tensor *tensor, const Range *ranges)
@@ -64,10 +47,7 @@ static bool is_worth_storing(const Splitter *s, const Tensor *tensor, const Rang
                    (target == tensor || expr_reads_tensor((*it)->value, tensor)) &&
                    steps_depend(s->job, &s->x->steps, target, target);
     }
-    list_each (parameter, &s->whole->parameters)
-        if (parameter->tensor && fits_shape(s->job, tensor, ranges, parameter->tensor))
-            return true;
-    return !streams;
+    return !streams || box_fits_an_argument(s->job, s->whole, ranges, tensor->rank);
 }
 
 static bool is_name_taken(const Splitter *s, const char *name)
@@ -275,9 +255,10 @@ static bool split(Splitter *s)
         return false;
     list_each (group, &groups)
         list_each (input, &group->inputs)
-            if ((*input)->role == TENSOR_RECURRENCE && !map_get(&s->storage, *input) &&
-                !add_storage(s, *input))
-                return false;
+            if ((*input)->role == TENSOR_RECURRENCE && !map_get(&s->storage, *input))
+                s->lacks_storage |= !add_storage(s, *input);
+    if (s->lacks_storage)
+        return false;
     list_each (group, &groups)
         list_push(s->job, &s->parts.parts, build_part(s, group));
     return true;
@@ -297,6 +278,8 @@ Parts parts_split(Job *job, const Kernel *kernel, bool cuts_scans)
         Splitter s = {.job = job, .whole = kernel, .x = &x};
         if (split(&s))
             return s.parts;
+        if (s.lacks_storage && cuts_scans) // The products may still be parts of their own.
+            return parts_split(job, kernel, false);
         forms = x.forms;
     }
     Parts whole = {0};

@@ -327,6 +327,34 @@ bool steps_extent(Job *job, const Steps *steps, const Tensor *tensor, RangeFinde
     return tensor->role != TENSOR_RECURRENCE || definitions.count > 0;
 }
 
+// Whether each extent is small, or within a constant of its own dimension of the tensor.
+static bool fits_shape(Job *job, const Range *box, int rank, const Tensor *tensor)
+{
+    enum { SMALL_EXTENT = 64 };
+    bool is_taken[MAX_RANK] = {false};
+    for (int d = 0; d < rank; d++) {
+        const Expr *extent = index_minus(job, box[d].end, box[d].begin);
+        int64_t gap;
+        bool is_constant = expr_match_int(extent, &gap), fits = is_constant && gap <= SMALL_EXTENT;
+        for (int e = 0; e < tensor->rank && !fits; e++) {
+            fits = !is_taken[e] && expr_match_difference(job, extent, tensor->shape[e], &gap) &&
+                   (!is_constant || gap <= SMALL_EXTENT);
+            is_taken[e] |= fits;
+        }
+        if (!fits)
+            return false;
+    }
+    return true;
+}
+
+bool box_fits_an_argument(Job *job, const Kernel *kernel, const Range *box, int rank)
+{
+    list_each (parameter, &kernel->parameters)
+        if (parameter->tensor && fits_shape(job, box, rank, parameter->tensor))
+            return true;
+    return false;
+}
+
 Step step_rewrite(Job *job, const Step *step, const Expr *(*replace)(const Expr *node, void *data),
                   void *data)
 {

@@ -394,8 +394,20 @@ static const Step *find_cycle(const Steps *steps)
     return NULL;
 }
 
+// A declared range may be far above any real length, unless an argument is padded to it.
+static bool is_padded(Job *job, const Kernel *kernel, const Loops *nest, const Loop *loop,
+                      const Expr *most)
+{
+    LIST(Range) box = {0};
+    list_each (outer, nest)
+        if (expr_uses_var(loop->end, outer->index))
+            list_push(job, &box, (Range){outer->begin, outer->end});
+    list_push(job, &box, (Range){loop->begin, most});
+    return box_fits_an_argument(job, kernel, box.items, box.count);
+}
+
 // A loop whose end varies within the batch runs to the most that it can be, under a condition.
-static Steps even_out(Job *job, const Steps *steps)
+static Steps even_out(Job *job, const Kernel *kernel, const Steps *steps)
 {
     Steps evened = {0};
     list_each (it, steps) {
@@ -404,7 +416,8 @@ static Steps even_out(Job *job, const Steps *steps)
         list_each (loop, &step->loops) {
             Range range;
             if (!expr_reads_tensor(loop->end, NULL) ||
-                !index_range_for_any_data(job, loop->end, &step->loops, &range))
+                !index_range_for_any_data(job, loop->end, &step->loops, &range) ||
+                !is_padded(job, kernel, &step->loops, loop, index_plus(job, range.end, -1)))
                 continue;
             step->condition =
                 condition_and(job, expr_binary(job, OP_LT, expr_var(job, loop->index), loop->end),
@@ -422,7 +435,7 @@ const Scan *scan_find(Job *job, const Kernel *kernel)
     Steps steps = {0};
     if (!steps_of_scalars(job, kernel, &steps))
         return NULL;
-    steps = even_out(job, &steps);
+    steps = even_out(job, kernel, &steps);
     const Step *cycle = find_cycle(&steps);
     for (int unrolls = 0; cycle && unrolls <= 1; unrolls++) {
         list_each (time, &cycle->loops) {
