@@ -169,6 +169,13 @@ def test_small_problems_take_turns_on_a_core(tmp_path, name, sizes):
     run(cpu, tmp_path, spec, name, sizes)
 
 
+def test_a_long_tile_round_trips_on_the_cpu(write_spec):
+    words = ["explain", EXAMPLES / "trsm.ure", "B=1", "N=5000", "R=64", "--target", "cpu"]
+    chosen = systolix(*words).stdout
+    assert "tile i by 4096, 2" in chosen
+    assert systolix(*words, "--schedule", write_spec(chosen)).stdout == chosen
+
+
 def test_a_saved_schedule_serves_a_larger_batch(write_spec):
     words = EXAMPLES / "lu.ure", "N=16", "--target", "c"
     saved = systolix("explain", *words, "B=1").stdout

@@ -10,7 +10,6 @@ enum {
     MAX_WIDTH = 64,
     MAX_GROUPS = 16,
     MAX_TILE_OPERATIONS = 128, // rows times steps: each has code of its own
-    MAX_TILE = 1 << 16,
     // Past the second-level cache, a chunk still saves most of the passes over a plane.
     MAX_PLANE_BYTES = 8 << 20,
 };
@@ -46,7 +45,7 @@ static bool updates_by_choice(const Stationary *s)
 static int64_t power_of_two_above(int64_t number)
 {
     int64_t power = 1;
-    while (power < number && power <= MAX_TILE)
+    while (power < number && power < MAX_STATIONARY_CORE_TILE)
         power *= 2;
     return power;
 }

@@ -104,7 +104,9 @@ static bool read_tile(Design *d, const Directive *tile)
         return false;
     for (int n = 0; n < count; n++) {
         int64_t factor = tile->factors.items[n];
-        if (factor < 1 || factor > MAX_FACTOR || (n == 1 && (factor & (factor - 1))))
+        bool is_core_cells = loop < AXES && n == 0 && d->setting->target->has_simd_loops;
+        if (factor < 1 || factor > (is_core_cells ? MAX_STATIONARY_CORE_TILE : MAX_FACTOR) ||
+            (n == 1 && (factor & (factor - 1))))
             return false;
         *factors[n] = (int)factor;
         d->namings[loop].inner[n] = take_name(d, tile->loops.items[n].text);

@@ -25,6 +25,9 @@ typedef struct {
 // The step count of a plan is below this, so that it takes 32 bits.
 enum { MAX_STATIONARY_STEPS = 1 << 30 };
 
+// The longest side of a tile that is chosen for a CPU.
+enum { MAX_STATIONARY_CORE_TILE = 1 << 16 };
+
 static inline int stationary_tile(const StationaryPlan *plan, int axis)
 {
     return plan->lanes[axis] * plan->cells[axis];
