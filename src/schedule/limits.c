@@ -113,18 +113,25 @@ static void limit_symbols(Limits *l, const Expr *read)
     at_most(l, expr_cast(job, SCALAR_INDEX, range.end), MAX_SYMBOLS);
 }
 
+static void limit_table(Limits *l, const CellWork *work)
+{
+    if (work->table.symbol_count)
+        limit_symbols(l, work->hoists.items[work->table.symbol_number].value);
+}
+
 static void limit_plane(Limits *l, const Plane *plane, const CellWork *work, const Loops *counted)
 {
     at_most(l, plane->most[0], MAX_PLANE_COUNT);
     at_most(l, plane->most[1], MAX_PLANE_COUNT);
     at_most(l, count_iterations(l, counted), MAX_PLANE_COUNT);
-    if (work->table.symbol_count)
-        limit_symbols(l, work->hoists.items[work->table.symbol_number].value);
+    limit_table(l, work);
 }
 
 static void limit_wavefront(Limits *l, const WavefrontPlan *plan)
 {
     limit_plane(l, plan->plane, &plan->work, &plan->plane->batch);
+    if (plan->written)
+        limit_table(l, &plan->written->work);
     if (!plan->has_strips)
         at_most(l, plan->plane->most[plan->work.rows_axis], wavefront_strip_rows(plan) + 1);
 }
