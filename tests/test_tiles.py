@@ -181,6 +181,8 @@ def test_pairs_of_integers_wrap(tmp_path):
 def test_pairs_of_bf16_keep_subnormals_and_infinities(tmp_path):
     a, b = draw("f32", 27, 37), abs(draw("f32", 37, 16)) + 1
     a[3] *= np.float32(2.0**-133)
+    a[12, :32] *= np.float32(2.0**-133)
+    a[12, 32:] = 0
     a[20, 36] = np.inf
     found = run_widened(tmp_path, "bf16", "f32", a, b, "avx512bf16")
     np.testing.assert_array_equal(found, (a[:, :, None].astype(float) * b).sum(1))

@@ -319,8 +319,8 @@ static void run_row_of_tiles(const Block *k, Span rows)
 static void fold_pairs(const Block *k, Side side, bool is_along_depth, Span own)
 {
     if (k->t->plan->half)
-        pack_fold_pairs(k->t, &k->supplies[side].pack, is_along_depth,
-                        span_length(k->b, k->terms.span), span_length(k->b, own),
+        pack_fold_pairs(k->t, &k->supplies[side].pack, k->terms.span,
+                        is_along_depth ? &k->slab : NULL, span_length(k->b, own),
                         (Element){k->has_tiny, ir_index(k->b, side)});
 }
 
@@ -335,9 +335,10 @@ static void pack_rows(Block *k)
     Span needed = tiling_needed_depth(t, k->slab.span, k->columns, k->terms.span);
     walk_begin_apart(t, "pack_rows", ir_binary(k->b, OP_LT, needed.begin, needed.end));
     if (is_along_depth)
-        pack_fill(t, pack, SIDE_ROWS, &k->slab, SIDE_DEPTH, k->terms.span);
+        pack_fill(t, pack, SIDE_ROWS, &k->slab, SIDE_DEPTH, k->terms.span,
+                  pack_ready_terms(t, k->terms.span));
     else
-        pack_fill(t, pack, SIDE_ROWS, &k->terms, SIDE_ROWS, k->slab.span);
+        pack_fill(t, pack, SIDE_ROWS, &k->terms, SIDE_ROWS, k->slab.span, ir_index(k->b, 0));
     fold_pairs(k, SIDE_ROWS, is_along_depth, k->slab.span);
     ir_end(k->b);
 }
@@ -373,7 +374,7 @@ static void pack_columns(Block *k)
     if (plan->operands[SIDE_COLUMNS].is_along_depth)
         pack_fill_turned(t, pack, k->terms.span, columns);
     else
-        pack_fill(t, &part, SIDE_COLUMNS, &k->terms, SIDE_COLUMNS, columns);
+        pack_fill(t, &part, SIDE_COLUMNS, &k->terms, SIDE_COLUMNS, columns, ir_index(b, 0));
     ir_end(b);
     if (plan->half) {
         walk_begin_apart(t, "pair_columns", ir_binary(b, OP_LT, columns.begin, columns.end));

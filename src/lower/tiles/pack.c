@@ -212,8 +212,9 @@ static void fill_crossing(const Tiling *t, Filling filling, Crossing crossing, c
 // next. It ends in zeros, since lanes that hold subnormal rubbish can be slow. A band of lines
 // shares the work of finding each run.
 void pack_fill(const Tiling *t, const Pack *pack, Side side, const Places *lines, Side along,
-               Span span)
+               Span span, IrValue *skipped)
 {
+    span.begin = ir_add(t->b, span.begin, skipped);
     const TiledOperand *operand = &t->plan->operands[side];
     Filling filling = {.pack = pack, .value = operand->value, .access = operand->access};
     Crossing crossing = take_crossing(t, &filling, lines->side, along);
@@ -227,14 +228,15 @@ void pack_fill(const Tiling *t, const Pack *pack, Side side, const Places *lines
     Run run = run_begin(t, along, span);
     IrValue *line = walk_begin(t, "line", band, 1);
     places_bind(t, lines, line);
-    filling.line = tiling_times(t, line, pack->pitch);
+    filling.line = ir_add(t->b, tiling_times(t, line, pack->pitch), skipped);
     fill_run(t, &filling, &run);
     ir_end(t->b);
     run_end(t, &run);
     if (crossing.value)
         fill_crossing(t, filling, crossing, lines, band, along, span);
 
-    filling.line = tiling_times(t, walk_begin(t, "line", band, 1), pack->pitch);
+    filling.line =
+        ir_add(t->b, tiling_times(t, walk_begin(t, "line", band, 1), pack->pitch), skipped);
     fill_zeros(t, &filling, span_length(t->b, span), t->plan->lanes);
     ir_end(t->b);
     ir_end(t->b);
@@ -248,7 +250,7 @@ void pack_fill_turned(const Tiling *t, const Pack *pack, Span depth, Span column
     IrValue *column = walk_begin(t, "strip", columns, lanes);
     Span some = span_cut(t->b, column, ir_index(b, lanes), columns.end);
     Places lines = places_new(t, SIDE_COLUMNS, some, lanes);
-    pack_fill(t, &strip, SIDE_COLUMNS, &lines, SIDE_DEPTH, depth);
+    pack_fill(t, &strip, SIDE_COLUMNS, &lines, SIDE_DEPTH, depth, ir_index(b, 0));
 
     IrValue *last = tiling_plus(t, span_length(t->b, some), -1);
     IrValue *term = walk_begin_count(t, "square", span_length(t->b, depth), lanes);
