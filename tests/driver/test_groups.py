@@ -86,6 +86,20 @@ def test_work_items_that_return_before_a_barrier(run):
     assert np.array_equal(out, np.pad(rotated(data[:, :30], [1] * 4), [(0, 0), (0, 10)]))
 
 
+def test_work_items_that_leave_a_loop_of_barriers_early(run):
+    out, _ = run(
+        """uint v = 0;
+           for (uint j = 0; j < 2; j++) {
+               for (uint k = 0; k < 1 + id % 3; k++) { SYNC; v += 1 + j; }
+               if (id == 5) return;
+           }
+           SYNC;
+           out[i] = v;"""
+    )
+    lane = np.arange(40)
+    assert np.array_equal(out, [3 * (1 + lane % 3) * (lane != 5)] * 4)
+
+
 def test_restrict_does_not_reach_across_a_barrier(run):
     helper = """uint swap(global uint *restrict p, uint own, uint other) {
         p[own] = own; SYNC; p[other] += 5; SYNC; return p[own]; }"""

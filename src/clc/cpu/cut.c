@@ -2,9 +2,9 @@
 //
 // A block that can be reached from two barriers would be compiled into both their regions, and n
 // conditional barriers would cost n^2. So it is cut there too, wherever all work-items are known to
-// arrive together.
+// arrive together, or must each keep track of their place in any case.
 
-#include "clc/cpu/region.h"
+#include "clc/cpu/cut.h"
 
 static Values barriers_of(const Item *item)
 {
@@ -15,11 +15,16 @@ static Values barriers_of(const Item *item)
     return barriers;
 }
 
-static bool all_arrive(const Cuts *cuts, const Block *block)
+static bool others_have_returned(const Blocks *waiting)
+{
+    return waiting->count == 1 && block_only_returns(waiting->items[0]);
+}
+
+static bool can_cut(const Cuts *cuts, const Block *block)
 {
     const Blocks *waiting = &cuts->shapes->turns[block->index].waiting;
-    return !waiting->count ||
-           (cuts->may_lose_items && waiting->count == 1 && block_only_returns(waiting->items[0]));
+    return !waiting->count || cuts->may_scatter ||
+           (cuts->may_part && others_have_returned(waiting));
 }
 
 // Adds the blocks where regions would meet.
@@ -48,7 +53,7 @@ static void find_meetings(Job *job, const Cuts *cuts, Blocks *meetings)
         if (holds_barrier[block->index] ||
             (left && holds_barrier[left->index] && !loop_holds(left, block)))
             own = NULL;
-        if (!own && all_arrive(cuts, block) && !block_only_returns(block)) {
+        if (!own && can_cut(cuts, block) && !block_only_returns(block)) {
             own = block;
             list_push(job, meetings, block);
         }
@@ -84,8 +89,13 @@ Cuts cuts_of(const Item *item)
         return cuts;
     Tile group = {.lanes = item->lanes, .kind = ROWS_WHOLE_GROUP};
     cuts.shapes = shapes_of(code, cuts.flow, group);
-    for (int i = 0; i < cuts.flow->blocks.count; i++)
-        cuts.may_lose_items |= cuts.follows_barrier[i] && cuts.shapes->turns[i].waiting.count;
+    for (int i = 0; i < cuts.flow->blocks.count; i++) {
+        const Blocks *waiting = &cuts.shapes->turns[i].waiting;
+        if (cuts.follows_barrier[i] && waiting->count) {
+            cuts.may_part = true;
+            cuts.may_scatter |= !others_have_returned(waiting);
+        }
+    }
 
     Blocks meetings = {0};
     find_meetings(code->job, &cuts, &meetings);

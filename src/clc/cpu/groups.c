@@ -91,6 +91,12 @@ static void commit_cells(const Runner *r, const Region *region)
     }
 }
 
+static LLVMValueRef build_choice(const Runner *r, LLVMBasicBlockRef end)
+{
+    LLVMValueRef next = build_load(r->code, r->code->i32, r->arguments[PARAM_CELLS], 4);
+    return LLVMBuildSwitch(r->code->builder, next, end, 2);
+}
+
 // Leaves the builder where the group has ended.
 static void build_group(Runner *r)
 {
@@ -102,6 +108,13 @@ static void build_group(Runner *r)
         starts[i] = new_block(code);
     starts[REGION_END] = new_block(code);
     LLVMBuildBr(b, starts[0]);
+    LLVMBasicBlockRef to_any = r->regions.may_part ? new_block(code) : NULL;
+    if (to_any) {
+        place_at_end(code, to_any);
+        LLVMValueRef choice = build_choice(r, starts[REGION_END]);
+        for (int i = 1; i < count; i++)
+            LLVMAddCase(choice, const_i32(code, i), starts[i]);
+    }
 
     for (int i = 0; i < count; i++) {
         const Region *region = &r->regions.items[i];
@@ -109,18 +122,19 @@ static void build_group(Runner *r)
         attribute_add(sweep, WHOLE_FUNCTION,
                       count <= MOST_INLINED_SWEEPS ? "alwaysinline" : "noinline", 0);
         place_at_end(code, starts[i]);
-        if (region->exits.count > 1)
+        if (to_any || region->exits.count > 1)
             build_store(code, const_i32(code, REGION_END), cells, 4);
         build_direct_call(code->builder, sweep, r->arguments, SWEEP_PARAM_COUNT);
         commit_cells(r, region);
-        if (region->exits.count <= 1) {
+        if (to_any) {
+            LLVMBuildBr(b, to_any);
+        } else if (region->exits.count <= 1) {
             LLVMBuildBr(b, starts[region->exits.count ? region->exits.items[0] : REGION_END]);
-            continue;
+        } else {
+            LLVMValueRef choice = build_choice(r, starts[REGION_END]);
+            list_each (exit, &region->exits)
+                LLVMAddCase(choice, const_i32(code, *exit), starts[*exit]);
         }
-        LLVMValueRef choice = LLVMBuildSwitch(b, build_load(code, code->i32, cells, 4),
-                                              starts[REGION_END], region->exits.count);
-        list_each (exit, &region->exits)
-            LLVMAddCase(choice, const_i32(code, *exit), starts[*exit]);
     }
     place_at_end(code, starts[REGION_END]);
 }

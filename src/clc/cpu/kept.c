@@ -14,7 +14,7 @@ typedef struct {
     Item *item;
     Job *job;
     const Flow *flow;
-    const bool *follows_barrier;
+    const Cuts *cuts;
     const Shapes *shapes;
     Keeping keeping;
     Map costs;             // a Cost, for each value that is worth computing again
@@ -106,7 +106,7 @@ static void mark_live(Keeper *k, LLVMValueRef value, Block *user)
         if (block->llvm == home || k->visitor[block->index] == value)
             continue;
         k->visitor[block->index] = value;
-        if (k->follows_barrier[block->index]) {
+        if (k->cuts->follows_barrier[block->index]) {
             keep(k, value, block);
             if (cost && cost->stands_alone)
                 continue;
@@ -133,7 +133,8 @@ static void find_liveness(Keeper *k, LLVMValueRef value)
 static Slot wanted_slot(const Keeper *k, const Kept *kept)
 {
     int64_t bytes = allocated_bytes(k->item->code, LLVMTypeOf(kept->value));
-    bool is_cell = shape_is_uniform(kept->shape);
+    // Work-items at different barriers would overwrite each other's cells.
+    bool is_cell = shape_is_uniform(kept->shape) && !k->cuts->may_scatter;
     return (Slot){is_cell, is_cell ? (bytes + CELL_ALIGN - 1) / CELL_ALIGN * CELL_ALIGN : bytes, 0};
 }
 
@@ -199,14 +200,15 @@ static void choose_slots(Keeper *k, const Values *values)
             choose_slot(k, homeless(k, *it), &cursor);
 }
 
-Keeping keeping_of(Item *item, const Flow *flow, const bool *follows_barrier, const Shapes *shapes)
+Keeping keeping_of(Item *item, const Cuts *cuts)
 {
     Job *job = item->code->job;
+    const Flow *flow = cuts->flow;
     Keeper k = {.item = item,
                 .job = job,
                 .flow = flow,
-                .follows_barrier = follows_barrier,
-                .shapes = shapes,
+                .cuts = cuts,
+                .shapes = cuts->shapes,
                 .keeping.cell_bytes = FIRST_FREE_CELL,
                 .visitor = job_array(job, LLVMValueRef, flow->blocks.count)};
     Values values = {0};

@@ -5,8 +5,7 @@
 
 #pragma once
 
-#include "clc/cpu/item.h"
-#include "clc/cpu/shape.h"
+#include "clc/cpu/cut.h"
 
 typedef struct {
     bool is_cell;
@@ -30,6 +29,5 @@ typedef struct {
     int64_t cell_bytes;
 } Keeping;
 
-// `follows_barrier` has an entry for each block of `flow`, and `shapes` are the whole group's.
-Keeping keeping_of(Item *item, const Flow *flow, const bool *follows_barrier, const Shapes *shapes);
+Keeping keeping_of(Item *item, const Cuts *cuts);
 bool is_live_at(const Keeping *keeping, const Kept *kept, const Block *barrier);

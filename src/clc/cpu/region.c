@@ -11,9 +11,9 @@ typedef struct {
     Item *item;
     Cuts cuts;
     Keeping keeping;
-    int *region_at;       // for a block that starts one
-    int *visitor;         // for each block, 1 + the last region that it was found in
-    int64_t alive_offset; // in the frame, if work-items can be lost
+    int *region_at;         // for a block that starts one
+    int *visitor;           // for each block, 1 + the last region that it was found in
+    int64_t waiting_offset; // in the frame, of a work-item's next region if they may part
 } Cutter;
 
 typedef struct {
@@ -106,7 +106,7 @@ static LLVMValueRef load_kept(Copier *c, const Kept *kept)
     LLVMTypeRef type = LLVMTypeOf(kept->value);
     LLVMValueRef load = build_load(code, stored_type(code, type), slot_address(c, kept->slot), 1);
     // A linear value is read from lane 0, so that one must have stored it.
-    bool is_certain = kept->shape.kind == SHAPE_LINEAR && !c->cutter->cuts.may_lose_items;
+    bool is_certain = kept->shape.kind == SHAPE_LINEAR && !c->cutter->cuts.may_part;
     if (kept->shape.kind != SHAPE_VARYING)
         set_note(code, load, is_certain ? NOTE_LINEAR : NOTE_LIKELY, kept->shape.stride);
     return LLVMTypeOf(load) == type ? load : LLVMBuildTrunc(code->builder, load, type, "");
@@ -240,6 +240,13 @@ static void save(Copier *c, const Kept *kept, LLVMBasicBlockRef block)
     list_push(code->job, &c->saves, address);
 }
 
+// Of the regions that work-items wait for, the first runs next, as with a vector's lanes.
+static void ask_for_region(const Copier *c, LLVMValueRef region)
+{
+    LLVMBuildAtomicRMW(c->code->builder, LLVMAtomicRMWBinOpUMin, parameter(c, PARAM_CELLS), region,
+                       LLVMAtomicOrderingMonotonic, true);
+}
+
 static void build_exit(Copier *c, const Exit *exit)
 {
     const Code *code = c->code;
@@ -248,39 +255,47 @@ static void build_exit(Copier *c, const Exit *exit)
         if (exit->to && is_live_at(&cutter->keeping, *it, exit->to))
             save(c, *it, exit->block);
     place_at_end(code, exit->block);
-    if (exit->to && c->exits.count > 1)
-        build_store(code, const_i32(code, cutter->region_at[exit->to->index]),
-                    parameter(c, PARAM_CELLS), 4);
-    bool is_first = !c->start->index;
-    if (cutter->cuts.may_lose_items && (is_first || (!exit->to && c->exits.count > 1)))
-        build_store(code, const_i32(code, exit->to != NULL),
-                    build_frame_address(c, cutter->alive_offset, 4), 4);
+    LLVMValueRef next = const_i32(code, exit->to ? cutter->region_at[exit->to->index] : REGION_END);
+    if (cutter->cuts.may_part)
+        build_store(code, next, build_frame_address(c, cutter->waiting_offset, 4), 4);
+    if (cutter->cuts.may_part && exit->to)
+        ask_for_region(c, next);
+    else if (exit->to && c->exits.count > 1)
+        build_store(code, next, parameter(c, PARAM_CELLS), 4);
     LLVMBuildRetVoid(code->builder);
 }
 
-static void return_unless(const Code *code, LLVMValueRef condition)
+// `wanted` may be NULL, or the region that such a work-item waits for.
+static void return_unless(const Copier *c, LLVMValueRef condition, LLVMValueRef wanted)
 {
+    const Code *code = c->code;
     LLVMBasicBlockRef on = new_block(code), off = new_block(code);
     LLVMBuildCondBr(code->builder, condition, on, off);
     place_at_end(code, off);
+    if (wanted)
+        ask_for_region(c, wanted);
     LLVMBuildRetVoid(code->builder);
     place_at_end(code, on);
 }
 
-// Turns away the lanes that pad a row, and the work-items that have returned.
+// Turns away the lanes that pad a row, and the work-items that have returned or are elsewhere.
 static void build_entry(Copier *c, const Block *start)
 {
     const Code *code = c->code;
-    const Item *item = c->cutter->item;
-    if (item->lanes > 1 && (!item->extent[0] || item->extent[0] % item->lanes))
-        return_unless(code,
-                      LLVMBuildICmp(code->builder, LLVMIntULT, parameter(c, PARAM_PLACE),
-                                    item_build_extent(item, parameter(c, PARAM_LAUNCH), 0), ""));
-    if (c->cutter->cuts.may_lose_items && start->index) {
-        LLVMValueRef alive =
-            build_load(code, code->i32, build_frame_address(c, c->cutter->alive_offset, 4), 4);
-        set_note(code, alive, NOTE_LIKELY, 0);
-        return_unless(code, LLVMBuildIsNotNull(code->builder, alive, ""));
+    const Cutter *cutter = c->cutter;
+    const Item *item = cutter->item;
+    if (item->lanes > 1 && (!item->extent[0] || item->extent[0] % item->lanes)) {
+        LLVMValueRef extent = item_build_extent(item, parameter(c, PARAM_LAUNCH), 0);
+        return_unless(
+            c, LLVMBuildICmp(code->builder, LLVMIntULT, parameter(c, PARAM_PLACE), extent, ""),
+            NULL);
+    }
+    if (cutter->cuts.may_part && start->index) {
+        LLVMValueRef own = const_i32(code, cutter->region_at[start->index]);
+        LLVMValueRef wanted =
+            build_load(code, code->i32, build_frame_address(c, cutter->waiting_offset, 4), 4);
+        set_note(code, wanted, NOTE_LIKELY, 0);
+        return_unless(c, LLVMBuildICmp(code->builder, LLVMIntEQ, wanted, own, ""), wanted);
     }
     list_each (it, &c->blocks)
         map_put(code->job, &c->copies, *it, new_block(code));
@@ -348,12 +363,12 @@ Regions regions_of(Item *item)
     }
     item->has_barriers = starts.count > 1 || item->has_sub_groups;
     if (starts.count > 1)
-        cutter.keeping = keeping_of(item, flow, cutter.cuts.follows_barrier, cutter.cuts.shapes);
-    if (cutter.cuts.may_lose_items)
-        cutter.alive_offset = item_reserve_frame(item, 4, 4);
+        cutter.keeping = keeping_of(item, &cutter.cuts);
+    if (cutter.cuts.may_part)
+        cutter.waiting_offset = item_reserve_frame(item, 4, 4);
 
     Regions regions = {job_array(job, Region, starts.count), starts.count,
-                       cutter.keeping.cell_bytes};
+                       cutter.keeping.cell_bytes, cutter.cuts.may_part};
     for (int i = 0; i < starts.count; i++)
         copy_region(&cutter, starts.items[i], &regions.items[i]);
     return regions;

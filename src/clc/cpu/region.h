@@ -20,17 +20,7 @@ typedef struct {
     Region *items; // the first starts the kernel
     int count;
     int64_t cell_bytes;
+    bool may_part; // so each region writes NEXT_REGION_CELL, and any other can follow it
 } Regions;
 
 Regions regions_of(Item *item);
-
-// Where the kernel is cut.
-typedef struct {
-    const Flow *flow;
-    const Shapes *shapes;  // for the values, as the whole group sees them
-    bool *follows_barrier; // for each block; such a block has no phis
-    bool may_lose_items;   // some may return while others go on to a barrier
-} Cuts;
-
-// Removes the barriers.
-Cuts cuts_of(const Item *item);
