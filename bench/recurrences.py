@@ -10,7 +10,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -37,6 +37,7 @@ class Workload:
     peer_name: str
     peer_cells_per_second: float
     floor: float
+    is_one_plane: bool = False  # too long for the interpreter, so the CPU's code checks it
 
 
 def pairhmm(regions: int, length: int, is_mixed: bool = False) -> tuple[Inputs, float]:
@@ -123,7 +124,13 @@ WORKLOADS = [
         0,
     ),
     Workload(
-        "SW one 100,000^2", SW, partial(alignment, 100_000, 1, 100_000), "CUDASW++", 2.33e12, 0
+        "SW one 100,000^2",
+        SW,
+        partial(alignment, 100_000, 1, 100_000),
+        "CUDASW++",
+        2.33e12,
+        0,
+        is_one_plane=True,
     ),
     Workload("DTW, 4 operations", "bench/kernels/dtw.ure", dtw, "limit", FULL_RATE / 4, 0.4),
     Workload(
@@ -140,17 +147,24 @@ WORKLOADS = [
 ]
 
 
-def bench(spec: str, inputs: Inputs, words: Sequence[str]) -> dict[str, Any]:
+def command(verb: str, workload: Workload, *words: str) -> dict[str, Any]:
+    line = [str(ROOT / "build/bin/systolix"), verb, str(ROOT / workload.spec), *words, "--json"]
+    report: dict[str, Any] = json.loads(subprocess.check_output(line))
+    return report
+
+
+def bench(workload: Workload, inputs: Inputs) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         for name, array in inputs.items():
             np.save(f"{folder}/{name}.npy", array)
         operands = [f"{name}={folder}/{name}.npy" for name in inputs]
-        command = [str(ROOT / "build/bin/systolix"), "bench", str(ROOT / spec), *operands]
-        done = subprocess.run(
-            [*command, "--json", "--runs", "7", *words], stdout=subprocess.PIPE, check=True
-        )
-    report: dict[str, Any] = json.loads(done.stdout)
-    return report
+        timing = ["--runs", "7", "--device", "cuda"]
+        if not workload.is_one_plane:
+            return command("bench", workload, *operands, *timing, "--check")
+        for device in ("cpu", "cuda"):
+            command("run", workload, *operands, f"best={folder}/{device}.npy", "--device", device)
+        np.testing.assert_array_equal(np.load(f"{folder}/cuda.npy"), np.load(f"{folder}/cpu.npy"))
+        return {**command("bench", workload, *operands, *timing), "check": {"checked": 1}}
 
 
 def main() -> int:
@@ -162,7 +176,7 @@ def main() -> int:
         if not re.search(pattern, workload.name):
             continue
         inputs, cells = workload.make()
-        report = bench(workload.spec, inputs, ["--check", "--device", "cuda"])
+        report = bench(workload, inputs)
         rate = cells / report["seconds"]
         ratio = rate / workload.peer_cells_per_second
         missed += ratio < workload.floor
