@@ -36,6 +36,17 @@ def cublas_peer(name: str, s: Sizes, operands: list[Any]) -> Callable[[], None] 
     t = [operand for operand in operands if isinstance(operand, Tensor)]
     z = torch.zeros_like(t[-1])
     m, n, k = (s.get(size, 0) for size in "MNK")
+
+    def update(name: str, *arguments: Any) -> Callable[[], None]:
+        """The examples leave C as it is, so their peers start with a copy of it."""
+        in_place = routine(name, UPPER, *arguments, BETA, z, n)
+
+        def run() -> None:
+            z.copy_(t[-2])
+            in_place()
+
+        return run
+
     match name.removeprefix("blas/"):
         case "symv":
             return routine("Ssymv", UPPER, n, ALPHA, t[0], n, t[1], 1, BETA, z, 1)
@@ -46,9 +57,9 @@ def cublas_peer(name: str, s: Sizes, operands: list[Any]) -> Callable[[], None] 
                 "Strmm", RIGHT, UPPER, PLAIN, NON_UNIT, n, m, ALPHA, t[0], m, t[1], n, z, n
             )
         case "syrk":
-            return routine("Ssyrk", UPPER, TRANSPOSED, n, k, ALPHA, t[0], k, BETA, z, n)
+            return update("Ssyrk", TRANSPOSED, n, k, ALPHA, t[0], k)
         case "syr2k":
-            return routine("Ssyr2k", UPPER, TRANSPOSED, n, k, ALPHA, t[0], k, t[1], k, BETA, z, n)
+            return update("Ssyr2k", TRANSPOSED, n, k, ALPHA, t[0], k, t[1], k)
         case "herk":
-            return routine("Cherk", UPPER, ADJOINT, n, k, ALPHA, t[0], k, BETA, z, n)
+            return update("Cherk", ADJOINT, n, k, ALPHA, t[0], k)
     return None

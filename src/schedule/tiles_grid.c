@@ -21,10 +21,10 @@ typedef struct {
 } Shape;
 
 static const Shape shapes[] = {
-    {{8, 16}, {8, 8}, 16, 48},  {{16, 8}, {8, 8}, 16, 45},  {{16, 16}, {8, 8}, 8, 44},
-    {{16, 16}, {4, 4}, 16, 37}, {{16, 8}, {8, 4}, 16, 36},  {{8, 16}, {4, 8}, 16, 36},
-    {{16, 8}, {4, 4}, 32, 33},  {{16, 8}, {2, 4}, 32, 20},  {{16, 4}, {4, 4}, 16, 24},
-    {{4, 16}, {4, 4}, 16, 24},  {{4, 64}, {16, 1}, 16, 16}, // the last rate is a cautious guess
+    {{8, 16}, {8, 8}, 16, 48},  {{16, 8}, {8, 8}, 16, 45}, {{16, 16}, {8, 8}, 8, 44},
+    {{16, 16}, {4, 4}, 16, 37}, {{16, 8}, {8, 4}, 16, 36}, {{8, 16}, {4, 8}, 16, 36},
+    {{16, 8}, {4, 4}, 32, 33},  {{16, 8}, {2, 4}, 32, 20}, {{16, 4}, {4, 4}, 16, 24},
+    {{4, 16}, {4, 4}, 16, 24},
 };
 
 // Wider elements get a shorter step, and then smaller tiles.
@@ -84,13 +84,9 @@ static double model_cycles(const TilesPlan *plan, double rate, const Setting *se
     }
     double each = ceil(blocks / setting->target->processors);
     double busy = fmin(1, 0.65 + 0.35 * each * threads / BUSY_THREADS);
-    const Expr *target = contraction_target(plan->contraction);
-    double store = tiles_runs_along(plan, SIDE_COLUMNS, target, setting) ? 8 : 32;
-    // A thread's neighbouring cells that cannot be one access leave gaps in each of the warp's.
-    if (store == 8 && sides[SIDE_COLUMNS].cells > 1 &&
-        setting_layout(setting, target->tensor).align_bytes <= type_bytes(target->type))
-        store = 64;
-    return each * cells * (sides[SIDE_DEPTH].size * term / busy + store);
+    bool stores_along =
+        tiles_runs_along(plan, SIDE_COLUMNS, contraction_target(plan->contraction), setting);
+    return each * cells * (sides[SIDE_DEPTH].size * term / busy + (stores_along ? 8 : 32));
 }
 
 Verdict tiles_choose_for_grid(TilesPlan *plan, const Setting *setting)

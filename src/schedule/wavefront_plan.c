@@ -19,7 +19,8 @@
 #include "schedule/agreement.h"
 
 enum {
-    MIN_EXTENT = 8, // below this, a thread for each plane does better
+    MIN_EXTENT = 8,   // below this, a thread for each plane does better,
+    LONG_EXTENT = 64, // unless the other side is this long
     MIN_LANES = 4,
     TABLE_LANES = 8,    // a quarter of a warp is what one wide shared load serves at once
     SHARING_PLANES = 8, // that a block needs along its batch loop
@@ -339,7 +340,7 @@ const void *wavefront_complete(Job *job, const void *match, const Setting *setti
     Wishes wishes = read_wishes(plane, directives);
     double shorter = fmin(sizes.extents[0], sizes.extents[1]),
            longer = fmax(sizes.extents[0], sizes.extents[1]);
-    if ((!wishes.row_tile && shorter < MIN_EXTENT) ||
+    if ((!wishes.row_tile && shorter < (longer < LONG_EXTENT ? MIN_EXTENT : 3)) ||
         fmax(longer, sizes.inner * sizes.outer) > MAX_PLANE_COUNT) {
         *why_not = "its planes are too thin to gain, or too many to count";
         return NULL;

@@ -101,8 +101,9 @@ static void run_unsteady_steps(Array *a, IrValue *begin, IrValue *end)
     ir_end(a->b);
 }
 
-// The last pair of steps fetches its own intake again, since the next may not exist. A step starts
-// its loads first, since the wait for one load may be a wait for all that have started.
+// The last pair of steps fetches its own intake again, since the next may not exist. A step that
+// loads a border does so first, since the wait for one load may be a wait for all that have
+// started. On an H100 the others ran 2 to 4% faster with their loads last.
 static void run_steady_steps(Array *a, IrValue *begin, IrValue *end)
 {
     IrBuilder *b = a->b;
@@ -116,8 +117,12 @@ static void run_steady_steps(Array *a, IrValue *begin, IrValue *end)
     IrValue *next = ir_binary(b, OP_MIN, array_plus(a, step, BEATS), array_plus(a, end, -BEATS));
     for (a->beat = 0; a->beat < BEATS; a->beat++) {
         Intake due = intake_release(a, &held[a->beat]);
-        Intake fetched = intake_fetch(a, column_at(a, next, a->beat), IN_ALL_PLANES);
+        Intake fetched = {0};
+        if (a->plan->has_strips)
+            fetched = intake_fetch(a, column_at(a, next, a->beat), IN_ALL_PLANES);
         step_once(a, column_at(a, step, a->beat), &due);
+        if (!a->plan->has_strips)
+            fetched = intake_fetch(a, column_at(a, next, a->beat), IN_ALL_PLANES);
         intake_refill(a, &held[a->beat], &fetched);
     }
     ir_end(b);
