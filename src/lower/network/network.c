@@ -440,6 +440,7 @@ static void lower_pass_by_rows(Weaver *w, const Handover *entry, const Handover 
     for (int n = w->pass->first; n < w->pass->end; n++)
         has_traffic |= w->network->layers.items[n].traffic.count > 0;
     if (!has_traffic || !is_cpu(w) || !w->plan->row_digits) {
+        w->rows = is_cpu(w) && !w->plan->row_digits ? ROWS_ALL : ROWS_UNKNOWN;
         lower_pass(w, entry, exit);
         return;
     }
@@ -452,7 +453,6 @@ static void lower_pass_by_rows(Weaver *w, const Handover *entry, const Handover 
     w->rows = ROWS_SOME;
     lower_pass(w, entry, exit);
     ir_end(b);
-    w->rows = ROWS_UNKNOWN;
 }
 
 // Turns a buffer from the layout in which the pass leaves it into the one in which it is handed on.
