@@ -66,8 +66,8 @@ static bool is_splat_step(LLVMValueRef instruction)
     return true;
 }
 
-// The shuffles that each layout of explicit vectors would take, with loops counted as if they ran
-// several times.
+// The shuffles and spills that each layout of explicit vectors would take, with loops counted as if
+// they ran several times.
 typedef struct {
     int64_t together, apart;
     int64_t widest_bytes;
@@ -84,10 +84,14 @@ static void weigh(const Code *code, Layouts *costs, LLVMValueRef instruction, in
     costs->widest_bytes = MAX(costs->widest_bytes, allocated_bytes(code, type));
     if (opcode == LLVMLoad || opcode == LLVMStore)
         costs->apart += weight * count * steps;
-    else if (opcode == LLVMExtractElement)
+    else if (is_splat_step(instruction))
+        return;
+    else if (opcode == LLVMExtractElement || opcode == LLVMInsertElement)
         costs->together += weight * steps;
-    else if (opcode == LLVMInsertElement || opcode == LLVMShuffleVector)
-        costs->together += is_splat_step(instruction) ? 0 : weight * count;
+    else if (opcode == LLVMShuffleVector)
+        costs->together += weight * count;
+    else if (2 * count >= code->simd.registers)
+        costs->apart += weight * count / 2; // two such values would leave no register free
 }
 
 // A vector that is used whole keeps its elements together, as they lie in memory. One that is
