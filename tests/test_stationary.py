@@ -1,5 +1,6 @@
 """Stationary recurrences: factorisations, solves and their like, kept on chip."""
 
+import os
 import random
 import re
 
@@ -163,7 +164,8 @@ def test_what_does_not_fit_runs_as_loops(device, tmp_path, write_spec):
     ("name", "sizes"), [("lu", {"N": 11}), ("qr", {"M": 9, "N": 6}), ("trsm", {"N": 3, "R": 131})]
 )
 def test_small_problems_take_turns_on_a_core(tmp_path, name, sizes):
-    cpu, spec, sizes = open_device("cpu"), EXAMPLES / f"{name}.ure", {"B": 43, **sizes}
+    cpu, spec = open_device("cpu"), EXAMPLES / f"{name}.ure"
+    sizes = {"B": 20 * len(os.sched_getaffinity(0)) + 3, **sizes}
     known = [f"{size}={number}" for size, number in sizes.items()]
     assert "tile b by 4" in cpu("explain", spec, *known).stdout
     run(cpu, tmp_path, spec, name, sizes)

@@ -78,8 +78,8 @@ static void build_in_folder(Job *job, void *data)
         list_push(job, &command, files[i]);
 
     ProcessResult result = process_run(job, command.items);
-    // GCC 12 can crash on a conditional minimum or maximum of narrow integers in AVX-512. The
-    // option that avoids it costs other kernels up to a tenth of their speed.
+    // GCC 12 and 13 can crash on a conditional minimum or maximum of narrow integers in AVX-512.
+    // The option that avoids it costs other kernels up to a tenth of their speed.
     if (result.failure && strstr(result.output, "unrecognizable insn")) {
         list_last(&command) = "-fno-tree-ter";
         list_push(job, &command, NULL);

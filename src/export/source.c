@@ -164,7 +164,7 @@ static void push_c_options(Text *out, const Export *export)
                "\")\n");
     // The library sees whether the compiler crashes, and then tries again. See cc.c.
     if (export->target->dialect == DIALECT_C && has_narrow_extremes(export))
-        text_printf(out, "#if __GNUC__ == 12\n#pragma GCC optimize(\"-fno-tree-ter\")\n#endif\n");
+        text_printf(out, "#if __GNUC__ >= 12\n#pragma GCC optimize(\"-fno-tree-ter\")\n#endif\n");
     if (family >= 0)
         text_printf(out, "#ifdef __x86_64__\n#pragma GCC target(\"%s\")\n#endif\n",
                     families[family].features);
