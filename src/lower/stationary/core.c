@@ -354,7 +354,8 @@ static IrValue *take_memory(const Core *c, IrValue *workspace, int64_t bytes)
 {
     IrBuilder *b = c->b;
     IrValue *memory =
-        ir_view(b, workspace, ir_binary_int(b, OP_MUL, ir_block_id(b), bytes), TYPE(U8));
+        workspace ? ir_view(b, workspace, ir_binary_int(b, OP_MUL, ir_block_id(b), bytes), TYPE(U8))
+                  : ir_named(ir_alloc(b, SPACE_SHARED, TYPE(U8), bytes, CACHE_LINE_BYTES), "state");
     IrValue *byte = ir_begin_for(b, "byte", ir_index(b, 0), ir_index(b, bytes), ir_index(b, 1));
     ir_store(b, memory, byte, ir_int(b, SCALAR_U8, 0));
     ir_end(b);
@@ -376,8 +377,12 @@ void stationary_lower_for_cores(Lowering *l, const StationaryPlan *plan)
                                 ir_binary_int(b, OP_MUL, l->processors, BLOCKS_PER_PROCESSOR));
     Crew crew = {.bytes = place_fields(&c, NULL)};
     int64_t bytes = crew.bytes * plan->groups;
+    // In the workspace a core would fetch ahead into the next block's state, and take lines from
+    // the core that is writing them.
     IrValue *workspace =
-        ir_workspace(b, "state", TYPE(U8), ir_binary_int(b, OP_MUL, blocks, bytes));
+        bytes <= l->setting->target->shared_bytes
+            ? NULL
+            : ir_workspace(b, "state", TYPE(U8), ir_binary_int(b, OP_MUL, blocks, bytes));
 
     lower_begin_launch(l, "steps", blocks, (IrLaunch){.threads = 1});
     crew.memory = take_memory(&c, workspace, bytes);
