@@ -7,12 +7,12 @@ import time
 from collections.abc import Sequence
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 
 DEVICE_TYPES = {"cpu": 2, "gpu": 4}
 PLATFORM_NAME, DEVICE_NAME, BUILD_LOG = 0x0902, 0x102B, 0x1183

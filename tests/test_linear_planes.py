@@ -107,6 +107,7 @@ def random_plane(r):
         f": j == 0 ? {edge(name, 'i')} : {inner(index)}"
         for index, name in enumerate("XYZ")
     ]
+    rows = across if is_shared else r.choice("ij")
     at = {along: r.choice([ends[along], f"{ends[along]} / 2"]), across: across}
     line = f"[p, {at['i']}, {at['j']}]"
     text = f"""kernel plane(s: u8[N] in 0..4, t: u8[P, M] in 0..4, w: u8[N + M] in 0..4,
@@ -119,7 +120,7 @@ def random_plane(r):
     }}
     schedule plane {{
         tile p by 8 as array
-        tile {across if is_shared else r.choice("ij")} by {r.choice([4, 8])}, {r.randint(5, 8)} as lane, row
+        tile {rows} by {r.choice([4, 8])}, {r.randint(5, 8)} as lane, row
     }}"""
     return text, is_shared
 

@@ -36,7 +36,7 @@
        below 32, and as wide as the elements. Up to 128 bytes of `from` may be read. */            \
     X(PERMUTE, "permute", 0)                                                                       \
     /* (sums, x, y, is_exact) Each lane of an F32 or I32 vector adds the two products of the bf16  \
-       or i16 halves of x and y. Unless the constant `is_exact` holds, subnormals may count as 0.           \
+       or i16 halves of x and y. Unless the constant `is_exact` holds, subnormals may count as 0.  \
      */                                                                                            \
     X(PAIR_PRODUCTS, "pair_products", 0)                                                           \
     /* (x) The same value, through a register that synthesis may not remove. */                    \
