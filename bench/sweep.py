@@ -123,7 +123,7 @@ def main() -> int:
     parser.add_argument("examples", nargs="*", default=list(EXAMPLES))
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 30))
-    parser.add_argument("--kinds", nargs="+", default=KINDS, choices=KINDS)
+    parser.add_argument("--kind", action="append", choices=KINDS, help="all, unless given")
     parser.add_argument("--pytorch", action="store_true", help="use no other peer")
     parser.add_argument("--no-roof", action="store_true", help="where there is a peer")
     parser.add_argument("--rounds", type=int, default=2, help="turns for each contender on a CPU")
@@ -131,6 +131,7 @@ def main() -> int:
     options = parser.parse_args()
     torch.manual_seed(options.seed)
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
     sweep, scale = Sweep(options), 2 if options.device == "cpu" else 16
     print(f"seed {options.seed}: {sweep.rate / 1e9:.0f} Gop/s, {sweep.bandwidth / 1e9:.0f} GB/s")
 
