@@ -138,7 +138,7 @@ def main() -> int:
     cases = [
         (name, draw(random.Random(f"{options.seed} {name} {kind}"), name, kind, scale))
         for name in options.examples
-        for kind in options.kinds
+        for kind in options.kind or KINDS
     ]
     if options.device == "cuda":  # Compiling takes longer than all else, so the cores share it.
         with ThreadPoolExecutor() as pool:
