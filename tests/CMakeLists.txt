@@ -21,6 +21,11 @@ endforeach()
 target_sources(test_api_no_memory PRIVATE ${PROJECT_SOURCE_DIR}/src/base/job.c)
 target_compile_definitions(test_api_no_memory PRIVATE JOB_CHUNK_BYTES=0)
 
+# scripts/fuzz builds these itself. The target tells the linter how.
+file(GLOB FUZZ_TARGETS CONFIGURE_DEPENDS fuzz/*.c)
+add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL ${FUZZ_TARGETS})
+target_link_libraries(fuzz_targets PRIVATE systolix_core)
+
 if(SYSTOLIX_DRIVER)
     add_subdirectory(driver/api)
 endif()

@@ -270,6 +270,7 @@ static void set_parameters(Run *run)
         }
         Value given = parameter_value(run, value->parameter);
         Value *before = &frame->parameters[it - run->program->parameters.items];
+        // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): unused bytes are zero
         if (memcmp(before, &given, sizeof given) == 0)
             continue;
         *before = given;
