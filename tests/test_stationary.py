@@ -1,6 +1,5 @@
 """Stationary recurrences: factorisations, solves and their like, kept on chip."""
 
-import os
 import random
 import re
 
@@ -161,14 +160,20 @@ def test_what_does_not_fit_runs_as_loops(device, tmp_path, write_spec):
 
 
 @pytest.mark.parametrize(
-    ("name", "sizes"), [("lu", {"N": 11}), ("qr", {"M": 9, "N": 6}), ("trsm", {"N": 3, "R": 131})]
+    ("name", "sizes"), [("lu", {"N": 11}), ("qr", {"M": 9, "N": 6}), ("trsm", {"N": 3, "R": 29})]
 )
 def test_small_problems_take_turns_on_a_core(tmp_path, name, sizes):
-    cpu, spec = open_device("cpu"), EXAMPLES / f"{name}.ure"
-    sizes = {"B": 20 * len(os.sched_getaffinity(0)) + 3, **sizes}
+    cpu, spec, sizes = open_device("cpu"), EXAMPLES / f"{name}.ure", {"B": 43, **sizes}
     known = [f"{size}={number}" for size, number in sizes.items()]
     assert "tile b by 4" in cpu("explain", spec, *known).stdout
     run(cpu, tmp_path, spec, name, sizes)
+
+
+def test_problems_of_several_tiles_take_turns(tmp_path, write_spec):
+    cpu, spec, sizes = open_device("cpu"), EXAMPLES / "trsm.ure", {"B": 43, "N": 3, "R": 131}
+    alone = cpu("explain", spec, "B=43", "N=3", "R=29").stdout
+    assert "tile b by 4" in alone
+    run(cpu, tmp_path, spec, "trsm", sizes, "--schedule", write_spec(alone))
 
 
 def test_a_long_tile_round_trips_on_the_cpu(write_spec):

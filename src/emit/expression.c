@@ -236,8 +236,12 @@ static Code print_function(Printer *p, const IrValue *value)
         return call(p, prelude_vector_function(&p->prelude, value->math, value->type), value);
     bool is_narrow =
         may_be_narrow(p, value) && may_be_narrow(p, x) && may_be_narrow(p, list_last(&value->args));
+    // Strict code has no vector loops to gain from an `exp` of our own, and so takes the library's.
+    bool is_plain = value->math == OP_EXP && p->func->math == MATH_STRICT &&
+                    p->func->target->dialect == DIALECT_C;
     const char *routine =
-        prelude_routine(&p->prelude, name, is_narrow ? SCALAR_I32 : x->type.scalar);
+        is_plain ? NULL
+                 : prelude_routine(&p->prelude, name, is_narrow ? SCALAR_I32 : x->type.scalar);
     if (routine)
         return call(p, routine, value);
     return call(p,
