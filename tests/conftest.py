@@ -13,6 +13,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SYSTOLIX_BUILD", ROOT / "build")).resolve()
+os.environ["SYSTOLIX_BUILD"] = str(BUILD)  # for children that start in another folder
 COMMAND = BUILD / "bin" / "systolix"
 EXAMPLES = ROOT / "examples"
 TIMEOUT_SECONDS = 300
