@@ -14,6 +14,13 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SYSTOLIX_BUILD", ROOT / "build")).resolve()
 os.environ["SYSTOLIX_BUILD"] = str(BUILD)  # for children that start in another folder
+
+# A sanitizer's run-time library cannot be loaded into a Python that has started without it. Such a
+# build tests the OpenCL driver from C, in driver/api.
+SETTINGS = BUILD / "CMakeCache.txt"
+if SETTINGS.exists() and "SYSTOLIX_SANITIZE:BOOL=ON" in SETTINGS.read_text():
+    collect_ignore = ["driver"]
+
 COMMAND = BUILD / "bin" / "systolix"
 EXAMPLES = ROOT / "examples"
 TIMEOUT_SECONDS = 300
