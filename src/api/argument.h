@@ -1,5 +1,4 @@
-// Reads the arguments of a call one by one. These checks run on every call, so they allocate
-// nothing unless they fail.
+// Reads the arguments of a call one by one. These checks allocate nothing unless they fail.
 
 #pragma once
 

@@ -3,6 +3,7 @@
 #include "api/boundary.h"
 
 #include <assert.h>
+#include <locale.h>
 
 #define SAME(a, b) static_assert((int)(a) == (int)(b), "the public header must agree")
 SAME(SX_OK, STATUS_OK);
@@ -16,17 +17,21 @@ SAME(SX_MATH_STRICT, MATH_STRICT);
 SAME(SX_MATH_FAST, MATH_FAST);
 SAME(SX_MAX_RANK, MAX_RANK);
 
-locale_t boundary_enter(void)
+Status boundary_job_run(Job *job, void (*work)(Job *job, void *data), void *data)
 {
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    return plain ? uselocale(plain) : (locale_t)0;
-}
-
-SxStatus boundary_leave(locale_t host_locale, Status status, const char *messages, SxError *error)
-{
+    locale_t host_locale = plain ? uselocale(plain) : (locale_t)0;
+    Status status = job_run(job, work, data);
     if (host_locale)
         freelocale(uselocale(host_locale));
-    if (error) {
+    return status;
+}
+
+SxStatus boundary_report(Status status, const char *messages, SxError *error)
+{
+    if (error && !messages[0]) {
+        error->message[0] = '\0';
+    } else if (error) {
         size_t length = strnlen(messages, sizeof error->message - 1);
         while (length > 0 && (messages[length] & 0xC0) == 0x80) // never half a character
             length--;
@@ -39,12 +44,11 @@ SxStatus boundary_leave(locale_t host_locale, Status status, const char *message
 SxStatus boundary_run(void (*work)(Job *job, void *data), void *data, bool keeps_job,
                       SxError *error)
 {
-    locale_t host_locale = boundary_enter();
     Job *job = job_new();
     if (!job)
-        return boundary_leave(host_locale, STATUS_NO_MEMORY, JOB_NO_MEMORY_MESSAGE, error);
-    Status status = job_run(job, work, data);
-    SxStatus result = boundary_leave(host_locale, status, job_messages(job), error);
+        return boundary_report(STATUS_NO_MEMORY, JOB_NO_MEMORY_MESSAGE, error);
+    Status status = boundary_job_run(job, work, data);
+    SxStatus result = boundary_report(status, job_messages(job), error);
     if (!keeps_job || status != STATUS_OK)
         job_free(job);
     return result;

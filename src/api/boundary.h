@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include <locale.h>
 #include <stdatomic.h>
 
 #include "api/runner.h"
@@ -13,9 +12,10 @@ struct SxDevice {
     atomic_int references; // the user's, and one for each kernel
 };
 
-// Between these two the thread has the C locale, whatever the host has chosen.
-locale_t boundary_enter(void);
-SxStatus boundary_leave(locale_t host_locale, Status status, const char *messages, SxError *error);
+// As job_run, in the C locale, whatever the host has chosen.
+Status boundary_job_run(Job *job, void (*work)(Job *job, void *data), void *data);
+
+SxStatus boundary_report(Status status, const char *messages, SxError *error);
 
 // Runs `work` in a new job. If `keeps_job` and it succeeds, `work` has taken the job over.
 SxStatus boundary_run(void (*work)(Job *job, void *data), void *data, bool keeps_job,

@@ -1,9 +1,12 @@
 // The path of a call: read the arguments, recall or make their binding, check for overlap, run.
+//
+// All that the checks of a tensor depend on goes into a key, so they run only for a key that is
+// new. A call with the key of the one before it is not even looked up.
 
 #include "api/runner.h"
 
 #include <inttypes.h>
-#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "api/argument.h"
@@ -20,14 +23,13 @@ struct Runner {
     const Place *place;
     Variants *variants;
     size_t key_capacity;
-    pthread_mutex_t lock; // of `idle`
-    Caller *idle;
+    _Atomic(Caller *) callers; // only ever grows
 };
 
 typedef struct {
     const Binding *binding;
-    const Program *program; // NULL until it has been compiled
-    int64_t *shape;         // alone, in the answer to caller_find_shape
+    ProgramFrame *frame; // NULL until the program has been compiled
+    int64_t *shape;      // alone, in the answer to caller_find_shape
 } Memory;
 
 typedef void WorkOut(Job *memo_job, const Caller *caller, Memory *memory);
@@ -35,48 +37,89 @@ typedef void WorkOut(Job *memo_job, const Caller *caller, Memory *memory);
 // Each caller has its own memo, so a call that hits takes no lock for it.
 struct Caller {
     Runner *runner;
-    Caller *next_idle;
+    Caller *next;
+    atomic_bool is_busy;
     Job *job; // of the call under way
     Call *call;
     ProgramArgument *arguments;
     int64_t *key; // all that the binding depends on
     size_t key_length;
+    const Program *program; // on its way to a frame
 
     Job *memo_job;
-    Map memo; // keys to their Memory
+    Map memo;   // keys to their Memory
+    Map frames; // of each Program
     int memo_count;
     WorkOut *work_out; // what fills in a Memory that the memo lacks
-    Memory *recalled;
+    Memory *recalled;  // for `key`, or NULL
 };
 
-static void push_key(Caller *caller, int64_t word)
-{
-    caller->key[caller->key_length++] = word;
-}
+// Writes a key over the one before it.
+typedef struct {
+    int64_t *next;
+    bool has_changed;
+} KeyWriter;
 
-static void read_tensor(Caller *caller, int index, const Tensor *tensor)
+static void push_key(KeyWriter *writer, int64_t word)
 {
-    const DLTensor *given = argument_tensor(caller->job, tensor, &caller->call->arguments[index]);
-    void *data = argument_data(caller->job, tensor, given, caller->runner->place->dlpack);
-    caller->arguments[index].data =
-        device_locate(caller->job, caller->runner->place->device, data, given->byte_offset);
-    push_key(caller,
-             (int64_t)(argument_address(given) % MAX_ALIGN_BYTES * 2) + (given->strides != NULL));
-    for (int d = 0; d < given->ndim; d++) {
-        push_key(caller, given->shape[d]);
-        if (given->strides)
-            push_key(caller, given->strides[d]);
+    if (*writer->next != word) {
+        *writer->next = word;
+        writer->has_changed = true;
     }
+    writer->next++;
 }
 
-static void read_scalar(Caller *caller, int index, const Var *scalar)
+// Checks only that the tensor's description can be read.
+static inline const DLTensor *push_shape(const Caller *caller, KeyWriter *writer, int index,
+                                         const Tensor *tensor)
+{
+    const SxArgument *argument = &caller->call->arguments[index];
+    const DLTensor *given = argument->tensor;
+    if (argument->kind != SX_ARGUMENT_TENSOR || !given || given->ndim != tensor->rank ||
+        !given->shape)
+        given = argument_tensor(caller->job, tensor, argument);
+    push_key(writer,
+             given->dtype.code | given->dtype.bits << 8 | (int64_t)given->dtype.lanes << 16);
+    for (int d = 0; d < tensor->rank; d++)
+        push_key(writer, given->shape[d]);
+    return given;
+}
+
+static void push_tensor(const Caller *caller, KeyWriter *writer, int index, const Tensor *tensor)
+{
+    const DLTensor *given = push_shape(caller, writer, index, tensor);
+    push_key(writer, (int64_t)((uint64_t)given->device.device_type << 32 |
+                               (uint32_t)given->device.device_id));
+    push_key(writer, (int64_t)(argument_address(given) % MAX_ALIGN_BYTES * 4) + 2 * !given->data +
+                         !given->strides);
+    for (int d = 0; given->strides && d < tensor->rank; d++)
+        push_key(writer, given->strides[d]);
+}
+
+static inline void push_scalar(const Caller *caller, KeyWriter *writer, int index,
+                               const Var *scalar)
 {
     Value value = argument_scalar(caller->job, scalar, &caller->call->arguments[index]);
     caller->arguments[index].scalar = value;
     if (caller->runner->spec->usages[index].shapes_call) {
-        memcpy(&caller->key[caller->key_length], &value, sizeof value);
-        caller->key_length += sizeof value / sizeof *caller->key;
+        int64_t words[sizeof value / sizeof(int64_t)];
+        memcpy(words, &value, sizeof value);
+        for (size_t i = 0; i < COUNT_OF(words); i++)
+            push_key(writer, words[i]);
     }
+}
+
+// A failure leaves its message in the memo's job, so the next miss must start afresh.
+static void add_to_memo(Caller *caller, void (*work)(Job *memo_job, void *caller))
+{
+    Status status = boundary_job_run(caller->memo_job, work, caller);
+    if (status != STATUS_OK) {
+        caller->memo_count = MEMO_CAPACITY;
+        caller->recalled = NULL;
+    }
+    if (status == STATUS_NO_MEMORY)
+        caller->memo = (Map){0};
+    job_forward(caller->job, job_messages(caller->memo_job), status);
 }
 
 static void memorise(Job *memo_job, void *data)
@@ -86,27 +129,23 @@ static void memorise(Job *memo_job, void *data)
     caller->work_out(memo_job, caller, caller->recalled);
     map_put_bytes(memo_job, &caller->memo, caller->key, caller->key_length * sizeof *caller->key,
                   caller->recalled);
+    caller->memo_count++;
 }
 
-static Memory *recall(Caller *caller, WorkOut *work_out)
+static void look_up(Caller *caller, const int64_t *key_end, WorkOut *work_out)
 {
-    Memory *memory =
+    caller->key_length = (size_t)(key_end - caller->key);
+    caller->recalled =
         map_get_bytes(&caller->memo, caller->key, caller->key_length * sizeof *caller->key);
-    if (memory)
-        return memory;
+    if (caller->recalled)
+        return;
     if (caller->memo_count >= MEMO_CAPACITY) {
         job_reset(caller->memo_job);
-        caller->memo = (Map){0};
+        caller->memo = caller->frames = (Map){0};
         caller->memo_count = 0;
     }
     caller->work_out = work_out;
-    Status status = job_run(caller->memo_job, memorise, caller);
-    // A failure leaves its message in the job, so the next miss must start afresh.
-    caller->memo_count = status == STATUS_OK ? caller->memo_count + 1 : MEMO_CAPACITY;
-    if (status == STATUS_NO_MEMORY)
-        caller->memo = (Map){0};
-    job_forward(caller->job, job_messages(caller->memo_job), status);
-    return caller->recalled;
+    add_to_memo(caller, memorise);
 }
 
 static void check_overlaps(const Caller *caller, const Binding *binding)
@@ -115,9 +154,9 @@ static void check_overlaps(const Caller *caller, const Binding *binding)
     const Parameter *parameters = kernel->parameters.items;
     for (int i = kernel->parameters.count - 1; i >= 0 && parameter_is_output(parameters[i]); i--) {
         for (int j = 0; j < i; j++) {
-            Address a = caller->arguments[i].data, b = caller->arguments[j].data;
-            if (parameters[j].tensor && a.object == b.object &&
-                views_overlap(&binding->views[i], a.at, &binding->views[j], b.at))
+            const Address *a = &caller->arguments[i].data, *b = &caller->arguments[j].data;
+            if (parameters[j].tensor && a->object == b->object &&
+                views_overlap(&binding->views[i], a->at, &binding->views[j], b->at))
                 diag_abandon(caller->job, STATUS_BAD_ARGUMENT, "overlap",
                              "output '%s' may share memory with '%s': give it memory of its own",
                              parameters[i].tensor->name, parameters[j].tensor->name);
@@ -153,16 +192,34 @@ static _Noreturn void report_fault(const Caller *caller, const Binding *binding,
     job_abandon(job, STATUS_BAD_ARGUMENT);
 }
 
-static void run_compiled(Caller *caller, Memory *memory)
+static void find_program(Job *job, void *data)
 {
+    Caller *caller = data;
+    caller->program =
+        variants_find(job, caller->runner->variants, &caller->recalled->binding->setting);
+}
+
+static void find_frame(Job *memo_job, void *data)
+{
+    Caller *caller = data;
+    if (!map_get(&caller->frames, caller->program))
+        map_put(memo_job, &caller->frames, caller->program,
+                program_frame(memo_job, caller->program));
+    caller->recalled->frame = map_get(&caller->frames, caller->program);
+}
+
+static void run_compiled(Caller *caller)
+{
+    const Memory *memory = caller->recalled;
     const Binding *binding = memory->binding;
-    if (!memory->program)
-        memory->program = variants_find(caller->job, caller->runner->variants, &binding->setting);
-    for (int i = 0; i < caller->call->count; i++)
-        caller->arguments[i].strides = binding->views[i].strides;
-    ProgramResult result = program_run(caller->job, memory->program,
+    if (!memory->frame) {
+        job_forward(caller->job, "", boundary_job_run(caller->job, find_program, caller));
+        add_to_memo(caller, find_frame);
+    }
+    ProgramResult result = program_run(caller->job, memory->frame,
                                        &(ProgramCall){.arguments = caller->arguments,
                                                       .sizes = binding->size_values,
+                                                      .layout = binding,
                                                       .queue = caller->call->queue,
                                                       .never_waits = caller->call->never_waits});
     if (result.has_fault)
@@ -170,9 +227,46 @@ static void run_compiled(Caller *caller, Memory *memory)
     caller->call->workspace_bytes = result.workspace_bytes;
 }
 
+static void interpret(Job *job, void *data)
+{
+    const Caller *caller = data;
+    Arguments arguments =
+        binding_host_arguments(job, caller->recalled->binding, caller->call->arguments);
+    interp_run(job, caller->runner->spec->kernel, &arguments);
+}
+
 static void work_out_binding(Job *memo_job, const Caller *caller, Memory *memory)
 {
-    memory->binding = binding_new(memo_job, caller->runner->spec, caller->call->arguments);
+    const Runner *runner = caller->runner;
+    const SxArgument *arguments = caller->call->arguments;
+    for (int i = 0; i < caller->call->count; i++) {
+        const Tensor *tensor = runner->spec->kernel->parameters.items[i].tensor;
+        if (tensor)
+            argument_data(memo_job, tensor, argument_tensor(memo_job, tensor, &arguments[i]),
+                          runner->place->dlpack);
+    }
+    memory->binding = binding_new(memo_job, runner->spec, arguments);
+}
+
+static void locate_tensors(Caller *caller, const Binding *binding)
+{
+    const Place *place = caller->runner->place;
+    const Parameter *parameters = caller->runner->spec->kernel->parameters.items;
+    const Call *call = caller->call;
+    for (int i = 0; i < call->count; i++) {
+        if (!parameters[i].tensor)
+            continue;
+        const DLTensor *given = call->arguments[i].tensor;
+        const View *view = &binding->views[i];
+        ProgramArgument *argument = &caller->arguments[i];
+        bool is_empty = view->begin_byte == view->end_byte;
+        argument->strides = view->strides;
+        if (place->dlpack.device_type == kDLOpenCL)
+            argument->data = device_locate(caller->job, place->device,
+                                           is_empty ? NULL : given->data, given->byte_offset);
+        else
+            argument->data.at = is_empty ? 0 : argument_address(given);
+    }
 }
 
 static void run(Job *job, void *data)
@@ -181,23 +275,26 @@ static void run(Job *job, void *data)
     const Call *call = caller->call;
     const Kernel *kernel = caller->runner->spec->kernel;
     argument_check_count(job, kernel, call->arguments, call->count, kernel->parameters.count);
-    caller->key_length = 0;
-    push_key(caller, KEY_OF_RUN);
+    Memory *latest = caller->recalled;
+    caller->recalled = NULL; // a refusal leaves the key half written
+    KeyWriter writer = {.next = caller->key};
+    push_key(&writer, KEY_OF_RUN);
     for (int i = 0; i < call->count; i++) {
         Parameter parameter = kernel->parameters.items[i];
         if (parameter.tensor)
-            read_tensor(caller, i, parameter.tensor);
+            push_tensor(caller, &writer, i, parameter.tensor);
         else
-            read_scalar(caller, i, parameter.scalar);
+            push_scalar(caller, &writer, i, parameter.scalar);
     }
-    Memory *memory = recall(caller, work_out_binding);
-    check_overlaps(caller, memory->binding);
-    if (caller->runner->place->is_interpreter) {
-        Arguments arguments = binding_host_arguments(job, memory->binding, call->arguments);
-        interp_run(job, kernel, &arguments);
-    } else {
-        run_compiled(caller, memory);
-    }
+    caller->recalled = latest;
+    if (!latest || writer.has_changed)
+        look_up(caller, writer.next, work_out_binding);
+    locate_tensors(caller, caller->recalled->binding);
+    check_overlaps(caller, caller->recalled->binding);
+    if (caller->runner->place->is_interpreter)
+        job_forward(job, "", boundary_job_run(job, interpret, caller));
+    else
+        run_compiled(caller);
 }
 
 Status caller_run(Caller *caller, Call *call)
@@ -243,21 +340,19 @@ static void find_shape(Job *job, void *data)
     int rank = wanted_output(caller)->rank;
     if (rank > 0)
         boundary_require(job, call->shape, "shape");
-    caller->key_length = 0;
-    push_key(caller, call->output);
+    caller->recalled = NULL;
+    KeyWriter writer = {.next = caller->key};
+    push_key(&writer, call->output);
     for (int i = 0; i < call->count; i++) {
         Parameter parameter = kernel->parameters.items[i];
-        if (parameter.scalar) {
-            read_scalar(caller, i, parameter.scalar);
-            continue;
-        }
-        const DLTensor *given = argument_tensor(job, parameter.tensor, &call->arguments[i]);
-        for (int d = 0; d < given->ndim; d++)
-            push_key(caller, given->shape[d]);
+        if (parameter.tensor)
+            push_shape(caller, &writer, i, parameter.tensor);
+        else
+            push_scalar(caller, &writer, i, parameter.scalar);
     }
-    const Memory *memory = recall(caller, work_out_shape);
+    look_up(caller, writer.next, work_out_shape);
     for (int d = 0; d < rank; d++)
-        call->shape[d] = memory->shape[d];
+        call->shape[d] = caller->recalled->shape[d];
 }
 
 Status caller_find_shape(Caller *caller, Call *call)
@@ -287,6 +382,7 @@ static Caller *new_caller(Runner *runner)
         return NULL;
     size_t count = (size_t)runner->spec->kernel->parameters.count;
     *caller = (Caller){.runner = runner,
+                       .is_busy = true,
                        .job = job_new(),
                        .memo_job = job_new(),
                        .arguments = calloc(count + 1, sizeof *caller->arguments),
@@ -299,22 +395,19 @@ static Caller *new_caller(Runner *runner)
 
 Caller *caller_acquire(Runner *runner)
 {
-    pthread_mutex_lock(&runner->lock);
-    Caller *caller = runner->idle;
-    if (caller)
-        runner->idle = caller->next_idle;
-    pthread_mutex_unlock(&runner->lock);
-    return caller ? caller : new_caller(runner);
+    for (Caller *caller = runner->callers; caller; caller = caller->next)
+        if (!caller->is_busy && !atomic_exchange(&caller->is_busy, true))
+            return caller;
+    Caller *caller = new_caller(runner);
+    while (caller && !atomic_compare_exchange_weak(&runner->callers, &caller->next, caller))
+        continue;
+    return caller;
 }
 
 void caller_release(Caller *caller)
 {
-    Runner *runner = caller->runner;
     job_reset(caller->job);
-    pthread_mutex_lock(&runner->lock);
-    caller->next_idle = runner->idle;
-    runner->idle = caller;
-    pthread_mutex_unlock(&runner->lock);
+    atomic_store_explicit(&caller->is_busy, false, memory_order_release);
 }
 
 static void forward_messages(Job *job, void *caller)
@@ -336,11 +429,10 @@ void runner_run(Job *job, Runner *runner, Call *call)
 static void free_runner(void *resource)
 {
     Runner *runner = resource;
-    for (Caller *caller = runner->idle, *next; caller; caller = next) {
-        next = caller->next_idle;
+    for (Caller *caller = runner->callers, *next; caller; caller = next) {
+        next = caller->next;
         free_caller(caller);
     }
-    pthread_mutex_destroy(&runner->lock);
 }
 
 Runner *runner_new(Job *job, const Spec *spec, const Place *place)
@@ -350,8 +442,7 @@ Runner *runner_new(Job *job, const Spec *spec, const Place *place)
                               .key_capacity = 1);
     list_each (it, &spec->kernel->parameters)
         runner->key_capacity +=
-            it->tensor ? 1 + 2 * (size_t)it->tensor->rank : sizeof(Value) / sizeof(int64_t);
-    pthread_mutex_init(&runner->lock, NULL);
+            it->tensor ? 3 + 2 * (size_t)it->tensor->rank : sizeof(Value) / sizeof(int64_t);
     job_defer(job, free_runner, runner);
     return runner;
 }

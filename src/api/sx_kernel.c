@@ -126,12 +126,11 @@ static void refuse_kernel(Job *job, void *kernel)
 static SxStatus serve(Runner *runner, Status (*action)(Caller *caller, Call *call), Call *call,
                       SxError *error)
 {
-    locale_t host_locale = boundary_enter();
     Caller *caller = caller_acquire(runner);
     if (!caller)
-        return boundary_leave(host_locale, STATUS_NO_MEMORY, JOB_NO_MEMORY_MESSAGE, error);
+        return boundary_report(STATUS_NO_MEMORY, JOB_NO_MEMORY_MESSAGE, error);
     Status status = action(caller, call);
-    SxStatus result = boundary_leave(host_locale, status, caller_messages(caller), error);
+    SxStatus result = boundary_report(status, caller_messages(caller), error);
     caller_release(caller);
     return result;
 }

@@ -47,6 +47,9 @@ Job *job_new(void)
 
 void job_reset(Job *job)
 {
+    bool is_unused = !job->chunks || (!job->chunks->used && !job->chunks->next);
+    if (is_unused && !job->is_out_of_memory)
+        return;
     for (Deferred *d = job->deferred; d; d = d->next)
         d->release(d->resource);
     Chunk *kept = NULL;

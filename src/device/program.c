@@ -8,14 +8,11 @@
 #include "device/program.h"
 
 #include <fenv.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/diag.h"
 #include "device/kind.h"
 #include "device/slots.h"
-
-enum { SPARE_FRAMES = 8 };
 
 typedef struct {
     DeviceEntry entry;
@@ -38,37 +35,33 @@ typedef struct {
     TileLayout layout; // what `map` was encoded from
 } TileSlot;
 
-// The state of a call, in one allocation that a later call reuses.
-typedef struct {
+struct ProgramFrame {
+    const Program *program;
     Slots slots;
-    bool is_measured; // the shape's values and `workspace_bytes` are up to date
+    const void *layout; // of the latest call
+    bool is_measured;   // the shape's values and `workspace_bytes` are up to date
     size_t workspace_bytes;
     Address workspace;
     void *lasting; // in the host's memory
     size_t lasting_bytes;
     bool is_filled;      // what lasts suits the shape
     Address fault_word;  // the workspace's first, or null if the host will not read it
-    Value *parameters;   // what their slots were last filled from
+    Value *given;        // by id: what a parameter's slot was last filled from
     femode_t plain_mode; // the default for floating point, which is slow to set
     bool has_mode;
-    void *arguments[];
-} Frame;
-
-typedef struct {
-    _Atomic(Frame *) frames[SPARE_FRAMES];
-} Spares;
+    void **arguments;
+};
 
 struct Program {
     Device *device;
     DeviceModule *module;
-    IrValues parameters;
+    IrValues tensors, scalars, layout; // the parameters
     IrValues shape_values;
     Steps steps;                     // all the rest
     LIST(const IrValue *) arguments; // of each launch in turn; NULL for the fault word's address
     bool has_faults;
     size_t *offsets;
     size_t slot_bytes, value_count;
-    Spares *spares;
 };
 
 static size_t round_up(size_t bytes, size_t alignment)
@@ -131,7 +124,11 @@ static Steps load_block(Loader *loader, const IrBlock *block)
         place_slot(program, value);
         loader->is_shape[value->id] = follows_from_shape(loader, value);
         if (value->op == IR_PARAMETER) {
-            list_push(job, &program->parameters, value);
+            IrParameterKind kind = value->parameter.kind;
+            IrValues *list = kind == PARAMETER_TENSOR   ? &program->tensors
+                             : kind == PARAMETER_SCALAR ? &program->scalars
+                                                        : &program->layout;
+            list_push(job, list, value);
         } else if (loader->is_shape[value->id]) {
             list_push(job, &program->shape_values, value);
         } else if (value->op == IR_LAUNCH) {
@@ -146,27 +143,11 @@ static Steps load_block(Loader *loader, const IrBlock *block)
     return steps;
 }
 
-static void free_frame(Frame *frame)
-{
-    if (frame)
-        free(frame->lasting);
-    free(frame);
-}
-
-static void free_spares(void *resource)
-{
-    Spares *spares = resource;
-    for (int i = 0; i < SPARE_FRAMES; i++)
-        free_frame(spares->frames[i]);
-}
-
 const Program *program_load(Job *job, Device *device, const IrFunc *func, const char *source)
 {
     size_t value_count = (size_t)func->value_count;
     Program *program = job_make(job, Program, .device = device, .value_count = value_count,
-                                .offsets = job_array(job, size_t, value_count),
-                                .spares = job_array(job, Spares, 1));
-    job_defer(job, free_spares, program->spares);
+                                .offsets = job_array(job, size_t, value_count));
     program->module = device_load(job, device, func->target, func->math, source);
     Loader loader = {.job = job,
                      .program = program,
@@ -178,22 +159,21 @@ const Program *program_load(Job *job, Device *device, const IrFunc *func, const 
 
 // Frames.
 
-static Frame *new_frame(Job *job, const Program *program)
+static void free_lasting(void *frame)
 {
-    size_t slots_at = round_up(sizeof(Frame) + (size_t)program->arguments.count * sizeof(void *),
-                               alignof(TileSlot));
-    size_t parameters_at = round_up(slots_at + program->slot_bytes, alignof(Value));
-    size_t flags_at = parameters_at + (size_t)program->parameters.count * sizeof(Value);
-    size_t bytes = round_up(flags_at + program->value_count, alignof(TileSlot));
-    char *memory = aligned_alloc(alignof(TileSlot), bytes);
-    if (!memory)
-        diag_abandon(job, STATUS_NO_MEMORY, "no-memory", "out of host memory");
+    free(((ProgramFrame *)frame)->lasting);
+}
 
-    Frame *frame = memset(memory, 0, bytes);
-    frame->parameters = (Value *)(memory + parameters_at);
-    frame->slots = (Slots){.offsets = program->offsets,
-                           .bytes = memory + slots_at,
-                           .has_overflowed = (bool *)(memory + flags_at)};
+ProgramFrame *program_frame(Job *job, const Program *program)
+{
+    char *bytes = job_array(job, char, program->slot_bytes + alignof(TileSlot));
+    Slots slots = {.offsets = program->offsets,
+                   .bytes = bytes + -(uintptr_t)bytes % alignof(TileSlot),
+                   .has_overflowed = job_array(job, bool, program->value_count)};
+    ProgramFrame *frame = job_make(job, ProgramFrame, .program = program, .slots = slots,
+                                   .given = job_array(job, Value, program->value_count),
+                                   .arguments = job_array(job, void *, program->arguments.count));
+    job_defer(job, free_lasting, frame);
     for (int i = 0; i < program->arguments.count; i++) {
         const IrValue *argument = program->arguments.items[i];
         frame->arguments[i] =
@@ -202,30 +182,13 @@ static Frame *new_frame(Job *job, const Program *program)
     return frame;
 }
 
-static Frame *take_frame(Job *job, const Program *program)
-{
-    for (int i = 0; i < SPARE_FRAMES; i++) {
-        Frame *frame = atomic_exchange(&program->spares->frames[i], NULL);
-        if (frame)
-            return frame;
-    }
-    return new_frame(job, program);
-}
-
-static void give_frame(const Program *program, Frame *frame)
-{
-    for (int i = 0; i < SPARE_FRAMES && frame; i++)
-        frame = atomic_exchange(&program->spares->frames[i], frame);
-    free_frame(frame);
-}
-
 // Running.
 
 typedef struct {
     Job *job;
     const Program *program;
     const ProgramCall *call;
-    Frame *frame;
+    ProgramFrame *frame;
     bool is_rehearsal;
     bool reads_faults;
     void *workspace;
@@ -258,25 +221,37 @@ static Value parameter_value(const Run *run, IrParameter parameter)
     }
 }
 
-static void set_parameters(Run *run)
+static inline void set_numbers(Run *run, const IrValues *parameters)
 {
-    Frame *frame = run->frame;
-    list_each (it, &run->program->parameters) {
+    ProgramFrame *frame = run->frame;
+    list_each (it, parameters) {
         const IrValue *value = *it;
-        void *slot = slot_of(&frame->slots, value);
-        if (value->parameter.kind == PARAMETER_TENSOR) {
-            *(Address *)slot = run->call->arguments[value->parameter.index].data;
-            continue;
-        }
         Value given = parameter_value(run, value->parameter);
-        Value *before = &frame->parameters[it - run->program->parameters.items];
         // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): unused bytes are zero
-        if (memcmp(before, &given, sizeof given) == 0)
+        if (memcmp(&frame->given[value->id], &given, sizeof given) == 0)
             continue;
-        *before = given;
-        value_store(slot, value->type.scalar, given);
+        frame->given[value->id] = given;
+        value_store(slot_of(&frame->slots, value), value->type.scalar, given);
         frame->is_measured = false;
     }
+}
+
+static void set_parameters(Run *run)
+{
+    ProgramFrame *frame = run->frame;
+    const ProgramCall *call = run->call;
+    list_each (it, &run->program->tensors) {
+        // A copy of the whole would wait for the caller's store of one field to reach the cache.
+        const Address *given = &call->arguments[(*it)->parameter.index].data;
+        Address *slot = slot_address(&frame->slots, *it);
+        slot->at = given->at;
+        if (slot->object != given->object)
+            slot->object = given->object;
+    }
+    set_numbers(run, &run->program->scalars);
+    if (!call->layout || call->layout != frame->layout)
+        set_numbers(run, &run->program->layout);
+    frame->layout = call->layout;
 }
 
 static void carve_workspace(Run *run, const IrValue *value)
@@ -388,7 +363,7 @@ static void run_body(Run *run, bool is_rehearsal)
 
 static void renew_lasting(Run *run)
 {
-    Frame *frame = run->frame;
+    ProgramFrame *frame = run->frame;
     frame->is_filled = false;
     if (frame->lasting_bytes >= run->lasting_bytes)
         return;
@@ -412,15 +387,30 @@ static bool may_wait(const Run *run)
     return false;
 }
 
+static void take_workspace(Run *run)
+{
+    ProgramFrame *frame = run->frame;
+    Device *device = run->program->device;
+    Queue queue = run->call->queue;
+    run->workspace = device->kind->take_workspace(run->job, device, queue, frame->workspace_bytes);
+    if (!run->workspace)
+        device_lacks_memory(run->job, device, "the kernel's workspace", frame->workspace_bytes);
+    frame->workspace = device_locate(run->job, device, run->workspace, 0);
+    frame->fault_word = run->reads_faults ? frame->workspace : (Address){0};
+    if (run->reads_faults)
+        device->kind->fill(run->job, device, queue, run->workspace, 0xFF, sizeof(uint64_t));
+}
+
 static void run_call(Job *job, void *data)
 {
+    (void)job;
     Run *run = data;
     const Program *program = run->program;
-    Frame *frame = run->frame;
-    set_parameters(run);
+    ProgramFrame *frame = run->frame;
     if (!frame->is_measured) {
         list_each (value, &program->shape_values)
             slot_compute(&frame->slots, *value);
+        frame->workspace = (Address){0};
         run_body(run, true);
         renew_lasting(run);
         frame->workspace_bytes = run->used_bytes;
@@ -428,41 +418,41 @@ static void run_call(Job *job, void *data)
     }
 
     run->reads_faults = may_wait(run) && program->has_faults;
-    Device *device = program->device;
-    size_t bytes = run->result.workspace_bytes = frame->workspace_bytes;
-    if (bytes) {
-        run->workspace = device->kind->take_workspace(job, device, run->call->queue, bytes);
-        if (!run->workspace)
-            device_lacks_memory(job, device, "the kernel's workspace", bytes);
-    }
-    frame->workspace = device_locate(job, device, run->workspace, 0);
-    frame->fault_word = run->reads_faults ? frame->workspace : (Address){0};
-    if (run->reads_faults)
-        device->kind->fill(job, device, run->call->queue, run->workspace, 0xFF, sizeof(uint64_t));
+    run->result.workspace_bytes = frame->workspace_bytes;
+    if (run->result.workspace_bytes)
+        take_workspace(run);
     run_body(run, false);
     frame->is_filled |= !run->result.has_fault;
 }
 
-ProgramResult program_run(Job *job, const Program *program, const ProgramCall *call)
+// A call that may have to give something back, however it ends.
+static void run_guarded(Run *run, const femode_t *host_mode)
 {
-    Run run = {.job = job, .program = program, .call = call, .frame = take_frame(job, program)};
+    if (host_mode) {
+        fesetmode(FE_DFL_MODE);
+        run->frame->has_mode = fegetmode(&run->frame->plain_mode) == 0;
+    }
+    Status status = job_run(run->job, run_call, run);
+    if (host_mode)
+        fesetmode(host_mode);
+    Device *device = run->program->device;
+    if (run->workspace)
+        device->kind->give_workspace(device, run->call->queue, run->workspace);
+    job_forward(run->job, "", status);
+}
+
+ProgramResult program_run(Job *job, ProgramFrame *frame, const ProgramCall *call)
+{
+    Run run = {.job = job, .program = frame->program, .call = call, .frame = frame};
+    set_parameters(&run);
 
     // This thread computes too, and its owner may flush subnormals or round another way.
     femode_t mode = {0};
     fegetmode(&mode);
-    bool is_plain = run.frame->has_mode && memcmp(&mode, &run.frame->plain_mode, sizeof mode) == 0;
-    if (!is_plain) {
-        fesetmode(FE_DFL_MODE);
-        run.frame->has_mode = fegetmode(&run.frame->plain_mode) == 0;
-    }
-    Status status = job_run(job, run_call, &run);
-    if (!is_plain)
-        fesetmode(&mode);
-
-    if (run.workspace)
-        program->device->kind->give_workspace(program->device, call->queue, run.workspace);
-    give_frame(program, run.frame);
-    if (status != STATUS_OK)
-        job_abandon(job, status);
+    bool is_plain = frame->has_mode && memcmp(&mode, &frame->plain_mode, sizeof mode) == 0;
+    if (is_plain && frame->is_measured && !frame->workspace_bytes)
+        run_call(job, &run);
+    else
+        run_guarded(&run, is_plain ? NULL : &mode);
     return run.result;
 }

@@ -10,6 +10,11 @@ typedef struct Program Program;
 // The job owns the program, and must be the one that owns `func`.
 const Program *program_load(Job *job, Device *device, const IrFunc *func, const char *source);
 
+// What one call at a time needs, and leaves for the next. The job owns it, and must not outlive
+// the program. Threads may run one program at once, each in a frame of its own.
+typedef struct ProgramFrame ProgramFrame;
+ProgramFrame *program_frame(Job *job, const Program *program);
+
 // One of the kernel's parameters.
 typedef struct {
     Address data;           // of a tensor's first element
@@ -20,6 +25,7 @@ typedef struct {
 typedef struct {
     const ProgramArgument *arguments;
     const int64_t *sizes;
+    const void *layout; // unless it is NULL, calls that share it have the same sizes and strides
     Queue queue;
     bool never_waits; // on cuda, as in a stream that is being captured
 } ProgramCall;
@@ -32,6 +38,5 @@ typedef struct {
 } ProgramResult;
 
 // Queues the work. It waits for the device only to check declared ranges. Where it may not wait, an
-// input outside its range fails the device's queue instead. Threads may run one program at once,
-// each with a job of its own.
-ProgramResult program_run(Job *job, const Program *program, const ProgramCall *call);
+// input outside its range fails the device's queue instead.
+ProgramResult program_run(Job *job, ProgramFrame *frame, const ProgramCall *call);

@@ -19,18 +19,6 @@ static Value load_lane(const Slots *slots, const IrValue *value, int lane)
     return value_load(lane_of(slots, value, lane), value->type.scalar);
 }
 
-int64_t slot_int(const Slots *slots, const IrValue *value)
-{
-    if (value->type.scalar == SCALAR_INDEX)
-        return *(int64_t *)slot_of(slots, value);
-    return load_lane(slots, value, 0).i;
-}
-
-Address *slot_address(const Slots *slots, const IrValue *buffer)
-{
-    return slot_of(slots, buffer);
-}
-
 static bool index_overflows(Op op, int64_t x, int64_t y)
 {
     int64_t result;

@@ -22,8 +22,20 @@ static inline void *slot_of(const Slots *slots, const IrValue *value)
 }
 
 // An integer or a bool.
-int64_t slot_int(const Slots *slots, const IrValue *value);
-Address *slot_address(const Slots *slots, const IrValue *buffer);
+static inline int64_t slot_int(const Slots *slots, const IrValue *value)
+{
+    const void *slot = slot_of(slots, value);
+    switch (value->type.scalar) {
+    case SCALAR_INDEX: return *(const int64_t *)slot;
+    case SCALAR_BOOL: return *(const uint8_t *)slot;
+    default: return value_load(slot, value->type.scalar).i;
+    }
+}
+
+static inline Address *slot_address(const Slots *slots, const IrValue *buffer)
+{
+    return slot_of(slots, buffer);
+}
 
 // Fills the slot of a pure value from those of its arguments. No arguments make it fail, so it may
 // be computed outside the conditions that it stands under.

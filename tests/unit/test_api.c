@@ -96,6 +96,36 @@ SCRATCH_TEST(refuses_arguments_that_do_not_suit)
     assert_memory_equal(out, ((float[]){-1, -2, -3, 0}), sizeof out);
 }
 
+SCRATCH_TEST(a_call_is_checked_however_like_the_one_before)
+{
+    SxKernel *kernel = compile_on(job, "cpu", scale_text);
+    _Alignas(16) float in[8] = {1, 2, 3, 4, 5, 6, 7, 8}, out[3];
+    SxArgument y = VECTOR(out, 3), two = sx_int(2);
+    DLTensor elsewhere = *VECTOR(in, 3).tensor;
+    elsewhere.device.device_type = kDLCUDA;
+    const struct {
+        const char *error;
+        SxArgument x;
+    } cases[] = {
+        {"[type-mismatch]", TENSOR(kDLInt, 32, in, 1, DIMS(3), NULL)},
+        {"[device-mismatch]", sx_tensor(&elsewhere)},
+        {"[null-pointer]", VECTOR(NULL, 3)},
+        {"[misaligned]", VECTOR((char *)in + 2, 3)},
+        {"[shape-mismatch]", VECTOR(in, 4)},
+        {"[overlap]", y},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const float *x = in + i % 2 * 4;
+        run(kernel, ARGUMENTS(VECTOR(x, 3), two, y));
+        assert_memory_equal(out, ((float[]){2 * x[0], 2 * x[1], 2 * x[2]}), sizeof out);
+        expect_refusal(cases[i].error, kernel, ARGUMENTS(cases[i].x, two, y));
+        expect_refusal(cases[i].error, kernel, ARGUMENTS(cases[i].x, two, y));
+        run(kernel, ARGUMENTS(VECTOR(x, 3), two, y));
+        expect_refusal("[argument-kind]", kernel, ARGUMENTS(cases[i].x, y, y));
+        expect_refusal(cases[i].error, kernel, ARGUMENTS(cases[i].x, two, y));
+    }
+}
+
 SCRATCH_TEST(refuses_overlap_but_not_interleaving)
 {
     SxKernel *kernel = compile_on(job, "cpu",
@@ -175,6 +205,7 @@ int main(void)
         cmocka_unit_test(describes_a_kernel_without_a_device),
         cmocka_unit_test(reports_a_bad_spec_or_option),
         cmocka_unit_test(refuses_arguments_that_do_not_suit),
+        cmocka_unit_test(a_call_is_checked_however_like_the_one_before),
         cmocka_unit_test(refuses_overlap_but_not_interleaving),
         cmocka_unit_test(checks_ranges_and_requirements_on_every_call),
         cmocka_unit_test(threads_share_a_kernel),

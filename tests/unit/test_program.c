@@ -16,7 +16,7 @@ typedef struct {
     Device *device;
     IrBuilder *b;
     IrValue *data, *count; // the parameters: f32[count]
-    const Program *program;
+    ProgramFrame *frame;
     int64_t size; // for run_size
 } Bench;
 
@@ -35,7 +35,7 @@ static Bench *bench_load(Job *job, Bench *bench)
 {
     IrFunc *func = ir_builder_func(bench->b);
     ir_run_passes(func, NULL);
-    bench->program = program_load(job, bench->device, func, emit_source(func));
+    bench->frame = program_frame(job, program_load(job, bench->device, func, emit_source(func)));
     return bench;
 }
 
@@ -46,7 +46,7 @@ static ProgramResult bench_run(Job *job, const Bench *bench, float *data, int64_
     ProgramArgument argument = {.data = device_locate(job, bench->device, memory, 0)};
     device_upload(job, bench->device, NULL, memory, data, bytes);
     ProgramResult result =
-        program_run(job, bench->program, &(ProgramCall){.arguments = &argument, .sizes = &count});
+        program_run(job, bench->frame, &(ProgramCall){.arguments = &argument, .sizes = &count});
     device_download(job, bench->device, NULL, data, argument.data, bytes);
     device_free(bench->device, memory);
     return result;
@@ -167,7 +167,7 @@ static void run_size(Job *job, void *data)
 {
     Bench *bench = data;
     program_run(
-        job, bench->program,
+        job, bench->frame,
         &(ProgramCall){.arguments = &(ProgramArgument){.strides = NULL}, .sizes = &bench->size});
 }
 
