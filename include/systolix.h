@@ -178,8 +178,9 @@ static inline SxArgument sx_complex(double re, double im)
 }
 
 // Runs the kernel with one argument for each parameter. Tensors may have any strides, but an output
-// may share no memory with another tensor or with itself. On cuda and opencl the work is queued in
-// `stream`; other devices finish it before they return.
+// may share no memory with another tensor or with itself, unless it is the very same tensor as an
+// input whose elements are each read only for that element of the output. On cuda and opencl the
+// work is queued in `stream`; other devices finish it before they return.
 SxStatus sx_run(SxKernel *kernel, const SxArgument *arguments, int count, void *stream,
                 SxError *error);
 

@@ -12,7 +12,8 @@ endforeach()
 add_subdirectory(emulator)
 add_dependencies(test_emulator emulator)
 add_test(NAME test_program_emulated COMMAND test_program)
-set_tests_properties(test_emulator test_program_emulated PROPERTIES
+add_test(NAME test_in_place_emulated COMMAND test_in_place WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(test_emulator test_program_emulated test_in_place_emulated PROPERTIES
     ENVIRONMENT "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator;SYSTOLIX_TEST_DEVICE=cuda")
 
 foreach(name test_api_memory test_api_no_memory)

@@ -2,6 +2,7 @@
 
 #include "api/binding.h"
 
+#include "analysis/update.h"
 #include "api/argument.h"
 
 static const char *label_of(Job *job, const Tensor *tensor)
@@ -61,6 +62,35 @@ static void bind_tensor(Binding *binding, int index, const DLTensor *given)
     map_put(job, &binding->setting.layouts, tensor, &view->layout);
 }
 
+static bool are_alike(const View *a, const View *b)
+{
+    size_t bytes = (size_t)a->rank * sizeof *a->shape;
+    return a->rank == b->rank && memcmp(a->shape, b->shape, bytes) == 0 &&
+           memcmp(a->strides, b->strides, bytes) == 0;
+}
+
+// One bitstream serves all calls of a kernel, and it keeps its inputs apart.
+static void bind_overwritten(Binding *binding, const SxArgument *arguments)
+{
+    const Spec *spec = binding->sizes.spec;
+    const Parameter *parameters = spec->kernel->parameters.items;
+    if (spec->target && spec->target->is_spatial)
+        return;
+    for (int i = 0; i < spec->kernel->parameters.count; i++) {
+        int twin = parameter_is_input_tensor(parameters[i])
+                       ? binding_find_twin(spec->kernel, arguments, i)
+                       : 0;
+        const Tensor *input = parameters[i].tensor, *output = parameters[twin].tensor;
+        if (twin && view_elements(&binding->views[i]) > 0 &&
+            type_equal(input->type, output->type) &&
+            are_alike(&binding->views[i], &binding->views[twin]) &&
+            kernel_updates(binding->sizes.job, spec->kernel, input, output)) {
+            binding->overwriters[i] = twin;
+            map_put(binding->sizes.job, &binding->setting.overwritten, input, output);
+        }
+    }
+}
+
 static const Binding *bind(Sizes *sizes, const SxArgument *arguments)
 {
     static const Value zero;
@@ -70,6 +100,7 @@ static const Binding *bind(Sizes *sizes, const SxArgument *arguments)
     Binding *binding = job_make(job, Binding, .sizes = *sizes,
                                 .size_values = job_array(job, int64_t, kernel->sizes.count),
                                 .views = job_array(job, View, kernel->parameters.count),
+                                .overwriters = job_array(job, int, kernel->parameters.count),
                                 .setting = {.target = spec->target, .math = spec->math});
     for (int i = 0; i < kernel->sizes.count; i++) {
         const Value *value = map_get(&sizes->values, kernel->sizes.items[i]);
@@ -84,6 +115,8 @@ static const Binding *bind(Sizes *sizes, const SxArgument *arguments)
             map_put(job, &binding->setting.sizes, scalar,
                     spec->usages[i].shapes_call ? map_get(&sizes->values, scalar) : &zero);
     }
+    if (arguments)
+        bind_overwritten(binding, arguments);
     return binding;
 }
 

@@ -148,6 +148,19 @@ static void look_up(Caller *caller, const int64_t *key_end, WorkOut *work_out)
     add_to_memo(caller, memorise);
 }
 
+static _Noreturn void report_overlap(Job *job, const Tensor *output, const Tensor *other)
+{
+    diag_error(job, NO_LOC, "overlap",
+               "output '%s' may share memory with '%s': give it memory of its own", output->name,
+               other->name);
+    if (other->role == TENSOR_INPUT)
+        diag_help(job,
+                  "except on an FPGA, it may be the very same tensor if each element of '%s' is "
+                  "read only for that element of '%s'",
+                  other->name, output->name);
+    job_abandon(job, STATUS_BAD_ARGUMENT);
+}
+
 static void check_overlaps(const Caller *caller, const Binding *binding)
 {
     const Kernel *kernel = caller->runner->spec->kernel;
@@ -155,11 +168,9 @@ static void check_overlaps(const Caller *caller, const Binding *binding)
     for (int i = kernel->parameters.count - 1; i >= 0 && parameter_is_output(parameters[i]); i--) {
         for (int j = 0; j < i; j++) {
             const Address *a = &caller->arguments[i].data, *b = &caller->arguments[j].data;
-            if (parameters[j].tensor && a->object == b->object &&
+            if (parameters[j].tensor && a->object == b->object && binding->overwriters[j] != i &&
                 views_overlap(&binding->views[i], a->at, &binding->views[j], b->at))
-                diag_abandon(caller->job, STATUS_BAD_ARGUMENT, "overlap",
-                             "output '%s' may share memory with '%s': give it memory of its own",
-                             parameters[i].tensor->name, parameters[j].tensor->name);
+                report_overlap(caller->job, parameters[i].tensor, parameters[j].tensor);
         }
     }
 }
@@ -286,6 +297,9 @@ static void run(Job *job, void *data)
         else
             push_scalar(caller, &writer, i, parameter.scalar);
     }
+    for (int i = 0; i < call->count; i++)
+        if (parameter_is_input_tensor(kernel->parameters.items[i]))
+            push_key(&writer, binding_find_twin(kernel, call->arguments, i));
     caller->recalled = latest;
     if (!latest || writer.has_changed)
         look_up(caller, writer.next, work_out_binding);
@@ -442,7 +456,7 @@ Runner *runner_new(Job *job, const Spec *spec, const Place *place)
                               .key_capacity = 1);
     list_each (it, &spec->kernel->parameters)
         runner->key_capacity +=
-            it->tensor ? 3 + 2 * (size_t)it->tensor->rank : sizeof(Value) / sizeof(int64_t);
+            it->tensor ? 4 + 2 * (size_t)it->tensor->rank : sizeof(Value) / sizeof(int64_t);
     job_defer(job, free_runner, runner);
     return runner;
 }

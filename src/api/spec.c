@@ -209,6 +209,9 @@ const char *spec_code_key(Job *job, const Plan *plan, const Setting *setting)
             Layout layout = setting_layout(setting, it->tensor);
             text_printf(&key, "%d %d %d %d;", layout.is_dense, layout.unit_dimension,
                         layout.has_extreme_stride, layout.align_bytes);
+            const Tensor *output = map_get(&setting->overwritten, it->tensor);
+            if (output)
+                text_printf(&key, "%s;", output->name);
         }
     }
     text_append(&key, plan->text, strlen(plan->text));

@@ -66,12 +66,18 @@ static void run_equation(Machine *machine, const Action *equation)
 {
     if (equation->condition && !machine_integer(machine, equation->condition))
         return;
-    for (int lane = 0; lane < equation->target->expr->type.lanes; lane++) {
+    // All lanes are read before any is stored, since the output may be in an input's memory.
+    int lanes = equation->target->expr->type.lanes;
+    Value values[MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++) {
         Number number;
-        Key key;
         machine_evaluate(machine, equation->value, lane, &number);
+        values[lane] = number.value;
+    }
+    for (int lane = 0; lane < lanes; lane++) {
+        Key key;
         machine_key(machine, equation->target, lane, &key);
-        define(machine, equation->target->array, &key, number.value);
+        define(machine, equation->target->array, &key, values[lane]);
     }
 }
 

@@ -137,7 +137,7 @@ void ir_set(IrBuilder *b, IrValue *variable, IrValue *value)
 IrValue *ir_parameter(IrBuilder *b, const char *name, Type type, IrParameter parameter)
 {
     IrValue model = {.op = IR_PARAMETER, .type = type, .name = name, .parameter = parameter};
-    if (parameter.kind == PARAMETER_TENSOR) {
+    if (parameter.kind == PARAMETER_TENSOR || parameter.kind == PARAMETER_OVERWRITTEN) {
         model.space = SPACE_GLOBAL;
         model.align_bytes = scalars[scalar_real(type.scalar)].bytes;
     }

@@ -89,11 +89,12 @@ typedef struct {
 } IrBounds;
 
 typedef enum {
-    PARAMETER_TENSOR,     // the buffer of the kernel's parameter `index`
-    PARAMETER_STRIDE,     // its stride along `dimension`, in elements
-    PARAMETER_SCALAR,     // the kernel's parameter `index`
-    PARAMETER_SIZE,       // the kernel's size `index`
-    PARAMETER_PROCESSORS, // cores or multiprocessors
+    PARAMETER_TENSOR,      // the buffer of the kernel's parameter `index`
+    PARAMETER_OVERWRITTEN, // the same, to read what it held before the call; see lower_overwritten
+    PARAMETER_STRIDE,      // its stride along `dimension`, in elements
+    PARAMETER_SCALAR,      // the kernel's parameter `index`
+    PARAMETER_SIZE,        // the kernel's size `index`
+    PARAMETER_PROCESSORS,  // cores or multiprocessors
 } IrParameterKind;
 
 typedef struct {

@@ -16,6 +16,7 @@ bool opt_hoist(IrFunc *func);
 bool opt_partial_totals(IrFunc *func);
 bool opt_merge_accesses(IrFunc *func);
 bool opt_delay_stores(IrFunc *func);
+bool lower_overwritten(IrFunc *func);
 bool opt_decouple(IrFunc *func);
 bool check_channels(IrFunc *func);
 bool opt_flatten(IrFunc *func);

@@ -21,6 +21,7 @@ static const struct {
     {"merge accesses", opt_merge_accesses},
     {"dead code", opt_dead_code},
     {"delay stores", opt_delay_stores},
+    {"lower overwritten", lower_overwritten},
     {"decouple", opt_decouple},
     {"check channels", check_channels}, // while loops still show their counts
     {"flatten", opt_flatten},

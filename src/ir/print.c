@@ -17,7 +17,7 @@ static const char *const space_names[] = {
 static const char *const parameter_kinds[] = {
     [PARAMETER_TENSOR] = "tensor",         [PARAMETER_STRIDE] = "stride",
     [PARAMETER_SCALAR] = "scalar",         [PARAMETER_SIZE] = "size",
-    [PARAMETER_PROCESSORS] = "processors",
+    [PARAMETER_PROCESSORS] = "processors", [PARAMETER_OVERWRITTEN] = "overwritten",
 };
 
 const char *ir_float_literal(Job *job, double number)

@@ -58,3 +58,37 @@ Span lower_needed_depth(Lowering *l, const Contraction *contraction, const Map *
     }
     return depth;
 }
+
+// Where an equation stores something other than what an output already holds. The input that it
+// replaces is read only at the equation's own element.
+static const Expr *condition_of_change(const Lowering *l, const Stmt *equation)
+{
+    const Expr *changes = equation->condition ?: condition_constant(l->job, true);
+    const Expr *value = equation->value;
+    for (int side = 1; side <= 2 && value->kind == EXPR_SELECT; side++) {
+        const Expr *chosen = value->args.items[side];
+        if (chosen->kind == EXPR_ACCESS && map_get(&l->in_place, chosen->tensor))
+            return condition_and(l->job, changes, condition_of_argument(l->job, value, 3 - side));
+    }
+    return changes;
+}
+
+IrValue *lower_has_effect(Lowering *l, const Contraction *contraction, const Map *spans)
+{
+    IrBuilder *b = l->b;
+    IrValue *any = ir_int(b, SCALAR_BOOL, false);
+    list_each (stmt, &contraction->epilogue) {
+        if ((*stmt)->kind != STMT_EQUATION)
+            continue;
+        IrValue *all = ir_int(b, SCALAR_BOOL, true);
+        Exprs terms = condition_terms(l->job, condition_of_change(l, *stmt));
+        list_each (term, &terms) {
+            const Expr *limit = condition_as_limit(l->job, *term);
+            if (limit && !expr_uses_var(limit, contraction->sum) &&
+                bind_highest(l, contraction, spans, limit))
+                all = ir_binary(b, OP_AND, all, ir_binary_int(b, OP_GE, lower_expr(l, limit), 0));
+        }
+        any = ir_binary(b, OP_OR, any, all);
+    }
+    return any;
+}

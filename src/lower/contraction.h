@@ -19,3 +19,6 @@ Span lower_needed_depth(Lowering *l, const Contraction *contraction, const Map *
 
 // Runs the epilogue for the bound cell, given its sum in the accumulators' type.
 void lower_epilogue(Lowering *l, const Contraction *contraction, IrValue *sum);
+
+// Whether the epilogue may change anything in such a box.
+IrValue *lower_has_effect(Lowering *l, const Contraction *contraction, const Map *spans);

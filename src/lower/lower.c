@@ -1,4 +1,5 @@
-// Lowers a whole plan: the check of declared ranges, then each part.
+// Lowers a whole plan: the check of declared ranges, the inputs that outputs overwrite, then each
+// part.
 
 #include "lower/lower.h"
 
@@ -6,9 +7,11 @@
 #include "lower/contraction.h"
 #include "lower/loops/loops.h"
 #include "lower/mapping.h"
+#include "schedule/in_place.h"
 #include "schedule/limits.h"
 
-enum { CHECK_THREADS = 256, CHECK_ELEMENTS = 4096 }; // in each block
+// Of a block that visits a tensor's elements.
+enum { VISIT_THREADS = 256, VISIT_ELEMENTS = 4096, VISITORS_PER_PROCESSOR = 8 };
 
 static LowerFunction *const lower_mapping[MAPPING_COUNT] = {
 #define X(name, phrase) name##_lower,
@@ -31,41 +34,62 @@ IrValue *lower_is_outside(Lowering *l, IrValue *index, Scalar declared, Range ra
     return ir_binary(b, OP_OR, is_low, ir_binary(b, OP_GE, index, lower_index(l, range.end)));
 }
 
-static void check_element(Lowering *l, const Tensor *tensor, int parameter, IrValue *element,
-                          IrValue *const *extents)
+static IrValue *count_elements(Lowering *l, const Tensor *tensor)
 {
-    IrBuilder *b = l->b;
-    const Placement *placement = map_get(&l->placements, tensor);
-    IrValue *offset = element, *indices[MAX_RANK];
-    if (!setting_layout(l->setting, tensor).is_dense) {
-        lower_unflatten(l, element, extents, tensor->rank, indices);
-        offset = ir_index(b, 0);
-        for (int d = 0; d < tensor->rank; d++)
-            offset = ir_add(b, offset, ir_mul(b, indices[d], placement->strides[d]));
-    }
-    IrValue *value = ir_convert(b, SCALAR_INDEX, ir_load(b, placement->buffer, offset));
-    ir_begin_if(b, lower_is_outside(l, value, tensor->type.scalar, tensor->range));
-    ir_fault(b, parameter, element);
-    ir_end(b);
+    IrValue *count = ir_index(l->b, 1);
+    for (int d = 0; d < tensor->rank; d++)
+        count = ir_mul(l->b, count, lower_index(l, tensor->shape[d]));
+    return count;
 }
 
-// Blocks take turns at runs of elements, so the launch's size does not matter to the result.
-static void check_tensor(Lowering *l, const Tensor *tensor, int parameter, int threads)
+static void begin_visits(Lowering *l, const char *name, IrValue *count)
 {
     IrBuilder *b = l->b;
-    IrValue *extents[MAX_RANK], *count = ir_index(b, 1), *run = ir_index(b, CHECK_ELEMENTS);
-    for (int d = 0; d < tensor->rank; d++) {
-        extents[d] = lower_index(l, tensor->shape[d]);
-        count = ir_mul(b, count, extents[d]);
-    }
+    IrValue *blocks = ir_binary(b, OP_MIN, ir_quotient_up(b, count, ir_index(b, VISIT_ELEMENTS)),
+                                ir_binary_int(b, OP_MUL, l->processors, VISITORS_PER_PROCESSOR));
+    lower_begin_launch(l, name, blocks,
+                       (IrLaunch){.threads = target_threads(l->setting->target, VISIT_THREADS)});
+}
+
+// Opens two loops, and returns an element's place in row-major order. Blocks take turns at runs of
+// elements, so the launch's size does not matter to the result.
+static IrValue *begin_elements(Lowering *l, const Tensor *tensor)
+{
+    IrBuilder *b = l->b;
+    int threads = ir_cursor(b)->launch->launch.threads;
+    IrValue *count = count_elements(l, tensor), *run = ir_index(b, VISIT_ELEMENTS);
     IrValue *first = ir_begin_for(b, "first", ir_mul(b, ir_block_id(b), run), count,
                                   ir_mul(b, ir_block_count(b), run));
     IrValue *end = ir_binary(b, OP_MIN, ir_add(b, first, run), count);
     IrValue *begin = threads > 1 ? ir_add(b, first, ir_thread_id(b)) : first;
-    IrValue *element = ir_begin_for(b, "element", begin, end, ir_index(b, threads));
-    check_element(l, tensor, parameter, element, extents);
-    ir_end(b);
-    ir_end(b);
+    return ir_begin_for(b, "element", begin, end, ir_index(b, threads));
+}
+
+static IrValue *offset_of(Lowering *l, const Tensor *tensor, const Placement *placement,
+                          IrValue *element)
+{
+    if (setting_layout(l->setting, tensor).is_dense)
+        return element;
+    IrValue *offset = ir_index(l->b, 0), *extents[MAX_RANK], *indices[MAX_RANK];
+    for (int d = 0; d < tensor->rank; d++)
+        extents[d] = lower_index(l, tensor->shape[d]);
+    lower_unflatten(l, element, extents, tensor->rank, indices);
+    for (int d = 0; d < tensor->rank; d++)
+        offset = ir_add(l->b, offset, ir_mul(l->b, indices[d], placement->strides[d]));
+    return offset;
+}
+
+static void check_tensor(Lowering *l, const Tensor *tensor, int parameter)
+{
+    IrBuilder *b = l->b;
+    const Placement *placement = map_get(&l->placements, tensor);
+    IrValue *element = begin_elements(l, tensor);
+    IrValue *value = ir_load(b, placement->buffer, offset_of(l, tensor, placement, element));
+    ir_begin_if(b, lower_is_outside(l, ir_convert(b, SCALAR_INDEX, value), tensor->type.scalar,
+                                    tensor->range));
+    ir_fault(b, parameter, element);
+    for (int open = 3; open; open--)
+        ir_end(b);
 }
 
 static bool has_range(const Parameter *parameter)
@@ -80,22 +104,78 @@ static void check_ranges(Lowering *l, const Kernel *kernel)
     list_each (parameter, &kernel->parameters) {
         if (!has_range(parameter))
             continue;
-        IrValue *count = ir_index(b, 1);
-        for (int d = 0; d < parameter->tensor->rank; d++)
-            count = ir_mul(b, count, lower_index(l, parameter->tensor->shape[d]));
+        IrValue *count = count_elements(l, parameter->tensor);
         most = most ? ir_binary(b, OP_MAX, most, count) : count;
     }
     if (!most)
         return;
-    int threads = target_threads(l->setting->target, CHECK_THREADS);
-    IrValue *blocks = ir_binary(b, OP_MIN, ir_quotient_up(b, most, ir_index(b, CHECK_ELEMENTS)),
-                                ir_binary_int(b, OP_MUL, l->processors, 8));
-    lower_begin_launch(l, "check_ranges", blocks, (IrLaunch){.threads = threads});
+    begin_visits(l, "check_ranges", most);
     for (int i = 0; i < kernel->parameters.count; i++)
         if (has_range(&kernel->parameters.items[i]))
-            check_tensor(l, kernel->parameters.items[i].tensor, i, threads);
+            check_tensor(l, kernel->parameters.items[i].tensor, i);
     ir_end(b);
     ir_check_faults(b);
+}
+
+// Workspace for a tensor, with all that its layout promises.
+static Placement *place_alike(Lowering *l, const Tensor *tensor)
+{
+    IrBuilder *b = l->b;
+    Layout layout = setting_layout(l->setting, tensor);
+    Placement *copy = job_copy(l->job, map_get(&l->placements, tensor), sizeof *copy);
+    IrValue *count = count_elements(l, tensor);
+    if (!layout.is_dense) {
+        int unit = layout.unit_dimension, multiple = layout.align_bytes / type_bytes(tensor->type);
+        IrValue *step = ir_index(b, multiple > 1 ? multiple : 1);
+        count = unit < 0 ? step : lower_index(l, tensor->shape[unit]);
+        count = ir_mul(b, ir_quotient_up(b, count, step), step);
+        for (int d = tensor->rank - 1; d >= 0; d--) {
+            if (d == unit)
+                continue;
+            copy->strides[d] = count;
+            count = ir_mul(b, count, lower_index(l, tensor->shape[d]));
+        }
+    }
+    copy->buffer = ir_workspace(b, tensor->name, tensor->type, count);
+    return copy;
+}
+
+static void read_from_copy(Lowering *l, const Tensor *input)
+{
+    IrBuilder *b = l->b;
+    const Placement *own = map_get(&l->placements, input), *copy = place_alike(l, input);
+    begin_visits(l, "save", count_elements(l, input));
+    IrValue *element = begin_elements(l, input);
+    IrValue *value = ir_load(b, own->buffer, offset_of(l, input, own, element));
+    ir_store(b, copy->buffer, offset_of(l, input, copy, element), value);
+    for (int open = 3; open; open--)
+        ir_end(b);
+    map_put(l->job, &l->placements, input, copy);
+}
+
+static void read_from_output(Lowering *l, const Tensor *input, const Tensor *output)
+{
+    Placement *placement = job_copy(l->job, map_get(&l->placements, output), sizeof *placement);
+    const IrValue *buffer = placement->buffer;
+    placement->buffer =
+        ir_parameter(l->b, buffer->name, buffer->type,
+                     (IrParameter){PARAMETER_OVERWRITTEN, buffer->parameter.index, 0});
+    placement->buffer->is_read_only = true;
+    placement->buffer->align_bytes = buffer->align_bytes;
+    map_put(l->job, &l->placements, input, placement);
+    map_put(l->job, &l->in_place, input, output);
+}
+
+static void place_overwritten(Lowering *l, const Plan *plan)
+{
+    list_each (parameter, &plan->kernel->parameters) {
+        const Tensor *input = parameter->tensor;
+        const Tensor *output = input ? map_get(&l->setting->overwritten, input) : NULL;
+        if (output && plan_runs_in_place(l->job, plan, input, output))
+            read_from_output(l, input, output);
+        else if (output)
+            read_from_copy(l, input);
+    }
 }
 
 void lower_require(Lowering *l, const Expr *condition, IrAsker asker, const char *claim)
@@ -136,6 +216,7 @@ IrFunc *lower_plan(Job *job, const Plan *plan, const Setting *setting)
     if (ir_builder_func(l->b)->prints_host)
         require_what_was_planned(l, plan);
     check_ranges(l, plan->kernel);
+    place_overwritten(l, plan);
     list_each (part, &plan->parts) {
         if (part->mapping_plan)
             lower_mapping[part->mapping](l, part->mapping_plan);

@@ -29,6 +29,7 @@ struct Lowering {
     IrValue *processors;
     Map values;      // Var to IrValue
     Map placements;  // Tensor to Placement
+    Map in_place;    // each input that is read from the memory of an output, to that output
     Storage storage; // optional
 };
 

@@ -21,7 +21,8 @@ typedef struct {
 typedef struct {
     const Target *target;
     MathMode math;
-    Map layouts; // each input's and output's Tensor to its Layout
+    Map layouts;     // each input's and output's Tensor to its Layout
+    Map overwritten; // each input that is the very same tensor as an output, to that output
     // Each size's and integer scalar's Var to its Value. They guide the choice of a schedule and
     // nothing else: code is a function of the schedule's text, and is right for every size that
     // its planner accepts; see limits.h.

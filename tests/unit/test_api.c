@@ -99,7 +99,7 @@ SCRATCH_TEST(refuses_arguments_that_do_not_suit)
 SCRATCH_TEST(a_call_is_checked_however_like_the_one_before)
 {
     SxKernel *kernel = compile_on(job, "cpu", scale_text);
-    _Alignas(16) float in[8] = {1, 2, 3, 4, 5, 6, 7, 8}, out[3];
+    _Alignas(16) float in[8] = {1, 2, 3, 4, 5, 6, 7, 8}, out[4] = {0};
     SxArgument y = VECTOR(out, 3), two = sx_int(2);
     DLTensor elsewhere = *VECTOR(in, 3).tensor;
     elsewhere.device.device_type = kDLCUDA;
@@ -112,12 +112,12 @@ SCRATCH_TEST(a_call_is_checked_however_like_the_one_before)
         {"[null-pointer]", VECTOR(NULL, 3)},
         {"[misaligned]", VECTOR((char *)in + 2, 3)},
         {"[shape-mismatch]", VECTOR(in, 4)},
-        {"[overlap]", y},
+        {"[overlap]", VECTOR(out + 1, 3)},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const float *x = in + i % 2 * 4;
         run(kernel, ARGUMENTS(VECTOR(x, 3), two, y));
-        assert_memory_equal(out, ((float[]){2 * x[0], 2 * x[1], 2 * x[2]}), sizeof out);
+        assert_memory_equal(out, ((float[]){2 * x[0], 2 * x[1], 2 * x[2], 0}), sizeof out);
         expect_refusal(cases[i].error, kernel, ARGUMENTS(cases[i].x, two, y));
         expect_refusal(cases[i].error, kernel, ARGUMENTS(cases[i].x, two, y));
         run(kernel, ARGUMENTS(VECTOR(x, 3), two, y));
@@ -176,7 +176,7 @@ static void *scale_many_sizes(void *kernel)
         in[i] = (float)i;
     for (int n = 1; n <= LONGEST; n++) {
         if (sx_run(kernel, ARGUMENTS(VECTOR(in, n), sx_int(n), VECTOR(out, n)), NULL, NULL) ||
-            !sx_run(kernel, ARGUMENTS(VECTOR(in, n), sx_int(n), VECTOR(in, n)), NULL, NULL))
+            !sx_run(kernel, ARGUMENTS(VECTOR(in, n), sx_int(n), VECTOR(in, n + 1)), NULL, NULL))
             return "a wrong status";
         for (int i = 0; i < n; i++)
             if (out[i] != (float)(n * i))

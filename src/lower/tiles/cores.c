@@ -298,6 +298,7 @@ static void run_row_of_tiles(const Block *k, Span rows)
     int width = sides[SIDE_COLUMNS].cells, height = sides[SIDE_ROWS].cells;
     IrValue *column = walk_begin(t, "column", k->columns, width);
     Tile tile = {rows, span_cut(t->b, column, ir_index(b, width), k->columns.end), .home = NULL};
+    ir_begin_if(b, tiling_has_effect(t, tile.rows, tile.columns));
     Span needed = tiling_needed_depth(t, tile.rows, tile.columns, k->terms.span);
     tile.terms = (Span){ir_sub(b, needed.begin, k->terms.span.begin),
                         ir_sub(b, needed.end, k->terms.span.begin)};
@@ -312,8 +313,8 @@ static void run_row_of_tiles(const Block *k, Span rows)
     multiply_any_tile(k, &tile, row_offsets);
     walk_begin_apart(t, "finish", k->is_last);
     finish_tile(t, k->sums, &k->slab, tile.rows, tile.columns);
-    ir_end(b);
-    ir_end(b);
+    for (int open = 3; open; open--)
+        ir_end(b);
 }
 
 static void fold_pairs(const Block *k, Side side, bool is_along_depth, Span own)

@@ -117,7 +117,10 @@ void finish_tile(const Tiling *t, Planes sums, const Places *slab, Span rows, Sp
     places_bind(t, slab, ir_add(t->b, ir_sub(t->b, rows.begin, slab->span.begin), row));
     f.line = tiling_times(t, row, t->plan->sides[SIDE_COLUMNS].cells);
     run_visit(t, &run, (Span){ir_index(t->b, 0), run.length},
-              &(RunWork){.on_lane = finish_lane, .before_vector = prefetch_streams, .data = &f});
+              &(RunWork){.on_lane = finish_lane,
+                         .before_vector = prefetch_streams,
+                         .data = &f,
+                         .is_once = t->l->in_place.entries != NULL});
     ir_end(t->b);
     run_end(t, &run);
 }

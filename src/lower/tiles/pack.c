@@ -140,8 +140,10 @@ static void fill_run(const Tiling *t, Filling *filling, const Run *run)
     bool is_near = filling->stride == 1 || filling->stride == 2;
     fill_padding(t, filling, run, (Span){ir_index(t->b, 0), real.begin});
     run_visit(t, run, real,
-              &(RunWork){fill_lane, is_near ? fill_vector : NULL,
-                         filling->ahead ? prefetch_vector : NULL, filling});
+              &(RunWork){.on_lane = fill_lane,
+                         .on_vector = is_near ? fill_vector : NULL,
+                         .before_vector = filling->ahead ? prefetch_vector : NULL,
+                         .data = filling});
     fill_padding(t, filling, run, (Span){real.end, run->length});
 }
 

@@ -57,15 +57,12 @@ void tiling_bind_flat(const Tiling *t, Side side, IrValue *flat)
 }
 
 // Only a side's lone loop is held to its span.
-Span tiling_needed_depth(const Tiling *t, Span rows, Span columns, Span depth)
+static Map spans_of(const Tiling *t, Span rows, Span columns, Side last)
 {
-    const Var *along = NULL;
     Map spans = {0};
-    for (Side side = SIDE_ROWS; side <= SIDE_DEPTH; side++) {
+    for (Side side = SIDE_ROWS; side <= last; side++) {
         const TiledSide *own = &t->plan->sides[side];
-        if (side == SIDE_DEPTH && own->loop_count == 1)
-            along = own->loops[0]->index;
-        for (int i = 0; i < own->loop_count && side != SIDE_BATCH && !along; i++) {
+        for (int i = 0; i < own->loop_count && side != SIDE_BATCH; i++) {
             Span span = own->loop_count > 1 ? (Span){ir_index(t->b, 0), t->extents[side][i]}
                         : side == SIDE_ROWS ? rows
                                             : columns;
@@ -73,7 +70,21 @@ Span tiling_needed_depth(const Tiling *t, Span rows, Span columns, Span depth)
                     job_copy(t->l->job, &span, sizeof span));
         }
     }
+    return spans;
+}
+
+Span tiling_needed_depth(const Tiling *t, Span rows, Span columns, Span depth)
+{
+    const TiledSide *own = &t->plan->sides[SIDE_DEPTH];
+    const Var *along = own->loop_count == 1 ? own->loops[0]->index : NULL;
+    Map spans = spans_of(t, rows, columns, along ? SIDE_COLUMNS : SIDE_DEPTH);
     return lower_needed_depth(t->l, t->plan->contraction, &spans, along, depth);
+}
+
+IrValue *tiling_has_effect(const Tiling *t, Span rows, Span columns)
+{
+    Map spans = spans_of(t, rows, columns, SIDE_COLUMNS);
+    return lower_has_effect(t->l, t->plan->contraction, &spans);
 }
 
 Element tiling_element(const Tiling *t, const Expr *access)

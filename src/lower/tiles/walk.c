@@ -109,7 +109,12 @@ void run_visit(const Tiling *t, const Run *run, Span part, const RunWork *work)
 {
     IrBuilder *b = t->b;
     int lanes = run_lanes(t, run->side);
-    ir_begin_if(b, ir_binary_int(b, OP_GE, span_length(t->b, part), lanes));
+    IrValue *length = span_length(b, part);
+    IrValue *left = work->is_once ? ir_binary_int(b, OP_MOD, length, lanes) : length;
+    if (work->is_once)
+        part.end = ir_sub(b, part.end, left);
+    else
+        ir_begin_if(b, ir_binary_int(b, OP_GE, length, lanes));
     IrValue *start = walk_begin(t, "vector", part, lanes);
     start = ir_binary(b, OP_MIN, start, tiling_plus(t, part.end, -lanes));
     announce(t, run, start, work);
@@ -118,9 +123,14 @@ void run_visit(const Tiling *t, const Run *run, Span part, const RunWork *work)
     else
         visit_lanes(t, run, start, NULL, work);
     ir_end(b);
-    ir_else(b);
-    announce(t, run, part.begin, work);
-    visit_lanes(t, run, part.begin, span_length(t->b, part), work);
+
+    if (work->is_once)
+        ir_begin_if(b, ir_binary_int(b, OP_GT, left, 0));
+    else
+        ir_else(b);
+    start = work->is_once ? part.end : part.begin;
+    announce(t, run, start, work);
+    visit_lanes(t, run, start, left, work);
     ir_end(b);
 }
 

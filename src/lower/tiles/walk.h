@@ -26,12 +26,13 @@ typedef struct {
     void (*on_vector)(const Tiling *t, IrValue *position, int lanes, void *data); // optional
     void (*before_vector)(const Tiling *t, void *data);                           // optional
     void *data;
+    bool is_once; // no iteration may be repeated
 } RunWork;
 
 int run_lanes(const Tiling *t, Side side);
 
-// Covers part of a run with whole vectors, the last of which may repeat iterations. Only a part
-// that is shorter than a vector needs a mask.
+// Covers part of a run with whole vectors, the last of which may repeat iterations. Where it may
+// not, or the part is shorter than a vector, the rest takes a mask.
 void run_visit(const Tiling *t, const Run *run, Span part, const RunWork *work);
 
 // The indices of each iteration in a span.

@@ -1,0 +1,61 @@
+// What each mapping does to its outputs.
+
+#include "schedule/in_place.h"
+
+#include "analysis/update.h"
+#include "schedule/sweep_plan.h"
+#include "schedule/tensor_plan.h"
+
+// A stage is drained by boxes, not by the equations that filled it.
+static bool stages_results(const Directives *directives)
+{
+    list_each (directive, directives)
+        if (directive->kind == DIRECTIVE_WRITE)
+            return true;
+    return false;
+}
+
+static bool transposes(const SweepPlans *plans)
+{
+    list_each (sweep, &plans->sweeps)
+        if ((*sweep)->panel)
+            return true;
+    return false;
+}
+
+// The exact route of a split runs the epilogue again, unless both leave their sums to a last
+// launch.
+static bool reruns_epilogue(const TensorPlan *plan)
+{
+    return plan->format->is_split && !plan->shares_depth;
+}
+
+// The mappings of recurrences may keep their state in an output, or repair it afterwards.
+static bool stores_once(const PartPlan *part)
+{
+    if (!part->mapping_plan)
+        return !stages_results(&part->directives);
+    switch (part->mapping) {
+    case MAPPING_tiles: return true;
+    case MAPPING_tensor: return !reruns_epilogue(part->mapping_plan);
+    case MAPPING_sweep: return !transposes(part->mapping_plan);
+    default: return false;
+    }
+}
+
+static bool has_parameter(const Kernel *kernel, const Tensor *tensor)
+{
+    list_each (parameter, &kernel->parameters)
+        if (parameter->tensor == tensor)
+            return true;
+    return false;
+}
+
+bool plan_runs_in_place(Job *job, const Plan *plan, const Tensor *input, const Tensor *output)
+{
+    list_each (part, &plan->parts)
+        if (!kernel_updates(job, part->part.kernel, input, output) ||
+            (has_parameter(part->part.kernel, output) && !stores_once(part)))
+            return false;
+    return true;
+}
