@@ -74,11 +74,32 @@ int process_start(const char *const *arguments, int input, int output, int error
 
 // In a host that ignores SIGCHLD the wait still lasts until the child ends, but its status is
 // lost. That counts as success here, and the caller finds out from what the child left.
-const char *process_wait(Job *job, pid_t child)
+static int wait_for(pid_t child)
 {
     int status = 0;
     while (waitpid(child, &status, 0) < 0 && errno == EINTR)
         continue;
+    return status;
+}
+
+// Its parent only starts it. That shares the host's memory, which a fork would take long to copy,
+// and so must not run the host's signal handlers.
+int process_start_detached(const char *const *arguments, int input, int output, int errors)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t parent = vfork(); // NOLINT(*vfork*)
+    if (parent == 0)
+        _exit(process_start(arguments, input, output, errors, NULL)); // NOLINT(*Vfork*)
+    int error = parent < 0 ? errno : WEXITSTATUS(wait_for(parent));
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
+const char *process_wait(Job *job, pid_t child)
+{
+    int status = wait_for(child);
     if (WIFSIGNALED(status))
         return job_format(job, "was ended by signal %d", WTERMSIG(status));
     if (WEXITSTATUS(status) != 0)

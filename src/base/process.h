@@ -20,5 +20,7 @@ ProcessResult process_run(Job *job, const char *const *arguments);
 // Starts a program with these standard streams, of which -1 is /dev/null. It inherits no other
 // descriptor, nor the signals that the host blocks or ignores. Returns 0 or an errno.
 int process_start(const char *const *arguments, int input, int output, int errors, pid_t *child);
+// The same, but the program is no child of the host's, so none of the host's waits can find it.
+int process_start_detached(const char *const *arguments, int input, int output, int errors);
 // How it ended, as in ProcessResult.
 const char *process_wait(Job *job, pid_t child);

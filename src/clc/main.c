@@ -79,10 +79,7 @@ int main(int argc, char **argv)
         fputs("This program is started by the OpenCL driver and by 'systolix clc'.\n", stderr);
         return EXIT_USAGE;
     }
-    pid_t server = fork(); // see clprogram/helpers.c
-    if (server != 0)
-        _exit(server < 0);
-
+    clc_send(SOCKET, (Bytes){"", 0}); // see clprogram/helpers.c
     signal(SIGPIPE, SIG_IGN);
     set_limit(RLIMIT_NOFILE, RLIM_INFINITY); // each embedded header is a file
     set_limit(RLIMIT_STACK, STACK_BYTES);    // Clang and LLVM recurse over long expressions

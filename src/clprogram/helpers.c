@@ -1,13 +1,12 @@
-// A helper ends when its socket closes. It serves from a grandchild of ours, so that a host that
-// waits for all of its own children does not wait for it.
+// A helper says that it has started, with an empty message, and ends when its socket closes.
 
 #include "clprogram/helpers.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/diag.h"
@@ -17,19 +16,11 @@
 enum { MAX_LAST_WORDS = 4096 };
 
 typedef struct Helper {
-    pid_t owner;   // the process that started it; a fork's child leaves it alone
-    pid_t starter; // our child, until it has been waited for
+    pid_t owner; // the process that started it; a fork's child leaves it alone
     int socket;
     int errors; // its standard error, in memory
+    bool has_started;
 } Helper;
-
-static void reap_starter(Helper *helper)
-{
-    if (helper->starter && helper->owner == getpid())
-        while (waitpid(helper->starter, NULL, 0) < 0 && errno == EINTR)
-            continue;
-    helper->starter = 0;
-}
 
 static void stop(Helper *helper)
 {
@@ -37,8 +28,18 @@ static void stop(Helper *helper)
         return;
     file_close(&helper->socket);
     file_close(&helper->errors);
-    reap_starter(helper);
     free(helper);
+}
+
+// In a host that has closed its standard streams, ours must not take their place, or printf would
+// write to the helper.
+static int past_standard_streams(int descriptor)
+{
+    if (descriptor < 0 || descriptor > STDERR_FILENO)
+        return descriptor;
+    int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(descriptor);
+    return moved;
 }
 
 // Returns NULL on failure, with errno set.
@@ -47,13 +48,16 @@ static Helper *start(const char *path)
     Helper *helper = malloc(sizeof *helper);
     if (!helper)
         return NULL;
-    *helper = (Helper){.owner = getpid(), .errors = memfd_create("errors", MFD_CLOEXEC)};
     int ends[2] = {-1, -1};
+    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+    *helper = (Helper){.owner = getpid(),
+                       .socket = past_standard_streams(ends[0]),
+                       .errors = past_standard_streams(memfd_create("errors", MFD_CLOEXEC))};
+    ends[1] = past_standard_streams(ends[1]);
     const char *arguments[] = {path, CLC_SERVE, NULL};
-    int error = helper->errors < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0
+    int error = helper->socket < 0 || helper->errors < 0 || ends[1] < 0
                     ? errno
-                    : process_start(arguments, ends[1], -1, helper->errors, &helper->starter);
-    helper->socket = ends[0];
+                    : process_start_detached(arguments, ends[1], -1, helper->errors);
     file_close(&ends[1]);
     if (!error)
         return helper;
@@ -100,15 +104,12 @@ typedef struct {
     Bytes request, reply;
 } Exchange;
 
-static _Noreturn void report_death(Job *job, Helper *helper)
+static _Noreturn void report_death(Job *job, const Helper *helper)
 {
-    int status = 0;
-    if (helper->starter && waitpid(helper->starter, &status, 0) > 0)
-        helper->starter = 0;
     char *words = job_alloc(job, MAX_LAST_WORDS + 1, 1);
     if (pread(helper->errors, words, MAX_LAST_WORDS, 0) > 0)
         job_add_message(job, words);
-    if (status != 0)
+    if (!helper->has_started)
         diag_abandon(job, STATUS_DEVICE, "no-compiler",
                      "the OpenCL C compiler did not start; it needs Clang and LLVM 22");
     diag_fail(job, NO_LOC, "compiler-crashed",
@@ -128,8 +129,10 @@ static void exchange(Job *job, void *data)
                          strerror(errno));
         clc_send(it->helper->socket, it->request);
     }
-    if (!clc_receive(job, it->helper->socket, &it->reply))
-        report_death(job, it->helper);
+    Helper *helper = it->helper;
+    helper->has_started = helper->has_started || clc_receive(job, helper->socket, &(Bytes){0});
+    if (!helper->has_started || !clc_receive(job, helper->socket, &it->reply))
+        report_death(job, helper);
 }
 
 Bytes helpers_ask(Job *job, Helpers *helpers, Bytes request)
@@ -140,7 +143,6 @@ Bytes helpers_ask(Job *job, Helpers *helpers, Bytes request)
         stop(it.helper);
         job_abandon(job, status);
     }
-    reap_starter(it.helper);
     put_idle(helpers, it.helper);
     return it.reply;
 }

@@ -66,7 +66,10 @@ def test_missing_front_end_is_named(clc):
     [
         (None, "cannot start the OpenCL C compiler"),
         ("exit 127", "did not start"),
-        ("echo last words >&2", "last words\nerror: the OpenCL C compiler crashed"),
+        (
+            "head -c8 /dev/zero >&0; echo last words >&2",
+            "last words\nerror: the OpenCL C compiler crashed",
+        ),
     ],
 )
 def test_helper_that_fails_is_an_error(tmp_path, helper, expected):
