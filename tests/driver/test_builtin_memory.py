@@ -116,6 +116,21 @@ def test_atomics_of_opencl_c_3(queue):
     assert (list(counts), total[0]) == ([1, 49 << 26, 9, 0], sum(range(50)))
 
 
+def test_a_swap_writes_the_expected_value_only_when_it_fails(queue):
+    """The object is its own expected value, so a write after a success would undo the swap."""
+    words, longs = np.array([1, 2, 3], np.int32), np.array([1, 2, 3], np.int64)
+    source = """
+        #define SWAPS(T, x) \\
+            atomic_compare_exchange_strong((global atomic_##T *)x, x, 7); \\
+            atomic_compare_exchange_strong((global atomic_##T *)x + 1, x + 2, 8);
+        kernel void test(global int *words, global long *longs) {
+            SWAPS(int, words)
+            SWAPS(long, longs)
+        }"""
+    queue.build(source, "-cl-std=CL3.0")([1], words, longs)
+    assert list(words) == list(longs) == [7, 2, 2]
+
+
 def test_generic_pointers_know_their_space(queue):
     out = np.zeros((8, 3), np.int32)
     source = """

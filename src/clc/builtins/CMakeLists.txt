@@ -43,7 +43,7 @@ execute_process(COMMAND ${SYSTOLIX_CLANG} -print-file-name=include
 set(integers char:8 uchar:8 short:16 ushort:16 int:32 uint:32 long:64 ulong:64)
 set(reals float:32 double:64)
 
-compile_builtins(portable FILES work_item generic image)
+compile_builtins(portable FILES work_item generic image atomic)
 compile_builtins(portable FILES integer sub_group TYPES ${integers})
 compile_builtins(portable FILES basic TYPES half:16)
 compile_builtins(portable FILES native TYPES float:32)

@@ -19,7 +19,7 @@ typedef enum {
     ATOMIC_LOAD,
     ATOMIC_STORE,
     ATOMIC_SWAP_IF_EQUAL, // returns the old value
-    ATOMIC_SWAP_OR_LOAD,  // returns success, and leaves the old value where the expected one was
+    ATOMIC_SWAP_OR_LOAD, // returns success, or else leaves the old value where the expected one was
 } Action;
 
 typedef struct {
@@ -132,8 +132,14 @@ static LLVMValueRef build_swap(const Call *call, Action action, unsigned scope)
     LLVMValueRef old = LLVMBuildExtractValue(b, outcome, 0, "");
     if (action == ATOMIC_SWAP_IF_EQUAL)
         return old;
-    LLVMBuildStore(b, old, call->arguments[1]);
-    return LLVMBuildExtractValue(b, outcome, 1, "");
+    // After a success the expected value may be another's to change, as a pushed node's link is.
+    LLVMTypeRef pointer = LLVMPointerTypeInContext(LLVMGetTypeContext(type), CLC_SPACE_GENERIC);
+    LLVMValueRef arguments[] = {LLVMBuildExtractValue(b, outcome, 1, ""),
+                                LLVMBuildPointerCast(b, call->arguments[1], pointer, ""), old};
+    const char *name = LLVMGetIntTypeWidth(type) == 32 ? "__store_unless_32" : "__store_unless_64";
+    build_named_call(b, name, LLVMVoidTypeInContext(LLVMGetTypeContext(type)), arguments,
+                     COUNT_OF(arguments));
+    return arguments[0];
 }
 
 static LLVMValueRef build_operation(const Call *call, const Operation *operation, unsigned scope)
