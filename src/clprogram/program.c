@@ -35,7 +35,7 @@ static void pass_argument(Wire *wire, ClcArgument *argument)
     pass_flag(wire, &argument->is_restrict);
     pass_flag(wire, &argument->is_volatile);
     pass_flag(wire, &argument->may_be_written);
-    wire_plain(wire, argument->is_shaping);
+    pass_flag(wire, &argument->is_shaping);
 }
 
 static void pass_kernel(Wire *wire, ClcKernel *kernel)
@@ -82,21 +82,30 @@ Bytes clc_program_save(Job *job, const ClcProgram *program)
     return binary;
 }
 
-static bool is_sound_argument(const ClcKernel *kernel, const ClcArgument *argument)
+static bool is_sound_kernel(const ClcKernel *kernel)
 {
-    return (unsigned)argument->kind <= CLC_ARGUMENT_SAMPLER &&
-           (unsigned)argument->access <= CLC_READ_WRITE &&
-           (argument->kind == CLC_ARGUMENT_VALUE || argument->bytes == sizeof(uint64_t)) &&
-           (uint64_t)argument->offset + argument->bytes <= kernel->block_bytes;
+    int shaping = 0;
+    list_each (argument, &kernel->arguments) {
+        shaping += argument->is_shaping;
+        if ((unsigned)argument->kind > CLC_ARGUMENT_SAMPLER ||
+            (unsigned)argument->access > CLC_READ_WRITE ||
+            (argument->kind != CLC_ARGUMENT_VALUE && argument->bytes != sizeof(uint64_t)) ||
+            (argument->is_shaping && argument->bytes > sizeof(uint64_t)) ||
+            (uint64_t)argument->offset + argument->bytes > kernel->block_bytes)
+            return false;
+    }
+    return shaping <= CLC_MAX_VALUES;
 }
 
 // The driver indexes its tables and its argument blocks by these, whoever made the checksum.
 static bool is_sound(const ClcProgram *program)
 {
     list_each (kernel, &program->kernels)
-        list_each (argument, &kernel->arguments)
-            if (!is_sound_argument(kernel, argument))
-                return false;
+        if (!is_sound_kernel(kernel))
+            return false;
+    list_each (at, &program->pointers)
+        if (*at > program->variables.count || program->variables.count - *at < sizeof(uint64_t))
+            return false;
     return (unsigned)program->kind <= CLC_EXECUTABLE &&
            (unsigned)program->machine < CLC_MACHINE_COUNT;
 }
@@ -116,9 +125,6 @@ const ClcProgram *clc_program_load(Job *job, const void *binary, size_t binary_b
 
     ClcProgram *program = job_array(job, ClcProgram, 1);
     pass_program(&wire, program);
-    list_each (at, &program->pointers)
-        if (*at > program->variables.count || program->variables.count - *at < sizeof(uint64_t))
-            wire_refuse(&wire);
     if (!is_sound(program))
         wire_refuse(&wire);
     return program;

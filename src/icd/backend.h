@@ -32,6 +32,7 @@ typedef struct {
     cl_uint cache_line_bytes;
     cl_uint vector_bytes; // of the widest native vector; 0 where each work-item is scalar
     size_t max_group_size, max_group_sizes[3]; // for every kernel, since variants know the size
+    size_t group_private_bytes; // of all work-items together; 0 where there is no such limit
     size_t sub_group_size;
     size_t timer_resolution_ns;
     bool has_error_correction;
@@ -50,7 +51,8 @@ typedef struct {
     int descriptor; // the back end's to close, if the import succeeds
     void *address;  // given for IMPORT_DEVICE_POINTER, and otherwise filled in
     size_t bytes;
-    void *handle; // the back end's own
+    bool may_be_read_only, is_read_only; // the first is given, and the second filled in
+    void *handle;                        // the back end's own
 } Import;
 
 // Where a box of bytes starts, and the distances between its rows and between its slices. A pitch

@@ -38,7 +38,24 @@ static ClcInput input_of(Job *job, const Task *task, cl_device_id device)
                       .options = task->options};
 }
 
-// The job holds the binary, since the compiler's result may point into it.
+static const ClcProgram *run_build(Job *job, const Task *task, cl_device_id device)
+{
+    if (!task->program->source) { // a copy, so that the result does not keep the old binary alive
+        Bytes saved = task->program->builds[device->index].binary->saved;
+        return clc_build_binary(job, platform.clc, clc_program_load(job, saved.data, saved.count),
+                                task->options);
+    }
+    ClcInput input = input_of(job, task, device);
+    return clc_build(job, platform.clc, &input);
+}
+
+static const ClcProgram *run_compile(Job *job, const Task *task, cl_device_id device)
+{
+    ClcInput input = input_of(job, task, device);
+    return clc_compile(job, platform.clc, &input);
+}
+
+// Another thread may build the program again meanwhile.
 static const ClcProgram *hold_binary(Job *job, cl_program program, cl_device_id device)
 {
     platform_lock();
@@ -48,21 +65,6 @@ static const ClcProgram *hold_binary(Job *job, cl_program program, cl_device_id 
         job_abandon(job, STATUS_BAD_SPEC);
     job_defer(job, object_release, binary);
     return binary->program;
-}
-
-static const ClcProgram *run_build(Job *job, const Task *task, cl_device_id device)
-{
-    if (!task->program->source)
-        return clc_build_binary(job, platform.clc, hold_binary(job, task->program, device),
-                                task->options);
-    ClcInput input = input_of(job, task, device);
-    return clc_build(job, platform.clc, &input);
-}
-
-static const ClcProgram *run_compile(Job *job, const Task *task, cl_device_id device)
-{
-    ClcInput input = input_of(job, task, device);
-    return clc_compile(job, platform.clc, &input);
 }
 
 static const ClcProgram *run_link(Job *job, const Task *task, cl_device_id device)

@@ -64,6 +64,8 @@ Command *command_new(const Request *request, size_t max_uses, size_t data_bytes)
 
 cl_int command_use(Command *command, Use use, char **address)
 {
+    if (use.access & ACCESS_WRITE && storage_is_read_only(use.memory->storage))
+        return CL_INVALID_OPERATION;
     if (!use.device)
         use.device = command->is_on_host ? HOST : command->event->queue->device;
     command->uses[command->use_count++] = use;

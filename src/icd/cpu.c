@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
+#include "base/diag.h"
 #include "base/processor.h"
 #include "clprogram/loader.h"
 #include "device/cpu_work.h"
@@ -16,6 +17,7 @@
 enum {
     MAX_GROUP_SIZE = 4096,
     LOCAL_BYTES = 256 << 10,
+    PRIVATE_BYTES = POOL_MAX_LOCAL_BYTES - LOCAL_BYTES, // of a group
     // Kernels that were written for GPUs, whose allocations are coarse, often run a little past a
     // buffer's end. That must not break the host's heap.
     SLACK_BYTES = 1 << 10,
@@ -80,6 +82,7 @@ static int list(Hardware **found, int capacity)
         .vector_bytes = vector_bytes,
         .max_group_size = MAX_GROUP_SIZE,
         .max_group_sizes = {MAX_GROUP_SIZE, MAX_GROUP_SIZE, MAX_GROUP_SIZE},
+        .group_private_bytes = PRIVATE_BYTES,
         .sub_group_size = vector_bytes / sizeof(cl_uint),
         .timer_resolution_ns = 1,
     };
@@ -127,6 +130,9 @@ static cl_int import(Hardware *hardware, Import *import)
         return CL_INVALID_BUFFER_SIZE;
     import->address =
         mmap(NULL, import->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, import->descriptor, 0);
+    import->is_read_only = import->address == MAP_FAILED && import->may_be_read_only;
+    if (import->is_read_only)
+        import->address = mmap(NULL, import->bytes, PROT_READ, MAP_SHARED, import->descriptor, 0);
     if (import->address == MAP_FAILED)
         return CL_INVALID_PROPERTY;
     close(import->descriptor);
@@ -192,6 +198,11 @@ static cl_int fill(Hardware *hardware, Stream *stream, const Fill *it)
 static void *load(Job *job, void *hardware, const ClcKernel *kernel, const ClcCode *code)
 {
     (void)hardware;
+    if (code->stack_bytes > PRIVATE_BYTES)
+        diag_abandon(job, STATUS_DEVICE, "large-group",
+                     "a work-group of '%s' needs %lu KiB of private memory, and may have %d KiB; "
+                     "use a smaller local size or smaller arrays",
+                     kernel->name, code->stack_bytes >> 10, PRIVATE_BYTES >> 10);
     return job_make(job, Entry, clc_load_cpu(job, code, kernel), code->stack_bytes);
 }
 
@@ -212,8 +223,7 @@ static cl_int launch(Hardware *hardware, Stream *stream, const Launch *it)
     (void)stream;
     const ClcU64 *counts = it->record->group_count;
     uint64_t stack_bytes = ((const Entry *)it->entry)->stack_bytes + it->record->local_bytes;
-    bool has_run = stack_bytes <= POOL_MAX_LOCAL_BYTES &&
-                   thread_pool_run(((Cpu *)hardware)->pool, run_groups, (void *[]){(void *)it},
+    bool has_run = thread_pool_run(((Cpu *)hardware)->pool, run_groups, (void *[]){(void *)it},
                                    (int64_t)(counts[0] * counts[1] * counts[2]), stack_bytes);
     return has_run ? CL_SUCCESS : CL_OUT_OF_RESOURCES;
 }

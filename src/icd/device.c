@@ -39,6 +39,12 @@ size_t device_max_sub_groups(cl_device_id device)
     return device->hardware->max_group_size / device->hardware->sub_group_size;
 }
 
+cl_int device_upload(cl_device_id device, void *to, const void *from, size_t bytes)
+{
+    Copy copy = {{to, bytes, bytes, false}, {(char *)from, bytes, bytes, true}, {bytes, 1, 1}};
+    return BACKEND(device, copy, NULL, &copy);
+}
+
 // GPUs come first, and the first device is the default.
 cl_int devices_of_type(cl_device_type type, Devices *devices)
 {

@@ -197,11 +197,8 @@ static cl_int upload_descriptor(cl_mem memory, cl_device_id device, ClcImage *to
         .pixel_bytes = (ClcU32)image->pixel_bytes,
         .channel_count = format_channel_count(&image->format),
     };
-    size_t bytes = sizeof descriptor;
-    Copy copy = {{(char *)to, bytes, bytes, false},
-                 {(char *)&descriptor, bytes, bytes, true},
-                 {bytes, 1, 1}};
-    return descriptor.data ? BACKEND(device, copy, NULL, &copy) : CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    return descriptor.data ? device_upload(device, to, &descriptor, sizeof descriptor)
+                           : CL_MEM_OBJECT_ALLOCATION_FAILURE;
 }
 
 const ClcImage *image_descriptor(cl_mem memory, cl_device_id device)

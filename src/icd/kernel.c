@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "icd/program.h"
+#include "icd/range.h"
 
 const ClcKernel *kernel_on(cl_kernel kernel, cl_device_id device)
 {
@@ -92,6 +93,7 @@ cl_kernel clCloneKernel(cl_kernel source, cl_int *error_out)
     if (clone) {
         memcpy(clone->arguments, source->arguments, signature->arguments.count * sizeof(Argument));
         memcpy(clone->block, source->block, signature->block_bytes);
+        clone->reaches_shared = source->reaches_shared;
     }
     return clone;
 }
@@ -222,14 +224,16 @@ cl_int clSetKernelArgSVMPointer(cl_kernel kernel, cl_uint index, const void *poi
     return CL_SUCCESS;
 }
 
-// A kernel can reach all shared memory without being told of it.
+// A kernel can reach all shared memory, so it matters only whether it does.
 cl_int clSetKernelExecInfo(cl_kernel kernel, cl_kernel_exec_info name, size_t bytes,
                            const void *value)
 {
     if (!is_live(kernel))
         return CL_INVALID_KERNEL;
-    if (value && name == CL_KERNEL_EXEC_INFO_SVM_PTRS && bytes % sizeof(void *) == 0)
+    if (value && name == CL_KERNEL_EXEC_INFO_SVM_PTRS && bytes % sizeof(void *) == 0) {
+        kernel->reaches_shared = bytes > 0;
         return CL_SUCCESS;
+    }
     if (value && name == CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM && bytes == sizeof(cl_bool))
         return *(const cl_bool *)value ? CL_INVALID_OPERATION : CL_SUCCESS;
     return CL_INVALID_VALUE;
@@ -304,13 +308,6 @@ cl_int clGetKernelArgInfo(cl_kernel kernel, cl_uint index, QUERY_PARAMETERS)
     return query_answer(QUERY, answers, COUNT_OF(answers));
 }
 
-size_t kernel_max_group_size(const ClcKernel *code, cl_device_id device)
-{
-    const uint32_t *required = code->required_size;
-    size_t size = (size_t)required[0] * required[1] * required[2];
-    return size ? MIN(size, device->hardware->max_group_size) : device->hardware->max_group_size;
-}
-
 // Sets the device, if it was left out.
 static cl_int find_code(cl_kernel kernel, cl_device_id *device, const ClcKernel **code)
 {
@@ -329,7 +326,7 @@ cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, QUERY_PAR
         return error;
     size_t required[3] = {code->required_size[0], code->required_size[1], code->required_size[2]};
     const Answer answers[] = {
-        {CL_KERNEL_WORK_GROUP_SIZE, VALUE(size_t, kernel_max_group_size(code, device))},
+        {CL_KERNEL_WORK_GROUP_SIZE, VALUE(size_t, range_max_group_size(device->hardware, code))},
         {CL_KERNEL_COMPILE_WORK_GROUP_SIZE, ARRAY(required, 3)},
         {CL_KERNEL_LOCAL_MEM_SIZE, VALUE(cl_ulong, kernel_place_locals(kernel, code, NULL))},
         {CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE,
@@ -353,7 +350,8 @@ cl_int clGetKernelSubGroupInfo(cl_kernel kernel, cl_device_id device, cl_kernel_
     cl_int error = find_code(kernel, &device, &code);
     if (error)
         return error;
-    size_t width = device->hardware->sub_group_size, max_size = kernel_max_group_size(code, device);
+    size_t width = device->hardware->sub_group_size;
+    size_t max_size = range_max_group_size(device->hardware, code);
     size_t given[3] = {1, 1, 1}, local[3] = {0};
     if (name != CL_KERNEL_MAX_NUM_SUB_GROUPS && name != CL_KERNEL_COMPILE_NUM_SUB_GROUPS) {
         if (!input || !is_list_of_sizes(input_bytes))

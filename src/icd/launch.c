@@ -13,12 +13,9 @@ static cl_int check_kernel(cl_command_queue queue, cl_kernel kernel)
         return CL_INVALID_CONTEXT;
     if (!kernel_on(kernel, queue->device))
         return CL_INVALID_PROGRAM_EXECUTABLE;
-    for (int i = 0; i < kernel->signature->arguments.count; i++) {
-        const Argument *it = &kernel->arguments[i];
-        if (!it->is_set || (it->memory && !(is_live(it->memory) &&
-                                            it->memory->object.generation == it->generation)))
+    for (int i = 0; i < kernel->signature->arguments.count; i++)
+        if (!kernel->arguments[i].is_set)
             return CL_INVALID_KERNEL_ARGS;
-    }
     return CL_SUCCESS;
 }
 
@@ -32,34 +29,52 @@ typedef struct {
     _Alignas(CLC_ALIGN_BYTES) char block[];
 } Launching;
 
+// The compiler cannot always show that a pointer to `const` is only read.
+static Access access_through(const ClcArgument *parameter, cl_mem memory)
+{
+    bool must_be_constant = parameter->is_const && storage_is_read_only(memory->storage);
+    return parameter->may_be_written && !must_be_constant ? ACCESS_UPDATE : ACCESS_READ;
+}
+
+static cl_int pass_memory(Command *command, const ClcArgument *parameter, cl_mem memory,
+                          ClcExtent *extent)
+{
+    Launching *launching = command->data;
+    Use use = {memory, 0, memory->bytes, .access = access_through(parameter, memory)};
+    char *start;
+    cl_int error = command_use(command, use, &start);
+    if (error)
+        return error;
+    *extent = (ClcExtent){(uintptr_t)start, memory->bytes};
+    const void *value = start;
+    if (parameter->kind == CLC_ARGUMENT_IMAGE)
+        value = image_descriptor(memory, launching->queue->device);
+    memcpy(launching->block + parameter->offset, &value, sizeof value);
+    return value ? CL_SUCCESS : CL_MEM_OBJECT_ALLOCATION_FAILURE;
+}
+
 // Gives NULL extents if the kernel can reach memory that they would not show.
 static cl_int gather_memory(Command *command, cl_kernel kernel, ClcExtent **extents)
 {
-    Launching *launching = command->data;
-    const ClcKernel *code = launching->kernel;
-    bool reaches_shared = false;
-    for (int i = 0; i < code->arguments.count; i++) {
-        const ClcArgument *parameter = &code->arguments.items[i];
-        cl_mem memory = kernel->arguments[i].memory;
-        reaches_shared |=
-            kernel->arguments[i].is_shared || (memory && storage_is_shared(memory->storage));
+    const ClcKernel *code = ((Launching *)command->data)->kernel;
+    bool reaches_shared = kernel->reaches_shared;
+    cl_int error = CL_SUCCESS;
+    for (int i = 0; i < code->arguments.count && !error; i++) {
+        const Argument *it = &kernel->arguments[i];
+        reaches_shared |= it->is_shared;
         (*extents)[i] = (ClcExtent){0};
-        if (!memory)
+        if (!it->memory)
             continue;
-        Access access = parameter->may_be_written ? ACCESS_UPDATE : ACCESS_READ;
-        char *start;
-        if (command_use(command, (Use){memory, 0, memory->bytes, .access = access}, &start))
-            return CL_MEM_OBJECT_ALLOCATION_FAILURE;
-        (*extents)[i] = (ClcExtent){(uintptr_t)start, memory->bytes};
-        const void *value = start;
-        if (parameter->kind == CLC_ARGUMENT_IMAGE &&
-            !(value = image_descriptor(memory, launching->queue->device)))
-            return CL_MEM_OBJECT_ALLOCATION_FAILURE;
-        memcpy(launching->block + parameter->offset, &value, sizeof value);
+        // If the user has released it, an earlier command may be letting go of it just now.
+        if (!object_retain_if_same(it->memory, it->generation))
+            return CL_INVALID_KERNEL_ARGS;
+        reaches_shared |= storage_is_shared(it->memory->storage);
+        error = pass_memory(command, &code->arguments.items[i], it->memory, &(*extents)[i]);
+        object_release(it->memory);
     }
     if (reaches_shared)
         *extents = NULL;
-    return CL_SUCCESS;
+    return error;
 }
 
 typedef struct {
@@ -130,8 +145,8 @@ static cl_int fill_in(Command *command, cl_kernel kernel, ClcExtent *extents)
                        ? CL_OUT_OF_RESOURCES
                        : gather_memory(command, kernel, &extents);
     for (int i = 0; i < it->grids.count && !error; i++) {
-        it->grids.items[i].variables = (ClcU8 *)binary->variables;
         ClcLaunch *record = &it->grids.items[i];
+        record->variables = (ClcU8 *)binary->variables;
         record->local_bytes = local_bytes;
         Specialising variant = {binary->variants[kernel->indices[device->index]],
                                 clc_variant_of(it->kernel, it->block, record, extents), NULL};

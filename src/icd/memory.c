@@ -103,7 +103,8 @@ static cl_int import_descriptor(cl_mem memory, const Property *opaque, const Pro
         return CL_INVALID_DEVICE;
     return storage_import(memory->storage, &devices,
                           (Import){.kind = opaque->given ? IMPORT_OPAQUE_FD : IMPORT_DMA_BUF,
-                                   .descriptor = (int)handle->value});
+                                   .descriptor = (int)handle->value,
+                                   .may_be_read_only = memory->flags & CL_MEM_READ_ONLY});
 }
 
 // The pointer may be to shared memory, or to a GPU's own, as cudaMalloc gives.

@@ -120,6 +120,18 @@ void object_release(void *handle)
     pthread_mutex_unlock(&platform.pool_lock);
 }
 
+bool object_retain_if_same(void *handle, unsigned generation)
+{
+    Object *object = handle;
+    unsigned count = object->references;
+    while (count > 0 && !atomic_compare_exchange_weak(&object->references, &count, count + 1))
+        continue;
+    bool is_same = count > 0 && object->generation == generation;
+    if (count > 0 && !is_same)
+        object_release(object);
+    return is_same;
+}
+
 bool object_release_unless_last(void *handle)
 {
     Object *object = handle;

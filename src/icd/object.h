@@ -54,6 +54,8 @@ void object_visit_all(ObjectKind kind, void (*visit)(void *object));
 // under a lock.
 void *object_retain(void *object);
 void object_release(void *object);
+// Retains an object that was not held, unless it has died since it had that generation.
+bool object_retain_if_same(void *object, unsigned generation);
 // Keeps the reference, and returns false, if it is the last.
 bool object_release_unless_last(void *object);
 

@@ -95,6 +95,7 @@ static void after_fork_in_child(void)
         platform.devices[i].is_lost = !platform.devices[i].hardware->is_host;
     platform.user_event_set = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     platform.notifier = (Notifier){0};
+    platform.has_lost_workers = true;
     object_visit_all(OBJECT_QUEUE, scheduler_recover_from_fork);
     object_visit_all(OBJECT_BINARY, binary_recover_from_fork);
     after_fork();

@@ -60,6 +60,7 @@ struct _cl_platform_id {
     pthread_mutex_t lock;
     pthread_cond_t user_event_set;
     Notifier notifier;
+    bool has_lost_workers; // in the child of a fork, until it first waits or polls
 
     pthread_mutex_t open_lock; // of Backend.open
     pthread_mutex_t pool_lock;
@@ -104,6 +105,8 @@ void device_describe(cl_device_id device, int index, Hardware *hardware);
 bool device_is_valid(cl_device_id device);
 cl_ulong device_max_allocation(cl_device_id device);
 size_t device_max_sub_groups(cl_device_id device);
+// Copies from the host's memory to the device's, and waits for no other work.
+cl_int device_upload(cl_device_id device, void *to, const void *from, size_t bytes);
 cl_int devices_of_type(cl_device_type type, Devices *devices);
 bool devices_have(const Devices *devices, cl_device_id device);
 // Reads a list that may repeat a device. Each must be in `allowed`, unless that is NULL.

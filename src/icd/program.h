@@ -46,17 +46,21 @@ struct _cl_kernel {
     const ClcKernel *signature; // as one of the devices has it
     int indices[MAX_DEVICES];   // in each device's binary, or -1
     bool has_argument_info;
+    bool reaches_shared; // through pointers that are not its arguments
     Argument *arguments;
     char *block; // with the values that were set
 };
+
+// binary.c
+
+// Takes over a job that has made a program. Gives NULL, and frees the job, when memory is short.
+Binary *binary_new(Job *job, const ClcProgram *program, cl_device_id device);
+void binary_recover_from_fork(void *binary);
 
 // program.c
 
 // NULL when memory is short.
 cl_program program_new(cl_context context, const Devices *devices);
-// Takes over a job that has made a program. Gives NULL, and frees the job, when memory is short.
-Binary *binary_new(Job *job, const ClcProgram *program, cl_device_id device);
-void binary_recover_from_fork(void *binary);
 // Under the lock: the device's executable, or the first of any with a NULL device; or NULL.
 Binary *program_executable(cl_program program, cl_device_id device);
 void program_add_to_log(cl_program program, cl_device_id device, const char *text);
@@ -68,7 +72,6 @@ const ClcKernel *kernel_on(cl_kernel kernel, cl_device_id device);
 // Of its own variables and its arguments. Puts the arguments' offsets in a block, unless it is
 // NULL.
 cl_ulong kernel_place_locals(cl_kernel kernel, const ClcKernel *code, char *block);
-size_t kernel_max_group_size(const ClcKernel *code, cl_device_id device);
 
 // print.c
 

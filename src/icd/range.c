@@ -36,6 +36,19 @@ static cl_int check_local_size(const Hardware *hardware, const ClcKernel *kernel
     return size > hardware->max_group_size ? CL_INVALID_WORK_GROUP_SIZE : CL_SUCCESS;
 }
 
+// Across a barrier, each work-item keeps its private memory. A quarter of the room is left for the
+// values that the kernel's estimate leaves out.
+size_t range_max_group_size(const Hardware *hardware, const ClcKernel *kernel)
+{
+    const uint32_t *required = kernel->required_size;
+    size_t size = hardware->max_group_size, room = hardware->group_private_bytes / 4 * 3;
+    if (required[0])
+        return MIN(size, (size_t)required[0] * required[1] * required[2]);
+    while (room && kernel->sees_groups && size > 1 && kernel->private_bytes > room / size)
+        size /= 2;
+    return size;
+}
+
 // A power of two. A small range is spread over the cpu's cores even if that leaves lanes idle.
 static size_t wanted_group_size(const Hardware *hardware, size_t items)
 {
@@ -63,10 +76,11 @@ static size_t choose_divisor(size_t global, size_t wanted, size_t limit, size_t 
     return best;
 }
 
-static void choose_local_size(const Hardware *hardware, const size_t global[3], size_t local[3])
+static void choose_local_size(const Hardware *hardware, const ClcKernel *kernel,
+                              const size_t global[3], size_t local[3])
 {
     size_t wanted = wanted_group_size(hardware, global[0] * global[1] * global[2]);
-    size_t limit = hardware->max_group_size;
+    size_t limit = range_max_group_size(hardware, kernel);
     for (int d = 0; d < 3; d++) {
         size_t most = MIN(limit, hardware->max_group_sizes[d]);
         local[d] = choose_divisor(global[d], MIN(wanted, most), most,
@@ -102,7 +116,7 @@ cl_int range_divide(const Hardware *hardware, const ClcKernel *kernel, Range ran
         grid.global_offset[d] = range.offset ? range.offset[d] : 0;
     }
     if (!range.local && !kernel->required_size[0])
-        choose_local_size(hardware, global, local);
+        choose_local_size(hardware, kernel, global, local);
     error = check_local_size(hardware, kernel, global, local);
     if (!error)
         add_grid(grids, grid, global, local);
@@ -147,7 +161,7 @@ void range_regroup(const Hardware *hardware, const ClcKernel *kernel, Grids *gri
     grids->count = 0;
     for (int part = 0; part < 2 && widths[part]; part++) {
         global[0] = widths[part];
-        choose_local_size(hardware, global, local);
+        choose_local_size(hardware, kernel, global, local);
         add_grid(grids, grid, global, local);
         grid.global_offset[0] += widths[part];
     }

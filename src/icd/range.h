@@ -16,6 +16,8 @@ typedef struct {
     int count;
 } Grids;
 
+// The largest group that is sure to fit. One that the user asks for may be larger.
+size_t range_max_group_size(const Hardware *hardware, const ClcKernel *kernel);
 // Checks the range, and gives the one grid that OpenCL describes.
 cl_int range_divide(const Hardware *hardware, const ClcKernel *kernel, Range range, Grids *grids);
 // Gives a kernel that cannot see its groups better ones, where its own would leave lanes idle.

@@ -328,8 +328,24 @@ void scheduler_add(Command *command)
     attend(queue, false);
 }
 
+static void resume(void *queue)
+{
+    attend(queue, true);
+}
+
+// What the child of a fork waits for may depend on any of its queues. Their workers start no
+// sooner, since most children go on to exec.
+static void resume_after_fork(void)
+{
+    if (!platform.has_lost_workers)
+        return;
+    platform.has_lost_workers = false;
+    object_visit_all(OBJECT_QUEUE, resume);
+}
+
 void scheduler_poll(cl_command_queue queue)
 {
+    resume_after_fork();
     if (queue->in_flight)
         drive(queue, SEND_QUICK_AND_POLL, NULL);
     attend(queue, queue->ready);
@@ -362,6 +378,7 @@ static void pause_for(cl_event event, cl_ulong since)
 
 cl_int scheduler_wait(cl_event event)
 {
+    resume_after_fork();
     cl_command_queue queue = event->queue;
     if (!queue) {
         while (!event_is_over(event))

@@ -107,6 +107,11 @@ bool storage_is_shared(const Storage *storage)
     return storage->is_shared;
 }
 
+bool storage_is_read_only(const Storage *storage)
+{
+    return storage->importer && storage->import.is_read_only;
+}
+
 static bool try_to_allocate(Storage *storage, Replica *replica, cl_device_id allocator,
                             MemoryKind kind)
 {
@@ -138,8 +143,13 @@ static size_t split_at(Storage *storage, size_t offset)
         return 0;
     Range *ranges = storage->ranges;
     size_t i = 0;
-    while (ranges[i].end < offset)
-        i++;
+    for (size_t last = storage->range_count - 1; i < last;) {
+        size_t middle = (i + last) / 2;
+        if (ranges[middle].end < offset)
+            i = middle + 1;
+        else
+            last = middle;
+    }
     if (ranges[i].end > offset) {
         memmove(&ranges[i + 1], &ranges[i], (storage->range_count++ - i) * sizeof *ranges);
         ranges[i].end = offset;
@@ -147,15 +157,18 @@ static size_t split_at(Storage *storage, size_t offset)
     return i + 1;
 }
 
-static void merge_alike(Storage *storage)
+// Of the ranges from `first` to `end`, and their neighbours.
+static void merge_alike(Storage *storage, size_t first, size_t end)
 {
     Range *ranges = storage->ranges;
-    size_t last = 0;
-    for (size_t i = 1; i < storage->range_count; i++) {
+    size_t last = first - (first > 0);
+    end += end < storage->range_count;
+    for (size_t i = last + 1; i < end; i++) {
         last += ranges[i].current != ranges[last].current;
         ranges[last] = ranges[i];
     }
-    storage->range_count = last + 1;
+    memmove(&ranges[last + 1], &ranges[end], (storage->range_count - end) * sizeof *ranges);
+    storage->range_count -= end - (last + 1);
 }
 
 static Box box_in(const Storage *storage, cl_device_id device, size_t start, size_t bytes)
@@ -196,7 +209,7 @@ static cl_int acquire(Storage *storage, cl_device_id device, size_t offset, size
             it->current = bit_of(storage->importer); // its owner may change it at any time
         offset = it->end;
     }
-    merge_alike(storage);
+    merge_alike(storage, first, end);
     return error;
 }
 

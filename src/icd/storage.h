@@ -28,6 +28,8 @@ cl_int storage_import(Storage *storage, const Devices *devices, Import import);
 // The device that imported it, or NULL.
 cl_device_id storage_importer(const Storage *storage);
 bool storage_is_shared(const Storage *storage);
+// Whether it was imported from an owner that allows no writes.
+bool storage_is_read_only(const Storage *storage);
 
 // Makes the replica if need be. Returns NULL when memory is short.
 char *storage_address(Storage *storage, cl_device_id device);

@@ -232,7 +232,7 @@ static cl_int hand_over(const Request *request, cl_uint count, const cl_mem *obj
         return error ?: CL_OUT_OF_HOST_MEMORY;
     for (cl_uint i = 0; i < count && !error; i++) {
         cl_device_id importer = storage_importer(objects[i]->storage);
-        Use use = {objects[i], 0, objects[i]->bytes, ACCESS_UPDATE, importer};
+        Use use = {objects[i], 0, objects[i]->bytes, ACCESS_READ, importer};
         command->is_on_host |= importer != request->queue->device;
         error = command_use(command, use, NULL);
     }

@@ -33,7 +33,10 @@ static Bytes right_binary(Job *job)
 // What the driver relies on when it indexes its tables and fills in an argument block.
 static void check_kernel(const ClcKernel *kernel)
 {
+    int shaping = 0;
     list_each (it, &kernel->arguments) {
+        insist(!it->is_shaping || (++shaping <= CLC_MAX_VALUES && it->bytes <= sizeof(uint64_t)),
+               "an argument's value does not fit in a variant");
         insist((unsigned)it->kind <= CLC_ARGUMENT_SAMPLER && (unsigned)it->access <= CLC_READ_WRITE,
                "an argument is of no known kind");
         insist((uint64_t)it->offset + it->bytes <= kernel->block_bytes &&

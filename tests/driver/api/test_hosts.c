@@ -2,6 +2,8 @@
 
 #include "rig.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <link.h>
 #include <pthread.h>
 #include <sys/wait.h>
@@ -228,6 +230,56 @@ RIG_TEST(the_child_of_a_fork_works_or_gets_an_error)
     assert_ok(clReleaseMemObject(shared.buffer) | clReleaseCommandQueue(shared.queue));
     assert_ok(clReleaseProgram(rig.program) | clReleaseContext(rig.context));
     rig = whole;
+}
+
+static void hold_until_stopped(void *block)
+{
+    Shared *shared = *(Shared **)block;
+    for (shared->calls++; !shared->is_stopped;)
+        usleep(100);
+}
+
+RIG_TEST(the_child_of_a_fork_may_wait_for_one_queue_through_another)
+{
+#ifdef __SANITIZE_THREAD__
+    skip();
+#endif
+    cl_device_id cpu = rig.devices[rig.device_count - 1];
+    cl_context context = made(clCreateContext, NULL, 1, &cpu, NULL, NULL);
+    cl_command_queue first = made(clCreateCommandQueue, context, cpu, 0);
+    cl_command_queue second = made(clCreateCommandQueue, context, cpu, 0);
+    Shared shared = {0}, *block = &shared;
+    cl_event held, after;
+    assert_ok(clEnqueueNativeKernel(first, hold_until_stopped, (void *)&block, sizeof(void *), 0,
+                                    NULL, NULL, 0, NULL, &held));
+    assert_ok(clEnqueueMarkerWithWaitList(second, 1, &held, &after));
+    assert_reaches(&shared.calls, 1);
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(20);
+        _exit(clWaitForEvents(1, &after) != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
+    }
+    shared.is_stopped = true;
+    assert_ok(clWaitForEvents(1, &after) | clReleaseEvent(after) | clReleaseEvent(held));
+    assert_ok(clReleaseCommandQueue(first) | clReleaseCommandQueue(second));
+    assert_ok(clReleaseContext(context));
+    assert_child_succeeded(child);
+}
+
+// A fork's child starts a compiler of its own with its first context.
+RIG_TEST(the_compiler_is_no_child_of_the_host_and_takes_no_standard_stream)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        close(STDIN_FILENO);
+        close(STDOUT_FILENO);
+        bool is_made =
+            clCreateContext(NULL, 1, &rig.devices[rig.device_count - 1], NULL, NULL, NULL);
+        bool is_childless = wait(NULL) < 0 && errno == ECHILD;
+        bool are_closed = fcntl(STDIN_FILENO, F_GETFD) < 0 && fcntl(STDOUT_FILENO, F_GETFD) < 0;
+        _exit(!is_made ? 1 : !is_childless ? 2 : !are_closed ? 3 : 0);
+    }
+    assert_child_succeeded(child);
 }
 
 static int is_llvm(struct dl_phdr_info *library, size_t bytes, void *data)

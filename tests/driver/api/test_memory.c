@@ -2,6 +2,8 @@
 
 #include "rig.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -204,6 +206,32 @@ RIG_TEST(two_devices_write_the_halves_of_a_buffer_at_once)
     assert_ok(clReleaseMemObject(buffer) | clReleaseCommandQueue(other));
 }
 
+// Each write or read moves a few elements between the first device and the last.
+RIG_TEST(scattered_writes_on_two_devices_all_arrive)
+{
+    int expected[ITEMS], seen[ITEMS];
+    cl_mem buffer = rig_counting(0);
+    cl_command_queue queues[] = {rig.queue, rig_queue(rig.devices[rig.device_count - 1], 0)};
+    for (int i = 0; i < ITEMS; i++)
+        expected[i] = i;
+    for (unsigned step = 1; step < 400; step++) {
+        size_t first = step * 89 % (ITEMS - 8), bytes = (1 + step % 7) * sizeof(int);
+        cl_command_queue queue = queues[step / 3 % 2];
+        if (step % 5) {
+            memset(expected + first, (int)step, bytes);
+            assert_ok(clEnqueueWriteBuffer(queue, buffer, true, first * sizeof(int), bytes,
+                                           expected + first, NO_EVENTS));
+        } else {
+            assert_ok(clEnqueueReadBuffer(queue, buffer, true, first * sizeof(int), bytes, seen,
+                                          NO_EVENTS));
+            assert_memory_equal(seen, expected + first, bytes);
+        }
+    }
+    assert_ok(clEnqueueReadBuffer(rig.queue, buffer, true, 0, BYTES, seen, NO_EVENTS));
+    assert_memory_equal(seen, expected, BYTES);
+    assert_ok(clReleaseMemObject(buffer) | clReleaseCommandQueue(queues[1]));
+}
+
 RIG_TEST(shared_memory_is_at_one_address_for_kernels_buffers_and_the_host)
 {
     assert_null(clSVMAlloc(rig.context, CL_MEM_SVM_FINE_GRAIN_BUFFER, BYTES, 0));
@@ -230,6 +258,35 @@ RIG_TEST(shared_memory_is_at_one_address_for_kernels_buffers_and_the_host)
     assert_ok(clEnqueueSVMFree(rig.queue, 1, (void **)&shared, NULL, NULL, NO_EVENTS));
     assert_ok(clFinish(rig.queue));
     assert_memory_equal(host, ((int[]){4, 16, 104, 4}), 4 * sizeof(int));
+}
+
+// Only a few of its pages are touched. Were it taken for small, the offsets would wrap round.
+RIG_TEST(a_kernel_reaches_large_shared_memory_through_a_structure)
+{
+    const size_t far = (size_t)1 << 31;
+    struct {
+        unsigned char *data;
+    } table = {clSVMAlloc(rig.context, 0, far + ITEMS, 0)};
+    if (!table.data)
+        skip();
+    for (int i = 0; i < ITEMS; i++)
+        table.data[far + i] = (unsigned char)i;
+    cl_program program = rig_build(rig.context,
+                                   "typedef struct { global uchar *data; } Table;\n"
+                                   "kernel void look_up(global uint *x, Table table) {\n"
+                                   "    x[get_global_id(0)] = table.data[x[get_global_id(0)]];\n"
+                                   "}",
+                                   "-cl-std=CL3.0");
+    cl_kernel kernel = made(clCreateKernel, program, "look_up");
+    cl_mem buffer = rig_counting(INT32_MIN);
+    assert_ok(clSetKernelArg(kernel, 0, sizeof buffer, &buffer));
+    assert_ok(clSetKernelArg(kernel, 1, sizeof table, &table));
+    assert_ok(clSetKernelExecInfo(kernel, CL_KERNEL_EXEC_INFO_SVM_PTRS, sizeof table, &table));
+    assert_ok(
+        clEnqueueNDRangeKernel(rig.queue, kernel, 1, NULL, &(size_t){ITEMS}, NULL, NO_EVENTS));
+    assert_counting(rig.queue, buffer, 0);
+    assert_ok(clReleaseMemObject(buffer) | clReleaseKernel(kernel) | clReleaseProgram(program));
+    clSVMFree(rig.context, table.data);
 }
 
 static void hand_over(const char *name, cl_mem buffer)
@@ -266,4 +323,43 @@ RIG_TEST(an_imported_descriptor_shares_its_pages)
     assert_not_made(CL_INVALID_PROPERTY, clCreateBufferWithProperties, rig.context,
                     (cl_mem_properties[]){CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR, 99999, 0}, 0,
                     BYTES, NULL);
+}
+
+// A decoder exports its frames in this way unless it is asked for more.
+RIG_TEST(a_descriptor_that_allows_only_reading_is_read_and_never_written)
+{
+    int frame[ITEMS], writable = memfd_create("frame", 0);
+    char path[32];
+    for (int i = 0; i < ITEMS; i++)
+        frame[i] = 3 + i;
+    assert_int_equal(write(writable, frame, BYTES), BYTES);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", writable);
+    cl_mem_properties list[] = {CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR,
+                                open(path, O_RDONLY),
+                                CL_DEVICE_HANDLE_LIST_KHR,
+                                (uintptr_t)rig.devices[rig.device_count - 1],
+                                CL_DEVICE_HANDLE_LIST_END_KHR,
+                                0};
+    assert_not_made(CL_INVALID_PROPERTY, clCreateBufferWithProperties, rig.context, list, 0, BYTES,
+                    NULL);
+    cl_mem in =
+        made(clCreateBufferWithProperties, rig.context, list, CL_MEM_READ_ONLY, BYTES, NULL);
+    cl_mem out = rig_counting(0);
+    hand_over("clEnqueueAcquireExternalMemObjectsKHR", in);
+    assert_int_equal(clEnqueueCopyBuffer(rig.queue, out, in, 0, 0, BYTES, NO_EVENTS),
+                     CL_INVALID_OPERATION);
+    assert_int_equal(rig_update(rig.queue, in, 1, 1, NO_EVENTS), CL_INVALID_OPERATION);
+
+    cl_kernel kernel = made(clCreateKernel, rig.program, "reverse");
+    assert_ok(clSetKernelArg(kernel, 0, sizeof in, &in) |
+              clSetKernelArg(kernel, 1, sizeof out, &out));
+    assert_ok(clSetKernelArg(kernel, 2, 8 * sizeof(int), NULL));
+    assert_ok(
+        clEnqueueNDRangeKernel(rig.queue, kernel, 1, NULL, &(size_t){ITEMS}, NULL, NO_EVENTS));
+    hand_over("clEnqueueReleaseExternalMemObjectsKHR", in);
+    assert_ok(clEnqueueReadBuffer(rig.queue, out, true, 0, BYTES, frame, NO_EVENTS));
+    for (int i = 0; i < ITEMS; i++)
+        assert_int_equal(frame[i], 3 + (i ^ 7));
+    assert_ok(clReleaseKernel(kernel) | clReleaseMemObject(in) | clReleaseMemObject(out));
+    assert_ok(close(writable));
 }

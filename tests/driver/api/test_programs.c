@@ -3,6 +3,7 @@
 #include "rig.h"
 
 #include <fenv.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -60,6 +61,10 @@ RIG_TEST(a_binary_goes_round_and_is_refused_when_damaged)
     cl_program copy =
         made(clCreateProgramWithBinary, rig.context, 1, &rig.device, sizes, given, NULL);
     assert_ok(clBuildProgram(copy, 0, NULL, NULL, NULL, NULL));
+    size_t heap_bytes = mallinfo2().uordblks;
+    for (int round = 0; round < 500; round++)
+        assert_ok(clBuildProgram(copy, 0, NULL, NULL, NULL, NULL));
+    assert_true(mallinfo2().uordblks < heap_bytes + (1 << 20));
     assert_int_equal(given_by(copy), 3);
 
     for (size_t at = 0; at < sizes[0]; at += 1 + at / 8) {
@@ -127,6 +132,43 @@ RIG_TEST(arguments_are_checked_and_described)
     assert_ok(clReleaseMemObject(in));
     assert_int_equal(LAUNCH(NULL), CL_INVALID_KERNEL_ARGS);
     assert_ok(clReleaseMemObject(out) | clReleaseKernel(kernel));
+}
+
+// On the cpu, the private arrays of a group with a barrier share a limit.
+RIG_TEST(the_group_size_that_a_kernel_reports_or_is_given_fits)
+{
+    static const char source[] = "kernel void keep(global int *x) {\n"
+                                 "    int own[40000], i = get_global_id(0);\n"
+                                 "    own[x[i]] = i + 9;\n"
+                                 "    barrier(CLK_GLOBAL_MEM_FENCE);\n"
+                                 "    x[i] = own[i];\n"
+                                 "}";
+    cl_device_id cpu = rig.devices[rig.device_count - 1];
+    cl_command_queue queue = rig_queue(cpu, 0);
+    cl_program program = from_source(source);
+    assert_ok(clBuildProgram(program, 1, &cpu, NULL, NULL, NULL));
+    cl_kernel kernel = made(clCreateKernel, program, "keep");
+    int values[16 * ITEMS];
+    size_t items = COUNT_OF(values);
+    size_t most = queried(size_t, clGetKernelWorkGroupInfo, kernel, cpu, CL_KERNEL_WORK_GROUP_SIZE);
+    const size_t *sizes[] = {NULL, &most, &items};
+    for (size_t k = 0; k < COUNT_OF(sizes); k++) {
+        for (size_t i = 0; i < items; i++)
+            values[i] = (int)i;
+        cl_mem buffer =
+            made(clCreateBuffer, rig.context, CL_MEM_COPY_HOST_PTR, sizeof values, values);
+        assert_ok(clSetKernelArg(kernel, 0, sizeof buffer, &buffer));
+        bool fits = sizes[k] != &items;
+        assert_int_equal(
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, sizes[k], NO_EVENTS),
+            fits ? CL_SUCCESS : CL_OUT_OF_RESOURCES);
+        assert_counting(queue, buffer, fits ? 9 : 0);
+        assert_ok(clReleaseMemObject(buffer));
+    }
+    char log[4096];
+    assert_ok(clGetProgramBuildInfo(program, cpu, CL_PROGRAM_BUILD_LOG, sizeof log, log, NULL));
+    assert_non_null(strstr(log, "[large-group]"));
+    assert_ok(clReleaseKernel(kernel) | clReleaseProgram(program) | clReleaseCommandQueue(queue));
 }
 
 RIG_TEST(ranges_are_checked_and_reach_the_kernel)
