@@ -415,8 +415,10 @@ const TensorPlan *tensor_plan_complete(Job *job, const Contraction *contraction,
                   "use smaller tiles or shallower FIFOs, or leave them out to have them chosen");
         job_abandon(job, STATUS_BAD_SPEC);
     }
-    if ((*why_not = obstacle.reason))
+    if (isinf(best.cycles)) {
+        *why_not = obstacle.reason ?: "its operands are too large to be fed to them";
         return NULL;
+    }
     *plan = best.plan;
     *directives = write_directives(job, plan);
     return plan;
