@@ -1,150 +1,204 @@
-"""Times exported kernels beside the library's run-time path, on the cpu or on cuda."""
+"""Times exported kernels beside the library, on the same tensors and called from the same C loop.
+
+A time is for calls in a row, with a wait at the end, so it counts the host's share as well as the
+device's. It needs NumPy and pytest, for the tests' way of building and feeding an export.
+"""
 
 import argparse
 import ctypes
 import re
 import statistics
-import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from ctypes import byref, c_long, c_size_t, c_void_p
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
-from harness import median_seconds
-from library import ROOT, Library
+from library import ROOT, Argument, Library, argument_of
 
-CPU_ROUNDS = 15
-CPU_BURST_SECONDS = 0.01
+sys.path.append(str(ROOT / "tests"))
+from exported import Exported, assert_agrees, call, from_bytes, read_sizes, to_bytes  # noqa: E402
+
+ROUNDS = 15
+BURST_SECONDS = 0.003
 LEAST_RATIO = 0.95
+TARGETS = {"cpu": "c", "opencl": "opencl", "cuda": "cuda"}
+SCALARS = "alpha=0.75 beta=0.5 gain=0.5 rate=0.2"
 
-
-@dataclass
-class Case:
-    kernel: str
-    sizes: dict[str, int]  # in the order of the exported function
-
-    @property
-    def name(self) -> str:
-        return "_".join([self.kernel, *map(str, self.sizes.values())])
-
-
-def gemm(m: int, k: int, n: int) -> Case:
-    return Case("gemm", {"M": m, "K": k, "N": n})
-
-
-def pairhmm(regions: int) -> Case:
-    return Case("pairhmm", {"G": regions, "R": 32, "L": 128, "H": 32, "W": 128})
-
-
-def qr(batch: int, side: int) -> Case:
-    return Case("qr", {"B": batch, "M": side, "N": side})
-
-
-CASES = {
-    "cpu": [
-        *(gemm(1024, 1024, 1024), gemm(255, 257, 253), gemm(32, 32, 32)),
-        *(pairhmm(2), qr(64, 64), Case("fft", {"B": 16})),
-    ],
-    "cuda": [gemm(4096, 4096, 4096), gemm(4097, 4099, 4093), gemm(512, 512, 512), pairhmm(256)],
+# Each size when small, when large for a CPU, and when large for a GPU.
+EXAMPLES = {
+    "gemm": "M=16,512,4096 K=16,512,4096 N=16,512,4096",
+    "gemm_bf16": "M=33,255,4097 K=35,257,4099 N=31,253,4093",
+    "conv": "N=1,2,4 CI=8,64,256 H=10,34,66 W=10,34,66 CO=8,64,256 KY=3,3,3 KX=3,3,3",
+    "capsule": "N=1,8,256 CI=4,32,32 H=5,15,15 W=5,15,15 CO=4,32,32 KY=3,3,3 KX=3,3,3",
+    "pairhmm": "G=1,2,256 R=4,32,32 L=32,128,128 H=4,32,32 W=32,128,128",
+    "smith_waterman": "S=20,20,20 Q=32,256,1000 P=8,256,20000 L=32,256,512",
+    "qr": "B=4,64,4096 M=8,64,128 N=8,64,128",
+    "lu": "B=4,64,4096 N=8,64,128",
+    "trsm": "B=4,64,1024 N=8,64,128 R=8,64,128",
+    "fft": "B=1,64,16384",
+    "heat": "N=32,512,4096 M=32,512,4096 steps=4,16,16",
+    "iir": "C=4,64,1024 N=64,4096,16384",
+    "blas/axpy": "N=64,262144,16777216",
+    "blas/dot": "N=64,262144,16777216",
+    "blas/gemv": "M=16,512,4096 N=16,512,4096",
+    "blas/syrk": "N=16,256,2048 K=16,256,2048",
 }
 
+# Its arguments are those of sx_run.
+LOOPS = """
+#include "kernel.h"
+#include "systolix.h"
 
-def make_tensors(case: Case) -> tuple[list[torch.Tensor], list[tuple[int, ...]]]:
-    """The inputs, and the shapes of the outputs."""
-    if case.kernel == "gemm":
-        m, k, n = case.sizes.values()
-        return [torch.randn(m, k), torch.randn(k, n)], [(m, n)]
-    if case.kernel == "fft":
-        return [torch.randn(case.sizes["B"], 1024, dtype=torch.complex64)], [
-            (case.sizes["B"], 1024)
-        ]
-    if case.kernel == "qr":
-        batch, side, _ = case.sizes.values()
-        return [torch.randn(batch, side, side) + side * torch.eye(side)], [(batch, side, side)] * 2
-    regions, reads, length, haplotypes, width = case.sizes.values()
-    genome = torch.tensor(list(b"ACGT"), dtype=torch.uint8)[torch.randint(4, (regions, 1, width))]
-    scores = [torch.randint(10, 40, (regions, reads, length), dtype=torch.uint8) for _ in range(4)]
-    return [
-        genome[..., :length].repeat(1, reads, 1),
-        *scores,
-        torch.full((regions, reads), length, dtype=torch.int32),
-        genome.repeat(1, haplotypes, 1),
-        torch.full((regions, haplotypes), width, dtype=torch.int32),
-    ], [(regions, reads, haplotypes)]
+int repeat_exported(long times, SxKernel *kernel, SxArgument *a, int count, void *queue)
+{
+    int status = 0;
+    while (!status && times--)
+        status = CALL;
+    return status;
+}
 
-
-def export(case: Case, device: str) -> Path:
-    """Compiles it by the command in its header, unless the same source has been compiled."""
-    folder = ROOT / "build" / "exports" / device / case.name
-    source = folder / f"{case.kernel}{'.cu' if device == 'cuda' else '.c'}"
-    before = source.read_text() if source.exists() else ""
-    sizes = [f"{name}={size}" for name, size in case.sizes.items()]
-    command = [ROOT / "build/bin/systolix", "build", ROOT / f"examples/{case.kernel}.ure"]
-    options = ["--device", device, "-o", str(folder)]
-    subprocess.run([*map(str, command), *sizes, *options], check=True, stdout=subprocess.DEVNULL)
-    library = folder / "kernel.so"
-    if source.read_text() != before or not library.exists():
-        (words,) = re.findall(r"//     (.* \.\.\. .*)", source.with_suffix(".h").read_text())
-        shared = f"{'-Xcompiler' if device == 'cuda' else ''} -fPIC -shared -o {library.name}"
-        subprocess.run(words.replace("...", shared).split(), cwd=folder, check=True)
-    return library
+int repeat_library(long times, SxKernel *kernel, SxArgument *a, int count, void *queue)
+{
+    static SxError error;
+    int status = 0;
+    while (!status && times--)
+        status = sx_run(kernel, a, count, queue, &error);
+    return status;
+}
+"""
 
 
-def cpu_seconds(*contenders: Callable[[], object]) -> list[float]:
-    """Each has threads of its own, so it gets a burst of calls in each round."""
-    times: list[list[float]] = [[] for _ in contenders]
-    for _ in range(CPU_ROUNDS):
-        for run, seconds in zip(contenders, times, strict=True):
-            end = time.perf_counter() + CPU_BURST_SECONDS
-            while (start := time.perf_counter()) < end:
-                run()
-                seconds.append(time.perf_counter() - start)
-    return [statistics.median(seconds) for seconds in times]
+def sizes_in(example: str, *columns: int) -> str:
+    lists = (word.split("=") for word in EXAMPLES[example].split())
+    return " ".join(
+        f"{name}={','.join(values.split(',')[c] for c in columns)}" for name, values in lists
+    )
 
 
-def measure(library: Library, case: Case, device: str, path: Path) -> float:
-    inputs, shapes = make_tensors(case)
-    inputs = [tensor.to(device) for tensor in inputs]
-    dtype = torch.complex64 if inputs[0].is_complex() else torch.float32
-    outputs = [torch.full(shape, float("nan"), dtype=dtype, device=device) for shape in shapes]
-    run_library = library.bind(f"examples/{case.kernel}.ure", [*inputs, *outputs])
-    function = getattr(ctypes.CDLL(str(path)), case.kernel)
-    arguments = [
-        *(ctypes.c_void_p(tensor.data_ptr()) for tensor in (*inputs, *outputs)),
-        *map(ctypes.c_int64, case.sizes.values()),
-        *([None] if device == "cuda" else []),
+def build_loops(exported: Any, sizes: str) -> ctypes.CDLL:
+    words = [
+        f"a[{i}].tensor->data" if extents else f"a[{i}].{'re' if 'f' in type_name else 'bits'}"
+        for i, (_, _, type_name, extents, *_) in enumerate(exported.declared)
     ]
+    words += [str(read_sizes(sizes)[name]) for name in exported.size_names]
+    words += ["queue"] * (exported.target != "c")
+    path = exported.folder / f"{sizes}.so"
+    libraries = exported.folder / "kernel.so", ROOT / "build/lib/libsystolix.so"
+    options = ["-O2", "-fPIC", "-shared", "-I", exported.folder, "-I", ROOT / "include"]
+    source = LOOPS.replace("CALL", f"{exported.function}({', '.join(words)})")
+    call("cc", *options, "-o", path, "-xc", "-", "-xnone", *libraries, input=source)
+    return ctypes.CDLL(str(path))
 
-    def run_exported() -> None:
-        if function(*arguments) != 0:
-            raise RuntimeError(f"{case.name} failed")
 
-    run_exported()
-    results = [output.clone() for output in outputs]
-    run_library()
-    for result, expected in zip(results, outputs, strict=True):
-        torch.testing.assert_close(result, expected, rtol=1e-5, atol=1e-4)
-    timer = median_seconds if device == "cuda" else cpu_seconds
-    exported, usual = timer(run_exported, run_library)
-    ratio = usual / exported
-    print(f"{case.name:28} {exported * 1e6:9.1f} us | library {usual * 1e6:9.1f} | {ratio:.2f}x")
-    return ratio
+def queue_for(buffer: c_void_p) -> c_void_p:
+    """An OpenCL queue in the context that the library has made."""
+    cl, context, device = ctypes.CDLL("libOpenCL.so.1"), c_void_p(), c_void_p()
+    mem_context, context_devices = 0x1106, 0x1081
+    cl.clGetMemObjectInfo(buffer, mem_context, c_size_t(8), byref(context), None)
+    cl.clGetContextInfo(context, context_devices, c_size_t(8), byref(device), None)
+    cl.clCreateCommandQueue.restype = c_void_p
+    return c_void_p(cl.clCreateCommandQueue(context, device, c_size_t(0), None))
+
+
+class Case:
+    """An exported kernel and the library's, with tensors on the device."""
+
+    def __init__(self, library: Library, exported: Any, sizes: str) -> None:
+        self.library, self.exported = library, exported
+        self.name = f"{exported.spec.stem} {sizes}"
+        self.arrays = exported.draw(f"{sizes} {SCALARS}", outputs=True)
+        self.memories = {name: c_void_p() for name, x in self.arrays.items() if x.ndim}
+        self.arguments = (Argument * len(self.arrays))(*map(self.place, self.arrays))
+        self.kernel = library.compile(str(exported.spec))
+        some_memory = next(iter(self.memories.values()))
+        self.queue = queue_for(some_memory) if exported.target == "opencl" else None
+        self.loops = build_loops(exported, sizes)
+
+    def place(self, name: str) -> Argument:
+        array, type_name = self.arrays[name], self.exported.types[name]
+        if not array.ndim:
+            return argument_of(array.item())
+        tensor = torch.from_numpy(to_bytes(array, type_name))
+        argument = argument_of(tensor.view(torch.bfloat16) if type_name == "bf16" else tensor)
+        memory, size = self.memories[name], c_size_t(tensor.nbytes)
+        self.library.call("sx_alloc", self.library.device, size, byref(memory))
+        self.library.call("sx_upload", self.library.device, memory, address(tensor), size, None)
+        described = argument.tensor.contents
+        described.data = memory.value
+        described.device_type = {"c": 1, "cuda": 2, "opencl": 4}[self.exported.target]
+        return argument
+
+    def seconds(self, loop: Callable[..., int], times: int) -> float:
+        start = time.perf_counter()
+        if loop(c_long(times), self.kernel, self.arguments, len(self.arguments), self.queue):
+            raise RuntimeError(f"{self.name} failed")
+        self.library.call("sx_wait", self.library.device, self.queue)
+        return (time.perf_counter() - start) / times
+
+    def last_output(self, loop: Callable[..., int]) -> Any:
+        self.seconds(loop, 1)
+        name, device = list(self.arrays)[-1], self.library.device
+        found = np.copy(to_bytes(self.arrays[name], self.exported.types[name]))
+        span = address(torch.from_numpy(found)), self.memories[name], c_size_t(found.nbytes)
+        self.library.call("sx_download", device, *span, None)
+        return from_bytes(found, self.exported.types[name])
+
+    def check(self) -> None:
+        """The export goes first, while the output holds random numbers."""
+        found, expected = map(
+            self.last_output, (self.loops.repeat_exported, self.loops.repeat_library)
+        )
+        assert_agrees(found, expected, self.exported.declared[-1][2], self.name)
+
+    def measure(self) -> float:
+        """Each side has threads of its own, so it gets a burst of calls in each round."""
+        loops = self.loops.repeat_exported, self.loops.repeat_library
+        times = 1
+        while times * self.seconds(loops[1], times) < BURST_SECONDS:
+            times *= 2
+        rounds = [[self.seconds(loop, times) for loop in loops] for _ in range(ROUNDS)]
+        exported, usual = (1e6 * statistics.median(side) for side in zip(*rounds, strict=True))
+        ratio = statistics.median(usual / exported for exported, usual in rounds)
+        print(f"{ratio:5.2f}x {exported:10.2f} us | library {usual:10.2f} | {self.name}")
+        return ratio
+
+
+def address(tensor: torch.Tensor) -> c_void_p:
+    return c_void_p(tensor.data_ptr())
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("device", choices=CASES)
-    device = parser.parse_args().device
-    torch.manual_seed(0)
-    torch.set_num_threads(1)  # or its idle threads spin beside ours
-    with ThreadPoolExecutor() as pool:
-        paths = list(pool.map(lambda case: export(case, device), CASES[device]))
-    library = Library(device)
-    pairs = zip(CASES[device], paths, strict=True)
-    return min(measure(library, case, device, path) for case, path in pairs) < LEAST_RATIO
+    parser.add_argument("device", help="cpu, cuda, or opencl and perhaps which, as in opencl:1")
+    parser.add_argument("pattern", nargs="?", default="", help="run the examples that match")
+    parser.add_argument("--gpu", action="store_true", help="take a GPU's sizes on opencl too")
+    parser.add_argument("--no-sizes", action="store_true", help="export without naming the sizes")
+    options = parser.parse_args()
+    target = TARGETS[options.device.partition(":")[0]]
+    columns = 0, 2 if options.gpu or target == "cuda" else 1
+    examples = [example for example in EXAMPLES if re.search(options.pattern, example)]
+    library = Library(options.device)
+
+    def prepare(example: str) -> list[Case]:
+        sizes = "" if options.no_sizes else sizes_in(example, *columns)
+        sizes += f" --device {options.device}" * (target == "opencl")
+        exported = Exported(Path(scratch, example), ROOT / f"examples/{example}.ure", target, sizes)
+        cases = [Case(library, exported, sizes_in(example, column)) for column in columns]
+        for case in cases:
+            case.check()
+        return cases
+
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
+        cases = [case for own in list(pool.map(prepare, examples)) for case in own]
+    ratios = [case.measure() for case in cases]
+    print(f"{statistics.geometric_mean(ratios):5.2f}x geometric mean")
+    return min(ratios) < LEAST_RATIO
 
 
 if __name__ == "__main__":

@@ -101,15 +101,13 @@ class Library:
         if getattr(self.functions, name)(*arguments, self.error) != 0:
             raise RuntimeError(self.error.value.decode())
 
-    def bind(
+    def compile(
         self,
         spec: str,
-        tensors: Sequence[torch.Tensor | float],
         defines: Sequence[str] = (),
         schedule: str | None = None,
         arch: str | None = None,
-    ) -> Callable[[], None]:
-        """Compiles a spec, and returns what runs it on the tensors in the default stream."""
+    ) -> ctypes.c_void_p:
         options = Options(
             file_name=spec.encode(),
             defines=(ctypes.c_char_p * len(defines))(*(define.encode() for define in defines)),
@@ -120,6 +118,18 @@ class Library:
         kernel = ctypes.c_void_p()
         text = (ROOT / spec).read_bytes()
         self.call("sx_compile", self.device, text, ctypes.byref(options), ctypes.byref(kernel))
+        return kernel
+
+    def bind(
+        self,
+        spec: str,
+        tensors: Sequence[torch.Tensor | float],
+        defines: Sequence[str] = (),
+        schedule: str | None = None,
+        arch: str | None = None,
+    ) -> Callable[[], None]:
+        """Compiles a spec, and returns what runs it on the tensors in the default stream."""
+        kernel = self.compile(spec, defines, schedule, arch)
         arguments = (Argument * len(tensors))(*map(argument_of, tensors))
         start = partial(self.functions.sx_run, kernel, arguments, len(tensors), None, self.error)
 

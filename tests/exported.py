@@ -6,11 +6,13 @@ import os
 import re
 import shlex
 import subprocess
+import weakref
 from ctypes import byref, c_int, c_int64, c_size_t, c_uint64, c_void_p
 
 import numpy as np
-from conftest import Device, systolix, to_bf16
+from conftest import BUILD, ROOT, Device, present_devices, systolix, to_bf16
 
+EMULATOR = BUILD / "emulator" / "libcuda.so.1"
 TYPES = {"bool": "?", "bf16": "f4", "c64": "c8", "c128": "c16"}
 DECLARED = re.compile(r"// (output )?(\w+): (\w+)(?:\[(.*?)\])?(?: in (.+?)\.\.(=?)(.+))?$", re.M)
 STATUSES = "DONE BAD_SIZES LACKS_MEMORY OUT_OF_RANGE TOO_LARGE BAD_TENSOR WRONG_DEVICE DEVICE_ERROR"
@@ -52,12 +54,13 @@ def random_inputs(declared, sizes, rng):
     inputs = {}
     for name, type_name, extents, low, includes_end, high in declared:
         dtype = dtype_of(type_name)
-        shape = [eval(extent, {}, sizes) for extent in extents.split(",") if extent]
+        shape = [max(n, 0) for n in eval(f"[{extents}]".replace("/", "//"), {}, sizes)]
         if name in sizes:
             array = sizes[name]
         elif low:
-            end = eval(high, {}, sizes) + bool(includes_end)
-            array = rng.integers(eval(low, {}, sizes), end, shape) if all(shape) else np.ones(shape)
+            begin = eval(low, {}, sizes)
+            end = min(eval(high, {}, sizes) + bool(includes_end), np.iinfo(dtype).max)
+            array = rng.integers(begin, max(end, begin + 1), shape)
         elif dtype.kind in "iub":
             array = rng.integers(0, 2 if dtype.kind == "b" else 40, shape)
         else:
@@ -98,23 +101,33 @@ class HostMemory:
 
 
 class CudaMemory:
+    """On the first GPU, or else on the emulator."""
+
     queue = (None,)
 
     def __init__(self):
-        self.cu, context = ctypes.CDLL("libcuda.so.1"), c_void_p()
+        self.cu = ctypes.CDLL("libcuda.so.1" if "cuda" in present_devices() else str(EMULATOR))
+        context = c_void_p()
         assert self.cu.cuInit(0) == self.cu.cuDevicePrimaryCtxRetain(byref(context), 0) == 0
-        assert self.cu.cuCtxSetCurrent(context) == 0
+        assert self.cu.cuCtxPushCurrent_v2(context) == 0
 
     def put(self, array, skew):
-        memory = c_void_p()
-        assert self.cu.cuMemAlloc_v2(byref(memory), c_size_t(array.nbytes + 64)) == 0
-        tensor = c_void_p(memory.value + skew * array.itemsize)
-        assert self.cu.cuMemcpyHtoD_v2(tensor, array.tobytes(), c_size_t(array.nbytes)) == 0
+        memory, size = c_void_p(), c_size_t(array.nbytes)
+        start = skew * array.itemsize
+        assert self.cu.cuMemAlloc_v2(byref(memory), c_size_t(start + array.nbytes or 1)) == 0
+        tensor = c_void_p(memory.value + start)
+        weakref.finalize(tensor, self.cu.cuMemFree_v2, memory).atexit = False
+        if array.size:
+            assert self.cu.cuMemcpyHtoDAsync_v2(tensor, array.tobytes(), size, None) == 0
         return tensor
 
     def get(self, tensor, array):
-        to = array.ctypes.data_as(c_void_p)
-        assert self.cu.cuMemcpyDtoH_v2(to, tensor, c_size_t(array.nbytes)) == 0
+        span = array.ctypes.data_as(c_void_p), tensor, c_size_t(array.nbytes)
+        error = self.cu.cuMemcpyDtoHAsync_v2(*span, None) if array.size else 0
+        text = ctypes.c_char_p()
+        error = error or self.cu.cuStreamSynchronize(None)
+        self.cu.cuGetErrorString(error, byref(text))
+        assert error == 0, text.value
 
 
 class OpenclMemory:
@@ -167,9 +180,27 @@ def by_value(array):
     return pair(array.real, array.imag)
 
 
+def compile_for_emulator(folder):
+    """Does nvcc's part. The kernels become texts, and the host code is plain C++."""
+    before, device, after = re.split(
+        r"(?m)^.*namespace sx_device.*$", (folder / "kernel.cu").read_text()
+    )
+    prelude, *kernels = re.split(r"(?m)^(?=SX_KERNEL )", device.replace("SX_SUITS", "1"))
+    prelude = prelude.partition("#undef SX_KERNEL")[0]
+    names = [re.search(r"systolix_\w+", kernel)[0] for kernel in kernels]
+    texts = [
+        f'static KernelText {name}[] = {{{{"{name}", R"cuda({prelude}{kernel})cuda"}}}};\n'
+        for name, kernel in zip(names, kernels, strict=True)
+    ]
+    (folder / "kernel.cpp").write_text(f"{before}namespace sx_device {{{''.join(texts)}}}{after}")
+    options = ["-include", ROOT / "tests/emulator/runtime.hpp", "-I", ROOT / "src", "-DSX_STRICT"]
+    call("c++", *options, "-fPIC", "-shared", "-o", "kernel.so", "kernel.cpp", EMULATOR, cwd=folder)
+
+
 class Exported:
-    """One kernel, compiled by the command in its header. `sizes` are what it is scheduled for, and
-    `words` the options that the interpreter takes too."""
+    """One kernel, compiled by the command in its header, which starts with `compiler` or $CC if
+    there is one. `sizes` are what it is scheduled for, and `words` the options that the interpreter
+    takes too."""
 
     def __init__(self, folder, spec, target, sizes="", words="", compiler=None):
         self.folder, self.spec, self.target, self.words = folder, spec, target, shlex.split(words)
@@ -182,6 +213,9 @@ class Exported:
         self.declared = DECLARED.findall(parameters)
         self.size_names = re.findall(r"^    int64_t (\w+)_,?$", parameters, re.M)
         self.types = {name: type_name for _, name, type_name, *_ in self.declared}
+        if target == "cuda" and not compiler and "cuda" not in present_devices():
+            compile_for_emulator(folder)
+            return
         before, after = re.search(r"//     (.*) \.\.\. (.*)", header).groups()
         shared = (
             ["-Xcompiler", "-fPIC"]
@@ -190,20 +224,24 @@ class Exported:
         )
         libraries = after.replace("-lOpenCL", "").split()
         usual, *words = before.split()
-        call(
-            compiler or usual, *words, *shared, "-shared", "-o", "kernel.so", *libraries, cwd=folder
-        )
+        compiler = compiler or (os.environ.get("CC", usual) if usual == "cc" else usual)
+        call(*compiler.split(), *words, *shared, "-shared", "-okernel.so", *libraries, cwd=folder)
 
     @functools.cached_property
     def library(self):
+        memory_of(self.target)  # which loads the driver
         library = ctypes.CDLL(str(self.folder / "kernel.so"))
         library.kernel_error.restype = ctypes.c_char_p
         return library
 
+    def draw(self, sizes, outputs=False):
+        """Random inputs, and perhaps what the outputs may hold before a call."""
+        declared = [entry[1:] for entry in self.declared if outputs or not entry[0]]
+        return random_inputs(declared, read_sizes(sizes), np.random.default_rng(5))
+
     def prepare(self, sizes):
         """Random inputs, and the interpreter's outputs for them."""
-        declared = [entry[1:] for entry in self.declared if not entry[0]]
-        inputs = random_inputs(declared, read_sizes(sizes), np.random.default_rng(5))
+        inputs = self.draw(sizes)
         names = [name for is_output, name, *_ in self.declared if is_output]
         operands = {name: x if x.ndim else str(x.item()).strip("()") for name, x in inputs.items()}
         found = Device("interp").run(self.folder, self.spec, operands, names, *self.words)
@@ -240,6 +278,18 @@ class Exported:
         inputs, expected = self.prepare(sizes)
         for skew in skews:
             status, message, outputs = self.run(inputs, expected, sizes, skew)
-            assert (status, message) == ("DONE", "")
+            assert (status, message) == ("DONE", ""), sizes
             for name, found in outputs.items():
                 assert_agrees(found, expected[name], self.types[name], f"{name} at {sizes}")
+
+    def check_or_refuse(self, sizes):
+        """Sizes that the interpreter turns down must get a reason too. Gives the status."""
+        words = [f"{name}={value}" for name, value in read_sizes(sizes).items()]
+        if not systolix("run", self.spec, *words, "--device", "interp", status=None).returncode:
+            self.check(sizes)
+            return "DONE"
+        inputs = self.draw(sizes)
+        like = {name: x for name, x in self.draw(sizes, outputs=True).items() if name not in inputs}
+        status, message, _ = self.run(inputs, like, sizes)
+        assert status in ("BAD_SIZES", "OUT_OF_RANGE") and message, sizes
+        return status

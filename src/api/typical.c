@@ -5,14 +5,18 @@
 // what makes a convolution's filter small beside its image. Where no single change helps, the
 // conditions that still fail gain weight, until it pays to break another.
 
+#include <math.h>
+
 #include "api/sizes.h"
 #include "lang/expr.h"
 
 enum {
     ELEMENT_BITS = 24,
-    SLIVER = 8,          // an extent below this is not typical
-    NEAR = 256,          // how far above a value the search looks, for a multiple of something
-    UNMET_COST = 1024,   // of a condition that fails, at first; a sliver costs 1
+    LEAST_BITS = 2,
+    ALPHABET = 24,     // for a size that bounds an input of bytes, such as the letters of proteins
+    SLIVER = 8,        // an extent below this is not typical
+    NEAR = 256,        // how far above a value the search looks, for a multiple of something
+    UNMET_COST = 1024, // of a condition that fails, at first; a sliver costs 1
     MAX_TRIALS = 100000, // which keeps a hopeless search short
 };
 
@@ -35,17 +39,37 @@ typedef struct {
     int trials;
 } Search;
 
+// The bits of each extent that is free, if they are all alike.
+static int share_bits(const Tensor *tensor)
+{
+    int bits = ELEMENT_BITS, free_count = 0;
+    for (int d = 0; d < tensor->rank; d++) {
+        const Expr *extent = tensor->shape[d];
+        if (extent->kind != EXPR_CONSTANT)
+            free_count++;
+        else if (extent->constant.i > 0)
+            bits -= ilogb((double)extent->constant.i);
+    }
+    return bits > LEAST_BITS * free_count ? bits / free_count : LEAST_BITS;
+}
+
 static int64_t first_guess(const Kernel *kernel, const Var *var)
 {
-    int rank = 1;
+    int bits = ELEMENT_BITS;
     list_each (it, &kernel->parameters) {
-        if (it->tensor && it->tensor->rank > 1 && rank == 1)
-            rank = 2; // beside matrices, a vector is as long as their sides
-        for (int d = 0; it->tensor && d < it->tensor->rank; d++)
-            if (it->tensor->rank > rank && expr_uses_var(it->tensor->shape[d], var))
-                rank = it->tensor->rank;
+        const Tensor *tensor = it->tensor;
+        if (!tensor)
+            continue;
+        if (tensor->range.end && type_bytes(tensor->type) == 1 &&
+            expr_uses_var(tensor->range.end, var))
+            return ALPHABET;
+        if (tensor->rank > 1 && bits > ELEMENT_BITS / 2)
+            bits = ELEMENT_BITS / 2; // beside matrices, a vector is as long as their sides
+        for (int d = 0; d < tensor->rank; d++)
+            if (expr_uses_var(tensor->shape[d], var) && share_bits(tensor) < bits)
+                bits = share_bits(tensor);
     }
-    return INT64_C(1) << ELEMENT_BITS / rank;
+    return INT64_C(1) << bits;
 }
 
 static void add_unknown(Search *search, const Var *var, int64_t guess)

@@ -74,7 +74,9 @@ const char *export_compiler(const Export *export)
     case DIALECT_ESIMD:
         return math == MATH_STRICT ? "icpx -fsycl -O2 -fp-model=precise -ffp-contract=off"
                                    : "icpx -fsycl -O2 -fp-model=precise";
-    case DIALECT_C: return "cc -O2 -fno-math-errno";
+    case DIALECT_C: // A pragma cannot ask for this machine's tuning, which is worth up to 5%.
+        return export->target == target_find("cpu", NULL) ? "cc -O2 -fno-math-errno -mtune=native"
+                                                          : "cc -O2 -fno-math-errno";
     default: return "cc -O2";
     }
 }

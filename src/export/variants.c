@@ -18,8 +18,10 @@ enum { SMALL_SIZE = 8 };
 // Of a size that sways the schedule, such as a row's length, beside one such as a batch's.
 enum { SWAYING_WEIGHT = 4 };
 
-static const double TYPICAL_SCALES[] = {1.0 / 2, 1.0 / 4, 1.0 / 8, 1.0 / 16},
-                    GROWN_SCALES[] = {16, 4, 2};
+// The steps widen, since each may add a variant to compile. Only a vector is left to take the last.
+static const double TYPICAL_SCALES[] = {0x1p-1, 0x1p-2,  0x1p-3,  0x1p-4, 0x1p-6,
+                                        0x1p-8, 0x1p-12, 0x1p-16, 0x1p-20};
+static const double GROWN_SCALES[] = {16, 4, 2};
 
 typedef struct {
     const Binding *point;
@@ -185,7 +187,8 @@ static void add_others(Chooser *c, bool is_typical)
     for (size_t i = 0; is_typical && i < COUNT_OF(TYPICAL_SCALES); i++) {
         Draft smaller = try_draft(
             c->job, (Attempt){c->drafts.items[0].point, TYPICAL_SCALES[i], .is_aligned = true});
-        if (smaller.point)
+        if (smaller.point &&
+            count_elements(smaller.point) < count_elements(list_last(&c->drafts).point))
             list_push(c->job, &c->drafts, smaller);
     }
     int count = c->drafts.count;

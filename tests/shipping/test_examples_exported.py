@@ -1,12 +1,15 @@
-"""Every example as exported C, OpenCL and CUDA, at the sizes that it is built for and at others."""
+"""Every example as exported C, OpenCL and CUDA, at the sizes that it is built for and at others.
+
+Without a GPU, the CUDA runs on the emulator.
+"""
 
 import re
 import shutil
 from pathlib import Path
 
 import pytest
-from conftest import AWKWARD_SIZES, EXAMPLES, open_device, present_devices, systolix
-from exported import Exported, call
+from conftest import AWKWARD_SIZES, EXAMPLES, ROOT, open_device, systolix
+from exported import Exported, call, read_sizes
 
 # What to schedule for, and then sizes to call with: those, larger ones, thin ones and empty ones.
 SIZES = {
@@ -41,27 +44,70 @@ def check_example(folder, name, target, **options):
         exported.check(sizes, skews=(0,) if target == "opencl" else (0, 1))
 
 
+@pytest.mark.parametrize("target", ["c", "opencl", "cuda"])
 @pytest.mark.parametrize("name", SIZES)
-def test_c(tmp_path, name):
-    check_example(tmp_path, name, "c")
+def test_example(tmp_path, name, target):
+    check_example(tmp_path, name, target)
 
 
-@pytest.mark.parametrize("name", SIZES)
-def test_opencl(tmp_path, name):
-    check_example(tmp_path, name, "opencl")
+# For each mapping: its target, a kernel, and sizes at which that takes it. The calls start from
+# the second sizes, and make one of them at a time tiny, or larger than any tile.
+MAPPINGS = [
+    ("tensor", "cuda", "examples/gemm_bf16", "M=256 K=256 N=256", "M=8 K=8 N=8"),
+    ("tiles", "cuda", "bench/kernels/min_plus", "M=256 K=256 N=256", "M=8 K=8 N=8"),
+    ("tiles", "c", "examples/conv", "N=2 CI=32 H=18 W=18 CO=64 KY=3 KX=3", "N=2 CI=2 H=4 W=4 CO=4"),
+    ("wavefront", "cuda", "examples/smith_waterman", "S=20 Q=32 P=64 L=32", "Q=8 P=3 L=8"),
+    ("wavefront", "cuda", "examples/pairhmm", "G=2 R=8 L=32 H=16 W=32", "G=1 R=1 L=8 H=1 W=8"),
+    ("lockstep", "c", "examples/smith_waterman", "S=20 Q=32 P=64 L=32", "Q=8 P=3 L=8"),
+    ("lockstep", "c", "examples/pairhmm", "G=2 R=8 L=32 H=16 W=32", "G=1 R=1 L=8 H=1 W=8"),
+    ("stencil", "cuda", "examples/heat", "N=256 M=256 steps=8 rate=0.2", "N=8 M=8 steps=3"),
+    ("stencil", "c", "examples/heat", "N=2048 M=2048 steps=8 rate=0.2", "N=8 M=8 steps=3"),
+    ("network", "cuda", "examples/fft", "B=512", "B=2"),
+    ("network", "c", "examples/fft", "B=512", "B=2"),
+    ("sweep", "cuda", "bench/kernels/streaming/softmax", "M=64 N=256", "M=4 N=8"),
+    ("sweep", "c", "examples/blas/symv", "N=256 alpha=2 beta=3", "N=8"),
+    ("scan", "cuda", "examples/iir", "C=2 N=4096 gain=0.5", "C=2 N=8"),
+    ("scan", "c", "examples/iir", "C=64 N=512 gain=0.5", "C=4 N=8"),
+    ("history", "cuda", "examples/blas/trsv", "N=256", "N=8"),
+    ("stationary", "cuda", "examples/trsm", "B=64 N=16 R=16", "B=2 N=8 R=8"),
+    ("stationary", "c", "examples/qr", "B=64 M=16 N=8", "B=2 M=8 N=4"),
+]
+FAR_SIZES = 0, 1, 36, 259, 1028
+MOST_ELEMENTS = 1 << 18  # for the interpreter's sake
+PHRASES = dict(re.findall(r'X\((\w+), "(.*)"\)', (ROOT / "src/schedule/mapping.h").read_text()))
+
+
+def test_every_mapping_is_listed():
+    """tests/vendor has those for an FPGA."""
+    assert {row[0] for row in MAPPINGS} == set(PHRASES) - {"systolic", "chain", "pipeline"}
+
+
+@pytest.mark.parametrize(
+    ("mapping", "target", "path", "planned", "start"),
+    MAPPINGS,
+    ids=["-".join(row[:3]) for row in MAPPINGS],
+)
+def test_far_from_the_planned_sizes(tmp_path, mapping, target, path, planned, start):
+    exported = Exported(tmp_path, ROOT / f"{path}.ure", target, planned)
+    source = (tmp_path / ("kernel.cu" if target == "cuda" else "kernel.c")).read_text()
+    assert f" runs {PHRASES[mapping]}." in source
+    names = [name for name in read_sizes(planned) if name in [*exported.size_names, "steps"]]
+    calls = [f"{planned} {start} {name}={size}" for name in names for size in FAR_SIZES]
+    statuses = [
+        exported.check_or_refuse(sizes)
+        for sizes in calls
+        if sum(x.size for x in exported.draw(sizes).values()) < MOST_ELEMENTS
+    ]
+    assert statuses.count("DONE") > len(statuses) / 2
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="no nvcc")
-@pytest.mark.parametrize("name", SIZES)
-def test_cuda(tmp_path, name):
-    """Without a GPU, nvcc's time goes only to kernels with tile maps, faults and complex types."""
-    if "cuda" in present_devices():
-        check_example(tmp_path, name, "cuda")
-    elif name in ("gemm_bf16", "smith_waterman", "fft"):
-        exported = Exported(tmp_path, EXAMPLES / f"{name}.ure", "cuda", SIZES[name][0])
-        assert hasattr(exported.library, exported.function)
-    else:
-        pytest.skip("no cuda device")
+@pytest.mark.parametrize("name", ["gemm_bf16", "smith_waterman", "fft"])
+def test_nvcc_compiles_it(tmp_path, name):
+    """These have tile maps, faults and complex types."""
+    spec = EXAMPLES / f"{name}.ure"
+    exported = Exported(tmp_path, spec, "cuda", SIZES[name][0], compiler="nvcc")
+    assert exported.function in call("nm", "-D", tmp_path / "kernel.so").split()
 
 
 @pytest.mark.skipif(not shutil.which("clang"), reason="no clang")
