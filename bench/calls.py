@@ -50,11 +50,35 @@ def calls_from(name: str, device: str) -> dict[str, partial[Any]]:
     if name != "jax":
         calls[f"{name}, given the output"] = partial(add, a, b, c)
     if name == "torch":
-        calls["torch, as an operator"] = partial(add.register_torch_op("bench::add"), a, b)
+        calls |= calls_through_pytorch(add, a, b)
+        calls["torch.add itself, awaited"] = partial(lambda: awaited(library.add(a, b)))
         calls["torch, with a range"] = partial(systolix.compile(PICK), doubled, at)
         hasty = systolix.compile(PICK, never_waits=True)
         calls["torch, with a range, never_waits"] = partial(hasty, doubled, at)
+    if name == "jax":
+        calls["jax.add itself, awaited"] = partial(lambda: library.add(a, b).block_until_ready())
     return calls
+
+
+def awaited(tensor: Any) -> Any:
+    if tensor.is_cuda:
+        sys.modules["torch"].cuda.synchronize()
+    return tensor
+
+
+def calls_through_pytorch(add: Any, a: Any, b: Any) -> dict[str, partial[Any]]:
+    """Beside each is what PyTorch takes to do the same with its own kernel."""
+    torch = sys.modules["torch"]
+    schema = "(Tensor a, Tensor b) -> Tensor"
+    own = torch.library.custom_op("bench::own", lambda a, b: a + b, mutates_args=(), schema=schema)
+    compiler = partial(torch.compile, fullgraph=True)
+    ways = {
+        "torch.add itself, as an operator": own,
+        "torch, as an operator": add.register_torch_op("bench::add"),
+        "torch.add itself, compiled": compiler(lambda a, b: a + b),
+        "torch, compiled": compiler(lambda a, b: add(a, b)),
+    }
+    return {name: partial(way, a, b) for name, way in ways.items()}
 
 
 def main(device: str) -> None:

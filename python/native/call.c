@@ -12,11 +12,12 @@ typedef struct {
     int input_count;
     PyObject *values;     // a tuple: the inputs, and perhaps the outputs or None in their places
     PyObject *frameworks; // maps a type to its Framework or to None
-    PyObject *kernels;    // maps a DLPack device to the kernel that is compiled for it
+    PyObject *kernels;    // maps a DLPack device, as its number and a byte of type, to its kernel
     PyObject *capsule;    // of that kernel
     Operand *operands;
     SxArgument *arguments;
     const Operand *leader; // whose device, framework and stream the call takes
+    PyObject *asked;       // the latest framework's function to be asked about tracing
     bool needs_tracing;
 } Call;
 
@@ -48,15 +49,24 @@ static PyObject *end(Call *call, PyObject *result)
     return result;
 }
 
-// Passes the array to one of its framework's functions. `is_true` may be NULL.
-static bool consult(const Operand *operand, int field, bool *is_true)
+// A framework looks at all the values at once, so a run of its arrays costs one call of Python.
+static bool ask_about_tracing(Call *call, PyObject *framework)
 {
-    PyObject *function = framework_field(operand->framework, field);
-    if (!function)
+    PyObject *function = framework_field(framework, FRAMEWORK_NEEDS_TRACING);
+    if (!function || function == call->asked)
         return true;
-    PyObject *answer = PyObject_CallFunctionObjArgs(function, operand->array, NULL);
-    if (is_true)
-        *is_true = answer == Py_True;
+    call->asked = function;
+    PyObject *answer = PyObject_CallFunctionObjArgs(function, call->values, NULL);
+    call->needs_tracing = answer == Py_True;
+    Py_XDECREF(answer);
+    return answer != NULL;
+}
+
+static bool announce_write(const Operand *operand)
+{
+    PyObject *function = framework_field(operand->framework, FRAMEWORK_WILL_WRITE);
+    PyObject *answer = function ? PyObject_CallFunctionObjArgs(function, operand->array, NULL)
+                                : Py_NewRef(Py_None);
     Py_XDECREF(answer);
     return answer != NULL;
 }
@@ -72,12 +82,12 @@ static bool read_given_array(Call *call, int index, PyObject *array)
     const SxParameter *parameter = &call->signature.parameters[index];
     Operand *operand = &call->operands[index];
     operand->array = Py_NewRef(array);
-    operand->framework = PyObject_GetItem(call->frameworks, (PyObject *)Py_TYPE(array));
+    operand->framework = memo_get(call->frameworks, (PyObject *)Py_TYPE(array));
     if (operand->framework == Py_None)
         return refuse("argument-kind",
                       "'%s' is of %S, but must be an array of NumPy or of a library with DLPack",
                       parameter->name, Py_TYPE(array));
-    if (!operand->framework || !consult(operand, FRAMEWORK_NEEDS_TRACING, &call->needs_tracing))
+    if (!operand->framework || !ask_about_tracing(call, operand->framework))
         return false;
     if (call->needs_tracing)
         return true;
@@ -85,7 +95,7 @@ static bool read_given_array(Call *call, int index, PyObject *array)
         return false;
     if (!call->leader || (is_on_host(call->leader) && !is_on_host(operand)))
         call->leader = operand;
-    return parameter->role != SX_OUTPUT || consult(operand, FRAMEWORK_WILL_WRITE, NULL);
+    return parameter->role != SX_OUTPUT || announce_write(operand);
 }
 
 static bool read_values(Call *call)
@@ -109,8 +119,8 @@ static bool find_kernel(Call *call)
     DLDevice device = {kDLCPU, 0};
     if (call->leader && !is_on_host(call->leader))
         device = call->leader->tensor.device;
-    PyObject *key = Py_BuildValue("ii", (int)device.device_type, device.device_id);
-    call->capsule = key ? PyObject_GetItem(call->kernels, key) : NULL;
+    PyObject *key = PyLong_FromLong((long)device.device_id << 8 | device.device_type);
+    call->capsule = key ? memo_get(call->kernels, key) : NULL;
     Py_XDECREF(key);
     call->kernel = call->capsule ? PyCapsule_GetPointer(call->capsule, KERNEL_CAPSULE) : NULL;
     return call->kernel != NULL;
@@ -130,8 +140,8 @@ static bool make_output(Call *call, int index, PyObject *shape)
 {
     const SxParameter *parameter = &call->signature.parameters[index];
     Operand *operand = &call->operands[index];
-    operand->framework = call->leader ? Py_NewRef(call->leader->framework)
-                                      : PyObject_GetItem(call->frameworks, Py_None);
+    operand->framework =
+        call->leader ? Py_NewRef(call->leader->framework) : memo_get(call->frameworks, Py_None);
     PyObject *dtype = operand->framework ? dtype_to_python(parameter->dtype) : NULL;
     if (!dtype)
         return false;

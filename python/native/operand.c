@@ -89,7 +89,7 @@ static bool read_dtype(Operand *operand, const SxParameter *parameter, const Nam
 {
     PyObject *dtypes = framework_field(operand->framework, FRAMEWORK_DTYPES);
     PyObject *dtype = PyObject_GetAttr(operand->array, names->dtype);
-    PyObject *code = dtype ? PyObject_GetItem(dtypes, dtype) : NULL;
+    PyObject *code = dtype ? memo_get(dtypes, dtype) : NULL;
     if (code == Py_None) {
         refuse("type-mismatch",
                "'%s' has elements of type %S, which no kernel takes: convert it with astype",

@@ -22,6 +22,13 @@ static inline PyObject *framework_field(PyObject *framework, int field)
     return value == Py_None ? NULL : value;
 }
 
+// As `memo[key]` for a Memo, which goes by way of Python only for a key that is new.
+static inline PyObject *memo_get(PyObject *memo, PyObject *key)
+{
+    PyObject *known = PyDict_GetItem(memo, key);
+    return known ? Py_NewRef(known) : PyObject_GetItem(memo, key);
+}
+
 bool framework_stream(PyObject *framework, DLDevice device, void **stream);
 
 // It starts zeroed, and must be released whether or not reading it succeeded.

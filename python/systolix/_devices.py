@@ -37,7 +37,8 @@ def open_device(name: str) -> _native.Device:
     return _native.open_device(name)
 
 
-def device_name(dlpack_type: int, ordinal: int) -> str:
+def device_name(key: int) -> str:
+    ordinal, dlpack_type = divmod(key, 256)
     kind = _KINDS.get(dlpack_type)
     if not kind:
         raise refusal(

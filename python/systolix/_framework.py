@@ -5,6 +5,7 @@ No framework is imported before one of its arrays has been seen.
 
 import functools
 import importlib
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -46,8 +47,8 @@ class Framework(NamedTuple):
     dtypes: Memo[Any, int | None] | None = None
     # The current stream of a GPU. Without one, a call uses the default stream and waits for it.
     stream: Callable[[int], int] | None = None
-    # Whether the framework must see the call itself. `trace` then gets the kernel and its values.
-    needs_tracing: Callable[[Any], bool] | None = None
+    # Whether the framework must see a call with these values. `trace` then gets it.
+    needs_tracing: Callable[[tuple[Any, ...]], bool] | None = None
     # Told of an output that the caller has supplied.
     will_write: Callable[[Any], None] | None = None
     trace: Callable[[Any, tuple[Any, ...]], Any] | None = None
@@ -86,16 +87,19 @@ def _cupy() -> Framework:
 
     dtypes: Memo[int, Any] = Memo(lambda key: cupy.dtype(_numpy_dtype(key)))
 
+    new_array, get_device = cupy.ndarray, cupy.cuda.runtime.getDevice
+    get_stream = cupy.cuda.get_current_stream
+
     def empty(like: Any, shape: tuple[int, ...], key: int) -> Any:
-        if like.data.device_id == cupy.cuda.runtime.getDevice():  # which is much quicker
-            return cupy.ndarray(shape, dtypes[key])
+        if like.data.device_id == get_device():  # which is much quicker
+            return new_array(shape, dtypes[key])
         with like.device:
-            return cupy.ndarray(shape, dtypes[key])
+            return new_array(shape, dtypes[key])
 
     return Framework(
         empty=empty,
-        export=lambda array: array.__dlpack__(stream=-1),  # which asks for no synchronisation
-        stream=lambda ordinal: int(cupy.cuda.get_current_stream(ordinal).ptr),
+        export=operator.methodcaller("__dlpack__", stream=-1),  # which asks for no synchronisation
+        stream=lambda ordinal: get_stream(ordinal).ptr,
     )
 
 

@@ -12,12 +12,15 @@ from ._errors import refusal
 from ._framework import DTYPE_NAMES, FRAMEWORKS, Framework, export_dlpack
 from ._kernel import Kernel
 
+
+def _uninitialised(like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+    if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+        raise refusal("type-mismatch", f"JAX makes no output of {dtype} without jax_enable_x64")
+    return jax.numpy.empty(shape, dtype)
+
+
 # `like` places the result, and the result of a compiled function has a buffer to itself.
-_new_array = jax.jit(
-    lambda like, shape, dtype: jax.numpy.empty(shape, dtype),
-    static_argnums=(1, 2),
-    keep_unused=True,
-)
+_new_array = jax.jit(_uninitialised, static_argnums=(1, 2), keep_unused=True)
 
 
 def _empty(like: Any, shape: tuple[int, ...], key: int) -> Any:

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 
 from . import _native
 from ._devices import device_name, devices, open_device
-from ._errors import refusal
+from ._errors import SpecError, refusal
 from ._framework import DTYPE_NAMES, FRAMEWORKS, Memo
 
 Role = Literal["input", "scalar", "output"]
@@ -76,8 +76,8 @@ class Kernel:
         self._device = recipe.device
         # The interpreter's finds mistakes and gives the signature without starting a GPU's driver.
         self._first = first = recipe.compile(recipe.device or "interp")
-        self._compiled: Memo[tuple[int, int], _native.Kernel] = Memo(
-            lambda dlpack: first if recipe.device else recipe.compile(device_name(*dlpack))
+        self._compiled: Memo[int, _native.Kernel] = Memo(
+            lambda dlpack: first if recipe.device else recipe.compile(device_name(dlpack))
         )
         self.name, described = _native.signature(first)
         self.parameters = tuple(
@@ -87,6 +87,7 @@ class Kernel:
         self._names = tuple(parameter.name for parameter in self.parameters)
         self._roles = tuple(parameter.role for parameter in self.parameters)
         self._input_count = len(self._roles) - self._roles.count("output")
+        self._counts = self._input_count, len(self._roles)  # of values that need no binding
 
     def __call__(self, /, *values: Any, **named: Any) -> Any:
         """Runs the kernel, and returns its output or a tuple of its outputs.
@@ -94,7 +95,7 @@ class Kernel:
         Arguments go by position or by name. Outputs are made unless they are given, in the same
         ways or as `out=`.
         """
-        if named or len(values) != self._input_count:
+        if named or len(values) not in self._counts:
             values = self._bind(values, named)
         if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
             from . import _torch
@@ -183,7 +184,7 @@ class Kernel:
     def _trace(self, values: tuple[Any, ...]) -> Any:
         for value in values:
             framework = FRAMEWORKS[type(value)]
-            if framework and framework.needs_tracing and framework.needs_tracing(value):
+            if framework and framework.needs_tracing and framework.needs_tracing(values):
                 assert framework.trace
                 return framework.trace(self, values)
         raise AssertionError("no array needs tracing")
@@ -206,9 +207,14 @@ def kernel_of(key: str) -> Kernel:
 
 
 def _read(source: str | os.PathLike[str], name: str) -> tuple[str, str]:
-    if isinstance(source, str):
-        return source, name
-    return Path(source).read_bytes().decode(errors="surrogateescape"), os.fspath(source)
+    """The text, and what stands for it in messages."""
+    if isinstance(source, str) and ("{" in source or not source.endswith(".ure")):
+        text = source
+    else:
+        text, name = Path(source).read_bytes().decode(errors="surrogateescape"), os.fspath(source)
+    if "\0" in text:
+        raise SpecError(f"{name}: error: it holds a NUL byte; save it as UTF-8 [bad-character]")
+    return text, name
 
 
 def compile(
@@ -225,10 +231,10 @@ def compile(
     """Parses a kernel and proves it well formed. Machine code is made by the call that needs it.
 
     Args:
-        source: The text, or the `pathlib.Path` of a file that holds it.
+        source: The text, or a file that holds it: a `pathlib.Path`, or a name that ends in .ure.
         kernel: Which one, if the text holds several.
         defines: Values for the text's constants and types, such as `{"T": "f64"}`.
-        schedule: A text or a `Path`, whose schedules replace those beside the kernel.
+        schedule: A text or a file, whose schedules replace those beside the kernel.
         math: "default" may reorder sums, "strict" keeps the written order, "fast" may approximate.
         device: Ties the kernel to one, such as "interp". By default it runs where its arrays are.
         arch: The instructions to use, such as "sm_80". By default the device's.

@@ -27,7 +27,7 @@ def signature(kernel: Kernel, /) -> tuple[str, tuple[tuple[str, int, int, tuple[
 
 def run(
     kernel: Kernel,
-    kernels: Mapping[tuple[int, int], Kernel],
+    kernels: Mapping[int, Kernel],
     frameworks: Mapping[type | None, Framework | None],
     values: tuple[Any, ...],
     stream: int = ...,
@@ -41,7 +41,7 @@ def run(
 
 def describe(
     kernel: Kernel,
-    kernels: Mapping[tuple[int, int], Kernel],
+    kernels: Mapping[int, Kernel],
     frameworks: Mapping[type | None, Framework | None],
     values: tuple[Any, ...],
     wants_source: bool,

@@ -1,5 +1,5 @@
 """PyTorch. A call on plain tensors goes straight to the kernel. One that PyTorch has to see, for
-autograd or for a compiler, goes through the operator systolix::call.
+autograd, a tracer or a compiler, goes through an operator of the namespace systolix.
 """
 
 import contextlib
@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import Tensor, is_grad_enabled
+from torch._C import _is_tracing, _len_torch_dispatch_stack
 
-from . import _symbolic
+from . import _native, _symbolic
 from ._errors import refusal
-from ._framework import DTYPE_NAMES, Framework, Memo
+from ._framework import DTYPE_NAMES, FRAMEWORKS, Framework, Memo
 from ._kernel import Kernel, kernel_of
 
 _DTYPES: Memo[int, Any] = Memo(lambda key: getattr(torch, DTYPE_NAMES[key]))
@@ -25,10 +27,14 @@ def _stream(ordinal: int) -> int:
     return int(torch.cuda.current_stream(ordinal).cuda_stream)
 
 
-def _needs_tracing(tensor: Any) -> bool:
+def _needs_tracing(values: tuple[Any, ...]) -> bool:
     """A conjugated or negated view is so only by a flag, which PyTorch resolves for an operator."""
-    needs_gradient = tensor.requires_grad and torch.is_grad_enabled()
-    return needs_gradient or tensor.is_conj() or tensor.is_neg()  # type: ignore[no-any-return]
+    for x in values:
+        if isinstance(x, Tensor) and (
+            (x.requires_grad and is_grad_enabled()) or x.is_conj() or x.is_neg()
+        ):
+            return True
+    return bool(_len_torch_dispatch_stack() or _is_tracing())
 
 
 def _will_write(tensor: Any) -> None:
@@ -38,7 +44,7 @@ def _will_write(tensor: Any) -> None:
 
 def framework_of(kind: Any) -> Framework:
     # Such a subclass, as a fake or a distributed tensor is, need have no memory of its own.
-    is_wrapper = kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    is_wrapper = kind.__torch_dispatch__ is not Tensor.__torch_dispatch__
     return Framework(
         empty=_empty,
         exchange=getattr(kind, "__dlpack_c_exchange_api__", None),
@@ -50,11 +56,18 @@ def framework_of(kind: Any) -> Framework:
     )
 
 
+# Inside an operator, PyTorch has seen all that it needs to.
+_UNWATCHED: Memo[type | None, Framework | None] = Memo(
+    lambda kind: (found := FRAMEWORKS[kind]) and found._replace(needs_tracing=None)
+)
+
+
 def _fake_outputs(kernel: Kernel, inputs: Sequence[Any]) -> list[Any]:
-    tensors = [x for x in inputs if isinstance(x, torch.Tensor)]
-    numbers = [*inputs, *(extent for tensor in tensors for extent in tensor.shape)]
+    tensors = [x for x, role in zip(inputs, kernel._roles, strict=False) if role == "input"]
+    scalars = [x for x, role in zip(inputs, kernel._roles, strict=False) if role == "scalar"]
+    numbers = [*scalars, *(extent for tensor in tensors for extent in tensor.shape)]
     shapes: Sequence[tuple[Any, ...]] | None = None
-    if any(isinstance(number, torch.SymInt) for number in numbers):
+    if any(isinstance(number, torch.SymInt | Tensor) for number in numbers):
         with contextlib.suppress(LookupError, ArithmeticError):
             shapes = _symbolic.output_shapes(kernel.parameters, inputs, _SYMBOLIC_FUNCTIONS)
     if shapes is None:  # This ties the graph to the present values of any symbols.
@@ -67,38 +80,65 @@ def _fake_outputs(kernel: Kernel, inputs: Sequence[Any]) -> list[Any]:
     ]
 
 
-def _real_outputs(kernel: Kernel, inputs: Sequence[Any]) -> list[Any]:
+def _run(kernel: Kernel, inputs: tuple[Any, ...]) -> Any:
     if "input" not in kernel._roles:  # which would give NumPy's
-        inputs = [*inputs, *_fake_outputs(kernel, inputs)]
-    result = kernel(*inputs)
-    return list(result) if isinstance(result, tuple) else [result]
+        inputs = (*inputs, *_fake_outputs(kernel, inputs))
+    return _native.run(kernel._first, kernel._compiled, _UNWATCHED, inputs)
 
 
 def _as_result(outputs: Sequence[Any]) -> Any:
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def _merge(key: str, tensors: Sequence[Any], scalars: Sequence[Any]) -> tuple[Kernel, list[Any]]:
-    kernel, sources = kernel_of(key), {"input": iter(tensors), "scalar": iter(scalars)}
-    return kernel, [next(sources[role]) for role in kernel._roles[: kernel._input_count]]
+# The graph holds the kernel's whole recipe, so that PyTorch's caches tell kernels apart. `places`
+# says where each of the numbers goes among the tensors, and both are None if there are none.
+_SCHEMA = "(str kernel, Tensor[] tensors, Scalar[]? numbers, int[]? places) -> Tensor[]"
 
 
-# The graph holds the kernel's whole recipe, so that PyTorch's caches tell kernels apart.
-_call = torch.library.custom_op(
-    "systolix::call",
-    lambda key, tensors, scalars: _real_outputs(*_merge(key, tensors, scalars)),
-    mutates_args=(),
-    schema="(str kernel, Tensor[] tensors, Scalar[] scalars) -> Tensor[]",
-)
-_call.register_fake(lambda key, tensors, scalars: _fake_outputs(*_merge(key, tensors, scalars)))
+def _merge(tensors: list[Any], numbers: Any, places: Any) -> tuple[Any, ...]:
+    inputs = tensors.copy()
+    for i, place in enumerate(places or ()):
+        inputs.insert(place, numbers[i])
+    return tuple(inputs)
+
+
+def _real_call(key: str, *arguments: Any) -> list[Any]:
+    result = _run(kernel_of(key), _merge(*arguments))
+    return list(result) if isinstance(result, tuple) else [result]
+
+
+def _fake_call(key: str, *arguments: Any) -> list[Any]:
+    return _fake_outputs(kernel_of(key), _merge(*arguments))
+
+
+# These two do the same. The first refuses `backward`, and the layers of Python that see to that
+# cost more than all the rest. The second is for compiled code that is known to need no gradient.
+_call = torch.library.custom_op("systolix::call", _real_call, mutates_args=(), schema=_SCHEMA)
+_call.register_fake(_fake_call)
+torch.library.define("systolix::bare_call", _SCHEMA, tags=[torch.Tag.pt2_compliant_tag])
+torch.library.impl("systolix::bare_call", "default", _real_call)
+torch.library.register_fake("systolix::bare_call", _fake_call)
+
+_NUMBERS = (int, float, complex, torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+def _as_tensor(array: Any) -> Any:
+    """Unlike torch.as_tensor, it leaves no step in a graph."""
+    return array if isinstance(array, Tensor) else torch.as_tensor(array)
 
 
 def trace(kernel: Kernel, values: tuple[Any, ...]) -> Any:
     """torch.compile follows this function."""
-    roles, count = kernel._roles, kernel._input_count
-    tensors = [values[i] for i in range(count) if roles[i] == "input"]
-    scalars = [values[i] for i in range(count) if roles[i] == "scalar"]
-    outputs = list(torch.ops.systolix.call(kernel._key, tensors, scalars))
+    count = kernel._input_count
+    places = [i for i in range(count) if isinstance(values[i], _NUMBERS)]
+    tensors = [_as_tensor(values[i]) for i in range(count) if i not in places]
+    is_bare = (
+        torch.compiler.is_dynamo_compiling()
+        and not torch.compiler.is_exporting()
+        and not (is_grad_enabled() and any(tensor.requires_grad for tensor in tensors))
+    )
+    call = torch.ops.systolix.bare_call if is_bare else torch.ops.systolix.call
+    outputs = list(call(kernel._key, tensors, [values[i] for i in places] or None, places or None))
     for i, given in enumerate(values[count:]):
         if given is None:
             continue
@@ -122,7 +162,7 @@ def register(kernel: Kernel, name: str) -> Any:
     outputs = ", ".join("Tensor" for _ in kernel.parameters[count:])
     operator = torch.library.custom_op(
         name,
-        lambda *values: _as_result(_real_outputs(kernel, values)),
+        lambda *values: _run(kernel, values),
         mutates_args=(),
         schema=f"({inputs}) -> ({outputs})",
     )

@@ -50,6 +50,12 @@ def test_constants_and_batches_are_traced(make):
     np.testing.assert_array_equal(jax.vmap(gemm, (0, None))(a, b), a @ b)
 
 
+def test_an_output_of_64_bits_needs_the_setting(make):
+    widen = systolix.compile("kernel k(x: f32[1]) -> (y: f64[1]) { y[0] = f64(x[0]) }")
+    with pytest.raises(systolix.ArgumentError, match="jax_enable_x64"):
+        widen(make(1))
+
+
 def test_errors_are_ours(make, mode):
     x = make(4, 4)
     with pytest.raises(systolix.ArgumentError, match="read-only"):

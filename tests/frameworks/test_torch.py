@@ -13,6 +13,7 @@ import torch
 from conftest import ROOT
 from kernels import PICK, gemm, linear, pick, window, windowed
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.fx.experimental.proxy_tensor import make_fx
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 gemm_op = gemm.register_torch_op("tests::gemm")
@@ -77,6 +78,38 @@ def test_gradients_are_never_dropped_in_silence(make):
     gemm(a.detach(), a.detach(), out=b)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         product.backward()
+
+
+def test_a_scalar_keeps_its_gradient_too(make):
+    gain = torch.tensor(0.5, requires_grad=True)
+    with pytest.raises(RuntimeError, match="no autograd formula"):
+        window(make(9), make(3), gain, 1)[0].sum().backward()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+def test_tracers_see_a_plain_call(make):
+    def square(x):
+        return gemm(x, x)
+
+    a, b = make(4, 4), make(4, 4)
+    assert torch.equal(torch.jit.trace(square, a)(b), b @ b)
+    assert torch.equal(make_fx(square)(a)(b), b @ b)
+
+
+def test_compiled_code_takes_scalars_of_rank_0(make):
+    compiled = torch.compile(lambda *values: window(*values), backend="aot_eager", fullgraph=True)
+    x, w = make(9), make(3)
+    for gain in torch.tensor(0.5), np.float32(2):
+        y, total = compiled(x, w, gain, 1)
+        assert (y.tolist(), total.item()) == windowed(x.tolist(), w.tolist(), float(gain), 1)
+
+
+def test_compiled_code_drops_no_gradient(make):
+    compiled = torch.compile(lambda a: gemm(a, a), backend="eager", fullgraph=True)
+    a = make(4, 4)
+    assert torch.equal(compiled(a), a @ a)
+    with pytest.raises(RuntimeError, match="no autograd formula"):
+        compiled(a.requires_grad_()).sum().backward()
 
 
 def test_a_registered_operator_takes_a_gradient(make):
