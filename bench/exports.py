@@ -135,10 +135,11 @@ class Case:
         return argument
 
     def seconds(self, loop: Callable[..., int], times: int) -> float:
+        queue = self.queue if loop is self.loops.repeat_exported else None
         start = time.perf_counter()
-        if loop(c_long(times), self.kernel, self.arguments, len(self.arguments), self.queue):
+        if loop(c_long(times), self.kernel, self.arguments, len(self.arguments), queue):
             raise RuntimeError(f"{self.name} failed")
-        self.library.call("sx_wait", self.library.device, self.queue)
+        self.library.call("sx_wait", self.library.device, queue)
         return (time.perf_counter() - start) / times
 
     def last_output(self, loop: Callable[..., int]) -> Any:

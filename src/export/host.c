@@ -38,7 +38,7 @@ static void print_tensor(Printer *p, const IrValue *value)
     const Tensor *tensor =
         host->kernel->spec->kernel->parameters.items[value->parameter.index].tensor;
     const char *name = print_new_name(p, value);
-    print_line(p, "const Address %s = call_tensor(call, %d);", name, value->parameter.index);
+    print_line(p, "const Address %s = call->tensors[%d];", name, value->parameter.index);
     int align_bytes = setting_layout(host->setting, tensor).align_bytes;
     if (align_bytes > type_bytes(tensor->type))
         print_leave_if(p, job_format(p->job, "call_is_misaligned(call, %s, %d)", name, align_bytes),

@@ -241,8 +241,11 @@ static void print_function(Text *out, const Export *export, int number)
     text_printf(out, "NULL};\n    const int64_t sx_sizes[] = {");
     for (int i = 0; i < declared->sizes.count; i++)
         text_printf(out, "%s, ", *name++);
-    text_printf(out, "0};\n    return sx_dispatch(&sx_kernel_%d, sx_arguments, sx_sizes, %s);\n}\n",
-                number, prototype.queue);
+    text_printf(
+        out,
+        "0};\n    Address sx_tensors[sizeof sx_arguments / sizeof *sx_arguments];\n"
+        "    return sx_dispatch(&sx_kernel_%d, sx_arguments, sx_sizes, sx_tensors, %s);\n}\n",
+        number, prototype.queue);
 }
 
 static void print_functions(Text *out, const Export *export)

@@ -52,6 +52,7 @@ struct Call {
     const Kernel *kernel;
     const void *const *arguments; // each tensor, or the address of each scalar
     const int64_t *sizes;
+    Address *tensors; // by parameter
     void *queue;
 
     void *device, *code; // the backend's
@@ -105,11 +106,6 @@ __attribute__((format(printf, 2, 3))) static sx_status call_fail(sx_status statu
 
 // What the printed checks call.
 
-static inline Address call_tensor(Call *call, int parameter)
-{
-    return backend_locate(call, call->arguments[parameter]);
-}
-
 static inline bool call_is_misaligned(const Call *call, Address tensor, unsigned align_bytes)
 {
     return (tensor.at | call->skew) % align_bytes != 0;
@@ -124,7 +120,7 @@ static inline sx_status call_check_span(Call *call, Address *spans, int paramete
         return SX_DONE;
     if (!call->arguments[parameter])
         return call_fail(SX_BAD_TENSOR, "'%s' is null", names[parameter]);
-    Address span = call_tensor(call, parameter);
+    Address span = call->tensors[parameter];
     if (span.bytes < (size_t)count * element_bytes)
         return call_fail(SX_BAD_TENSOR, "'%s' needs a buffer of %zu bytes in the queue's context",
                          names[parameter], (size_t)count * element_bytes);
@@ -201,6 +197,9 @@ static sx_status call_choose(Call *call)
 {
     const Kernel *kernel = call->kernel;
     SX_TRY(backend_open(call));
+    for (int i = 0; kernel->parameter_names[i]; i++)
+        if (!kernel->scalar_bytes[i])
+            call->tensors[i] = backend_locate(call, call->arguments[i]);
     SX_TRY(kernel->check(call));
     sx_status status = SX_TOO_LARGE;
     for (uint64_t tried = 0; status == SX_TOO_LARGE || status == SX_LACKS_MEMORY;) {
@@ -223,13 +222,14 @@ static sx_status call_choose(Call *call)
 
 // This thread computes too, and its owner may flush subnormals or round another way.
 static sx_status sx_dispatch(const Kernel *kernel, const void *const *arguments,
-                             const int64_t *sizes, void *queue)
+                             const int64_t *sizes, Address *tensors, void *queue)
 {
     Call call;
     memset(&call, 0, sizeof call);
     call.kernel = kernel;
     call.arguments = arguments;
     call.sizes = sizes;
+    call.tensors = tensors;
     call.queue = queue;
     call.may_wait = true;
     femode_t mode;
