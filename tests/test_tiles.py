@@ -188,6 +188,29 @@ def test_pairs_of_bf16_keep_subnormals_and_infinities(tmp_path):
     np.testing.assert_array_equal(found, (a[:, :, None].astype(float) * b).sum(1))
 
 
+WINDOWS = """type T = f32
+const STRIDE = 1
+kernel windows(I: T[N, C, H, W], K: T[M, C, 3, 2]) -> (O: T[N, M, H, W / STRIDE]) {
+    fn pixel(n, c, y, x) = 0 <= y && y < H && 0 <= x && x < W ? I[n, c, y, x] : 0
+    for n in 0..N, m in 0..M, y in 0..H, x in 0..W / STRIDE {
+        O[n, m, y, x] = sum(pixel(n, c, y + 1 - ky, STRIDE * x + 3 * kx - 1) * K[m, c, ky, kx]
+                            for c in 0..C, ky in 0..3, kx in 0..2)
+    }
+}
+schedule windows {
+    tile m by 4, 6 as m0, m1  tile x by 5, 32 as x0, x1  tile kx by 16 as k0  space m1, x1
+    I >> fifo(2) >> sram.scope(x0)
+}"""
+
+
+@pytest.mark.parametrize("words", ["-D T=i32", "-D STRIDE=2", "-D STRIDE=2 -D T=f64"])
+def test_columns_are_packed_while_tiles_multiply(words, write_spec):
+    words = [write_spec(WINDOWS), *words.split(), "--arch", "avx512"]
+    for sizes in ["N=2 C=5 H=4 W=75 M=29", "N=9 C=1 H=3 W=7 M=7", "N=1 C=0 H=9 W=40 M=6"]:
+        done = CPU("run", *words, *sizes.split(), "--check", "--show-code")
+        assert "packing_tile" in done.stdout + done.stderr
+
+
 def test_threads_share_a_large_product(tmp_path):
     a, b = draw("f32", 1100, 530), draw("f32", 530, 300)
     (found,) = CPU.run(tmp_path, GEMM, {"A": a, "B": b}, ["C"])

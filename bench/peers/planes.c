@@ -23,7 +23,7 @@ void peer_align(const char *routine, const int8_t *score, const char *query, int
         parasail_matrix_set_value(matrix, i % LETTERS, i / LETTERS, score[i]);
     parasail_pfunction_t *align = parasail_lookup_pfunction(routine);
     parasail_profile_t *profile = parasail_lookup_pcreator(routine)(query, query_length, matrix);
-#pragma omp parallel for schedule(dynamic, 16)
+#pragma omp parallel for schedule(guided)
     for (int p = 0; p < count; p++) {
         parasail_result_t *result =
             align(profile, subjects + (size_t)p * stride, lengths[p], GAP_OPEN, GAP_EXTEND);

@@ -1,10 +1,12 @@
 // Register tiles on a CPU. A tile's columns lie across SIMD registers, and the other operand's
 // elements are broadcast. The columns' operand is staged for a whole block, in the second-level
-// cache; each row of tiles then passes over it.
+// cache; each row of tiles then passes over it. With few rows, staging would take a good part
+// of the time. It is then piped: each column of tiles stages the next one's operand as it goes.
 
 #include <math.h>
 
 #include "analysis/part_index.h"
+#include "analysis/part_product.h"
 #include "schedule/tiles_choose.h"
 
 enum {
@@ -14,7 +16,8 @@ enum {
     MAX_TILE_VECTORS = 64,
     MAX_BLOCK_BYTES = 4 << 20,
     MIN_LONGER_SIDE = 4,
-    MIN_PRODUCTS = 512, // in one matrix product; below it, plain loops are done first
+    MAX_PIPED_ROWS = 264, // in a block, so that a step of them stays in the second-level cache
+    MIN_PRODUCTS = 512,   // in one matrix product; below it, plain loops are done first
 };
 
 bool tiles_is_gather(const Expr *access)
@@ -72,6 +75,32 @@ static bool can_be_direct(Job *job, const TilesPlan *plan, Side side, const Sett
             tiles_stride(job, value, tiles_inner_loop(plan, side)->index, setting) == 1);
 }
 
+int tiles_piece_stride(Job *job, const TilesPlan *plan, const Setting *setting)
+{
+    const Expr *value = plan->operands[SIDE_COLUMNS].value;
+    const Expr *access = product_without_guards(value), *guard = product_support(job, value);
+    const ContractionLoop *inner = tiles_inner_loop(plan, SIDE_COLUMNS);
+    Value extent;
+    bool is_short = expr_evaluate(inner->extent, &(Map){0}, &extent) && 2 * extent.i <= plan->lanes;
+    if (!setting->target->has_masked_loads || plan->plane_count > 1 || is_short ||
+        scalars[plan->scalar].bytes < 4 || !tiles_is_plain_read(job, plan, access) ||
+        expr_uses_var(guard, plan->sides[SIDE_DEPTH].loops[0]->index) ||
+        expr_reads_tensor(guard, NULL))
+        return 0;
+    int64_t stride = tiles_stride(job, access, inner->index, setting);
+    return stride == 1 || stride == 2 ? (int)stride : 0;
+}
+
+static bool can_be_piped(Job *job, const TilesPlan *plan, Side side, const Setting *setting)
+{
+    enum { PIECE_REGISTERS = 3 };
+    int vectors = plan->sides[SIDE_COLUMNS].cells / plan->lanes;
+    int registers = (plan->sides[SIDE_ROWS].cells + 1) * vectors + 1 + PIECE_REGISTERS;
+    return side == SIDE_COLUMNS && !plan->operands[side].is_direct &&
+           plan->operands[SIDE_ROWS].is_direct && !plan->contraction->limits.count &&
+           registers <= setting->target->vector_registers && tiles_piece_stride(job, plan, setting);
+}
+
 static bool note_scalar_work(const Expr *node, void *has_some)
 {
     if (index_is_invariant(node) || node->kind == EXPR_VAR)
@@ -125,20 +154,20 @@ static void choose_streams(Job *job, TilesPlan *plan, const bool has_stream[2],
         bool pays =
             bytes > setting->target->cache_bytes && other->size > 2 * other->cells &&
             !(side == SIDE_ROWS && tiles_runs_along(plan, SIDE_DEPTH, operand->access, setting));
-        if (!has_stream[side])
-            operand->is_direct = !pays && can_be_direct(job, plan, side, setting);
+        if (has_stream[side])
+            continue;
+        operand->is_direct = !pays && can_be_direct(job, plan, side, setting);
+        // Each tile stages one vector of columns.
+        bool is_hidden = other->size * plan->lanes >= other->cells * sides[side].cells;
+        operand->is_piped = is_hidden && other->size <= MAX_PIPED_ROWS &&
+                            sides[side].size > 2 * sides[side].cells &&
+                            can_be_piped(job, plan, side, setting);
     }
 }
 
 static void choose_block(TilesPlan *plan, const Target *target)
 {
-    enum {
-        STEP = 512,
-        SHORT_STEP = 128,
-        STREAMED_STEP = 16,
-        STREAMED_BYTES = 4096,
-        BLOCK_SIDE = 1024
-    };
+    enum { STEP = 512, STREAMED_STEP = 16, STREAMED_BYTES = 4096, BLOCK_SIDE = 1024 };
     TiledSide *sides = plan->sides;
     int bytes = scalars[plan->scalar].bytes;
     // An operand that is read but once comes fastest as a few long rows at a time.
@@ -155,6 +184,10 @@ static void choose_block(TilesPlan *plan, const Target *target)
     sides[SIDE_DEPTH].tiles = 1;
     int columns =
         streams ? STREAMED_BYTES / bytes : target->shared_bytes / (sides[SIDE_DEPTH].cells * bytes);
+    bool is_piped = plan->operands[SIDE_COLUMNS].is_piped;
+    if (is_piped && !sides[SIDE_ROWS].tiles)
+        sides[SIDE_ROWS].tiles = (int)ceil((double)MAX_PIPED_ROWS / sides[SIDE_ROWS].cells);
+    columns = is_piped ? BLOCK_SIDE : columns;
     if (!sides[SIDE_COLUMNS].tiles)
         sides[SIDE_COLUMNS].tiles =
             (int)fmax(fmin(columns, BLOCK_SIDE) / sides[SIDE_COLUMNS].cells, 1);
@@ -224,9 +257,12 @@ static const char *find_obstacle(Job *job, const TilesPlan *plan, const Setting 
     if (rows->cells * (columns->cells / plan->lanes) > MAX_TILE_VECTORS ||
         elements * scalars[plan->scalar].bytes > MAX_BLOCK_BYTES)
         return "the tiles are too large";
-    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
         if (plan->operands[side].is_direct && !can_be_direct(job, plan, side, setting))
             return "an operand cannot be read where it lies";
+        if (plan->operands[side].is_piped && !can_be_piped(job, plan, side, setting))
+            return "an operand cannot be staged during the product";
+    }
     return NULL;
 }
 

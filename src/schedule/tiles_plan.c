@@ -194,6 +194,8 @@ static void read_streams(Reader *r)
                 continue;
             r->has_stream[side] = true;
             operand->is_direct = d->stages.items[0].kind == STAGE_REG;
+            operand->is_piped =
+                d->stages.items[0].kind == STAGE_FIFO && r->setting->target->max_block_threads == 1;
             break;
         }
     }
@@ -234,7 +236,7 @@ static Directive write_stream(const Reader *r, Side side, Name scope)
 {
     const TiledOperand *operand = &r->plan.operands[side];
     Directive stream = {.kind = DIRECTIVE_READ, .subject.text = operand->access->tensor->name};
-    if (r->setting->target->max_block_threads > 1 && !operand->is_direct)
+    if ((r->setting->target->max_block_threads > 1 || operand->is_piped) && !operand->is_direct)
         list_push(r->job, &stream.stages, (Stage){.kind = STAGE_FIFO, .depth = 2});
     list_push(r->job, &stream.stages,
               operand->is_direct ? (Stage){.kind = STAGE_REG}
@@ -264,6 +266,12 @@ static Directives write_directives(const Reader *r)
         list_push(job, &out, write_tile(r, sides[s], &taken));
         list_push(job, &order.loops, list_last(&out).loops.items[0]);
     }
+    bool is_piped = r->plan.operands[SIDE_COLUMNS].is_piped;
+    if (is_piped) { // the tiles go down, and then across
+        Name *tiles = &list_last(&order.loops) - 2, across = tiles[SIDE_COLUMNS];
+        tiles[SIDE_COLUMNS] = tiles[SIDE_ROWS];
+        tiles[SIDE_ROWS] = across;
+    }
     for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
         const Name *levels = out.items[side].loops.items;
         LoopSum sum = {0};
@@ -280,7 +288,8 @@ static Directives write_directives(const Reader *r)
     list_push(job, &out, space);
     list_push(job, &out,
               write_stream(r, SIDE_ROWS, has_threads ? step : threads.loops.items[SIDE_ROWS]));
-    list_push(job, &out, write_stream(r, SIDE_COLUMNS, step));
+    list_push(job, &out,
+              write_stream(r, SIDE_COLUMNS, is_piped ? threads.loops.items[SIDE_COLUMNS] : step));
     return out;
 }
 

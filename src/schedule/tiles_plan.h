@@ -10,6 +10,7 @@
 #include "schedule/contraction.h"
 
 enum { MAX_GRID_SIDE = 1 << 30 }; // rows, columns or terms, on a GPU
+enum { SHORT_STEP = 128 };        // on a CPU, for a depth of no more terms
 
 typedef struct {
     const ContractionLoop *loops[MAX_CONTRACTION_LOOPS]; // outermost first
@@ -25,6 +26,7 @@ typedef struct {
     const Var *placeholder; // in the contraction's term
     bool is_along_depth;    // rather than along its own side: the way to read it
     bool is_direct;         // read where it lies, with no stage
+    bool is_piped;          // a core stages a tile's columns while it multiplies those before them
 } TiledOperand;
 
 typedef struct {
@@ -56,6 +58,10 @@ bool tiles_is_gather(const Expr *access);
 
 // Whether an operand is just an element, at an offset for its row or column plus one for its term.
 bool tiles_is_plain_read(Job *job, const TilesPlan *plan, const Expr *value);
+
+// For a CPU: how far apart neighbouring columns lie, if their operand can be staged in pieces that
+// are each a masked load or two. Otherwise 0.
+int tiles_piece_stride(Job *job, const TilesPlan *plan, const Setting *setting);
 
 // The most rows, columns or terms that a block holds at once.
 static inline int tiles_block_size(const TilesPlan *plan, Side side)

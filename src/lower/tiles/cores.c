@@ -8,6 +8,9 @@
 //                 take the step's terms into registers
 //                 put the sums aside, or after the last step run the epilogue on them
 //
+// Where the columns' operand is piped, the tiles go down and then across. Each packs a piece of the
+// next column of tiles as it takes its terms, in slots that the multiply-adds leave idle.
+//
 // A tile that overhangs the result has code of its own, with fewer rows or vectors. Any rows that
 // it still has too many repeat the last real one.
 
@@ -36,21 +39,24 @@ typedef struct {
     Places terms; // of the step
     Places slab;
     Supply supplies[2];
-    IrValue *has_tiny; // by Side, for each pack of pairs
+    const Pieces *pieces; // if the columns' operand is piped
+    IrValue *has_tiny;    // by Side, for each pack of pairs
 } Block;
 
 typedef struct {
     Span rows, columns;
-    Span terms;    // those of the step that it needs, counted from the step's first
-    IrValue *home; // of its sums between steps
+    Span terms;     // those of the step that it needs, counted from the step's first
+    IrValue *home;  // of its sums between steps
+    IrValue *place; // where this step leaves them
     IrValue *rows_ahead[PREFETCHED_ROWS]; // offsets in the rows' tensor; NULL if there are none
 } Tile;
 
 // One version of the code for a tile.
 typedef struct {
     int rows, vectors;
-    bool is_direct; // for the columns' operand
-    bool is_exact;  // for pairs of terms that may be tiny
+    bool is_direct;     // for the columns' operand
+    bool is_exact;      // for pairs of terms that may be tiny
+    PackedPiece *piece; // that it packs, or NULL
 } Shape;
 
 static IrValue *direct_offset(const Block *k, Side side)
@@ -98,7 +104,7 @@ static IrValue *own_offset(const Block *k, Side side, bool is_direct, IrValue *f
     if (!is_direct)
         return side == SIDE_ROWS && k->t->plan->operands[side].is_along_depth
                    ? tiling_times(k->t, position, k->supplies[side].pack.pitch)
-                   : position;
+                   : pack_place(k->t, &k->supplies[side].pack, position);
     if (side == SIDE_ROWS)
         places_bind(k->t, &k->slab, position);
     else
@@ -107,19 +113,24 @@ static IrValue *own_offset(const Block *k, Side side, bool is_direct, IrValue *f
     return direct_offset(k, side);
 }
 
+static Planes view_planes(const Block *k, Planes buffers, IrValue *offset)
+{
+    for (int p = 0; p < 2 && buffers.of[p]; p++) {
+        Type type = buffers.of[p]->type;
+        buffers.of[p] =
+            ir_view(k->b, buffers.of[p], tiling_times(k->t, offset, type_bytes(type)), type);
+    }
+    return buffers;
+}
+
 // The operand from one of its rows or columns on, as a buffer for each plane or as one of its own
 // type. Each then takes one address register, and all share the term's offset.
 static Planes view_from(const Block *k, Side side, bool is_direct, IrValue *offset)
 {
     const Placement *placement =
         map_get(&k->t->l->placements, k->t->plan->operands[side].access->tensor);
-    Planes views = is_direct ? (Planes){{placement->buffer}} : k->supplies[side].pack.buffers;
-    for (int p = 0; p < 2 && views.of[p]; p++) {
-        Type type = views.of[p]->type;
-        views.of[p] =
-            ir_view(k->b, views.of[p], tiling_times(k->t, offset, type_bytes(type)), type);
-    }
-    return views;
+    return view_planes(
+        k, is_direct ? (Planes){{placement->buffer}} : k->supplies[side].pack.buffers, offset);
 }
 
 // With one lane, the element is broadcast.
@@ -134,18 +145,33 @@ static Planes load(const Block *k, Planes views, IrValue *offset, int lanes)
     return planes;
 }
 
+// Where one of a tile's vectors starts. If the columns' operand is read where it lies, the last one
+// ends with the tile, and so may repeat columns.
+static IrValue *vector_start(const Block *k, const Tile *tile, Shape shape, int vector)
+{
+    int lanes = k->t->plan->lanes;
+    return shape.is_direct && vector > 0 && vector == shape.vectors - 1
+               ? tiling_plus(k->t, span_length(k->b, tile->columns), -lanes)
+               : ir_index(k->b, (int64_t)vector * lanes);
+}
+
+static IrValue *sum_offset(const Block *k, const Tile *tile, Shape shape, int n)
+{
+    int64_t row = n / shape.vectors, width = k->t->plan->sides[SIDE_COLUMNS].cells;
+    return tiling_plus(k->t, vector_start(k, tile, shape, n % shape.vectors), row * width);
+}
+
 // Sets each sum to what earlier steps left, or with `combines` takes that in.
 static void recall_sums(const Block *k, const Tile *tile, const Planes *sums, Shape shape,
                         bool combines)
 {
     const TilesPlan *plan = k->t->plan;
     ir_begin_if(k->b, ir_unary(k->b, OP_NOT, k->is_first));
+    Planes home = view_planes(k, k->sums, tile->home);
     for (int n = 0; n < shape.rows * shape.vectors; n++) {
-        int64_t offset =
-            (int64_t)(n / shape.vectors * k->vectors + n % shape.vectors) * plan->lanes;
         for (int p = 0; p < plan->plane_count; p++) {
-            IrValue *earlier = ir_load_lanes(k->b, k->sums.of[p],
-                                             tiling_plus(k->t, tile->home, offset), plan->lanes, 1);
+            IrValue *earlier =
+                ir_load_lanes(k->b, home.of[p], sum_offset(k, tile, shape, n), plan->lanes, 1);
             if (combines)
                 earlier = ir_binary(k->b, plan->contraction->reduction, earlier,
                                     ir_get(k->b, sums[n].of[p]));
@@ -157,15 +183,11 @@ static void recall_sums(const Block *k, const Tile *tile, const Planes *sums, Sh
 
 static void store_sums(const Block *k, const Tile *tile, const Planes *sums, Shape shape)
 {
-    const TilesPlan *plan = k->t->plan;
-    IrValue *start = ir_select(k->b, k->is_last, ir_index(k->b, 0), tile->home);
-    for (int n = 0; n < shape.rows * shape.vectors; n++) {
-        int64_t offset =
-            (int64_t)(n / shape.vectors * k->vectors + n % shape.vectors) * plan->lanes;
-        for (int p = 0; p < plan->plane_count; p++)
-            ir_store_lanes(k->b, k->sums.of[p], tiling_plus(k->t, start, offset),
+    Planes place = view_planes(k, k->sums, tile->place);
+    for (int n = 0; n < shape.rows * shape.vectors; n++)
+        for (int p = 0; p < k->t->plan->plane_count; p++)
+            ir_store_lanes(k->b, place.of[p], sum_offset(k, tile, shape, n),
                            ir_get(k->b, sums[n].of[p]), 1);
-    }
 }
 
 static void accumulate(const Tiling *t, Shape shape, Planes sum, const Planes operands[2])
@@ -204,11 +226,15 @@ static void multiply_tile(const Block *k, const Tile *tile, Shape shape,
     IrValue *ahead_views[PREFETCHED_ROWS];
     for (int n = 0; n < PREFETCHED_ROWS && tile->rows_ahead[n]; n++)
         ahead_views[n] = view_from(k, SIDE_ROWS, true, tile->rows_ahead[n]).of[0];
+    if (shape.piece)
+        piece_start(shape.piece);
     IrValue *term = walk_begin(t, "term", tile->terms, 1);
+    if (shape.piece)
+        piece_move(shape.piece, term);
     IrValue *line = term_offset(k, SIDE_COLUMNS, is_direct, term);
     for (int v = 0; v < vectors; v++)
         across[v] =
-            load(k, columns, tiling_plus(t, line, (int64_t)v * t->plan->lanes), t->plan->lanes);
+            load(k, columns, ir_add(b, line, vector_start(k, tile, shape, v)), t->plan->lanes);
     IrValue *along = term_offset(k, SIDE_ROWS, has_direct_rows, term);
     for (int n = 0; n < PREFETCHED_ROWS && tile->rows_ahead[n] && vectors > 2; n++)
         walk_prefetch(t, ahead_views[n], term_offset(k, SIDE_ROWS, true, term));
@@ -224,8 +250,7 @@ static void multiply_tile(const Block *k, const Tile *tile, Shape shape,
     store_sums(k, tile, sums, shape);
 }
 
-// Tries the shapes from the smallest. Only a tile of the full width reads the columns' operand
-// where it lies.
+// Tries the shapes from the smallest. One that may be narrower than a vector reads a pack.
 static void multiply_any_tile(const Block *k, const Tile *tile, IrValue *const *row_offsets)
 {
     IrBuilder *b = k->b;
@@ -243,21 +268,34 @@ static void multiply_any_tile(const Block *k, const Tile *tile, IrValue *const *
         ir_else(b);
         open++;
     }
-    for (int vectors = 1; vectors < k->vectors + is_direct; vectors++, open++) {
+    for (int vectors = 1; vectors < k->vectors || vectors == is_direct; vectors++, open++) {
         int most = vectors * plan->lanes;
         fits = ir_binary_int(b, OP_LE, width, most - (most == columns));
         walk_begin_apart(k->t, "narrow_tile", fits);
-        multiply_tile(k, tile, (Shape){.rows = rows, .vectors = vectors}, row_offsets);
+        multiply_tile(k, tile, (Shape){rows, vectors, .is_direct = is_direct && vectors > 1},
+                      row_offsets);
         ir_else(b);
     }
     for (int fewer = 2; fewer < rows && fewer <= MAX_EDGE_ROWS; fewer += 2, open++) {
         fits = ir_binary_int(b, OP_LE, height, fewer);
         walk_begin_apart(k->t, "low_tile", fits);
-        multiply_tile(k, tile, (Shape){fewer, k->vectors, is_direct, false}, row_offsets);
+        multiply_tile(k, tile, (Shape){fewer, k->vectors, .is_direct = is_direct}, row_offsets);
         ir_else(b);
     }
+    if (k->pieces) {
+        IrValue *next_end =
+            tiling_plus(k->t, ir_sub(b, tile->columns.end, k->columns.begin), columns);
+        fits = pieces_reach(k->pieces, next_end);
+        ir_begin_if(b, fits);
+        PackedPiece piece = piece_take(k->pieces);
+        walk_begin_apart(k->t, "packing_tile", fits);
+        multiply_tile(k, tile, (Shape){rows, k->vectors, .piece = &piece}, row_offsets);
+        ir_end(b);
+        ir_else(b);
+        open++;
+    }
     walk_begin_apart(k->t, "tile", ir_unary(b, OP_NOT, fits));
-    multiply_tile(k, tile, (Shape){rows, k->vectors, is_direct, false}, row_offsets);
+    multiply_tile(k, tile, (Shape){rows, k->vectors, .is_direct = is_direct}, row_offsets);
     for (; open >= 0; open--)
         ir_end(b);
 }
@@ -268,7 +306,7 @@ static void choose_rows_ahead(const Block *k, Tile *tile)
     const Tiling *t = k->t;
     const TilesPlan *plan = t->plan;
     const TiledOperand *operand = &plan->operands[SIDE_ROWS];
-    if (!operand->is_along_depth || plan->operands[SIDE_COLUMNS].is_direct ||
+    if (!operand->is_along_depth || plan->operands[SIDE_COLUMNS].is_direct || k->pieces ||
         tiles_is_gather(operand->access) ||
         (!operand->is_direct && plan->sides[SIDE_DEPTH].loop_count > 1))
         return;
@@ -283,22 +321,31 @@ static void choose_rows_ahead(const Block *k, Tile *tile)
     }
 }
 
-static void run_row_of_tiles(const Block *k, Span rows)
+// Opens a loop over the tiles that cover a span of a side, and returns each one's part of it.
+static Span begin_tiles(const Block *k, Side side, Span span)
+{
+    int cells = k->t->plan->sides[side].cells;
+    IrValue *first = walk_begin(k->t, side == SIDE_ROWS ? "row" : "column", span, cells);
+    return span_cut(k->b, first, ir_index(k->b, cells), span.end);
+}
+
+static void locate_rows(const Block *k, Span rows, IrValue **offsets)
+{
+    const Tiling *t = k->t;
+    for (int row = 0; row < t->plan->sides[SIDE_ROWS].cells; row++) {
+        IrValue *real =
+            ir_binary(k->b, OP_MIN, tiling_plus(t, rows.begin, row), tiling_plus(t, rows.end, -1));
+        offsets[row] = own_offset(k, SIDE_ROWS, t->plan->operands[SIDE_ROWS].is_direct, real);
+    }
+}
+
+static void run_tile(const Block *k, Span rows, Span columns, IrValue *const *row_offsets)
 {
     const Tiling *t = k->t;
     IrBuilder *b = k->b;
-    const TiledSide *sides = t->plan->sides;
-    IrValue *row_offsets[MAX_CELLS];
-    for (int row = 0; row < sides[SIDE_ROWS].cells; row++) {
-        IrValue *real =
-            ir_binary(b, OP_MIN, tiling_plus(t, rows.begin, row), tiling_plus(t, rows.end, -1));
-        row_offsets[row] = own_offset(k, SIDE_ROWS, t->plan->operands[SIDE_ROWS].is_direct, real);
-    }
-
-    int width = sides[SIDE_COLUMNS].cells, height = sides[SIDE_ROWS].cells;
-    IrValue *column = walk_begin(t, "column", k->columns, width);
-    Tile tile = {rows, span_cut(t->b, column, ir_index(b, width), k->columns.end), .home = NULL};
-    ir_begin_if(b, tiling_has_effect(t, tile.rows, tile.columns));
+    int width = t->plan->sides[SIDE_COLUMNS].cells, height = t->plan->sides[SIDE_ROWS].cells;
+    Tile tile = {rows, columns, .home = NULL};
+    ir_begin_if(b, tiling_has_effect(t, rows, columns));
     Span needed = tiling_needed_depth(t, tile.rows, tile.columns, k->terms.span);
     tile.terms = (Span){ir_sub(b, needed.begin, k->terms.span.begin),
                         ir_sub(b, needed.end, k->terms.span.begin)};
@@ -306,15 +353,16 @@ static void run_row_of_tiles(const Block *k, Span rows)
         tile.terms.end = tiling_cover(t, ir_binary_int(b, OP_MAX, tile.terms.end, 0), 2);
     IrValue *above = tiling_times(t, ir_sub(b, rows.begin, k->rows.begin),
                                   tiles_block_size(t->plan, SIDE_COLUMNS));
-    IrValue *beside = tiling_plus(t, ir_sub(b, column, k->columns.begin), width);
+    IrValue *beside = tiling_plus(t, ir_sub(b, columns.begin, k->columns.begin), width);
     tile.home = ir_add(b, above, tiling_times(t, beside, height));
+    tile.place = ir_select(b, k->is_last, ir_index(b, 0), tile.home);
 
     choose_rows_ahead(k, &tile);
     multiply_any_tile(k, &tile, row_offsets);
     walk_begin_apart(t, "finish", k->is_last);
     finish_tile(t, k->sums, &k->slab, tile.rows, tile.columns);
-    for (int open = 3; open; open--)
-        ir_end(b);
+    ir_end(b);
+    ir_end(b);
 }
 
 static void fold_pairs(const Block *k, Side side, bool is_along_depth, Span own)
@@ -344,7 +392,7 @@ static void pack_rows(Block *k)
     ir_end(k->b);
 }
 
-// Of an operand that is read where it lies, the pack takes only the tile that overhangs.
+// Of an operand that is read where it lies, the pack takes only a last tile of one vector.
 static void pack_columns(Block *k)
 {
     const Tiling *t = k->t;
@@ -364,10 +412,15 @@ static void pack_columns(Block *k)
                     type_of(plan->scalar, 1));
     }
     IrValue *is_wanted = ir_binary(b, OP_LT, columns.begin, columns.end);
-    if (pack_suits_masks(t)) {
-        IrValue *gains = pack_gains_by_masks(t);
-        walk_begin_apart(t, "pack_masked", gains);
-        pack_fill_masked(t, pack, &k->terms, tabulate_offsets(k, SIDE_COLUMNS), columns);
+    if (plan->operands[SIDE_COLUMNS].is_direct)
+        is_wanted = ir_binary(b, OP_AND, is_wanted,
+                              ir_binary_int(b, OP_LE, span_length(b, columns), plan->lanes));
+    if (plan->sides[SIDE_COLUMNS].loop_count > 1 &&
+        tiles_piece_stride(t->l->job, plan, t->l->setting)) {
+        IrValue *gains = pieces_gain(t);
+        ir_begin_if(b, gains);
+        pieces_fill(pieces_new(t, pack, &k->terms, tabulate_offsets(k, SIDE_COLUMNS), columns),
+                    span_length(b, columns));
         ir_end(b);
         is_wanted = ir_binary(b, OP_AND, is_wanted, ir_unary(b, OP_NOT, gains));
     }
@@ -384,27 +437,56 @@ static void pack_columns(Block *k)
     }
 }
 
-static void run_step(Block *k, Span depth)
+static void run_slabs(Block *k)
+{
+    const Tiling *t = k->t;
+    IrBuilder *b = k->b;
+    pack_columns(k);
+    IrValue *top = walk_begin(t, "slab", k->rows, k->slab_rows), *row_offsets[MAX_CELLS];
+    Span slab = span_cut(b, top, ir_index(b, k->slab_rows), k->rows.end);
+    k->slab = places_new(t, SIDE_ROWS, slab, k->slab_rows);
+    if (!t->plan->operands[SIDE_ROWS].is_direct)
+        pack_rows(k);
+    Span rows = begin_tiles(k, SIDE_ROWS, slab);
+    locate_rows(k, rows, row_offsets);
+    run_tile(k, rows, begin_tiles(k, SIDE_COLUMNS, k->columns), row_offsets);
+    for (int depth = 0; depth < 3; depth++)
+        ir_end(b);
+}
+
+// A column of tiles first packs the pieces that the one before it had too few tiles for.
+static void run_piped(Block *k)
 {
     const Tiling *t = k->t;
     const TilesPlan *plan = t->plan;
-    IrBuilder *b = k->b;
-    k->terms = places_new(t, SIDE_DEPTH, depth, plan->sides[SIDE_DEPTH].cells);
+    Pack *pack = &k->supplies[SIDE_COLUMNS].pack;
+    int step = plan->sides[SIDE_DEPTH].cells;
+    *pack = pack_new(t, SIDE_COLUMNS, 2 * step, plan->sides[SIDE_COLUMNS].cells);
+    pack->half = step * pack->pitch;
+    k->pieces = pieces_new(t, pack, &k->terms, tabulate_offsets(k, SIDE_COLUMNS), k->columns);
+    k->slab = places_new(t, SIDE_ROWS, k->rows, tiles_block_size(plan, SIDE_ROWS));
+
+    Span columns = begin_tiles(k, SIDE_COLUMNS, k->columns);
+    pieces_fill(k->pieces, ir_sub(k->b, columns.end, k->columns.begin));
+    Span rows = begin_tiles(k, SIDE_ROWS, k->rows);
+    IrValue *row_offsets[MAX_CELLS];
+    locate_rows(k, rows, row_offsets);
+    run_tile(k, rows, columns, row_offsets);
+    ir_end(k->b);
+    ir_end(k->b);
+}
+
+static void run_step(Block *k, Span depth)
+{
+    const TilesPlan *plan = k->t->plan;
+    k->terms = places_new(k->t, SIDE_DEPTH, depth, plan->sides[SIDE_DEPTH].cells);
     for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
         if (plan->operands[side].is_direct && plan->sides[SIDE_DEPTH].loop_count > 1)
             k->supplies[side].offsets = tabulate_offsets(k, side);
-    pack_columns(k);
-
-    IrValue *top = walk_begin(t, "slab", k->rows, k->slab_rows);
-    Span slab = span_cut(t->b, top, ir_index(b, k->slab_rows), k->rows.end);
-    k->slab = places_new(t, SIDE_ROWS, slab, k->slab_rows);
-    if (!plan->operands[SIDE_ROWS].is_direct)
-        pack_rows(k);
-    int height = plan->sides[SIDE_ROWS].cells;
-    IrValue *row = walk_begin(t, "row", slab, height);
-    run_row_of_tiles(k, span_cut(t->b, row, ir_index(b, height), slab.end));
-    ir_end(b);
-    ir_end(b);
+    if (plan->operands[SIDE_COLUMNS].is_piped)
+        run_piped(k);
+    else
+        run_slabs(k);
 }
 
 // A side in `count` pieces of whole units, whose lengths differ by one unit at most.

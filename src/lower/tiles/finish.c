@@ -106,21 +106,42 @@ static void mend_sums(Finishing f, Span rows, Span columns)
     ir_end(b);
 }
 
+static void finish_rows(Finishing *f, const Places *slab, Span rows, const Run *run, bool is_whole)
+{
+    const Tiling *t = f->t;
+    int width = t->plan->sides[SIDE_COLUMNS].cells;
+    IrValue *row = walk_begin_count(t, "row", span_length(t->b, rows), 1);
+    places_bind(t, slab, ir_add(t->b, ir_sub(t->b, rows.begin, slab->span.begin), row));
+    f->line = tiling_times(t, row, width);
+    RunWork work = {.on_lane = finish_lane,
+                    .before_vector = prefetch_streams,
+                    .data = f,
+                    .is_once = t->l->in_place.entries != NULL};
+    if (is_whole)
+        run_visit_whole(t, run, width / t->plan->lanes, &work);
+    else
+        run_visit(t, run, (Span){ir_index(t->b, 0), run->length}, &work);
+    ir_end(t->b);
+}
+
+// After a short sum, the loops' own work would count. A tile of the full width then has its own.
 void finish_tile(const Tiling *t, Planes sums, const Places *slab, Span rows, Span columns)
 {
+    const TiledSide *sides = t->plan->sides;
     Finishing f = {.t = t, .sums = sums};
     find_streams(&f);
     if (t->plan->contraction->fallback)
         mend_sums(f, rows, columns);
     Run run = run_begin(t, SIDE_COLUMNS, columns);
-    IrValue *row = walk_begin_count(t, "row", span_length(t->b, rows), 1);
-    places_bind(t, slab, ir_add(t->b, ir_sub(t->b, rows.begin, slab->span.begin), row));
-    f.line = tiling_times(t, row, t->plan->sides[SIDE_COLUMNS].cells);
-    run_visit(t, &run, (Span){ir_index(t->b, 0), run.length},
-              &(RunWork){.on_lane = finish_lane,
-                         .before_vector = prefetch_streams,
-                         .data = &f,
-                         .is_once = t->l->in_place.entries != NULL});
-    ir_end(t->b);
+    bool has_whole = sides[SIDE_DEPTH].cells <= SHORT_STEP && sides[SIDE_COLUMNS].loop_count == 1 &&
+                     run_lanes(t, SIDE_COLUMNS) == t->plan->lanes;
+    if (has_whole) {
+        ir_begin_if(t->b, ir_binary_int(t->b, OP_EQ, run.length, sides[SIDE_COLUMNS].cells));
+        finish_rows(&f, slab, rows, &run, true);
+        ir_else(t->b);
+    }
+    finish_rows(&f, slab, rows, &run, false);
+    if (has_whole)
+        ir_end(t->b);
     run_end(t, &run);
 }

@@ -22,6 +22,16 @@ Pack pack_new(const Tiling *t, Side side, int line_count, int line_length)
     return pack;
 }
 
+IrValue *pack_place(const Tiling *t, const Pack *pack, IrValue *column)
+{
+    if (!pack->half)
+        return column;
+    IrBuilder *b = t->b;
+    IrValue *width = ir_index(b, t->plan->sides[SIDE_COLUMNS].cells);
+    IrValue *is_odd = ir_binary_int(b, OP_AND, ir_quotient(b, column, width), 1);
+    return ir_add(b, tiling_times(t, is_odd, pack->half), ir_residue(b, column, width));
+}
+
 typedef struct {
     const Pack *pack;
     const Expr *value;

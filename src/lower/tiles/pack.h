@@ -9,9 +9,13 @@
 typedef struct {
     Planes buffers;
     int pitch;
+    int half; // if it is piped, where the second of two tiles' columns start; otherwise 0
 } Pack;
 
 Pack pack_new(const Tiling *t, Side side, int line_count, int line_length);
+
+// Where a column lies in the first line, given its place in the block.
+IrValue *pack_place(const Tiling *t, const Pack *pack, IrValue *column);
 
 // Gives each of `lines` a line, which runs along `span` of the side `along`. The first `skipped`
 // elements are left alone, which must be 0 unless the operand is a plain read.
@@ -23,14 +27,33 @@ void pack_fill_turned(const Tiling *t, const Pack *pack, Span depth, Span column
 
 // pack_masked.c
 
-// Whether the columns' operand can be packed this way, and whether at these sizes it should be.
-bool pack_suits_masks(const Tiling *t);
-IrValue *pack_gains_by_masks(const Tiling *t);
+// The pieces of a block's columns, each of which is one vector in every line of a step.
+typedef struct Pieces Pieces;
+
+// Whether they beat pack_fill at these sizes.
+IrValue *pieces_gain(const Tiling *t);
 
 // `term_offsets` says how far each term lies in the tensor from the one at which every depth loop
 // is 0.
-void pack_fill_masked(const Tiling *t, const Pack *pack, const Places *terms, IrValue *term_offsets,
-                      Span columns);
+const Pieces *pieces_new(const Tiling *t, const Pack *pack, const Places *terms,
+                         IrValue *term_offsets, Span columns);
+
+// Whether the next piece starts before a column of the block; and packs all that do.
+IrValue *pieces_reach(const Pieces *p, IrValue *column);
+void pieces_fill(const Pieces *p, IrValue *column);
+
+// The same in steps, for one piece. It is taken, then started, and then each term is moved in turn.
+// Only the last two may be compiled apart.
+typedef struct {
+    const Pieces *pieces;
+    IrValue *source, *place; // offsets, in the tensor and in the pack
+    IrValue *period;         // of its masks, in terms
+    IrValue *kind;           // a variable: where the next term's masks lie
+} PackedPiece;
+
+PackedPiece piece_take(const Pieces *p);
+void piece_start(PackedPiece *piece);
+void piece_move(const PackedPiece *piece, IrValue *term);
 
 // pack_pairs.c
 

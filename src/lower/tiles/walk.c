@@ -134,6 +134,16 @@ void run_visit(const Tiling *t, const Run *run, Span part, const RunWork *work)
     ir_end(b);
 }
 
+void run_visit_whole(const Tiling *t, const Run *run, int vectors, const RunWork *work)
+{
+    int lanes = run_lanes(t, run->side);
+    IrValue *start = walk_begin_count(t, "vector", ir_index(t->b, (int64_t)vectors * lanes), lanes);
+    start->count = vectors;
+    announce(t, run, start, work);
+    visit_lanes(t, run, start, NULL, work);
+    ir_end(t->b);
+}
+
 Places places_new(const Tiling *t, Side side, Span span, int capacity)
 {
     IrBuilder *b = t->b;

@@ -35,6 +35,9 @@ int run_lanes(const Tiling *t, Side side);
 // not, or the part is shorter than a vector, the rest takes a mask.
 void run_visit(const Tiling *t, const Run *run, Span part, const RunWork *work);
 
+// The same for a run that is known to be so many whole vectors.
+void run_visit_whole(const Tiling *t, const Run *run, int vectors, const RunWork *work);
+
 // The indices of each iteration in a span.
 typedef struct {
     Side side;
