@@ -203,7 +203,7 @@ schedule windows {
 }"""
 
 
-@pytest.mark.parametrize("words", ["-D T=i32", "-D STRIDE=2", "-D STRIDE=2 -D T=f64"])
+@pytest.mark.parametrize("words", ["-D STRIDE=1", "-D STRIDE=2", "-D STRIDE=2 -D T=f64"])
 def test_columns_are_packed_while_tiles_multiply(words, write_spec):
     words = [write_spec(WINDOWS), *words.split(), "--arch", "avx512"]
     for sizes in ["N=2 C=5 H=4 W=75 M=29", "N=9 C=1 H=3 W=7 M=7", "N=1 C=0 H=9 W=40 M=6"]:
