@@ -2,7 +2,7 @@
 
 #include "analysis/update.h"
 
-#include "analysis/part_step.h"
+#include "lang/expr.h"
 
 typedef struct {
     const Tensor *input;
@@ -19,26 +19,35 @@ static bool note_read(const Expr *node, void *data)
 }
 
 // A condition or a bound is also evaluated for elements that other equations define.
-static bool is_steered_by(const Step *step, const Tensor *input)
+static bool is_steered_by(const Stmt *stmt, const Tensor *input)
 {
-    list_each (loop, &step->loops)
-        if (expr_reads_tensor(loop->begin, input) || expr_reads_tensor(loop->end, input))
+    const Expr *parts[] = {stmt->loop.begin, stmt->loop.end, stmt->target, stmt->condition};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (parts[i] && expr_reads_tensor(parts[i], input))
             return true;
-    return expr_reads_tensor(step->condition, input) || expr_reads_tensor(step->target, input);
+    return false;
 }
 
-bool kernel_updates(Job *job, const Kernel *kernel, const Tensor *input, const Tensor *output)
+// What a let reads counts for each equation that names it.
+static bool all_update(const Stmts *body, const Tensor *input, const Tensor *output)
 {
-    Steps steps = {0};
-    if (!steps_of_kernel(job, kernel, &steps))
-        return false;
-    list_each (step, &steps) {
-        Expr own = *(*step)->target;
+    list_each (it, body) {
+        const Stmt *stmt = *it;
+        if (is_steered_by(stmt, input) || !all_update(&stmt->body, input, output))
+            return false;
+        if (stmt->kind != STMT_EQUATION)
+            continue;
+        Expr own = *stmt->target;
         own.tensor = input;
-        Reads reads = {input, (*step)->target->tensor == output ? &own : NULL, false};
-        expr_walk((*step)->value, note_read, &reads);
-        if (reads.has_other || is_steered_by(*step, input))
+        Reads reads = {input, stmt->target->tensor == output ? &own : NULL, false};
+        expr_walk(stmt->value, note_read, &reads);
+        if (reads.has_other)
             return false;
     }
     return true;
+}
+
+bool kernel_updates(const Kernel *kernel, const Tensor *input, const Tensor *output)
+{
+    return all_update(&kernel->body, input, output);
 }

@@ -6,4 +6,4 @@
 
 // Whether each element of the input is read only for the value of the same element of the output.
 // Code that stores each of those just once is then right even if the two are one tensor.
-bool kernel_updates(Job *job, const Kernel *kernel, const Tensor *input, const Tensor *output);
+bool kernel_updates(const Kernel *kernel, const Tensor *input, const Tensor *output);

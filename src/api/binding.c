@@ -84,7 +84,7 @@ static void bind_overwritten(Binding *binding, const SxArgument *arguments)
         if (twin && view_elements(&binding->views[i]) > 0 &&
             type_equal(input->type, output->type) &&
             are_alike(&binding->views[i], &binding->views[twin]) &&
-            kernel_updates(binding->sizes.job, spec->kernel, input, output)) {
+            kernel_updates(spec->kernel, input, output)) {
             binding->overwriters[i] = twin;
             map_put(binding->sizes.job, &binding->setting.overwritten, input, output);
         }

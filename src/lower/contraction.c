@@ -67,7 +67,8 @@ static const Expr *condition_of_change(const Lowering *l, const Stmt *equation)
     const Expr *value = equation->value;
     for (int side = 1; side <= 2 && value->kind == EXPR_SELECT; side++) {
         const Expr *chosen = value->args.items[side];
-        if (chosen->kind == EXPR_ACCESS && map_get(&l->in_place, chosen->tensor))
+        if (chosen->kind == EXPR_ACCESS &&
+            map_get(&l->in_place, chosen->tensor) == equation->target->tensor)
             return condition_and(l->job, changes, condition_of_argument(l->job, value, 3 - side));
     }
     return changes;

@@ -171,7 +171,7 @@ static void place_overwritten(Lowering *l, const Plan *plan)
     list_each (parameter, &plan->kernel->parameters) {
         const Tensor *input = parameter->tensor;
         const Tensor *output = input ? map_get(&l->setting->overwritten, input) : NULL;
-        if (output && plan_runs_in_place(l->job, plan, input, output))
+        if (output && plan_stores_once(plan, output))
             read_from_output(l, input, output);
         else if (output)
             read_from_copy(l, input);

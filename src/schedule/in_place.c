@@ -2,7 +2,6 @@
 
 #include "schedule/in_place.h"
 
-#include "analysis/update.h"
 #include "schedule/sweep_plan.h"
 #include "schedule/tensor_plan.h"
 
@@ -51,11 +50,10 @@ static bool has_parameter(const Kernel *kernel, const Tensor *tensor)
     return false;
 }
 
-bool plan_runs_in_place(Job *job, const Plan *plan, const Tensor *input, const Tensor *output)
+bool plan_stores_once(const Plan *plan, const Tensor *output)
 {
     list_each (part, &plan->parts)
-        if (!kernel_updates(job, part->part.kernel, input, output) ||
-            (has_parameter(part->part.kernel, output) && !stores_once(part)))
+        if (has_parameter(part->part.kernel, output) && !stores_once(part))
             return false;
     return true;
 }

@@ -191,7 +191,7 @@ SCRATCH_TEST(updates_with_products)
                         .on_cuda = TENSOR_TILES "  blocks i, j, k"});
     check(job, (Update){"syrk", "T=f64", .n = 67, .k = 35, .on_cuda = TENSOR_TILES});
     check(job, (Update){"syr2k", .n = 67, .k = 35});
-    check(job, (Update){"symm", "T=c64", .m = 37, .n = 21});
+    check(job, (Update){"herk", .n = 37, .k = 21});
 }
 
 SCRATCH_TEST(copies_where_an_element_may_be_stored_twice)
@@ -208,7 +208,7 @@ SCRATCH_TEST(refuses_what_is_no_update)
         "y[i] = x[N - 1 - i]",
         "y[i] = x[i] - sum(x[j] for j in 0..N)",
         "let t = x[i]  y[i] = t  T[i] = t",
-        "y[i] = sum(1 for j in 0..2) * x[i / 2]",
+        "let before = i > 0 ? x[i - 1] : 0  y[i] = x[i] - before",
     };
     float m[4] = {1, 2, 3, 4};
     for (size_t i = 0; i < COUNT_OF(bodies); i++) {
