@@ -1,8 +1,8 @@
 """The examples in examples/blas on the CPU, beside OpenBLAS.
 
-It needs the environment of cpu_contractions.py. The peer works in place, and ours writes a new
-tensor. The peer's triangular routines, which would run away, start with a copy. For axpy and ger,
-whose work is little more than that copy, it is timed both with one and without.
+It needs the environment of cpu_contractions.py. Both sides update their last operand in place,
+except in the triangular routines. Those would run away, so ours writes a new tensor, and the peer
+starts with a copy.
 """
 
 import ctypes
@@ -10,8 +10,9 @@ import sys
 from functools import partial
 
 import torch
-from cpu_contractions import BLAS, LEFT, LOWER, NON_UNIT, PLAIN, TYPES, blas, in_turn, main
+from cpu_contractions import BLAS, LEFT, LOWER, NON_UNIT, PLAIN, TYPES, blas, main
 from harness import Problem, Workload
+from relay import Relay
 from torch import Tensor
 
 ALPHA, BETA = 0.75, 0.5
@@ -24,7 +25,6 @@ def problem(
     operands: list[Tensor | float],
     products: float,
     routine: str | None = None,
-    copies: bool = False,
 ) -> Problem:
     """The peer takes `head`, and then the operands, the last of which it overwrites."""
     *rest, last = operands
@@ -34,18 +34,18 @@ def problem(
     if name == "herk":
         scalars = [ctypes.c_float(x) if isinstance(x, float) else x for x in rest]
         peer = blas(name, last.dtype, *head, *scalars, theirs)
-    if name == "axpy" and isinstance(peer, partial):  # it takes no layout
+    if name == "axpy":  # it takes no layout
         peer = partial(peer.func, *peer.args[1:])
-    if copies or name.startswith("tr"):
-        copy = partial(ctypes.memmove, theirs.data_ptr(), last.data_ptr(), last.nbytes)
-        peer = in_turn([copy, peer])
-    peer()
+    is_update = not name.startswith("tr")
+    copy = partial(ctypes.memmove, theirs.data_ptr(), last.data_ptr(), last.nbytes)
+    relay = Relay([peer] if is_update else [copy, peer], theirs)
+    relay()
     expected = theirs.clone()
     return Problem(
         f"examples/blas/{name}.ure",
-        [*(head[-1:] if name == "gbmv" else []), *operands, torch.empty_like(last)],
+        [*(head[-1:] if name == "gbmv" else []), *operands, last if is_update else last.clone()],
         products * (8 if last.is_complex() else 2),
-        peer=lambda: (peer(), theirs),
+        peer=relay,
         reference=lambda: expected,
         tolerance=TOLERANCE,
         defines=[f"T={TYPES[last.dtype][0]}"],
@@ -60,14 +60,14 @@ def dot(x: Tensor, y: Tensor) -> Problem:
         "examples/blas/dot.ure",
         [x, y, result],
         len(x) * (8 if x.is_complex() else 2),
-        peer=partial(routine, len(x), a, 1, b, 1, out),
+        peer=Relay([partial(routine, len(x), a, 1, b, 1, out)]),
         reference=lambda: torch.vdot(x.cdouble(), y.cdouble()),
         tolerance=1e-3,
         defines=[f"T={TYPES[x.dtype][0]}"],
     )
 
 
-def make(name: str, dtype: torch.dtype, sizes: dict[str, int], copies: bool = False) -> Problem:
+def make(name: str, dtype: torch.dtype, sizes: dict[str, int]) -> Problem:
     def random(*shape: int) -> Tensor:
         return torch.randn(shape, dtype=dtype)
 
@@ -79,7 +79,7 @@ def make(name: str, dtype: torch.dtype, sizes: dict[str, int], copies: bool = Fa
         case "dot":
             return dot(random(n), random(n))
         case "axpy":
-            return problem(name, [n], [ALPHA, random(n), random(n)], n, copies=copies)
+            return problem(name, [n], [ALPHA, random(n), random(n)], n)
         case "gemv":
             operands = [ALPHA, random(m, n), random(n), BETA, random(m)]
             return problem(name, [PLAIN, m, n], operands, m * n)
@@ -90,7 +90,7 @@ def make(name: str, dtype: torch.dtype, sizes: dict[str, int], copies: bool = Fa
         case "ger":
             routine = "gerc" if dtype.is_complex else name
             operands = [ALPHA, random(m), random(n), random(m, n)]
-            return problem(name, [m, n], operands, m * n, routine, copies)
+            return problem(name, [m, n], operands, m * n, routine)
         case "symv":
             operands = [ALPHA, random(n, n), random(n), BETA, random(n)]
             return problem(name, [LOWER, n], operands, n * n)
@@ -101,13 +101,13 @@ def make(name: str, dtype: torch.dtype, sizes: dict[str, int], copies: bool = Fa
             return problem(name, [LEFT, LOWER, m, n], operands, m * m * n)
         case "syr2k":
             operands = [ALPHA, random(n, k), random(n, k), BETA, random(n, n)]
-            return problem(name, update, operands, n * n * k, copies=copies)
+            return problem(name, update, operands, n * n * k)
         case "trmm":
             operands = [ALPHA, random(m, m), random(m, n)]
             return problem(name, [LEFT, *triangle, n], operands, m * m * n / 2)
         case _:
             operands = [ALPHA, random(n, k), BETA, random(n, n)]
-            return problem(name, update, operands, n * n * k / 2, copies=copies)
+            return problem(name, update, operands, n * n * k / 2)
 
 
 SIZES = {
@@ -116,20 +116,12 @@ SIZES = {
     **dict.fromkeys(["gemv", "ger", "symv", "trmv", "trsv"], {"N": 2048}),
     **dict.fromkeys(["symm", "syrk", "syr2k", "trmm", "herk"], {"N": 1024}),
 }
-UPDATES = ["axpy", "ger"]
 NOT_IN_CBLAS = [("herk", torch.float32), ("symv", torch.complex64)]
 
 WORKLOADS = [
-    Workload(
-        f"{name} {TYPES[dtype][0]}{', after a copy' * copies}",
-        "OpenBLAS",
-        partial(make, name, dtype, sizes, copies),
-        0.5,
-        1,
-    )
+    Workload(f"{name} {TYPES[dtype][0]}", "OpenBLAS", partial(make, name, dtype, sizes), 0.5, 1)
     for name, sizes in SIZES.items()
     for dtype in (torch.float32, torch.complex64)
-    for copies in ([False, True] if name in UPDATES else [False])
     if (name, dtype) not in NOT_IN_CBLAS
 ]
 

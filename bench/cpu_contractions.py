@@ -35,7 +35,7 @@ BURST_SECONDS, SAMPLE_SECONDS = 0.04, 2e-4
 SETTLE_SECONDS = 0.15  # until the other contender's idle threads have stopped spinning
 
 
-def blas(name: str, dtype: torch.dtype, *arguments: int | float | torch.Tensor) -> Step:
+def blas(name: str, dtype: torch.dtype, *arguments: int | float | torch.Tensor) -> partial[None]:
     """A tensor stands for its address and its leading dimension."""
     _, letter, real = TYPES[dtype]
     words: list[object] = [ROW_MAJOR]

@@ -25,29 +25,30 @@ def peers() -> ctypes.CDLL:
     return load_peer("factorisations", f"{sys.prefix}/lib/libopenblas.so.0")
 
 
-def dominant(n: int, batch: int | None = None) -> torch.Tensor:
-    return torch.randn(batch or BATCH_ELEMENTS // n**2, n, n) + (n + 8) * torch.eye(n)
+def dominant(n: int, batch: int | None = None, rows: int | None = None) -> torch.Tensor:
+    rows = rows or n
+    return torch.randn(batch or BATCH_ELEMENTS // n**2, rows, n) + (rows + 8) * torch.eye(rows, n)
 
 
 def problem(
     spec: str,
     inputs: list[torch.Tensor],
-    outputs: int,
+    sides: list[int],
+    results: list[torch.Tensor],
     cubes: float,
     reference: Callable[..., torch.Tensor],
     compared: Callable[[torch.Tensor], torch.Tensor] = lambda result: result,
 ) -> Problem:
-    """`compared` makes the peer's last output what ours should be."""
-    count, n, _ = inputs[0].shape
-    results = [torch.empty(count, n, n) for _ in range(2 * outputs)]
-    theirs = [tensor.mT.contiguous() for tensor in inputs] + results[outputs:]
+    """The peer takes `sides`. `compared` makes its last output what ours should be."""
+    count = len(inputs[0])
+    theirs = [tensor.mT.clone(memory_format=torch.contiguous_format) for tensor in inputs + results]
     routine = getattr(peers(), f"peer_{(ROOT / spec).stem}")
-    peer = partial(routine, count, n, *map(address, theirs))
+    peer = partial(routine, count, *sides, *map(address, theirs))
     peer()
     expected = reference(*map(wide, inputs))
     torch.testing.assert_close(wide(compared(theirs[-1].mT)), expected, rtol=1e-3, atol=1e-3)
-    tensors = inputs + results[:outputs]
-    operations = cubes * count * n**3
+    tensors = inputs + results
+    operations = cubes * inputs[0].numel() * sides[-1]
     return Problem(spec, tensors, operations, lambda: (peer(), theirs), lambda: expected, TOLERANCE)
 
 
@@ -55,29 +56,40 @@ def positive(r: torch.Tensor) -> torch.Tensor:
     return r.triu() * r.diagonal(dim1=1, dim2=2).sign().unsqueeze(2)
 
 
-def qr(n: int) -> Problem:
+def qr(n: int, batch: int | None = None, rows: int | None = None) -> Problem:
     def reference(a: torch.Tensor) -> torch.Tensor:
         return positive(torch.linalg.qr(a).R)
 
-    return problem("examples/qr.ure", [dominant(n)], 2, 2, reference, positive)
+    a = dominant(n, batch, rows)
+    results = [torch.empty_like(a), torch.empty(len(a), n, n)]
+    return problem("examples/qr.ure", [a], [rows or n, n], results, 2, reference, positive)
 
 
 def lu(n: int, batch: int | None = None) -> Problem:
+    a = dominant(n, batch)
     return problem(
-        "examples/lu.ure", [dominant(n, batch)], 1, 2 / 3, lambda a: torch.linalg.lu_factor(a)[0]
+        "examples/lu.ure",
+        [a],
+        [n],
+        [torch.empty_like(a)],
+        2 / 3,
+        lambda a: torch.linalg.lu_factor(a)[0],
     )
 
 
-def trsm(n: int) -> Problem:
+def trsm(n: int, batch: int | None = None, columns: int | None = None) -> Problem:
     solve = partial(torch.linalg.solve_triangular, upper=False)
-    matrices = dominant(n).tril()
-    return problem("examples/trsm.ure", [matrices, torch.randn_like(matrices)], 1, 1, solve)
+    a = dominant(n, batch).tril()
+    y = torch.randn(len(a), n, columns or n)
+    return problem("examples/trsm.ure", [a, y], [n, columns or n], [torch.empty_like(y)], 1, solve)
 
 
 def cholesky(n: int) -> Problem:
     a = dominant(n)
     spec = "bench/kernels/cholesky.ure"
-    return problem(spec, [a + a.mT], 1, 1 / 3, torch.linalg.cholesky, torch.tril)
+    return problem(
+        spec, [a + a.mT], [n], [torch.empty_like(a)], 1 / 3, torch.linalg.cholesky, torch.tril
+    )
 
 
 WORKLOADS = [

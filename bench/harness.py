@@ -18,7 +18,7 @@ class Problem:
     """A workload with its data on the device."""
 
     spec: str
-    tensors: list[torch.Tensor]  # the inputs, then the output
+    tensors: list[torch.Tensor]  # the inputs, then the output, which may be one of them
     operations: float
     peer: Callable[[], object]
     reference: Callable[[], torch.Tensor]  # in float64 or complex128
@@ -58,8 +58,9 @@ def median_seconds(*contenders: Callable[[], object]) -> list[float]:
 
 def checked(library: Library, problem: Problem, schedule: str | None = None) -> Callable[[], None]:
     run = library.bind(problem.spec, problem.tensors, problem.defines, schedule, problem.arch)
-    output = problem.tensors[-1]
-    output.fill_(float("nan") if output.is_floating_point() else 77)
+    *inputs, output = problem.tensors
+    if not any(output is operand for operand in inputs):
+        output.fill_(float("nan") if output.is_floating_point() else 77)
     run()
     expected = problem.reference()
     error = ((output.to(expected.dtype) - expected).abs().max() / expected.abs().max()).item()

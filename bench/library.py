@@ -120,18 +120,24 @@ class Library:
         self.call("sx_compile", self.device, text, ctypes.byref(options), ctypes.byref(kernel))
         return kernel
 
-    def bind(
+    def prepare(
         self,
         spec: str,
         tensors: Sequence[torch.Tensor | float],
         defines: Sequence[str] = (),
         schedule: str | None = None,
         arch: str | None = None,
-    ) -> Callable[[], None]:
-        """Compiles a spec, and returns what runs it on the tensors in the default stream."""
+    ) -> partial[int]:
+        """Compiles a spec, and returns sx_run with its arguments, for the default stream."""
         kernel = self.compile(spec, defines, schedule, arch)
         arguments = (Argument * len(tensors))(*map(argument_of, tensors))
-        start = partial(self.functions.sx_run, kernel, arguments, len(tensors), None, self.error)
+        return partial(self.functions.sx_run, kernel, arguments, len(tensors), None, self.error)
+
+    def bind(
+        self, spec: str, tensors: Sequence[torch.Tensor | float], *options: Any
+    ) -> Callable[[], None]:
+        """The same, but it raises an error if the call fails."""
+        start = self.prepare(spec, tensors, *options)
 
         # The default keeps the tensors alive: the arguments hold only their addresses.
         def run(_tensors: object = tensors) -> None:

@@ -58,7 +58,7 @@ class Row:
     def __str__(self) -> str:
         beside = f"{self.ratio:6.2f}x {self.peer_name}" if self.peer_name else ""
         return (
-            f"{beside:17} {self.roof_share:6.1%} of roof {self.seconds * 1e6:10.1f} us  {self.case}"
+            f"{beside:17} {self.roof_share:6.1%} of roof {self.seconds * 1e6:10.2f} us  {self.case}"
         )
 
 
@@ -96,12 +96,11 @@ class Sweep:
         return ("PyTorch", problem) if problem else None
 
     def times(self, problem: Problem) -> list[float]:
-        contenders = [checked(self.library, problem), problem.peer]
         if self.device != "cpu":
-            return median_seconds(*contenders)
-        from cpu_contractions import seconds_in_turn
+            return median_seconds(checked(self.library, problem), problem.peer)
+        from sweep_cpu import seconds_beside
 
-        return seconds_in_turn(contenders, self.options.rounds, self.options.quantile)
+        return seconds_beside(self.library, problem, self.options)
 
     def measure(self, name: str, sizes: Sizes) -> Row:
         found = self.find_peer(name, sizes)
@@ -126,6 +125,9 @@ def main() -> int:
     parser.add_argument("--kind", action="append", choices=KINDS, help="all, unless given")
     parser.add_argument("--pytorch", action="store_true", help="use no other peer")
     parser.add_argument("--no-roof", action="store_true", help="where there is a peer")
+    parser.add_argument(
+        "--from-c", action="store_true", help="leave Python's call out, beside OpenBLAS"
+    )
     parser.add_argument("--rounds", type=int, default=2, help="turns for each contender on a CPU")
     parser.add_argument("--quantile", type=float, default=0.5, help="lower it on a busy machine")
     options = parser.parse_args()

@@ -15,9 +15,9 @@ void strsm_(const char *side, const char *triangle, const char *form, const char
 
 enum { BLOCK = 64 }; // more than LAPACK's own
 
-static float *copy(float *to, const float *from, long number, int n)
+static float *copy(float *to, const float *from, long number, int size)
 {
-    return memcpy(to + number * n * n, from + number * n * n, sizeof(float) * n * n);
+    return memcpy(to + number * size, from + number * size, sizeof(float) * size);
 }
 
 void peer_lu(int count, int n, const float *a, float *lu)
@@ -25,7 +25,7 @@ void peer_lu(int count, int n, const float *a, float *lu)
 #pragma omp parallel for schedule(guided)
     for (int b = 0; b < count; b++) {
         int pivots[n], info;
-        sgetrf_(&n, &n, copy(lu, a, b, n), &n, pivots, &info);
+        sgetrf_(&n, &n, copy(lu, a, b, n * n), &n, pivots, &info);
     }
 }
 
@@ -34,26 +34,28 @@ void peer_cholesky(int count, int n, const float *a, float *factor)
 #pragma omp parallel for schedule(guided)
     for (int b = 0; b < count; b++) {
         int info;
-        spotrf_("L", &n, copy(factor, a, b, n), &n, &info, 1);
+        spotrf_("L", &n, copy(factor, a, b, n * n), &n, &info, 1);
     }
 }
 
-void peer_qr(int count, int n, const float *a, float *q, float *r)
+void peer_qr(int count, int m, int n, const float *a, float *q, float *r)
 {
 #pragma omp parallel for schedule(guided)
     for (int b = 0; b < count; b++) {
         int room = BLOCK * n, info;
-        float tau[n], work[room], *own = copy(q, a, b, n);
-        sgeqrf_(&n, &n, own, &n, tau, work, &room, &info);
-        copy(r, q, b, n);
-        sorgqr_(&n, &n, &n, own, &n, tau, work, &room, &info);
+        float tau[n], work[room], *own = copy(q, a, b, m * n);
+        sgeqrf_(&m, &n, own, &m, tau, work, &room, &info);
+        for (long column = 0; column < n; column++)
+            memcpy(r + ((long)b * n + column) * n, own + column * m, sizeof(float) * n);
+        sorgqr_(&m, &n, &n, own, &m, tau, work, &room, &info);
     }
 }
 
-void peer_trsm(int count, int n, const float *l, const float *y, float *x)
+void peer_trsm(int count, int n, int columns, const float *l, const float *y, float *x)
 {
     const float one = 1;
 #pragma omp parallel for schedule(guided)
     for (int b = 0; b < count; b++)
-        strsm_("L", "L", "N", "N", &n, &n, &one, l + (long)b * n * n, &n, copy(x, y, b, n), &n);
+        strsm_("L", "L", "N", "N", &n, &columns, &one, l + (long)b * n * n, &n,
+               copy(x, y, b, n * columns), &n);
 }
