@@ -2,6 +2,8 @@
 
 #include "lower/loops/loops.h"
 
+#include "lang/expr.h"
+#include "lower/brief.h"
 #include "lower/contraction.h"
 #include "lower/loops/held.h"
 #include "schedule/loop_plan.h"
@@ -16,6 +18,7 @@ enum {
     SCRATCH_BYTES = 1 << 29,
     SCRATCH_ALIGN = 32, // scalars, so that two blocks share no cache line
     MAX_UNROLLED_COPIES = 4096,
+    SIMD_GAIN = 6, // on element-wise work in the cache
 };
 
 typedef struct {
@@ -330,6 +333,30 @@ static void lower_region(Walker *w, const NestNode *region)
         wait_for_block(w);
 }
 
+static bool note_computed(const Expr *node, void *has_some)
+{
+    *(bool *)has_some |= node->kind == EXPR_ACCESS && node->tensor->role != TENSOR_INPUT;
+    return true;
+}
+
+// Over all trips of any loops that the host has around it. A step that reads only inputs is taken
+// to run in SIMD.
+static IrValue *estimate_work(Walker *w, const NestNode *launch)
+{
+    IrValue *work = ir_float(w->b, SCALAR_F64, 0);
+    list_each (step, &launch->steps) {
+        const Expr *value = (*step)->stmt->value;
+        Loops nest = {0};
+        list_each (loop, &(*step)->fors)
+            list_push(w->l->job, &nest, (*loop)->loop);
+        bool is_scalar = false;
+        expr_walk(value, note_computed, &is_scalar);
+        double cost = (brief_cost(value) + 1) / (is_scalar ? 1 : SIMD_GAIN);
+        work = ir_add(w->b, work, brief_work(w->l, &nest, cost));
+    }
+    return work;
+}
+
 static void lower_launch(Walker *w, const NestNode *launch)
 {
     IrBuilder *b = w->b;
@@ -342,6 +369,8 @@ static void lower_launch(Walker *w, const NestNode *launch)
     }
     IrValue *workers = map_get(&w->workers, launch);
     IrValue *blocks = ir_binary(b, OP_MIN, total, workers ? workers : ir_index(b, MAX_BLOCKS));
+    if (w->l->setting->target->has_simd_loops && launch->levels.count)
+        blocks = brief_blocks(w->l, blocks, estimate_work(w, launch));
     lower_begin_launch(w->l, w->name, blocks, (IrLaunch){.threads = launch->threads});
     w->threads = launch->threads;
     claim_memory(w, launch, &(Map){0});

@@ -4,11 +4,14 @@
 // A row that is split among blocks takes a launch for each pass, and each block of a later launch
 // combines the shares for itself.
 
+#include "lower/brief.h"
 #include "lower/span.h"
 #include "lower/sweep/sweep.h"
 
 // Across the rows, a total is loaded and stored once for so many columns, if their work is light.
 enum { JAMMED_COLUMNS = 4, MAX_JAMMED_NODES = 16 };
+// What SIMD gains on a point in the cache, and the instructions that begin and end a row along it.
+enum { SIMD_GAIN = 16, ROW_COST = 24 };
 
 static Span span_of(const Sweeper *s, const Spread *loop)
 {
@@ -224,13 +227,47 @@ static void store_results(const Sweeper *s)
     ir_end(s->b);
 }
 
-static void begin_launch(Sweeper *s, IrValue *shares)
+static IrValue *estimate_rows(const Sweeper *s)
+{
+    return brief_work(s->l, &s->plan->sweep->rows, s->row_lanes > 1 ? 1 : ROW_COST);
+}
+
+static IrValue *estimate_passes(const Sweeper *s)
+{
+    const Sweep *sweep = s->plan->sweep;
+    double cost = 0;
+    list_each (pass, &sweep->passes) {
+        list_each (total, &pass->totals)
+            cost += brief_cost(total->term) + 1;
+        list_each (store, &pass->stores)
+            cost += brief_cost((*store)->value) + 1;
+    }
+    Loops nest = loops_join(s->l->job, &sweep->rows, &sweep->columns);
+    return ir_add(s->b, estimate_rows(s), brief_work(s->l, &nest, cost / SIMD_GAIN));
+}
+
+// Opens a launch and a loop, and returns the number of one of `count` pieces of the work.
+static IrValue *begin_pieces(Lowering *l, const char *name, IrValue *count, IrValue *work)
+{
+    lower_begin_launch(l, name, brief_blocks(l, count, work), (IrLaunch){.threads = 1});
+    IrValue *piece = ir_begin_for(l->b, "piece", ir_block_id(l->b), count, ir_block_count(l->b));
+    piece->count = 1;
+    return piece;
+}
+
+static void end_launch(const Sweeper *s)
+{
+    ir_end(s->b);
+    ir_end(s->b);
+}
+
+static void begin_launch(Sweeper *s, IrValue *shares, IrValue *work)
 {
     IrBuilder *b = s->b;
     const SweepPlan *plan = s->plan;
-    lower_begin_launch(s->l, "sweep", ir_mul(b, s->units, shares), (IrLaunch){.threads = 1});
-    s->unit = ir_quotient(b, ir_block_id(b), shares);
-    s->share = ir_residue(b, ir_block_id(b), shares);
+    IrValue *piece = begin_pieces(s->l, "sweep", ir_mul(b, s->units, shares), work);
+    s->unit = ir_quotient(b, piece, shares);
+    s->share = ir_residue(b, piece, shares);
     s->first_row = spreads_bind(s->l, plan->loops.items, plan->row_count, s->row_lanes, s->unit);
     IrValue *left =
         ir_binary_int(b, OP_MAX, ir_sub(b, spread_end(s->l, plan->row), s->first_row), 1);
@@ -285,21 +322,21 @@ static void launch_results(Sweeper *s)
     const Sweep *sweep = s->plan->sweep;
     if (sweep->results.count == 0)
         return;
-    begin_launch(s, ir_index(s->b, 1));
+    begin_launch(s, ir_index(s->b, 1), estimate_rows(s));
     combine_shares(s, sweep->passes.items + sweep->passes.count);
     store_results(s);
-    ir_end(s->b);
+    end_launch(s);
 }
 
 static void launch_split(Sweeper *s)
 {
     list_each (pass, &s->plan->sweep->passes) {
         place_shares(s, pass);
-        begin_launch(s, ir_index(s->b, s->split));
+        begin_launch(s, ir_index(s->b, s->split), estimate_passes(s));
         combine_shares(s, pass);
         run_pass(s, pass);
         store_shares(s, pass);
-        ir_end(s->b);
+        end_launch(s);
     }
     launch_results(s);
 }
@@ -310,11 +347,11 @@ void sweep_in_simd(Sweeper *s)
         launch_split(s);
         return;
     }
-    begin_launch(s, count_column_shares(s));
+    begin_launch(s, count_column_shares(s), estimate_passes(s));
     list_each (pass, &s->plan->sweep->passes)
         run_pass(s, pass);
     store_results(s);
-    ir_end(s->b);
+    end_launch(s);
 }
 
 // The block's share of each total is its array, with all of the rows.
