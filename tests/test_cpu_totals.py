@@ -23,6 +23,8 @@ def test_a_symmetric_matrix_is_read_once(write_spec, tmp_path):
 
     schedule = CPU("explain", spec, "N=531").stdout
     apart = write_spec(schedule.replace("vector j_v", "blocks i vector j_v"), "apart.ure")
+    (z,) = CPU.run(tmp_path, spec, {"A": a, "x": x}, ["z"], "--schedule", apart)
+    np.testing.assert_array_equal(z, expected)
     for words, crosses in [([], True), (["--schedule", apart], False)]:
         assert ("_cross_" in CPU("emit", spec, "N=531", *words).stdout) == crosses
 
@@ -82,3 +84,27 @@ def test_random_totals_of_rows_and_columns(seed, write_spec):
     assert CPU("explain", spec, *sizes, *words).stdout == schedule
     for rows, columns in [(131, 77), rng.choice([(0, 5), (5, 0), (3, 1101), (65, 16)])]:
         CPU("run", spec, f"M={rows}", f"N={columns}", *words, "--check")
+
+
+@pytest.mark.parametrize(
+    ("kind", "arch", "op"),
+    [("f32", "avx512", "sum"), ("f64", "avx2", "max"), ("i32", "neon", "min")],
+)
+def test_rows_that_run_together(kind, arch, op, write_spec, tmp_path):
+    """A last vector takes nothing from the next row, and its empty lanes count for nothing."""
+    spec = write_spec(
+        f"""kernel k(A: {kind}[M, N], x: {kind}[N]) -> (r: {kind}[M]) {{
+            for i in 0..M {{ r[i] = {op}((A[i, j] - 1) * x[j] + 3 for j in 0..N) }}
+        }}"""
+    )
+    schedule = CPU("explain", spec, "M=1000", "N=40", "--arch", arch).stdout
+    assert "unroll i_u" in schedule
+    words = ["--arch", arch, "--schedule", write_spec(schedule, "chosen.ure")]
+    rng, dtype = np.random.default_rng(0), np.dtype(f"{kind[0]}{int(kind[1:]) // 8}")
+    for rows, columns in [(1, 1), (7, 3), (6, 32), (1001, 47)]:
+        a = rng.integers(2, 9, (rows, columns)).astype(dtype) * (-1 if op == "max" else 1)
+        x = rng.integers(1, 9, columns).astype(dtype)
+        if op == "sum":
+            a[-1, 0] = np.inf
+        (r,) = CPU.run(tmp_path, spec, {"A": a, "x": x}, ["r"], *words)
+        np.testing.assert_array_equal(r, getattr(np, op)((a - 1) * x + 3, axis=1))

@@ -423,6 +423,11 @@ static Code print_intrinsic(Printer *p, const IrValue *value)
 {
     if (value->intrinsic == INTRINSIC_PAIR_PRODUCTS)
         return call(p, prelude_pair_products(&p->prelude, value->type), value);
+    if (value->intrinsic >= INTRINSIC_LOAD_FIRST && value->intrinsic <= INTRINSIC_PICK_FIRST) {
+        const IrValue *vector =
+            value->intrinsic == INTRINSIC_STORE_FIRST ? list_last(&value->args) : value;
+        return call(p, prelude_first_lanes(&p->prelude, value->intrinsic, vector->type), value);
+    }
     IrValue passed = *value;
     passed.args.items += intrinsics[value->intrinsic].attribute_count;
     passed.args.count -= intrinsics[value->intrinsic].attribute_count;

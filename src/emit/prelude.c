@@ -267,6 +267,58 @@ const char *prelude_pair_products(Prelude *prelude, Type type)
                                        body));
 }
 
+// x86 moves words under a mask, by built-in functions that gcc and clang name alike. Returns the
+// lines that do so where they can, and end with an open #else.
+static const char *masked_move(Job *job, bool loads, int bytes)
+{
+    if (bytes == 64)
+        return job_format(
+            job, "#ifdef __AVX512F__\nconst u16 mask = (u16)((1u << words) - 1);\n%s\n#else\n",
+            loads ? "return (Vector)__builtin_ia32_loaddqusi512_mask((const int *)(at + index), "
+                    "(Words){0}, mask);"
+                  : "__builtin_ia32_storedqusi512_mask((int *)(at + index), (Words)x, mask);");
+    const char *width = bytes == 32 ? "256" : "";
+    return job_format(
+        job,
+        "#if defined __AVX2__ && %d >= 16\n%s%s((%sWords *)(at + index), ramp < words%s);\n#else\n",
+        bytes, loads ? "return (Vector)__builtin_ia32_maskloadd" : "__builtin_ia32_maskstored",
+        width, loads ? "const " : "", loads ? "" : ", (Words)x");
+}
+
+const char *prelude_first_lanes(Prelude *prelude, Intrinsic intrinsic, Type type)
+{
+    Job *job = prelude->job;
+    const char *name = prelude_type(prelude, type), *lane = scalars[type.scalar].name, *parameters;
+    int bytes = type_bytes(type);
+    Text body = text_new(job);
+    text_printf(&body, "typedef %s Vector;\ntypedef int Words __attribute__((vector_size(%d)));\n",
+                name, bytes);
+    text_printf(&body,
+                "const int words = (int)count * %d;\n__attribute__((unused)) const Words ramp = {0",
+                scalars[type.scalar].bytes / 4);
+    for (int word = 1; word < bytes / 4; word++)
+        text_printf(&body, ", %d", word);
+    text_printf(&body, "};\n");
+    if (intrinsic == INTRINSIC_PICK_FIRST) {
+        parameters = job_format(job, "i64 count, %s x, %s y", name, name);
+        text_printf(&body, "const Words picks = ramp < words;\n"
+                           "return (Vector)(((Words)x & picks) | ((Words)y & ~picks));");
+    } else {
+        bool loads = intrinsic == INTRINSIC_LOAD_FIRST;
+        parameters = loads ? job_format(job, "const %s *at, i64 index, i64 count", lane)
+                           : job_format(job, "%s *at, i64 index, i64 count, %s x", lane, name);
+        text_printf(
+            &body,
+            "%s%sfor (int i = 0; i < %d; i++)\n    if (i * %d < words)\n        %s;\n%s#endif",
+            masked_move(job, loads, bytes), loads ? "Vector x = {0};\n" : "", type.lanes,
+            scalars[type.scalar].bytes / 4, loads ? "x[i] = at[index + i]" : "at[index + i] = x[i]",
+            loads ? "return x;\n" : "");
+    }
+    return prelude_function(prelude, job_format(job, "sx_%s_%s", intrinsics[intrinsic].name, name),
+                            intrinsic == INTRINSIC_STORE_FIRST ? "void" : name, parameters,
+                            body.chars);
+}
+
 const char *prelude_bitcast(Prelude *prelude, Type from, Type to)
 {
     Job *job = prelude->job;

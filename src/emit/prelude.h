@@ -40,6 +40,8 @@ const char *prelude_routine(Prelude *prelude, const char *name, Scalar scalar);
 const char *prelude_vector_function(Prelude *prelude, Op op, Type type);
 // INTRINSIC_PAIR_PRODUCTS, of GNU vectors.
 const char *prelude_pair_products(Prelude *prelude, Type type);
+// INTRINSIC_LOAD_FIRST, STORE_FIRST or PICK_FIRST, of GNU vectors.
+const char *prelude_first_lanes(Prelude *prelude, Intrinsic intrinsic, Type type);
 const char *prelude_bitcast(Prelude *prelude, Type from, Type to);
 const char *prelude_shuffle(Prelude *prelude, Type type);
 

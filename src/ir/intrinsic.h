@@ -39,6 +39,13 @@
        or i16 halves of x and y. Unless the constant `is_exact` holds, subnormals may count as 0.  \
      */                                                                                            \
     X(PAIR_PRODUCTS, "pair_products", 0)                                                           \
+    /* (buffer, index, count) On a CPU, a vector of words or wider of which only the first `count` \
+       lanes, fewer than all, are read. The others are 0. */                                       \
+    X(LOAD_FIRST, "load_first", 0)                                                                 \
+    /* (buffer, index, count, vector) Stores only those. */                                        \
+    X(STORE_FIRST, "store_first", 0)                                                               \
+    /* (count, x, y) Those lanes of x, and the others of y. */                                     \
+    X(PICK_FIRST, "pick_first", 0)                                                                 \
     /* (x) The same value, through a register that synthesis may not remove. */                    \
     X(LINK, "link", 0)                                                                             \
     /* (number from 1, threads) A barrier for some of the warps, which wait or only arrive. */     \

@@ -5,15 +5,16 @@
 //                                                               p1 += t(j + 16 + lane) } }
 //                                   s = s + fold(p0, p1)
 //
+// A body of plain arithmetic is written on vectors instead of in a loop over lanes.
 // The order of the terms follows from the loop's bounds alone.
 
-#include "ir/pass.h"
-#include "ir/sum.h"
+#include "ir/widen.h"
 
 enum {
     MAX_COPIES = 4,       // of the body; so many vectors hide the latency of an addition
     MAX_COPIED_SIZE = 96, // instructions in all of them, indices aside
     MAX_LENGTH = 4096,    // of a body that is searched
+    MIN_WIDE_TRIPS = 11,  // fewer are done one by one before a lone vector could be folded
     MAX_PARTS = 2,        // of a variable: a complex number has two
 };
 
@@ -30,6 +31,7 @@ typedef struct {
     bool has_stores; // so a trip may not be repeated
     int vector;      // lanes in a register
     int copies, width;
+    const Widening *widening; // NULL if it is left to the C compiler
 } Reduction;
 
 static bool is_outside(const IrValue *value, const IrValue *loop)
@@ -113,12 +115,8 @@ static bool note_store(const IrFunc *func, Reduction *r, const IrValue *buffer)
 // Whether neighbouring trips load one element, or neighbours, or the parts of neighbours.
 static bool is_streamed(const IrValue *load, const IrValue *loop)
 {
-    IrSum index = sum_of(load->args.items[1]);
-    for (const IrTerm *term = index.terms; term < index.terms + index.count; term++)
-        if (ir_moves_with(term->atom, loop) &&
-            (term->atom != loop || term->factor < -1 || term->factor > MAX_PARTS))
-            return false;
-    return load->type.lanes == 1;
+    int64_t stride = ir_access_stride(load, loop);
+    return load->type.lanes == 1 && stride >= -1 && stride <= MAX_PARTS;
 }
 
 // Of a loop whose maker has not said. The C compiler sees to integers by itself.
@@ -153,7 +151,7 @@ static void choose_lanes(const IrFunc *func, Reduction *r, int body_size)
            (r->copies * body_size > MAX_COPIED_SIZE ||
             (asked ? r->copies * r->vector > asked : r->copies * parts > MAX_COPIES)))
         r->copies /= 2;
-    r->width = asked ? asked / r->copies : r->vector;
+    r->width = asked && !r->widening ? asked / r->copies : r->vector;
 }
 
 static Reduction *find_reduction(const IrFunc *func, const IrValue *loop)
@@ -175,6 +173,7 @@ static Reduction *find_reduction(const IrFunc *func, const IrValue *loop)
             return NULL;
     if (r.totals.count == 0)
         return NULL;
+    r.widening = widening_find(func->job, loop, r.totals.items->variable->type.scalar);
     choose_lanes(func, &r, size);
     return loop->total_lanes || would_gain(func, &r) ? job_copy(func->job, &r, sizeof r) : NULL;
 }
@@ -215,8 +214,13 @@ static void begin_partials(IrBuilder *b, const Reduction *r, Total *total)
         for (int part = 0; part < total->variable->count; part++) {
             IrValue *partial = ir_alloc(b, SPACE_PRIVATE, total->variable->type, r->width, 0);
             total->partials[copy][part] = ir_named(partial, "partial");
-            ir_store(b, partial, begin_lanes(b, r->width), identity_of(b, total));
-            ir_end(b);
+            if (r->widening) {
+                ir_store_lanes(b, partial, ir_index(b, 0),
+                               ir_splat(b, identity_of(b, total), r->width), 1);
+            } else {
+                ir_store(b, partial, begin_lanes(b, r->width), identity_of(b, total));
+                ir_end(b);
+            }
         }
     }
 }
@@ -245,12 +249,11 @@ static void take_trip(IrRewriter *w, const Reduction *r, int copy, IrValue *firs
     }
 }
 
-// Halves them until one is left.
-static IrValue *fold(IrBuilder *b, const Reduction *r, const Total *total, int part)
+// Halves the partial totals until they are one vector.
+static IrValue *join_copies(IrBuilder *b, const Reduction *r, const Total *total, int part)
 {
-    Op op = total->op;
     int lanes = r->vector < MAX_LANES ? r->vector : MAX_LANES, count = 0;
-    lanes = op_has_simd(op, total->variable->type.scalar) ? lanes : 1;
+    lanes = op_has_simd(total->op, total->variable->type.scalar) ? lanes : 1;
     IrValue **pieces = job_array(b->job, IrValue *, r->copies * r->width / lanes);
     for (int copy = 0; copy < r->copies; copy++)
         for (int at = 0; at < r->width; at += lanes)
@@ -258,16 +261,92 @@ static IrValue *fold(IrBuilder *b, const Reduction *r, const Total *total, int p
                 ir_load_lanes(b, total->partials[copy][part], ir_index(b, at), lanes, 1);
     for (count /= 2; count; count /= 2)
         for (int n = 0; n < count; n++)
-            pieces[n] = ir_binary(b, op, pieces[n], pieces[n + count]);
+            pieces[n] = ir_binary(b, total->op, pieces[n], pieces[n + count]);
+    return pieces[0];
+}
 
-    IrValue *rest = pieces[0], *each[MAX_LANES];
-    for (lanes /= 2; lanes; lanes /= 2) {
-        for (int lane = 0; lane < 2 * lanes; lane++)
-            each[lane] = ir_lane_at(b, rest, lane);
-        IrValue *low = ir_vector(b, each, lanes);
-        rest = ir_binary(b, op, low, ir_vector(b, each + lanes, lanes));
+// Of the lanes of x and then y, in groups of `size`: the first halves, with the second ones.
+static IrValue *fold_groups(IrBuilder *b, Op op, IrValue *x, IrValue *y, int size)
+{
+    int own = x->type.lanes, lanes = y ? own : own / 2;
+    IrValue *halves[2], *each[MAX_LANES];
+    for (int half = 0; half < 2; half++) {
+        for (int lane = 0; lane < lanes; lane++) {
+            int from = lane / (size / 2) * size + half * size / 2 + lane % (size / 2);
+            each[lane] = ir_lane_at(b, from < own ? x : y, from % own);
+        }
+        halves[half] = ir_vector(b, each, lanes);
     }
-    return rest;
+    return ir_binary(b, op, halves[0], halves[1]);
+}
+
+// Replaces each vector by the total of its lanes. They share the steps, so their count is a power
+// of two, and no more than their lanes.
+static void fold(IrBuilder *b, Op op, IrValue **vectors, int count)
+{
+    int size = vectors[0]->type.lanes;
+    for (int left = count / 2; left; left /= 2, size /= 2)
+        for (int n = 0; n < left; n++)
+            vectors[n] = fold_groups(b, op, vectors[2 * n], vectors[2 * n + 1], size);
+    IrValue *rest = vectors[0];
+    for (; size > 1; size /= 2)
+        rest = fold_groups(b, op, rest, NULL, size);
+    for (int n = 0; n < count; n++)
+        vectors[n] = ir_lane_at(b, rest, n);
+}
+
+static bool fold_together(const Reduction *r)
+{
+    int count = r->totals.count;
+    list_each (total, &r->totals)
+        if (total->op != r->totals.items->op)
+            return false;
+    return r->widening && count <= r->vector && (count & (count - 1)) == 0;
+}
+
+static void end_partials(IrRewriter *w, const Reduction *r)
+{
+    IrBuilder *b = w->b;
+    int group = fold_together(r) ? r->totals.count : 1;
+    for (const Total *first = r->totals.items; first < r->totals.items + r->totals.count;
+         first += group) {
+        for (int part = 0; part < first->variable->count; part++) {
+            IrValue *sums[MAX_LANES], *place = ir_index(b, part);
+            for (int n = 0; n < group; n++)
+                sums[n] = join_copies(b, r, first + n, part);
+            fold(b, first->op, sums, group);
+            for (int n = 0; n < group; n++) {
+                IrValue *variable = w->copies[first[n].variable->id];
+                ir_store(b, variable, place,
+                         ir_binary(b, first->op, ir_load(b, variable, place), sums[n]));
+            }
+        }
+    }
+}
+
+static void take_vector(IrRewriter *w, const Reduction *r, int copy, IrValue *first, IrValue *count)
+{
+    list_each (total, &r->totals)
+        w->copies[total->variable->id] = total->partials[copy][0];
+    widening_build(w, r->widening, r->vector, first, count);
+}
+
+static void run_in_vectors(IrRewriter *w, const Reduction *r, IrValue *begin, IrValue *end)
+{
+    IrBuilder *b = w->b;
+    IrValue *trips = ir_sub(b, end, begin), *left = NULL;
+    for (int copies = r->copies; copies; copies = copies > 1) {
+        left = ir_binary_int(b, OP_MOD, trips, (int64_t)copies * r->vector);
+        IrValue *first = begin_trips(b, r->loop, begin, ir_sub(b, end, left), copies * r->vector);
+        for (int copy = 0; copy < copies; copy++)
+            take_vector(w, r, copy, ir_binary_int(b, OP_ADD, first, (int64_t)copy * r->vector),
+                        NULL);
+        ir_end(b);
+        begin = ir_sub(b, end, left);
+    }
+    ir_begin_if(b, ir_binary_int(b, OP_GT, left, 0));
+    take_vector(w, r, r->copies - 1, begin, left);
+    ir_end(b);
 }
 
 // There is at least a vector of trips, so the last vector can overlap the one before it.
@@ -298,9 +377,12 @@ static IrValue *replace(IrRewriter *w, const IrValue *loop, IrValue **args)
     IrBuilder *b = w->b;
     const Reduction *r = map_get(w->rule.data, loop);
     IrValue *begin = args[0], *end = args[1], *trips = ir_sub(b, end, begin);
-    IrValue *is_long = ir_binary_int(b, OP_GE, trips, r->vector);
+    int fewest = r->vector;
+    if (r->widening && (r->totals.count > 1 || fewest > MIN_WIDE_TRIPS))
+        fewest = r->totals.count > 1 ? 1 : MIN_WIDE_TRIPS;
+    IrValue *is_long = ir_binary_int(b, OP_GE, trips, fewest);
     IrValue *rest = end;
-    if (r->has_stores)
+    if (r->has_stores && !r->widening)
         rest = ir_sub(b, end, ir_binary_int(b, OP_MOD, trips, r->vector));
     IrValue **variables = job_array(b->job, IrValue *, r->totals.count);
 
@@ -309,21 +391,18 @@ static IrValue *replace(IrRewriter *w, const IrValue *loop, IrValue **args)
         variables[n] = w->copies[r->totals.items[n].variable->id];
         begin_partials(b, r, &r->totals.items[n]);
     }
-    run_in_lanes(w, r, begin, rest);
-    for (int n = 0; n < r->totals.count; n++) {
-        const Total *total = &r->totals.items[n];
-        w->copies[total->variable->id] = variables[n];
-        for (int part = 0; part < total->variable->count; part++) {
-            IrValue *before = ir_load(b, variables[n], ir_index(b, part));
-            ir_store(b, variables[n], ir_index(b, part),
-                     ir_binary(b, total->op, before, fold(b, r, total, part)));
-        }
-    }
+    (r->widening ? run_in_vectors : run_in_lanes)(w, r, begin, rest);
+    for (int n = 0; n < r->totals.count; n++)
+        w->copies[r->totals.items[n].variable->id] = variables[n];
+    end_partials(w, r);
     ir_end(b);
+
+    if (fewest == 1)
+        return NULL;
 
     // With so few trips in sight, the C compiler leaves this loop scalar.
     IrValue *first = ir_select(b, is_long, rest, begin);
-    IrValue *count = ir_binary_int(b, OP_MIN, ir_sub(b, end, first), r->vector - 1);
+    IrValue *count = ir_binary_int(b, OP_MIN, ir_sub(b, end, first), fewest - 1);
     IrValue *trip = begin_trips(b, loop, ir_int(b, loop->type.scalar, 0), count, 1);
     w->copies[loop->id] = ir_add(b, first, trip);
     ir_rewrite_block(w, loop->blocks[0]);

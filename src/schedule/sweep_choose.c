@@ -190,11 +190,26 @@ static int widest_total_bytes(const Sweep *sweep)
     return bytes;
 }
 
+// Rows that run together share their loop and what else they read, and hide an addition's latency
+// with one vector each.
+static void unroll_rows(const Context *c, SweepPlan *plan)
+{
+    enum { ROWS = 4, MAX_NODES = 16 };
+    const Pass *pass = plan->sweep->passes.items;
+    if (!(plan->row->levels & LEVEL(UNROLL)) || plan->row->size < ROWS - 1 ||
+        pass->totals.count > 1 || tree_size(pass->totals.items->term) > MAX_NODES)
+        return;
+    int lanes = c->setting->target->access_bytes / widest_total_bytes(plan->sweep);
+    plan->row->by[LEVEL_UNROLL] = ROWS;
+    plan->column->by[LEVEL_VECTOR] =
+        power_within(plan->column->size, lanes < 4 ? 2 : 4, lanes < 2 ? 2 : lanes);
+}
+
 // Four vectors of totals hide an addition's latency. Across the rows, a page or so of them makes
 // each column a long read, and still stays in the first-level cache.
 void sweep_choose_simd(const Context *c, SweepPlan *plan)
 {
-    enum { ACROSS_LANES = 1024, TILE_SIDE = 64, BLOCK_ELEMENTS = 1 << 14 };
+    enum { MANY_ROWS = 16, ACROSS_LANES = 1024, TILE_SIDE = 64, BLOCK_ELEMENTS = 1 << 14 };
     const Target *target = c->setting->target;
     Spread *row = plan->row, *column = plan->column, *wide = plan->is_across ? row : column;
     int most = plan->panel       ? TILE_SIDE
@@ -220,6 +235,10 @@ void sweep_choose_simd(const Context *c, SweepPlan *plan)
     int64_t blocks = divide_up(rows, row->by[LEVEL_VECTOR]);
     int64_t terms = spreads_size(row + 1, (int)(column - row)) / column->by[LEVEL_VECTOR];
     int serial = BLOCK_ELEMENTS / lanes;
+    if (sweep_is_box(plan) && (blocks >= MANY_ROWS * target->processors || terms < serial / 4)) {
+        unroll_rows(c, plan);
+        return;
+    }
     if (!(column->levels & LEVEL(BLOCKS)) || blocks >= 2 * target->processors || terms < 4 * serial)
         return;
     int split = power_within(terms / serial / 2, 1,
@@ -231,7 +250,7 @@ void sweep_choose_simd(const Context *c, SweepPlan *plan)
 }
 
 // Each block clears a line of totals, which is combined again afterwards, so it needs many lines.
-bool sweep_choose_crossing(const Context *c, const SweepPlan *along, SweepPlan *across)
+bool sweep_choose_crossing(const Context *c, SweepPlan *along, SweepPlan *across)
 {
     enum { MIN_LINES = 64, TURN_LINES = 16, BLOCK_ELEMENTS = 1 << 16 };
     if (along->row->size < MIN_LINES || along->column->by[LEVEL_BLOCKS] > 1)
@@ -240,5 +259,6 @@ bool sweep_choose_crossing(const Context *c, const SweepPlan *along, SweepPlan *
     int most = power_within(along->row->size / MIN_LINES, 1, 2 * c->setting->target->processors);
     across->column->by[LEVEL_BLOCKS] = power_within(wanted, 1, most);
     across->column->by[LEVEL_SERIAL] = TURN_LINES;
+    unroll_rows(c, along);
     return true;
 }

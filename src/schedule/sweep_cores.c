@@ -80,6 +80,11 @@ void sweep_find_limits(const Context *c, SweepPlan *plan)
     plan->sweep = sweep;
 }
 
+bool sweep_is_box(const SweepPlan *plan)
+{
+    return plan->limits.count == 0 && loop_is_invariant(&plan->column->loop);
+}
+
 static bool is_one_pass_over_a_plane(const SweepPlan *plan)
 {
     return sweep_reduces(plan->sweep) && plan->sweep->passes.count == 1 && !plan->is_ordered &&

@@ -10,8 +10,10 @@ enum {
     MAX_THREAD_ELEMENTS = 128,
 
     MIN_SIMD_TRIPS = 16,
-    // A reduction that reads each element more often than this is not bound by memory. It is left
-    // to other paths, unless it has too few rows for them.
+    MIN_UNROLLED_TRIPS =
+        4, // of rows that share the folding of their vectors
+           // A reduction that reads each element more often than this is not bound by memory. It is
+           // left to other paths, unless it has too few rows for them.
     MAX_REUSE = 8,
     FEW_WARPS = 8,
 };
@@ -152,7 +154,7 @@ static void allow_levels(SweepPlan *plan)
         plan->outer->levels = shared;
 }
 
-// A core has one thread, and its compiler unrolls for itself.
+// A core has one thread. Its compiler unrolls for itself, but cannot interleave rows.
 static void allow_simd_levels(SweepPlan *plan)
 {
     list_each (loop, &plan->loops)
@@ -160,6 +162,9 @@ static void allow_simd_levels(SweepPlan *plan)
     plan->column->levels |= LEVEL(SERIAL);
     if (plan->is_ordered)
         plan->column->levels = 0;
+    else if (sweep_reduces(plan->sweep) && plan->sweep->passes.count == 1 && !plan->is_across &&
+             !plan->outer && plan->row->name)
+        plan->row->levels |= LEVEL(UNROLL);
 }
 
 static int64_t count_elements(const Context *c, const Tensor *tensor)
@@ -209,6 +214,10 @@ static const char *check_numbers(const SweepPlan *plan, const Target *target)
             ? lanes > MAX_SIMD_LANES
             : lanes > MAX_LANES || lanes * column->by[LEVEL_UNROLL] > MAX_THREAD_ELEMENTS)
         return "a thread's share does not fit its registers";
+    if (row->by[LEVEL_UNROLL] > MAX_UNROLLED_ROWS)
+        return "too many rows are unrolled";
+    if (row->by[LEVEL_UNROLL] > 1 && column->by[LEVEL_BLOCKS] > 1)
+        return "rows that are split among blocks cannot be unrolled";
     if (plan->outer && (double)plan->outer->by[LEVEL_BLOCKS] * column->by[LEVEL_BLOCKS] > 1 << 16)
         return "a row is split among too many blocks";
     if (plan->is_resident &&
@@ -314,7 +323,9 @@ static bool beats_loops(const SweepPlan *plan, const Target *target)
     const Spread *wide = plan->is_across ? plan->row : plan->column;
     return (plan->panel || sweep_reduces(plan->sweep)) &&
            (!target->has_simd_loops ||
-            (wide->levels & LEVEL(VECTOR) && wide->size >= MIN_SIMD_TRIPS));
+            (wide->levels & LEVEL(VECTOR) &&
+             wide->size >=
+                 (plan->row->by[LEVEL_UNROLL] > 1 ? MIN_UNROLLED_TRIPS : MIN_SIMD_TRIPS)));
 }
 
 // Totals between sweeps may not take more memory than a tensor of the kernel's.

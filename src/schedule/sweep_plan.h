@@ -5,6 +5,8 @@
 #include "analysis/sweep.h"
 #include "schedule/panel.h"
 
+enum { MAX_UNROLLED_ROWS = 8 }; // that a core takes along the memory at once
+
 typedef struct {
     const Sweep *sweep;
     Spreads loops; // the rows, then the columns; there is at least one of each
@@ -39,11 +41,13 @@ static inline int sweep_shared_by(const SweepPlan *plan, Level level)
 void sweep_choose(const Context *c, SweepPlan *plan);
 void sweep_choose_simd(const Context *c, SweepPlan *plan);
 // Decides whether two sweeps that can cross do so, and changes their numbers to suit.
-bool sweep_choose_crossing(const Context *c, const SweepPlan *along, SweepPlan *across);
+bool sweep_choose_crossing(const Context *c, SweepPlan *along, SweepPlan *across);
 void sweep_choose_panel(const Context *c, const SweepPlan *plan, Spread *across, Spread *along);
 
 // sweep_cores.c
 
 // Sets `limits` for a reduction, and takes what they say out of its sweep and its last column.
 void sweep_find_limits(const Context *c, SweepPlan *plan);
+// Whether all rows of a reduction have the same columns.
+bool sweep_is_box(const SweepPlan *plan);
 bool sweeps_can_cross(Job *job, const SweepPlan *first, const SweepPlan *second);

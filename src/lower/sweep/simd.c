@@ -190,14 +190,20 @@ static void clear_array(const Sweeper *s, const Total *total)
     ir_end(s->b);
 }
 
-static void begin_sums(const Sweeper *s, const Pass *pass)
+static void place_sums(const Sweeper *s, const Pass *pass, int lanes)
 {
     list_each (total, &pass->totals) {
         Type type = type_of(sweep_accumulator(s->l, total), 1);
         sum_of_total(s, total)->array =
-            ir_named(ir_alloc(s->b, SPACE_PRIVATE, type, s->row_lanes, 0), "total");
-        clear_array(s, total);
+            ir_named(ir_alloc(s->b, SPACE_PRIVATE, type, lanes, 0), "total");
     }
+}
+
+static void begin_sums(const Sweeper *s, const Pass *pass)
+{
+    place_sums(s, pass, s->row_lanes);
+    list_each (total, &pass->totals)
+        clear_array(s, total);
 }
 
 static void run_pass(const Sweeper *s, const Pass *pass)
@@ -261,17 +267,22 @@ static void end_launch(const Sweeper *s)
     ir_end(s->b);
 }
 
-static void begin_launch(Sweeper *s, IrValue *shares, IrValue *work)
+static void bind_unit(Sweeper *s, IrValue *unit, int rows)
 {
     IrBuilder *b = s->b;
     const SweepPlan *plan = s->plan;
-    IrValue *piece = begin_pieces(s->l, "sweep", ir_mul(b, s->units, shares), work);
-    s->unit = ir_quotient(b, piece, shares);
-    s->share = ir_residue(b, piece, shares);
-    s->first_row = spreads_bind(s->l, plan->loops.items, plan->row_count, s->row_lanes, s->unit);
+    s->unit = unit;
+    s->first_row = spreads_bind(s->l, plan->loops.items, plan->row_count, rows, unit);
     IrValue *left =
         ir_binary_int(b, OP_MAX, ir_sub(b, spread_end(s->l, plan->row), s->first_row), 1);
-    s->rows = ir_binary_int(b, OP_MIN, left, s->row_lanes);
+    s->rows = ir_binary_int(b, OP_MIN, left, rows);
+}
+
+static void begin_launch(Sweeper *s, IrValue *shares, IrValue *work)
+{
+    IrValue *piece = begin_pieces(s->l, "sweep", ir_mul(s->b, s->units, shares), work);
+    s->share = ir_residue(s->b, piece, shares);
+    bind_unit(s, ir_quotient(s->b, piece, shares), s->row_lanes);
 }
 
 // Each share of a total is a line of all the rows.
@@ -341,8 +352,139 @@ static void launch_split(Sweeper *s)
     launch_results(s);
 }
 
+// One of the rows that run together, with totals of its own.
+static Sweeper *take_row(const Sweeper *s, IrValue *row)
+{
+    Job *job = s->l->job;
+    const Pass *pass = s->plan->sweep->passes.items;
+    Sweeper *own = job_copy(job, s, sizeof *s);
+    own->first_row = row;
+    own->rows = ir_index(s->b, 1);
+    own->sums = (Map){0};
+    list_each (total, &pass->totals)
+        map_put(job, &own->sums, total->var, job_copy(job, sum_of_total(s, total), sizeof(Sum)));
+    begin_sums(own, pass);
+    return own;
+}
+
+// Any that are too many repeat the last.
+static IrValue *row_in_group(const Sweeper *s, int place)
+{
+    IrValue *last = ir_binary_int(s->b, OP_SUB, s->rows, 1);
+    return ir_add(s->b, s->first_row, ir_binary_int(s->b, OP_MIN, last, place));
+}
+
+static void copy_totals(const Sweeper *to, IrValue *to_lane, const Sweeper *from, IrValue *lane)
+{
+    list_each (total, &to->plan->sweep->passes.items->totals)
+        ir_store(to->b, sum_of_total(to, total)->array, to_lane,
+                 ir_load(to->b, sum_of_total(from, total)->array, lane));
+}
+
+// The unrolled rows take these columns in one loop, where they share what they read, and leave
+// their totals in the arrays. Each row is also a column of `across`, unless that is NULL.
+static void run_together(const Sweeper *s, Span columns, const Sweeper *across)
+{
+    IrBuilder *b = s->b;
+    const Pass *pass = s->plan->sweep->passes.items;
+    int count = s->plan->row->by[LEVEL_UNROLL];
+    Sweeper *rows[MAX_UNROLLED_ROWS];
+    for (int n = 0; n < count; n++)
+        rows[n] = take_row(s, row_in_group(s, n));
+    IrValue *column = begin_totals(s, columns);
+    for (int n = 0; n < count; n++) {
+        run_point(rows[n], pass, rows[n]->first_row, column);
+        if (across)
+            run_point(across, across->plan->sweep->passes.items, column, rows[n]->first_row);
+    }
+    ir_end(b);
+    place_sums(s, pass, count);
+    for (int n = 0; n < count; n++)
+        copy_totals(s, ir_index(b, n), rows[n], ir_index(b, 0));
+}
+
+// The columns that a row has, and what it has as a column of `across`.
+typedef struct {
+    Span own, others;
+} Line;
+
+static Line line_at(const Sweeper *s, const Sweeper *across, IrValue *row)
+{
+    IrBuilder *b = s->b;
+    spread_bind(s->l, s->plan->row, row);
+    Span own = narrow(s, s->plan->column, span_of(s, s->plan->column), row, row);
+    if (!across)
+        return (Line){own, own};
+    Span others = narrow(across, across->plan->row, own_rows(across), row, row);
+    Span rows = span_of(across, across->plan->column);
+    others = span_limit(b, others, 0, ir_sub(b, row, rows.begin));
+    others = span_limit(b, others, 0, ir_binary_int(b, OP_SUB, ir_sub(b, rows.end, row), 1));
+    return (Line){own, others};
+}
+
+// Nothing is common to a group that lacks some of its rows.
+static Span find_common(const Sweeper *s, const Sweeper *across)
+{
+    IrBuilder *b = s->b;
+    int count = s->plan->row->by[LEVEL_UNROLL];
+    Span common = {0};
+    for (int n = 0; n < count; n++) {
+        Line line = line_at(s, across, row_in_group(s, n));
+        Span both = span_intersect(b, line.own, line.others);
+        common = n ? span_intersect(b, common, both) : both;
+    }
+    return span_limit(b, common, 0, ir_binary_int(b, OP_SUB, s->rows, count));
+}
+
+// Rows that differ in their columns take the common ones together, and then each its others.
+static void run_unlike_rows(const Sweeper *s, const Sweeper *across)
+{
+    IrBuilder *b = s->b;
+    const Pass *pass = s->plan->sweep->passes.items;
+    Span common = find_common(s, across);
+    run_together(s, common, across);
+
+    IrValue *row = begin_loop(s, "row", own_rows(s), 1);
+    row->count = 1;
+    Sweeper *own = take_row(s, row);
+    copy_totals(own, ir_index(b, 0), s, ir_sub(b, row, s->first_row));
+    Line line = line_at(s, across, row);
+    run_along(own, pass, span_begin_margins(b, line.own, common));
+    ir_end(b);
+    if (across) {
+        IrValue *place = begin_lanes(across, span_begin_margins(b, line.others, common));
+        run_point(across, across->plan->sweep->passes.items, place, row);
+        ir_end(b);
+        ir_end(b);
+        own->unit = ir_sub(b, row, spread_begin(s->l, s->plan->row));
+        store_shares(own, pass);
+    } else {
+        store_results(own);
+    }
+    ir_end(b);
+}
+
+static void launch_unrolled(Sweeper *s)
+{
+    const SweepPlan *plan = s->plan;
+    int count = plan->row->by[LEVEL_UNROLL];
+    IrValue *units = spreads_count(s->l, plan->loops.items, plan->row_count, count);
+    bind_unit(s, begin_pieces(s->l, "sweep", units, estimate_passes(s)), count);
+    if (sweep_is_box(plan)) {
+        run_together(s, span_of(s, plan->column), NULL);
+        store_results(s);
+    } else {
+        run_unlike_rows(s, NULL);
+    }
+    end_launch(s);
+}
+
 void sweep_in_simd(Sweeper *s)
 {
+    if (s->plan->row->by[LEVEL_UNROLL] > 1) {
+        launch_unrolled(s);
+        return;
+    }
     if (s->split > 1) {
         launch_split(s);
         return;
@@ -371,36 +513,6 @@ static void begin_crossed_sums(Sweeper *across, const Pass *pass)
     }
 }
 
-// A row of one sweep, which is a column of the other.
-static void run_crossed_line(Sweeper *along, const Sweeper *across, IrValue *line)
-{
-    IrBuilder *b = along->b;
-    const Pass *own_pass = along->plan->sweep->passes.items;
-    const Pass *other_pass = across->plan->sweep->passes.items;
-    along->first_row = line;
-    along->unit = ir_sub(b, line, spread_begin(along->l, along->plan->row));
-    begin_sums(along, own_pass);
-
-    spread_bind(along->l, along->plan->row, line);
-    Span own = narrow(along, along->plan->column, span_of(along, along->plan->column), line, line);
-    Span others = narrow(across, across->plan->row, own_rows(across), line, line);
-    Span lines = span_of(across, across->plan->column);
-    others = span_limit(b, others, 0, ir_sub(b, line, lines.begin));
-    others = span_limit(b, others, 0, ir_binary_int(b, OP_SUB, ir_sub(b, lines.end, line), 1));
-    Span common = span_intersect(b, own, others);
-
-    IrValue *place = begin_totals(along, common);
-    run_point(along, own_pass, line, place);
-    run_point(across, other_pass, place, line);
-    ir_end(b);
-    run_along(along, own_pass, span_begin_margins(b, own, common));
-    ir_end(b);
-    run_point(across, other_pass, begin_lanes(across, span_begin_margins(b, others, common)), line);
-    ir_end(b);
-    ir_end(b);
-    store_shares(along, own_pass);
-}
-
 void sweep_cross_in_simd(Sweeper *first, Sweeper *second)
 {
     IrBuilder *b = first->b;
@@ -411,10 +523,13 @@ void sweep_cross_in_simd(Sweeper *first, Sweeper *second)
     lower_begin_launch(first->l, "cross", ir_index(b, across->split), (IrLaunch){.threads = 1});
     across->share = ir_block_id(b);
     along->share = ir_index(b, 0);
-    along->rows = ir_index(b, 1);
     begin_crossed_sums(across, across->plan->sweep->passes.items);
     Span lines = begin_turns(across, span_of(along, along->plan->row));
-    run_crossed_line(along, across, begin_loop(along, "line", lines, 1));
+    int count = along->plan->row->by[LEVEL_UNROLL];
+    along->first_row = begin_loop(along, "lines", lines, count);
+    along->rows = ir_binary_int(
+        b, OP_MIN, ir_binary_int(b, OP_MAX, ir_sub(b, lines.end, along->first_row), 1), count);
+    run_unlike_rows(along, across);
     for (int open = 3; open; open--)
         ir_end(b);
     launch_results(first);
