@@ -191,7 +191,7 @@ static int widest_total_bytes(const Sweep *sweep)
 }
 
 // Rows that run together share their loop and what else they read, and hide an addition's latency
-// with one vector each.
+// with one vector each. A second halves the trips of long ones.
 static void unroll_rows(const Context *c, SweepPlan *plan)
 {
     enum { ROWS = 4, MAX_NODES = 16 };
@@ -200,9 +200,20 @@ static void unroll_rows(const Context *c, SweepPlan *plan)
         pass->totals.count > 1 || tree_size(pass->totals.items->term) > MAX_NODES)
         return;
     int lanes = c->setting->target->access_bytes / widest_total_bytes(plan->sweep);
+    int64_t size = plan->column->size;
     plan->row->by[LEVEL_UNROLL] = ROWS;
     plan->column->by[LEVEL_VECTOR] =
-        power_within(plan->column->size, lanes < 4 ? 2 : 4, lanes < 2 ? 2 : lanes);
+        power_within(size, lanes < 4 ? 2 : 4, size > 3 * lanes || lanes < 2 ? 2 * lanes : lanes);
+}
+
+// Rows that differ in their columns finish one by one, which only long ones make up for.
+static bool are_alike(const Context *c, const SweepPlan *plan)
+{
+    enum { MIN_COLUMNS = 256 };
+    const Loop *loop = &plan->column->loop;
+    return sweep_is_box(plan) ||
+           (plan->column->size >= MIN_COLUMNS && expr_follows_loops(loop->begin, &c->nest) &&
+            expr_follows_loops(loop->end, &c->nest));
 }
 
 // Four vectors of totals hide an addition's latency. Across the rows, a page or so of them makes
@@ -235,7 +246,7 @@ void sweep_choose_simd(const Context *c, SweepPlan *plan)
     int64_t blocks = divide_up(rows, row->by[LEVEL_VECTOR]);
     int64_t terms = spreads_size(row + 1, (int)(column - row)) / column->by[LEVEL_VECTOR];
     int serial = BLOCK_ELEMENTS / lanes;
-    if (sweep_is_box(plan) && (blocks >= MANY_ROWS * target->processors || terms < serial / 4)) {
+    if (are_alike(c, plan) && (blocks >= MANY_ROWS * target->processors || terms < serial / 4)) {
         unroll_rows(c, plan);
         return;
     }
@@ -252,13 +263,13 @@ void sweep_choose_simd(const Context *c, SweepPlan *plan)
 // Each block clears a line of totals, which is combined again afterwards, so it needs many lines.
 bool sweep_choose_crossing(const Context *c, SweepPlan *along, SweepPlan *across)
 {
-    enum { MIN_LINES = 64, TURN_LINES = 16, BLOCK_ELEMENTS = 1 << 16 };
+    enum { MIN_LINES = 64, MANY_LINES = 1024, TURN_LINES = 16, BLOCK_ELEMENTS = 1 << 16 };
     if (along->row->size < MIN_LINES || along->column->by[LEVEL_BLOCKS] > 1)
         return false;
     int64_t wanted = spreads_size(along->row, 2) / BLOCK_ELEMENTS;
     int most = power_within(along->row->size / MIN_LINES, 1, 2 * c->setting->target->processors);
     across->column->by[LEVEL_BLOCKS] = power_within(wanted, 1, most);
-    across->column->by[LEVEL_SERIAL] = TURN_LINES;
+    across->column->by[LEVEL_SERIAL] = along->row->size < MANY_LINES ? TURN_LINES : 4 * TURN_LINES;
     unroll_rows(c, along);
     return true;
 }
