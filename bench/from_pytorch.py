@@ -28,18 +28,26 @@ def graphed(call: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
     return replay
 
 
-def measure(name: str, spec: str, tensors: list[torch.Tensor]) -> None:
-    from_c = Library("cuda").bind(spec, tensors)
-    from_c()
+def time_ways(
+    name: str,
+    plainest: Callable[[], object],
+    function: Callable[..., torch.Tensor],
+    tensors: list[torch.Tensor],
+) -> None:
+    """`plainest` fills the last of the tensors, and `function` makes the same from the others."""
+    plainest()
     *inputs, expected = tensors
-    kernel = systolix.compile(ROOT / spec)
-    call = partial(kernel, *inputs)
-    compiled = torch.compile(lambda *values: kernel(*values), fullgraph=True, dynamic=False)
+    call = partial(function, *inputs)
+    compiled = torch.compile(lambda *values: function(*values), fullgraph=True, dynamic=False)
     ways: list[Callable[[], torch.Tensor]] = [call, partial(compiled, *inputs), graphed(call)]
     if not all(torch.equal(way(), expected) for way in ways):
         raise RuntimeError(f"{name}: wrong result")
-    times = median_seconds(from_c, *ways)
+    times = median_seconds(plainest, *ways)
     print(f"{name:22}", *(f"{seconds * 1e6:13.1f}" for seconds in times), flush=True)
+
+
+def measure(name: str, spec: str, tensors: list[torch.Tensor]) -> None:
+    time_ways(name, Library("cuda").bind(spec, tensors), systolix.compile(ROOT / spec), tensors)
 
 
 def main() -> None:
@@ -54,6 +62,8 @@ def main() -> None:
     inputs = [torch.from_numpy(x).cuda() for x in recurrences.pairhmm(1024, 128)[0].values()]
     output = torch.empty(1024, 32, 32, device="cuda")
     measure("PairHMM 128", "examples/pairhmm.ure", [*inputs, output])
+    a, b, c = (torch.randn(1024, 1024, device="cuda").half() for _ in range(3))
+    time_ways("torch.mm itself, f16", partial(torch.mm, a, b, out=c), torch.mm, [a, b, c])
 
 
 if __name__ == "__main__":

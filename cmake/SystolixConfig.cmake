@@ -26,9 +26,12 @@ endfunction()
 # Sets `suffix`, `options` and `libraries` for the source that a target's kernels are in.
 macro(_systolix_toolchain)
     set(suffix .c)
-    set(options -O2 -fno-math-errno)
+    set(options -O2 -fno-fast-math -fno-math-errno) # whatever the project's own code has
     set(libraries m ${CMAKE_DL_LIBS} -pthread)
     set(language C)
+    if(arg_MATH STREQUAL "strict")
+        list(APPEND options -ffp-contract=off) # With Clang, `fast` would overrule the pragma.
+    endif()
     if(arg_TARGET STREQUAL "c" AND NOT arg_ARCH AND NOT CMAKE_CROSSCOMPILING)
         list(APPEND options -mtune=native)
     elseif(arg_TARGET STREQUAL "cuda")

@@ -119,8 +119,11 @@ def test_strict_math_is_exact_whatever_the_compilers_options(tmp_path):
     iir = Exported(tmp_path, EXAMPLES / "iir.ure", "c", "C=3 N=50", "--math strict")
     inputs, expected = iir.prepare("C=5 N=77 gain=0.3")
     assert iir.run(inputs, expected, "C=5 N=77")[2]["y"].tobytes() == expected["y"].tobytes()
-    fast = subprocess.run(["cc", "-ffast-math", "-E", tmp_path / "kernel.c"], capture_output=True)
-    assert b"export it with --math fast" in fast.stderr
+    for option in "-ffast-math", "-ffinite-math-only":
+        fast = subprocess.run(["cc", option, "-E", tmp_path / "kernel.c"], capture_output=True)
+        assert b"export it with --math fast" in fast.stderr
+    unsafe = ["gcc", "-funsafe-math-optimizations", "-E", tmp_path / "kernel.c"]
+    assert b"export it with --math fast" in subprocess.run(unsafe, capture_output=True).stderr
 
 
 def test_tables_that_calls_keep_follow_their_scalars(write_spec, tmp_path):
@@ -177,7 +180,7 @@ def test_two_exports_link_into_one_program(tmp_path):
     call(tmp_path / "a.out")
 
 
-@pytest.mark.parametrize("name", ["exp", "index", "register", "sx_run", "call_fail", "Call"])
+@pytest.mark.parametrize("name", "exp register sx_run call_fail Call i64 f32x4 uint8_t EOF".split())
 def test_a_name_that_c_has_is_refused(write_spec, tmp_path, name):
     spec = write_spec(f"kernel {name}(x: f32[1]) -> (y: f32[1]) {{ y[0] = x[0] }}")
     done = systolix("build", spec, "-o", tmp_path / "out", status=1)
@@ -189,6 +192,13 @@ def test_a_name_that_c_has_is_refused(write_spec, tmp_path, name):
 def test_a_header_may_not_hide_the_systems(write_spec, tmp_path):
     spec = write_spec((EXAMPLES / "iir.ure").read_text(), "signal.ure")
     assert "signal.h would hide" in systolix("build", spec, "-o", tmp_path, status=1).stderr
+
+
+def test_files_that_differ_by_a_first_digit_stay_apart(write_spec, tmp_path):
+    for name in "2mm", "3mm":
+        spec = write_spec((EXAMPLES / "iir.ure").read_text(), f"{name}.ure")
+        systolix("build", spec, "C=1", "N=1", "-o", tmp_path)
+        assert f"{name}.ure" in (tmp_path / f"_{name}.h").read_text()
 
 
 def test_a_users_file_is_not_replaced(tmp_path):
@@ -207,6 +217,7 @@ def test_a_users_file_is_not_replaced(tmp_path):
         ("build gemm.ure M=1,2 --target fpga -o out", "an FPGA holds one design"),
         ("build gemm.ure Z=1 -o out", "no parameter or size 'Z'"),
         ("build gemm.ure --prefix a-b -o out", "--prefix needs what a name in C may start with"),
+        ("embed api/gemm.c -o api", "api is no plain file"),
         ("emit gemm.ure -o out", "are for 'build' and 'embed'"),
     ],
 )
@@ -228,7 +239,8 @@ def embed(folder, text, name="main.c", **options):
 def test_embedded_kernels_are_functions(tmp_path, name, text):
     embed(tmp_path, text, name)
     sources = ["gen/out.c", "gen/out_kernels.c"]
-    call("cc", "-std=c11", "-Wall", "-Wextra", "-Werror", *sources, "-lm", "-pthread", cwd=tmp_path)
+    warnings = "-Wall -Wextra -Wconversion -Wshadow -Wcast-qual -Wundef -Werror".split()
+    call("cc", "-std=c11", *warnings, *sources, "-lm", "-pthread", cwd=tmp_path)
     assert call(tmp_path / "a.out") == "400 26 /* output 'y' shares memory with 'x'\n"
 
 
@@ -246,6 +258,7 @@ def test_the_c_compilers_diagnostics_keep_the_users_lines(tmp_path):
         ("by * x[i]", "by * x[i];", "12:34", "bad-character"),
         ("#pragma systolix end\n", "", "8:1", "unclosed-block"),
         ("#pragma systolix begin\nconst", "const", "14:1", "unopened-block"),
+        ("#define N 4", "#define N\0", "2:10", "bad-encoding"),
         ("begin  //", "start  //", "16:24", "bad-pragma"),
     ],
 )

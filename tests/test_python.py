@@ -107,6 +107,14 @@ def test_options_reach_the_compiler():
         reordered(a, a)
 
 
+def test_a_file_may_be_named_by_a_string_and_must_be_text(tmp_path):
+    assert systolix.compile(str(EXAMPLES / "gemm.ure")) is systolix.compile(EXAMPLES / "gemm.ure")
+    (tmp_path / "wide.ure").write_text((EXAMPLES / "gemm.ure").read_text(), "utf-16")
+    with pytest.raises(systolix.SpecError) as raised:
+        systolix.compile(tmp_path / "wide.ure")
+    assert raised.value.name == "bad-encoding"
+
+
 def test_a_kernel_describes_itself():
     split = systolix.compile(SPLIT)
     assert split.parameters[3] == ("y", "output", "float32", ("N - index(skip)",))

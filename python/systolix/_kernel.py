@@ -213,7 +213,7 @@ def _read(source: str | os.PathLike[str], name: str) -> tuple[str, str]:
     else:
         text, name = Path(source).read_bytes().decode(errors="surrogateescape"), os.fspath(source)
     if "\0" in text:
-        raise SpecError(f"{name}: error: it holds a NUL byte; save it as UTF-8 [bad-character]")
+        raise SpecError(f"{name}: error: it holds a NUL byte; a spec is UTF-8 text [bad-encoding]")
     return text, name
 
 

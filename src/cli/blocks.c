@@ -146,6 +146,9 @@ Blocks blocks_find(Job *job, const char *path, Bytes file)
     if (strncmp(file.data, "\xEF\xBB\xBF", 3) == 0)
         file = (Bytes){file.data + 3, file.count - 3};
     const Scanner s = {job, job_make(job, Source, path, file.data)};
+    if (strlen(file.data) < file.count)
+        diag_fail(job, (Loc){s.source, (uint32_t)strlen(file.data), 0}, "bad-encoding",
+                  "the file holds a NUL byte; save it as UTF-8 text");
     Blocks found = {.file = file};
     Text spec = text_new(job);
     const char *counted = file.data; // The spec has as many lines as the file up to here.

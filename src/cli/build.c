@@ -1,5 +1,6 @@
 // The verbs that write source for another program to compile: build and embed.
 
+#include <ctype.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -111,6 +112,16 @@ static const Target *target_for_export(Command *command)
     return options->device ? target : target_find(target->name, target->arch);
 }
 
+// By CMake's rule, which keeps `2mm.ure` and `3mm.ure` apart.
+static const char *as_identifier(Job *job, const char *text)
+{
+    char *name = job_format(job, "%s%s", isdigit((unsigned char)*text) ? "_" : "", text);
+    for (char *at = name; *at; at++)
+        if (!isalnum((unsigned char)*at))
+            *at = '_';
+    return name;
+}
+
 static Export *make_export(Command *command)
 {
     Job *job = command->job;
@@ -119,7 +130,7 @@ static Export *make_export(Command *command)
     const char *stem = options->kernel ?: job_format(job, "%.*s", (int)stem_length(file), file);
     Export *export =
         job_make(job, Export, job, target_for_export(command), options->math, file,
-                 options->name ?: job_format(job, "%s%s", prefix, ir_identifier(job, stem)),
+                 options->name ?: as_identifier(job, job_format(job, "%s%s", prefix, stem)),
                  .prefix = prefix);
     SpecTexts texts = command_parse(command);
     if (options->kernel)
@@ -239,6 +250,9 @@ void command_embed(Command *command)
 {
     Job *job = command->job;
     const char *path = command->options.output;
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        misuse(job, "'embed' writes a file and another beside it, but %s is no plain file", path);
     const Export *export = make_export(command);
     Outputs outputs = {0};
     list_push(job, &outputs, rewrite(export, &command->blocks, &command->options));

@@ -3,21 +3,21 @@
 
 #include <ctype.h>
 #include <dlfcn.h>
+#include <fnmatch.h>
 #include <gnu/lib-names.h>
 
 #include "export/parts.h"
 
-// The keywords of C and C++, and the plain words that their headers or nvcc's define.
+// The keywords of C and C++, and the words that their headers or nvcc's define.
 static const char RESERVED[] =
     "alignas alignof and asm auto bitand bitor bool break case catch char class compl concept "
-    "const "
-    "consteval constexpr constinit continue decltype default delete do double else enum explicit "
-    "export extern false float for friend goto if inline int long mutable namespace new noexcept "
-    "not nullptr operator or private protected public register requires restrict return short "
-    "signed sizeof static struct switch template this throw true try typedef typeid typename "
-    "typeof "
-    "union unsigned using virtual void volatile while xor "
-    "assert complex errno linux main offsetof signbit std unix";
+    "const consteval constexpr constinit continue decltype default delete do double else enum "
+    "explicit export extern false float for friend goto if inline int long mutable namespace new "
+    "noexcept not nullptr operator or private protected public register requires restrict return "
+    "short signed sizeof static struct switch template this throw true try typedef typeid "
+    "typename typeof union unsigned using virtual void volatile while xor "
+    "alloca assert complex errno fpclassify isfinite isnormal linux main offsetof signbit std unix "
+    "EOF FILE INFINITY NAN NULL";
 static const char RESERVED_BY_CUDA[] = "dim3 max min norm normcdf rnorm rsqrt saturate";
 
 // Those that exported code includes, itself or through others.
@@ -41,6 +41,8 @@ static bool holds_word(const char *text, const char *word)
 
 static bool is_in_c_library(const char *name)
 {
+    if (fnmatch("int*_t", name + (*name == 'u'), 0) == 0)
+        return true;
     void *library = dlopen(LIBM_SO, RTLD_LAZY); // which leads on to libc
     bool is_defined = library && dlsym(library, name);
     if (library)
@@ -57,11 +59,24 @@ static const char *without_comments(Job *job, const char *code)
     return text.chars;
 }
 
+// Such as `f32` and `f32x4`, which the code defines.
+static bool is_kernel_type(const char *name)
+{
+    for (Scalar scalar = 0; scalar < SCALAR_INDEX; scalar++) {
+        size_t length = strlen(scalars[scalar].name);
+        if (strncmp(name, scalars[scalar].name, length) == 0 &&
+            (!name[length] || fnmatch("x[0-9]*", name + length, 0) == 0))
+            return true;
+    }
+    return false;
+}
+
 // What the support defines at file scope is more than one lower-case word.
 static bool is_ours(const Export *export, const char *name)
 {
     Job *job = export->job;
     if (strncasecmp(name, "sx_", 3) == 0 || strncmp(name, "systolix_", 9) == 0 ||
+        is_kernel_type(name) ||
         holds_word(job_format(job, "%1$s_error %1$s_release %1$s_load", export->name), name))
         return true;
     return name[strspn(name, "abcdefghijklmnopqrstuvwxyz")] &&

@@ -10,18 +10,11 @@
 #include "export/parts.h"
 
 // Nobody can act on these in generated code, and a build may turn them into errors.
-static const char QUIET[] = "#pragma GCC diagnostic ignored \"-Wpragmas\"\n"
-                            "#pragma GCC diagnostic ignored \"-Wunknown-warning-option\"\n"
-                            "#pragma GCC diagnostic ignored \"-Wpedantic\"\n"
-                            "#pragma GCC diagnostic ignored \"-Wmaybe-uninitialized\"\n"
-                            "#pragma GCC diagnostic ignored \"-Wmissing-field-initializers\"\n"
-                            "#pragma GCC diagnostic ignored \"-Woverlength-strings\"\n"
-                            "#pragma GCC diagnostic ignored \"-Wpsabi\"\n"
-                            "#pragma GCC diagnostic ignored \"-Wunknown-pragmas\"\n"
-                            "#pragma GCC diagnostic ignored \"-Wunused-but-set-variable\"\n"
-                            "#pragma GCC diagnostic ignored \"-Wunused-function\"\n"
-                            "#pragma GCC diagnostic ignored \"-Wunused-parameter\"\n"
-                            "#pragma GCC diagnostic ignored \"-Wunused-variable\"\n";
+static const char QUIET[] =
+    "pragmas unknown-warning-option bad-function-cast cast-align cast-qual conversion "
+    "double-promotion float-conversion float-equal maybe-uninitialized missing-field-initializers "
+    "overlength-strings pedantic psabi shadow sign-conversion undef unknown-pragmas "
+    "unused-but-set-variable unused-function unused-parameter unused-variable";
 
 // The instructions beyond x86-64's own that a family's code is compiled to.
 static const struct {
@@ -101,9 +94,10 @@ static void print_settings(Text *out, const Export *export)
         text_printf(out, "#ifdef __cplusplus\n#error \"this file is C: compile it with cc, or "
                          "after -x c\"\n#endif\n");
     if (export->math != MATH_FAST)
-        text_printf(out, "#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__\n"
-                         "#error \"-ffast-math would change this kernel's results; export it with "
-                         "--math fast\"\n"
+        text_printf(out, "#if __FAST_MATH__ || __FINITE_MATH_ONLY__ || __ASSOCIATIVE_MATH__ || "
+                         "__RECIPROCAL_MATH__ || __NO_SIGNED_ZEROS__\n"
+                         "#error \"-ffast-math or a part of it would change this kernel's results; "
+                         "export it with --math fast\"\n"
                          "#endif\n");
     int family = find_family(target);
     if (target->dialect == DIALECT_C && family >= 0) {
@@ -272,8 +266,9 @@ ExportFiles export_sources(const Export *export, const char *declarations)
     Text text = text_new(job);
     text_printf(&text,
                 "%s It needs nothing of Systolix to build or to run:\n//\n//     %s ... %s\n\n"
-                "#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n\n%s\n%s",
-                title, export_compiler(export), export_libraries(export), declarations, QUIET);
+                "#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n\n%s\n",
+                title, export_compiler(export), export_libraries(export), declarations);
+    print_each(&text, QUIET, ' ', "#pragma GCC diagnostic ignored \"-W", "\"\n");
     print_settings(&text, export);
     if (export->target->dialect == DIALECT_CUDA)
         print_cuda_settings(&text, export);

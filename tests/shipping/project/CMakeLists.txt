@@ -11,6 +11,7 @@ add_library(kernels STATIC)
 systolix_add_kernels(kernels gemm.ure SIZES M=64 N=64 K=64 DEFINES T=f64 PREFIX d)
 
 add_executable(exported)
+target_compile_options(exported PRIVATE -ffast-math)
 systolix_add_kernels(exported main.c SIZES N=64 MATH strict)
 target_link_libraries(exported kernels)
 
