@@ -157,7 +157,8 @@ cl_int transfer_map(const Request *request, Place place, const size_t extent[3],
     return CL_SUCCESS;
 }
 
-// What the host wrote goes to the queue's device now, rather than delay the next kernel.
+// What the host wrote goes to the queue's device now, rather than delay the next kernel. That
+// starts from the host, since a read that is still in flight may be writing the mapped bytes.
 static cl_int unmap_written(const Request *request, cl_mem memory, const Mapping *mapping)
 {
     Command *command = command_new(request, 2, 0);
@@ -165,7 +166,7 @@ static cl_int unmap_written(const Request *request, cl_mem memory, const Mapping
         return CL_OUT_OF_HOST_MEMORY;
     Use written = {memory, mapping->offset, mapping->bytes, ACCESS_WRITE, HOST};
     Use uploaded = {memory, mapping->offset, mapping->bytes, ACCESS_READ, request->queue->device};
-    command->is_slow = true;
+    command->is_on_host = true;
     cl_int error = command_use(command, written, NULL) ?: command_use(command, uploaded, NULL);
     return command_enqueue(command, request, error);
 }
