@@ -180,3 +180,31 @@ def test_sub_groups_with_a_short_last_one(queue, name):
     for got, (text, reference) in zip(out, calls.items(), strict=True):
         parts = [np.array(reference(x[ids == k]), dtype) for k in range(ids.max() + 1)]
         check(text, got, np.concatenate(parts))
+
+
+@pytest.mark.parametrize(("name", "group"), [("int", [37, 9, 3]), ("double", [11, 7, 1])])
+def test_work_groups_reduce_scan_and_broadcast(queue, name, group):
+    dtype, items = TYPES[name], int(np.prod(group))
+    x = np.random.default_rng(0).integers(-999, 999, (2, items)).astype(dtype)
+    highest = np.iinfo(dtype).max if name == "int" else np.inf
+    calls = {
+        "work_group_reduce_add(v)": np.sum,
+        "work_group_reduce_max(v)": np.max,
+        "work_group_scan_inclusive_add(v)": np.cumsum,
+        "work_group_scan_exclusive_min(v)": lambda v: [highest, *np.minimum.accumulate(v)[:-1]],
+        "work_group_broadcast(v, 3, 5, 0)": lambda v: v[5 * group[0] + 3],
+        f"!!work_group_any(v == {int(x.max())})": lambda v: x.max() in v,
+        f"!!work_group_all(v != {int(x.min())})": lambda v: x.min() not in v,
+    }
+    lines = "".join(f"out[{row * x.size} + i] = {text};" for row, text in enumerate(calls))
+    out = np.zeros((len(calls), *x.shape), dtype)
+    source = f"""
+        kernel void test(global {name} *x, global {name} *out) {{
+            size_t i = get_global_linear_id();
+            {name} v = x[i];
+            {lines}
+        }}"""
+    queue.build(source, "-cl-std=CL3.0")([*group[:2], 2 * group[2]], x, out, group=group)
+    for got, (text, reference) in zip(out, calls.items(), strict=True):
+        expected = [np.broadcast_to(reference(v), items) for v in x]
+        check(text, got.ravel(), np.array(expected, dtype).ravel())

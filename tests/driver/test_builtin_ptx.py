@@ -16,7 +16,7 @@ kernel void k(global float *x, global double *d, global int *n, read_only image2
     size_t i = get_global_id(0);
     x[i] = mad(x[i], x[i + 1], exp(x[i + 2])) + sqrt(x[i + 3]) + sin(x[i + 4]) + erf(x[i + 5]);
     d[i] = tan(d[i]) * convert_double_rtz(mul_hi((long)n[1], -99999999999L));
-    atomic_max(n, sub_group_reduce_add(n[2]));
+    atomic_max(n, sub_group_reduce_add(n[2]) + work_group_scan_exclusive_add(n[3]));
     vstore_half4_rtp(read_imagef(image, sampler, vload2(i, x)), i, (global half *)d);
 }"""
 

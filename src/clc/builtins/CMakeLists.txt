@@ -45,10 +45,12 @@ set(reals float:32 double:64)
 
 compile_builtins(portable FILES work_item generic image atomic)
 compile_builtins(portable FILES integer sub_group TYPES ${integers})
+compile_builtins(portable FILES work_group TYPES int:32 uint:32 long:64 ulong:64 ${reals})
 compile_builtins(portable FILES basic TYPES half:16)
 compile_builtins(portable FILES native TYPES float:32)
 compile_builtins(portable TYPES ${reals}
     FILES basic exponent exp_log hyperbolic trigonometric special geometric sub_group)
+list(APPEND portable ${library}/slots.ll)
 compile_builtins(own_cpu FILES cpu TYPES float:32)
 compile_builtins(own_cuda FILES cuda TYPES float:32)
 

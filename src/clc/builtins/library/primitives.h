@@ -36,6 +36,11 @@ INLINE uint items_in_group(void)
     return (uint)__sx_local_size(0) * (uint)__sx_local_size(1) * (uint)__sx_local_size(2);
 }
 
+INLINE uint sub_groups_in_group(void)
+{
+    return (items_in_group() - 1) / __sx_sub_group_width() + 1;
+}
+
 // Only a group's last sub-group may be short.
 INLINE uint items_in_sub_group(void)
 {

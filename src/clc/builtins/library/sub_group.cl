@@ -1,19 +1,8 @@
 // Shuffles, reductions and scans over a sub-group.
 
-#include "primitives.h"
-
-#define IS_INTEGER ((T)1 / 2 == 0)
-#define HIGHEST (IS_INTEGER ? (T)((Bits)-1 >> ((T)-1 < 0)) : (T)INFINITY)
-#define LOWEST ((T)(-HIGHEST - IS_INTEGER))
+#include "collective.h"
 
 enum { WIDEST_SUB_GROUP = 32 };
-
-BUILTIN T min(T x, T y), max(T x, T y);
-
-INLINE T add(T x, T y)
-{
-    return x + y;
-}
 
 BUILTIN T sub_group_shuffle(T x, uint lane)
 {
@@ -74,6 +63,4 @@ BUILTIN T sub_group_shuffle_down(T x, uint distance)
         return __sx_sub_group_lane() == 0 ? identity : before;                                     \
     }
 
-COLLECTIVES(add, 0)
-COLLECTIVES(min, HIGHEST)
-COLLECTIVES(max, LOWEST)
+EACH_COMBINATION(COLLECTIVES)

@@ -39,7 +39,7 @@ QUERY(size_t, get_local_linear_id, linear_local_id())
 QUERY(uint, get_sub_group_size, items_in_sub_group())
 QUERY(uint, get_max_sub_group_size,
       __builtin_elementwise_min(items_in_group(), __sx_sub_group_width()))
-QUERY(uint, get_num_sub_groups, (items_in_group() - 1) / __sx_sub_group_width() + 1)
+QUERY(uint, get_num_sub_groups, sub_groups_in_group())
 QUERY(uint, get_enqueued_num_sub_groups, get_num_sub_groups())
 QUERY(uint, get_sub_group_id, linear_local_id() / __sx_sub_group_width())
 QUERY(uint, get_sub_group_local_id, __sx_sub_group_lane())
@@ -52,6 +52,18 @@ BUILTIN int sub_group_any(int predicate)
 BUILTIN int sub_group_all(int predicate)
 {
     return !sub_group_any(!predicate);
+}
+
+BUILTIN int work_group_reduce_max(int x);
+
+BUILTIN int work_group_any(int predicate)
+{
+    return work_group_reduce_max(predicate != 0);
+}
+
+BUILTIN int work_group_all(int predicate)
+{
+    return !work_group_any(!predicate);
 }
 
 // A barrier orders all memory among those who meet at it, whatever its flags. One for a wider
