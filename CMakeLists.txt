@@ -68,9 +68,10 @@ add_subdirectory(src/clprogram)
 
 find_path(SYSTOLIX_LLVM_HEADERS llvm-c/Core.h PATHS /usr/lib/llvm-22/include NO_DEFAULT_PATH)
 find_library(SYSTOLIX_LLVM LLVM-22)
+string(REGEX MATCH "^(x86_64|aarch64)$" has_loader ${CMAKE_SYSTEM_PROCESSOR})
 include(CMakeDependentOption)
 cmake_dependent_option(SYSTOLIX_DRIVER "Build the OpenCL driver" ON
-    "SYSTOLIX_CLANG;SYSTOLIX_LLVM;SYSTOLIX_LLVM_HEADERS" OFF)
+    "SYSTOLIX_CLANG;SYSTOLIX_LLVM;SYSTOLIX_LLVM_HEADERS;has_loader" OFF)
 if(SYSTOLIX_DRIVER)
     add_subdirectory(src/clc)
     add_subdirectory(src/icd)

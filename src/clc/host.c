@@ -7,13 +7,10 @@
 
 static LLVMTargetMachineRef new_machine(Unit *unit)
 {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeNativeTarget();
+    LLVMInitializeNativeAsmPrinter();
     char *processor = LLVMGetHostCPUName(), *features = LLVMGetHostCPUFeatures();
-    LLVMTargetMachineRef machine =
-        unit_new_machine(unit, "x86_64-unknown-linux-gnu", processor, features);
+    LLVMTargetMachineRef machine = unit_new_machine(unit, LLVM_HOST_TRIPLE, processor, features);
     LLVMDisposeMessage(processor);
     LLVMDisposeMessage(features);
     return machine;

@@ -1,22 +1,16 @@
-// Loads one x86-64 ELF object of position-independent code and constants. A linker and dlopen would
-// do the same in some 20 ms, which is a third of a cold build and ten times a cached one.
+// Loads one ELF object of position-independent code and constants. A linker and dlopen would do the
+// same in some 20 ms, which is a third of a cold build and ten times a cached one.
 //
-// The mapping holds a stub for each symbol, and then the sections. A stub is a jump through the
-// address in its second half, so it serves as the entry of both the PLT and the GOT.
+// The mapping holds a stub for each symbol, and then the sections.
 
 #include "clprogram/loader.h"
 
 #include <dlfcn.h>
-#include <elf.h>
 #include <errno.h>
 #include <sys/mman.h>
 
 #include "base/diag.h"
-
-typedef struct {
-    uint8_t jump[8];
-    char *address;
-} Stub;
+#include "clprogram/relocation.h"
 
 typedef struct {
     char *start;
@@ -26,6 +20,7 @@ typedef struct {
 typedef struct {
     Job *job;
     const char *file;
+    const Relocator *relocator;
     const Elf64_Shdr *sections;
     int section_count;
     const Elf64_Sym *symbols;
@@ -45,9 +40,12 @@ static Object read_object(Job *job, const char *file)
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)file;
     Object object = {.job = job,
                      .file = file,
+                     .relocator = relocator_for(header->e_machine),
                      .sections = (const Elf64_Shdr *)(file + header->e_shoff),
                      .section_count = header->e_shnum,
                      .offsets = job_array(job, size_t, header->e_shnum)};
+    if (!object.relocator)
+        refuse(&object, "it is for machine %d", header->e_machine);
     for (const Elf64_Shdr *it = object.sections; it < object.sections + header->e_shnum; it++) {
         if (it->sh_type == SHT_SYMTAB) {
             object.symbols = (const Elf64_Sym *)(file + it->sh_offset);
@@ -108,7 +106,7 @@ static void fill_stubs(const Object *object)
     for (size_t i = 1; i < object->symbol_count; i++) {
         const Elf64_Sym *symbol = &object->symbols[i];
         Stub *stub = &object->stubs[i];
-        *stub = (Stub){.jump = {0xFF, 0x25, 2, 0, 0, 0, 0xCC, 0xCC}}; // jmp *2(%rip)
+        *stub = object->relocator->stub;
         if (symbol->st_shndx == SHN_UNDEF)
             stub->address = find_runtime_function(object, object->names + symbol->st_name);
         else if (symbol->st_shndx < object->section_count)
@@ -117,29 +115,16 @@ static void fill_stubs(const Object *object)
     }
 }
 
-static void relocate(const Object *object, char *section, const Elf64_Rela *relocation)
+static void relocate(const Object *object, char *section, const Elf64_Rela *entry)
 {
-    size_t symbol = ELF64_R_SYM(relocation->r_info);
-    Stub *stub = &object->stubs[symbol];
-    char *place = section + relocation->r_offset, *target = stub->address;
-    unsigned type = ELF64_R_TYPE(relocation->r_info);
-    switch (type) {
-    case R_X86_64_64:
-        target += relocation->r_addend;
-        memcpy(place, (const void *)&target, sizeof target);
-        return;
-    case R_X86_64_PC32: break;
-    case R_X86_64_PLT32:
-        if (object->symbols[symbol].st_shndx == SHN_UNDEF)
-            target = (char *)stub;
-        break;
-    case R_X86_64_GOTPCREL:
-    case R_X86_64_GOTPCRELX:
-    case R_X86_64_REX_GOTPCRELX: target = (char *)&stub->address; break;
-    default: refuse(object, "it has a relocation of type %u", type);
-    }
-    int32_t distance = (int32_t)(target - place + relocation->r_addend);
-    memcpy(place, &distance, sizeof distance);
+    size_t symbol = ELF64_R_SYM(entry->r_info);
+    Relocation relocation = {.type = ELF64_R_TYPE(entry->r_info),
+                             .place = section + entry->r_offset,
+                             .addend = entry->r_addend,
+                             .stub = &object->stubs[symbol],
+                             .is_external = object->symbols[symbol].st_shndx == SHN_UNDEF};
+    if (!object->relocator->apply(&relocation))
+        refuse(object, "it has a relocation of type %u", relocation.type);
 }
 
 static void relocate_sections(const Object *object)
@@ -161,7 +146,9 @@ BlockFunction *clc_load_cpu(Job *job, const ClcCode *code, const ClcKernel *kern
     map_sections(&object);
     fill_stubs(&object);
     relocate_sections(&object);
-    if (mprotect(object.mapping->start, object.mapping->bytes, PROT_READ | PROT_EXEC) != 0)
+    const Mapping *mapping = object.mapping;
+    __builtin___clear_cache(mapping->start, mapping->start + mapping->bytes);
+    if (mprotect(mapping->start, mapping->bytes, PROT_READ | PROT_EXEC) != 0)
         refuse(&object, "%s", strerror(errno));
 
     // It is the only function that is not local.

@@ -1,6 +1,5 @@
 // The cpu's back end. Its work runs on the calling thread and the pool's.
 
-#include <pmmintrin.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -10,9 +9,11 @@
 
 #include "base/diag.h"
 #include "base/processor.h"
+#include "base/target.h"
 #include "clprogram/loader.h"
 #include "device/cpu_work.h"
 #include "icd/backend.h"
+#include "icd/float_mode.h"
 
 enum {
     MAX_GROUP_SIZE = 4096,
@@ -46,6 +47,8 @@ static void read_identity(Job *job, void *data)
     Hardware *hardware = data;
     const char *model = processor_model(job);
     snprintf(hardware->name, sizeof hardware->name, "%s", model[0] ? model : "host processor");
+    const char *maker = processor_field(job, "vendor_id");
+    hardware->vendor_id = strstr(maker, "Intel") ? 0x8086 : strstr(maker, "AMD") ? 0x1022 : 0;
     hardware->clock_mhz = (cl_uint)strtoul(processor_field(job, "cpu MHz"), NULL, 10);
     XXH128_hash_t uuid = XXH3_128bits(hardware->name, strlen(hardware->name));
     memcpy(hardware->uuid, &uuid, sizeof hardware->uuid);
@@ -60,9 +63,7 @@ static int list(Hardware **found, int capacity)
         free(cpu);
         return 0;
     }
-    cl_uint vector_bytes = __builtin_cpu_supports("avx512f") ? 64
-                           : __builtin_cpu_supports("avx2")  ? 32
-                                                             : 16;
+    cl_uint vector_bytes = (cl_uint)target_find("cpu", NULL)->access_bytes;
     long cache_bytes = MAX(sysconf(_SC_LEVEL3_CACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE));
     cpu->hardware = (Hardware){
         .backend = &cpu_backend,
@@ -71,9 +72,6 @@ static int list(Hardware **found, int capacity)
         .is_host = true,
         // Programs that read a maker's name here assume that maker's compiler.
         .vendor = "Systolix",
-        .vendor_id = __builtin_cpu_is("intel") ? 0x8086
-                     : __builtin_cpu_is("amd") ? 0x1022
-                                               : 0,
         .compute_units = (cl_uint)processors,
         .memory_bytes = host_memory_bytes(),
         .cache_bytes = (cl_ulong)MAX(cache_bytes, 0),
@@ -210,12 +208,11 @@ static void *load(Job *job, void *hardware, const ClcKernel *kernel, const ClcCo
 static void run_groups(void *const *arguments, int64_t first, int64_t end, int64_t count)
 {
     const Launch *it = arguments[0];
-    unsigned mode = _mm_getcsr();
-    _mm_setcsr(_MM_MASK_MASK |
-               (it->may_flush_subnormals ? _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON : 0));
+    uint64_t mode =
+        float_mode_exchange(FLOAT_MODE_PLAIN | (it->may_flush_subnormals ? FLOAT_MODE_FLUSH : 0));
     ((const Entry *)it->entry)
         ->function((void *[]){(void *)it->block, (void *)it->record}, first, end, count);
-    _mm_setcsr(mode);
+    float_mode_exchange(mode);
 }
 
 static cl_int launch(Hardware *hardware, Stream *stream, const Launch *it)
