@@ -76,7 +76,8 @@ def test_qr(device, tmp_path, batch, m, n):
     [(EXAMPLES / "trsm.ure", np.tril), (KERNELS / "back_substitution.ure", np.triu)],
 )
 def test_triangular_solves(device, tmp_path, spec, triangle):
-    matrix, y, x = run(device, tmp_path, spec, spec.stem, {"B": 2, "N": 21, "R": 45})
+    sides = 7 if device.name == "cpu" else 45  # With more, a CPU takes register tiles.
+    matrix, y, x = run(device, tmp_path, spec, spec.stem, {"B": 2, "N": 21, "R": sides})
     assert_close(triangle(matrix) @ x, y)
 
 
@@ -177,7 +178,7 @@ def test_problems_of_several_tiles_take_turns(tmp_path, write_spec):
 
 
 def test_a_long_tile_round_trips_on_the_cpu(write_spec):
-    words = ["explain", EXAMPLES / "trsm.ure", "B=1", "N=5000", "R=64", "--target", "cpu"]
+    words = ["explain", EXAMPLES / "trsm.ure", "B=1", "N=5000", "R=7", "--target", "cpu"]
     chosen = systolix(*words).stdout
     assert "tile i by 4096, 2" in chosen
     assert systolix(*words, "--schedule", write_spec(chosen)).stdout == chosen

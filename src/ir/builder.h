@@ -62,6 +62,7 @@ void ir_set(IrBuilder *b, IrValue *variable, IrValue *value);
 IrValue *ir_begin_for(IrBuilder *b, const char *name, IrValue *begin, IrValue *end, IrValue *step);
 IrValue *ir_begin_while(IrBuilder *b, IrValue *variable);
 void ir_begin_if(IrBuilder *b, IrValue *condition);
+void ir_begin_apart(IrBuilder *b, const char *name, IrValue *condition); // see IR_APART
 void ir_else(IrBuilder *b);
 void ir_begin_launch(IrBuilder *b, const char *name, IrValue *blocks, IrLaunch launch);
 void ir_begin_concurrent(IrBuilder *b);

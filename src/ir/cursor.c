@@ -226,6 +226,12 @@ void ir_begin_if(IrBuilder *b, IrValue *condition)
     begin_block(b, &(IrValue){.op = IR_IF, .type = TYPE(VOID), .args = IR_ARGS(condition)});
 }
 
+void ir_begin_apart(IrBuilder *b, const char *name, IrValue *condition)
+{
+    ir_begin_if(b, condition);
+    ir_named(ir_cursor(b)->owner, name)->count = IR_APART;
+}
+
 void ir_else(IrBuilder *b)
 {
     IrValue *branch = b->block->owner;

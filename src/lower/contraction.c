@@ -21,6 +21,33 @@ void lower_unflatten(Lowering *l, IrValue *flat, IrValue *const *counts, int ran
     }
 }
 
+typedef struct {
+    const Lowering *l;
+    bool is_found;
+} VectorSearch;
+
+static bool note_vector(const Expr *node, void *data)
+{
+    VectorSearch *search = data;
+    const IrValue *bound = node->kind == EXPR_VAR ? map_get(&search->l->values, node->var) : NULL;
+    search->is_found |= bound && bound->type.lanes > 1;
+    return true;
+}
+
+IrValue *lower_in_lanes(Lowering *l, const Expr *term, int lanes)
+{
+    VectorSearch search = {.l = l};
+    expr_walk(term, note_vector, &search);
+    if (!search.is_found)
+        return ir_splat(l->b, lower_carefully(l, term), lanes);
+    if (term->kind == EXPR_VAR)
+        return map_get(&l->values, term->var);
+    IrValue *args[MAX_OPERANDS];
+    for (int i = 0; i < term->args.count; i++)
+        args[i] = lower_in_lanes(l, term->args.items[i], lanes);
+    return ir_math(l->b, term->op, args);
+}
+
 void lower_epilogue(Lowering *l, const Contraction *contraction, IrValue *sum)
 {
     lower_bind(l, contraction->sum, ir_convert(l->b, contraction->sum->type.scalar, sum));

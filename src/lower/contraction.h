@@ -17,6 +17,10 @@ void lower_unflatten(Lowering *l, IrValue *flat, IrValue *const *counts, int ran
 Span lower_needed_depth(Lowering *l, const Contraction *contraction, const Map *spans,
                         const Var *along, Span depth);
 
+// Element-wise work on so many lanes, which each of its Vars has or else shares. What it does to
+// vectors must be operations that op_has_simd.
+IrValue *lower_in_lanes(Lowering *l, const Expr *term, int lanes);
+
 // Runs the epilogue for the bound cell, given its sum in the accumulators' type.
 void lower_epilogue(Lowering *l, const Contraction *contraction, IrValue *sum);
 

@@ -66,6 +66,14 @@ bool directives_include(Job *job, const Directives *all, const Directives *some)
     return true;
 }
 
+const Directive *directives_find_tile(const Directives *directives, const Var *index)
+{
+    list_each (d, directives)
+        if (d->kind == DIRECTIVE_TILE && strcmp(d->subject.text, index->name) == 0)
+            return d;
+    return NULL;
+}
+
 const char *directive_level_name(Job *job, const Directive *tile, int level, const char *loop,
                                  const char *suffix)
 {

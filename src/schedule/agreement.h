@@ -3,9 +3,13 @@
 #pragma once
 
 #include "lang/directive.h"
+#include "lang/kernel.h"
 
 Directive directive_tile(Job *job, const char *loop, int levels, const int64_t *factors,
                          const char *const *names);
+
+// The `tile` of a loop, or NULL.
+const Directive *directives_find_tile(const Directives *directives, const Var *index);
 
 // The name that the user's `tile` gives a level, or else LOOP_SUFFIX. `tile` may be NULL.
 const char *directive_level_name(Job *job, const Directive *tile, int level, const char *loop,

@@ -4,6 +4,7 @@
 
 #include "lang/expr.h"
 #include "schedule/lockstep_plan.h"
+#include "schedule/solve_plan.h"
 #include "schedule/spatial/chain.h"
 #include "schedule/spatial/pipeline.h"
 #include "schedule/stationary_plan.h"
@@ -145,6 +146,12 @@ static void limit_lockstep(Limits *l, const LockstepPlan *plan)
         limit_symbols(l, plan->work.hoists.items[plan->row_symbol].value);
 }
 
+static void limit_solve(Limits *l, const SolvePlan *plan)
+{
+    const Expr *columns = expr_binary(l->job, OP_SUB, plan->columns.end, plan->columns.begin);
+    demand(l, expr_binary(l->job, OP_GE, columns, expr_index(l->job, solve_width(plan))));
+}
+
 static void limit_stationary(Limits *l, const StationaryPlan *plan)
 {
     const Stationary *s = plan->s;
@@ -200,6 +207,7 @@ Exprs plan_limits(Job *job, const Plan *plan, const Target *target)
         case MAPPING_tiles: limit_tiles(&l, part->mapping_plan, target); break;
         case MAPPING_wavefront: limit_wavefront(&l, part->mapping_plan); break;
         case MAPPING_lockstep: limit_lockstep(&l, part->mapping_plan); break;
+        case MAPPING_solve: limit_solve(&l, part->mapping_plan); break;
         case MAPPING_stationary: limit_stationary(&l, part->mapping_plan); break;
         case MAPPING_chain: limit_chain(&l, part->mapping_plan); break;
         case MAPPING_pipeline: limit_pipeline(&l, part->mapping_plan); break;

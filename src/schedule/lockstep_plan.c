@@ -253,9 +253,10 @@ static Directives write_directives(Job *job, const LockstepPlan *plan, const Til
 
 static Tiles find_tiles(const Plane *plane, int rows_axis, const Directives *directives)
 {
-    return (Tiles){plane->batch.count ? plane_find_tile(directives, list_last(&plane->batch).index)
-                                      : NULL,
-                   plane_find_tile(directives, plane->coordinates[rows_axis])};
+    return (Tiles){plane->batch.count
+                       ? directives_find_tile(directives, list_last(&plane->batch).index)
+                       : NULL,
+                   directives_find_tile(directives, plane->coordinates[rows_axis])};
 }
 
 static bool fills_lanes(const LockstepPlan *plan, const PlaneSizes *sizes, const Tiles *tiles)
@@ -286,7 +287,7 @@ const void *lockstep_complete(Job *job, const void *match, const Setting *settin
         if (!fills_lanes(&plan, &sizes, &tiles))
             continue;
         *why_not = "its cells cannot be worked out in vectors, or its tiles do not suit";
-        if (!plane_find_tile(directives, plane->coordinates[!axis]) &&
+        if (!directives_find_tile(directives, plane->coordinates[!axis]) &&
             plane_keeps_contract(plane, axis, setting->math) &&
             design(job, &plan, axis, setting, &tiles) &&
             (!best.plane || model_time(&plan, &sizes, target) < model_time(&best, &sizes, target)))

@@ -28,6 +28,7 @@
     X(network, "as butterflies in registers")                                                      \
     X(sweep, "as sweeps over its rows")                                                            \
     X(scan, "as a scan")                                                                           \
+    X(solve, "in register tiles, over its own history")                                            \
     X(history, "as a chain of warps")                                                              \
     X(stationary, "with its state on chip")
 

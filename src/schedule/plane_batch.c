@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "lang/expr.h"
+#include "schedule/agreement.h"
 
 static double size_of(const Expr *expr, const Setting *setting)
 {
@@ -27,21 +28,13 @@ PlaneSizes plane_measure(const Plane *plane, const Setting *setting)
     return sizes;
 }
 
-const Directive *plane_find_tile(const Directives *directives, const Var *index)
-{
-    list_each (d, directives)
-        if (d->kind == DIRECTIVE_TILE && strcmp(d->subject.text, index->name) == 0)
-            return d;
-    return NULL;
-}
-
 const Plane *plane_choose_batch(Job *job, const Plane *plane, const Setting *setting,
                                 const Directives *directives, double wanted)
 {
     const Loop *chosen = NULL;
     double most = 0;
     list_each (loop, &plane->batch) {
-        double merit = plane_find_tile(directives, loop->index)
+        double merit = directives_find_tile(directives, loop->index)
                            ? INFINITY
                            : fmin(count_iterations(loop, setting), wanted);
         chosen = merit >= most ? loop : chosen;

@@ -20,9 +20,6 @@ PlaneSizes plane_measure(const Plane *plane, const Setting *setting);
 const Plane *plane_choose_batch(Job *job, const Plane *plane, const Setting *setting,
                                 const Directives *directives, double wanted);
 
-// The user's `tile` of a loop, or NULL.
-const Directive *plane_find_tile(const Directives *directives, const Var *index);
-
 // Whether the sinks may be gathered row by row in this math mode.
 bool plane_keeps_contract(const Plane *plane, int rows_axis, MathMode math);
 

@@ -13,6 +13,7 @@
 // The user's directives are mined for choices, and accepted if each is among those written back.
 
 #include "analysis/part_step.h"
+#include "schedule/agreement.h"
 #include "schedule/mapping.h"
 #include "schedule/tiles_choose.h"
 
@@ -80,14 +81,6 @@ static int place_among(const Names *names, const char *name)
     return -1;
 }
 
-static const Directive *given_tile(const Reader *r, const ContractionLoop *loop)
-{
-    list_each (d, r->given)
-        if (d->kind == DIRECTIVE_TILE && strcmp(d->subject.text, loop->index->name) == 0)
-            return d;
-    return NULL;
-}
-
 static bool keeps_order(const Reader *r)
 {
     return r->setting->math == MATH_STRICT && !scalar_is_integer(r->plan.scalar);
@@ -101,7 +94,7 @@ static int rank_loop(const Reader *r, Side side, const ContractionLoop *loop)
     const TilesPlan *plan = &r->plan;
     if (side == SIDE_DEPTH && keeps_order(r))
         return 0;
-    if (given_tile(r, loop))
+    if (directives_find_tile(r->given, loop->index))
         return TILED;
     list_each (d, r->given)
         if (d->kind == DIRECTIVE_ORDER && place_among(&d->loops, loop->index->name) >= 0)
@@ -174,7 +167,7 @@ static const char *read_contraction(Reader *r, const Contraction *c, int rows)
 
 static void read_numbers(Reader *r, Side side)
 {
-    const Directive *tile = given_tile(r, tiles_inner_loop(&r->plan, side));
+    const Directive *tile = directives_find_tile(r->given, tiles_inner_loop(&r->plan, side)->index);
     if (!tile || tile->factors.count != (side == SIDE_DEPTH ? 1 : 2))
         return;
     list_each (factor, &tile->factors)
@@ -216,7 +209,7 @@ static Name new_name(Job *job, const char *outer, int level, Names *taken)
 static Directive write_tile(const Reader *r, Side side, Names *taken)
 {
     const ContractionLoop *loop = tiles_inner_loop(&r->plan, side);
-    const Directive *given = given_tile(r, loop);
+    const Directive *given = directives_find_tile(r->given, loop->index);
     Directive tile = {.kind = DIRECTIVE_TILE, .subject.text = loop->index->name};
     if (side != SIDE_DEPTH)
         list_push(r->job, &tile.factors, r->plan.sides[side].tiles);

@@ -251,9 +251,9 @@ static Wishes read_wishes(const Plane *plane, const Directives *directives)
 {
     Wishes wishes = {.rows_axis = -1};
     if (plane->batch.count)
-        wishes.batch_tile = plane_find_tile(directives, list_last(&plane->batch).index);
+        wishes.batch_tile = directives_find_tile(directives, list_last(&plane->batch).index);
     for (int axis = 0; axis < 2; axis++) {
-        const Directive *tile = plane_find_tile(directives, plane->coordinates[axis]);
+        const Directive *tile = directives_find_tile(directives, plane->coordinates[axis]);
         wishes.rows_axis = tile ? axis : wishes.rows_axis;
         wishes.row_tile = tile ? tile : wishes.row_tile;
         list_each (d, directives) {

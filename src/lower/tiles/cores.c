@@ -262,7 +262,7 @@ static void multiply_any_tile(const Block *k, const Tile *tile, IrValue *const *
     if (plan->half == SCALAR_BF16) {
         IrValue *tiny = ir_load(b, k->has_tiny, ir_index(b, SIDE_ROWS));
         tiny = ir_binary(b, OP_OR, tiny, ir_load(b, k->has_tiny, ir_index(b, SIDE_COLUMNS)));
-        walk_begin_apart(k->t, "exact_tile", ir_binary_int(b, OP_NE, tiny, 0));
+        ir_begin_apart(k->b, "exact_tile", ir_binary_int(b, OP_NE, tiny, 0));
         multiply_tile(k, tile, (Shape){.rows = rows, .vectors = k->vectors, .is_exact = true},
                       row_offsets);
         ir_else(b);
@@ -271,14 +271,14 @@ static void multiply_any_tile(const Block *k, const Tile *tile, IrValue *const *
     for (int vectors = 1; vectors < k->vectors || vectors == is_direct; vectors++, open++) {
         int most = vectors * plan->lanes;
         fits = ir_binary_int(b, OP_LE, width, most - (most == columns));
-        walk_begin_apart(k->t, "narrow_tile", fits);
+        ir_begin_apart(k->b, "narrow_tile", fits);
         multiply_tile(k, tile, (Shape){rows, vectors, .is_direct = is_direct && vectors > 1},
                       row_offsets);
         ir_else(b);
     }
     for (int fewer = 2; fewer < rows && fewer <= MAX_EDGE_ROWS; fewer += 2, open++) {
         fits = ir_binary_int(b, OP_LE, height, fewer);
-        walk_begin_apart(k->t, "low_tile", fits);
+        ir_begin_apart(k->b, "low_tile", fits);
         multiply_tile(k, tile, (Shape){fewer, k->vectors, .is_direct = is_direct}, row_offsets);
         ir_else(b);
     }
@@ -288,13 +288,13 @@ static void multiply_any_tile(const Block *k, const Tile *tile, IrValue *const *
         fits = pieces_reach(k->pieces, next_end);
         ir_begin_if(b, fits);
         PackedPiece piece = piece_take(k->pieces);
-        walk_begin_apart(k->t, "packing_tile", fits);
+        ir_begin_apart(k->b, "packing_tile", fits);
         multiply_tile(k, tile, (Shape){rows, k->vectors, .piece = &piece}, row_offsets);
         ir_end(b);
         ir_else(b);
         open++;
     }
-    walk_begin_apart(k->t, "tile", ir_unary(b, OP_NOT, fits));
+    ir_begin_apart(k->b, "tile", ir_unary(b, OP_NOT, fits));
     multiply_tile(k, tile, (Shape){rows, k->vectors, .is_direct = is_direct}, row_offsets);
     for (; open >= 0; open--)
         ir_end(b);
@@ -359,7 +359,7 @@ static void run_tile(const Block *k, Span rows, Span columns, IrValue *const *ro
 
     choose_rows_ahead(k, &tile);
     multiply_any_tile(k, &tile, row_offsets);
-    walk_begin_apart(t, "finish", k->is_last);
+    ir_begin_apart(t->b, "finish", k->is_last);
     finish_tile(t, k->sums, &k->slab, tile.rows, tile.columns);
     ir_end(b);
     ir_end(b);
@@ -382,7 +382,7 @@ static void pack_rows(Block *k)
     *pack = is_along_depth ? pack_new(t, SIDE_ROWS, k->slab_rows, step + spare * t->plan->lanes)
                            : pack_new(t, SIDE_ROWS, step + spare, k->slab_rows);
     Span needed = tiling_needed_depth(t, k->slab.span, k->columns, k->terms.span);
-    walk_begin_apart(t, "pack_rows", ir_binary(k->b, OP_LT, needed.begin, needed.end));
+    ir_begin_apart(t->b, "pack_rows", ir_binary(k->b, OP_LT, needed.begin, needed.end));
     if (is_along_depth)
         pack_fill(t, pack, SIDE_ROWS, &k->slab, SIDE_DEPTH, k->terms.span,
                   pack_ready_terms(t, k->terms.span));
@@ -424,14 +424,14 @@ static void pack_columns(Block *k)
         ir_end(b);
         is_wanted = ir_binary(b, OP_AND, is_wanted, ir_unary(b, OP_NOT, gains));
     }
-    walk_begin_apart(t, "pack_columns", is_wanted);
+    ir_begin_apart(t->b, "pack_columns", is_wanted);
     if (plan->operands[SIDE_COLUMNS].is_along_depth)
         pack_fill_turned(t, pack, k->terms.span, columns);
     else
         pack_fill(t, &part, SIDE_COLUMNS, &k->terms, SIDE_COLUMNS, columns, ir_index(b, 0));
     ir_end(b);
     if (plan->half) {
-        walk_begin_apart(t, "pair_columns", ir_binary(b, OP_LT, columns.begin, columns.end));
+        ir_begin_apart(t->b, "pair_columns", ir_binary(b, OP_LT, columns.begin, columns.end));
         fold_pairs(k, SIDE_COLUMNS, false, columns);
         ir_end(b);
     }

@@ -181,7 +181,7 @@ PackedPiece piece_take(const Pieces *p)
     ir_set(b, p->taken, tiling_plus(t, ir_get(b, p->taken), 1));
     IrValue *length = ir_sub(b, next_first(p), first);
     IrValue *period = find_own_period(p, first);
-    walk_begin_apart(t, "make_masks", ir_binary_int(b, OP_GT, length, 0));
+    ir_begin_apart(t->b, "make_masks", ir_binary_int(b, OP_GT, length, 0));
     make_masks(p, first, length, period);
     ir_end(b);
     return (PackedPiece){p, ir_load(b, p->column_offsets, first), pack_place(t, p->pack, first),
@@ -242,7 +242,7 @@ void pieces_fill(const Pieces *p, IrValue *column)
     ir_begin_while(b, goes_on);
     PackedPiece piece = piece_take(p);
     IrValue *count = span_length(b, p->terms->span);
-    walk_begin_apart(t, "pack_piece", ir_binary_int(b, OP_GT, count, 0));
+    ir_begin_apart(t->b, "pack_piece", ir_binary_int(b, OP_GT, count, 0));
     piece_start(&piece);
     piece_move(&piece, walk_begin_count(t, "line", count, 1));
     ir_end(b);

@@ -126,24 +126,6 @@ Planes tiling_new_sum(const Tiling *t, int lanes)
     return sum;
 }
 
-// The term, or a part of it, on as many lanes as the operands have.
-static IrValue *lower_term(const Tiling *t, const Expr *expr, const Planes operands[2])
-{
-    int lanes = operands[0].of[0]->type.lanes;
-    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
-        if (lanes == 1)
-            lower_bind(t->l, t->plan->operands[side].placeholder, operands[side].of[0]);
-        else if (expr->kind == EXPR_VAR && expr->var == t->plan->operands[side].placeholder)
-            return operands[side].of[0];
-    }
-    if (lanes == 1 || index_is_invariant(expr))
-        return ir_splat(t->b, lower_expr(t->l, expr), lanes);
-    IrValue *args[MAX_OPERANDS];
-    for (int i = 0; i < expr->args.count; i++)
-        args[i] = lower_term(t, expr->args.items[i], operands);
-    return ir_math(t->b, expr->op, args);
-}
-
 // Unless the written order is to be kept, each of the four products goes straight into a sum, so
 // that all can be fused.
 static void accumulate_complex(const Tiling *t, Planes sum, Planes x, Planes y)
@@ -167,7 +149,9 @@ void tiling_accumulate(const Tiling *t, Planes sum, const Planes operands[2])
         accumulate_complex(t, sum, operands[0], operands[1]);
         return;
     }
-    IrValue *term = c->term ? lower_term(t, c->term, operands)
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS && c->term; side++)
+        lower_bind(t->l, t->plan->operands[side].placeholder, operands[side].of[0]);
+    IrValue *term = c->term ? lower_in_lanes(t->l, c->term, operands[0].of[0]->type.lanes)
                             : ir_mul(t->b, operands[0].of[0], operands[1].of[0]);
     ir_set(t->b, sum.of[0], ir_binary(t->b, c->reduction, ir_get(t->b, sum.of[0]), term));
 }

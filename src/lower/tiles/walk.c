@@ -14,12 +14,6 @@ IrValue *walk_begin_count(const Tiling *t, const char *name, IrValue *count, int
     return walk_begin(t, name, (Span){ir_index(t->b, 0), count}, step);
 }
 
-void walk_begin_apart(const Tiling *t, const char *name, IrValue *condition)
-{
-    ir_begin_if(t->b, condition);
-    ir_named(ir_cursor(t->b)->owner, name)->count = IR_APART;
-}
-
 void walk_prefetch(const Tiling *t, IrValue *buffer, IrValue *offset)
 {
     ir_call(t->b, PREFETCH, VOID, buffer, tiling_times(t, offset, type_bytes(buffer->type)));

@@ -55,5 +55,3 @@ IrValue *walk_begin(const Tiling *t, const char *name, Span span, int64_t step);
 IrValue *walk_begin_count(const Tiling *t, const char *name, IrValue *count, int64_t step);
 // Asks the cache for an element, which need not exist.
 void walk_prefetch(const Tiling *t, IrValue *buffer, IrValue *offset);
-// A branch that is compiled apart.
-void walk_begin_apart(const Tiling *t, const char *name, IrValue *condition);
