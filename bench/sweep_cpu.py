@@ -1,5 +1,7 @@
 """The peers of sweep.py that are better than PyTorch on a CPU, and the timing of both sides."""
 
+import ctypes
+import os
 from argparse import Namespace
 from dataclasses import replace
 from functools import partial
@@ -51,6 +53,15 @@ def beside_specialist(name: str, s: Sizes) -> tuple[str, Problem] | None:
     return None
 
 
+def spread_threads(processors: list[int]) -> None:
+    """Linux may leave OpenBLAS's workers on their caller's processor, where they take a hundred
+    times as long. The caller is OpenBLAS's last thread.
+    """
+    for thread, processor in enumerate(processors[:THREADS]):
+        mask = (1 << processor).to_bytes(128, "little")
+        BLAS.openblas_setaffinity(thread, ctypes.c_size_t(len(mask)), mask)
+
+
 def seconds_beside(library: Library, problem: Problem, options: Namespace) -> list[float]:
     """Ours and the peer's. OpenBLAS is called just as ours is, on one thread if that is faster."""
     run, peer = checked(library, problem), problem.peer
@@ -59,6 +70,9 @@ def seconds_beside(library: Library, problem: Problem, options: Namespace) -> li
         return time([run, peer])
     ours = Relay([library.prepare(problem.spec, problem.tensors, problem.defines)])
     repeats = ours.calls.repeats = peer.calls.repeats = REPEATS if options.from_c else 1
+    allowed = os.sched_getaffinity(0)
+    spread_threads(sorted(allowed))
     own, threaded = time([ours.run, peer.run])
+    os.sched_setaffinity(0, allowed)
     BLAS.openblas_set_num_threads(1)
     return [own / repeats, min(threaded, *time([peer.run])) / repeats]
