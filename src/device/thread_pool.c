@@ -1,6 +1,9 @@
 // One launch at a time owns the workers. It publishes a task and starts on it at once; workers
 // that arrive in time take blocks from it too, so a short launch never waits for one to wake.
 //
+// A task is cut into a stretch for each thread, so that from launch to launch the same blocks meet
+// the same cache. A thread that has finished its own helps with the others, from the first on.
+//
 // There is no mutex, since a fork could leave one locked for ever.
 
 #include "device/thread_pool.h"
@@ -23,6 +26,7 @@ enum {
     WORKER_STACK_BYTES = 2 * POOL_MAX_LOCAL_BYTES,
     SPINS = 2000, // some tens of microseconds: enough to bridge the gap between two launches
     SHARES_PER_THREAD = 4,
+    MAX_STRETCHES = 64,
     MASK_SETS = 8192 / CPU_SETSIZE, // room for as many processors as Linux has
 };
 
@@ -32,10 +36,16 @@ typedef struct {
 } Signal;
 
 typedef struct {
+    _Alignas(64) _Atomic int64_t next; // the first block that no thread has taken
+    int64_t end;
+} Stretch;
+
+typedef struct {
     BlockFunction *function;
     void *const *arguments;
     int64_t count;
-    _Atomic int64_t next; // the first block that no thread has taken
+    int threads, stretch_count;
+    Stretch *stretches;
 } Task;
 
 struct ThreadPool {
@@ -50,6 +60,7 @@ struct ThreadPool {
 
     pid_t home; // the process in which the workers live
     int processors, worker_count;
+    atomic_int numbered;          // workers, from 1; the caller is 0
     cpu_set_t allowed[MASK_SETS]; // the mask that the workers inherited
     int avoided;                  // the processor that they are kept off, or -1
     pthread_t workers[];
@@ -82,22 +93,49 @@ static void signal_raise(Signal *signal, int wake_count)
         syscall(SYS_futex, &signal->count, FUTEX_WAKE_PRIVATE, wake_count);
 }
 
-// Shares shrink as the task drains: few hand-outs at first, and an even finish.
-static bool run_share(const ThreadPool *pool, Task *task)
+static void cut_task(Task *task)
 {
-    int64_t first = task->next, end;
+    int64_t least = task->count / task->stretch_count, longer = task->count % task->stretch_count;
+    for (int64_t n = 0, first = 0; n < task->stretch_count; first = task->stretches[n++].end) {
+        atomic_init(&task->stretches[n].next, first);
+        task->stretches[n].end = first + least + (n < longer);
+    }
+}
+
+// Shares shrink as a stretch drains: few hand-outs at first, and an even finish.
+static bool take_share(const Task *task, Stretch *stretch)
+{
+    int64_t first = stretch->next, end,
+            parts = SHARES_PER_THREAD * task->threads / task->stretch_count;
     do {
-        if (first == task->count)
+        if (first == stretch->end)
             return false;
-        end = first + 1 + (task->count - first - 1) / SHARES_PER_THREAD / pool->processors;
-    } while (!atomic_compare_exchange_weak(&task->next, &first, end));
+        end = first + 1 + (stretch->end - first - 1) / parts;
+    } while (!atomic_compare_exchange_weak(&stretch->next, &first, end));
     task->function(task->arguments, first, end, task->count);
+    return true;
+}
+
+static bool run_share(const Task *task, int thread)
+{
+    bool has_run = take_share(task, &task->stretches[thread % task->stretch_count]);
+    for (int n = 0; n < task->stretch_count && !has_run; n++)
+        has_run = take_share(task, &task->stretches[n]);
+    return has_run;
+}
+
+static bool is_handed_out(const Task *task)
+{
+    for (int n = 0; n < task->stretch_count; n++)
+        if (task->stretches[n].next != task->stretches[n].end)
+            return false;
     return true;
 }
 
 static void *run_worker(void *data)
 {
     ThreadPool *pool = data;
+    int number = ++pool->numbered;
     fesetmode(FE_DFL_MODE);
     for (;;) {
         unsigned seen = pool->published.count;
@@ -105,7 +143,7 @@ static void *run_worker(void *data)
             return NULL;
         pool->visitors++;
         Task *task = pool->task;
-        while (task && run_share(pool, task))
+        while (task && run_share(task, number))
             continue;
         if (--pool->visitors == 0)
             signal_raise(&pool->deserted, 1);
@@ -154,6 +192,7 @@ static bool try_to_own(ThreadPool *pool, pid_t process)
     if (pool->home != process) {
         pool->home = process;
         pool->worker_count = 0;
+        pool->numbered = 0;
         pool->visitors = 0;
         pool->task = NULL;
         pool->published.sleepers = 0;
@@ -163,8 +202,7 @@ static bool try_to_own(ThreadPool *pool, pid_t process)
 
 static bool run_with_workers(ThreadPool *pool, Task *task, bool takes_part)
 {
-    int threads = task->count < pool->processors ? (int)task->count : pool->processors;
-    int helpers = threads > 1 ? threads - 1 : 1;
+    int helpers = task->threads > 1 ? task->threads - 1 : 1;
     if (pool->worker_count < helpers)
         start_workers(pool, helpers);
     if (pool->worker_count == 0 && !takes_part)
@@ -174,11 +212,11 @@ static bool run_with_workers(ThreadPool *pool, Task *task, bool takes_part)
         keep_workers_off(pool, sched_getcpu());
     pool->task = task;
     signal_raise(&pool->published, helpers);
-    while (takes_part && run_share(pool, task))
+    while (takes_part && run_share(task, 0))
         continue;
     for (;;) {
         unsigned seen = pool->deserted.count;
-        if (task->next == task->count) {
+        if (is_handed_out(task)) {
             pool->task = NULL;
             if (pool->visitors == 0)
                 return true;
@@ -212,7 +250,12 @@ bool thread_pool_run(ThreadPool *pool, BlockFunction *function, void *const *arg
         return true;
     }
 
-    Task task = {.function = function, .arguments = arguments, .count = count};
+    Stretch stretches[MAX_STRETCHES];
+    int threads = count < 1 ? 1 : count < pool->processors ? (int)count : pool->processors;
+    Task task = {
+        function, arguments, count, threads, threads < MAX_STRETCHES ? threads : MAX_STRETCHES,
+        stretches};
+    cut_task(&task);
     pid_t process = getpid();
     for (;;) {
         unsigned seen = pool->released.count;
@@ -220,7 +263,7 @@ bool thread_pool_run(ThreadPool *pool, BlockFunction *function, void *const *arg
             break;
         if (!takes_part)
             signal_await(&pool->released, seen);
-        else if (!run_share(pool, &task))
+        else if (!run_share(&task, 0))
             return true;
     }
     bool has_run = run_with_workers(pool, &task, takes_part);
