@@ -263,6 +263,8 @@ RIG_TEST(shared_memory_is_at_one_address_for_kernels_buffers_and_the_host)
 // Only a few of its pages are touched. Were it taken for small, the offsets would wrap round.
 RIG_TEST(a_kernel_reaches_large_shared_memory_through_a_structure)
 {
+    if (rig.is_simulated) // which would write to all of them
+        skip();
     const size_t far = (size_t)1 << 31;
     struct {
         unsigned char *data;
