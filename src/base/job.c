@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/text.h"
 
@@ -15,6 +16,10 @@
 #ifndef JOB_CHUNK_BYTES
 #define JOB_CHUNK_BYTES (32 << 10)
 #endif
+
+// A job that has taken half of one goes on in huge pages. Faults on small ones would be a third of
+// the time that it takes to generate code.
+enum { HUGE_PAGE_BYTES = 2 << 20 };
 
 typedef struct Chunk {
     struct Chunk *next;
@@ -30,6 +35,7 @@ typedef struct Deferred {
 
 struct Job {
     Chunk *chunks;
+    size_t chunk_count;
     Deferred *deferred;
     jmp_buf *exit;
     Status status;
@@ -110,6 +116,25 @@ void job_forward(Job *job, const char *messages, Status status)
         job_abandon(job, status);
 }
 
+static Chunk *new_chunk(size_t capacity)
+{
+    Chunk *chunk = calloc(1, sizeof *chunk + capacity);
+    if (chunk)
+        chunk->capacity = capacity;
+    return chunk;
+}
+
+static Chunk *new_huge_chunk(void)
+{
+    Chunk *chunk = aligned_alloc(HUGE_PAGE_BYTES, HUGE_PAGE_BYTES);
+    if (!chunk)
+        return NULL;
+    madvise(chunk, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+    memset(chunk, 0, HUGE_PAGE_BYTES);
+    chunk->capacity = HUGE_PAGE_BYTES - sizeof *chunk;
+    return chunk;
+}
+
 static void *try_alloc(Job *job, size_t bytes)
 {
     if (JOB_CHUNK_BYTES > 0)
@@ -117,10 +142,9 @@ static void *try_alloc(Job *job, size_t bytes)
     Chunk *chunk = job->chunks;
     if (!chunk || chunk->capacity - chunk->used < bytes) {
         bool is_large = bytes > JOB_CHUNK_BYTES / 4;
-        size_t capacity = is_large ? bytes : JOB_CHUNK_BYTES;
-        if (!(chunk = calloc(1, sizeof *chunk + capacity)))
+        bool has_grown = !is_large && job->chunk_count++ * JOB_CHUNK_BYTES >= HUGE_PAGE_BYTES / 2;
+        if (!(chunk = has_grown ? new_huge_chunk() : new_chunk(is_large ? bytes : JOB_CHUNK_BYTES)))
             return NULL;
-        chunk->capacity = capacity;
         // A large block goes behind the current chunk, whose free space is still of use.
         Chunk **link = is_large && job->chunks ? &job->chunks->next : &job->chunks;
         chunk->next = *link;

@@ -27,12 +27,16 @@ void text_append(Text *text, const char *chars, size_t length)
 
 void text_vprintf(Text *text, const char *format, va_list args)
 {
-    va_list measured;
-    va_copy(measured, args);
-    int length = vsnprintf(NULL, 0, format, measured);
-    va_end(measured);
+    char brief[256]; // most texts fit, and are formatted only once
+    va_list first;
+    va_copy(first, args);
+    int length = vsnprintf(brief, sizeof brief, format, first);
+    va_end(first);
     size_t room = length < 0 ? 0 : (size_t)length;
-    vsnprintf(extend(text, room), room + 1, format, args);
+    if (room < sizeof brief)
+        text_append(text, brief, room);
+    else
+        vsnprintf(extend(text, room), room + 1, format, args);
 }
 
 void text_printf(Text *text, const char *format, ...)
