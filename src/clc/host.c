@@ -67,6 +67,7 @@ void lower_host_groups(Unit *unit)
     CpuOptions options = {.machine = unit->machine,
                           .kernel_name = unit->kernel->name,
                           .variant = *unit->variant,
+                          .local_align = unit->local_align,
                           .most_vector_bytes = flags & CLC_VECTORS_128   ? 16
                                                : flags & CLC_VECTORS_256 ? 32
                                                                          : 0,

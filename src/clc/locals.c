@@ -49,9 +49,10 @@ static LLVMValueRef build_base(Unit *unit, LLVMTypeRef type)
 
 void lower_locals(Unit *unit)
 {
-    unsigned largest = 0;
+    unsigned largest = CLC_ALIGN_BYTES;
     each_global (variable, unit->module)
         largest = MAX(largest, is_local(variable) ? LLVMGetAlignment(variable) : 0);
+    unit->local_align = largest;
     uint64_t offset = 0;
     for (unsigned alignment = largest; alignment; alignment /= 2) {
         each_global (variable, unit->module) {

@@ -40,6 +40,7 @@ typedef struct {
     LLVMValueRef body;     // the kernel as the user wrote it, until it is inlined
     LLVMValueRef entry;    // what the device starts
     LLVMMetadataRef scope; // for the entry's lines
+    unsigned local_align;  // of local memory, once its variables are placed
 } Unit;
 
 typedef struct {

@@ -2,14 +2,17 @@
 
 #include "icd/program.h"
 
+// Of the variables, which may ask for more than a buffer has.
+enum { PAGE_BYTES = 4096 };
+
 static void destroy(void *object)
 {
     Binary *binary = object;
     for (int i = 0; binary->variants && i < binary->program->kernels.count; i++)
         clc_variants_free(binary->variants[i]);
-    if (binary->variables && !binary->device->is_lost)
-        BACKEND(binary->device, free, MEMORY_DEVICE, binary->variables,
-                binary->program->variables.count);
+    if (binary->memory && !binary->device->is_lost)
+        BACKEND(binary->device, free, MEMORY_DEVICE, binary->memory,
+                binary->program->variables.count + PAGE_BYTES);
     job_free(binary->job);
 }
 
@@ -17,8 +20,10 @@ static void start_variables(Job *job, Binary *binary)
 {
     Bytes initial = binary->program->variables;
     if (binary->device->is_lost ||
-        !(binary->variables = BACKEND(binary->device, allocate, MEMORY_DEVICE, initial.count)))
+        !(binary->memory =
+              BACKEND(binary->device, allocate, MEMORY_DEVICE, initial.count + PAGE_BYTES)))
         job_out_of_memory(job);
+    binary->variables = binary->memory + -(uintptr_t)binary->memory % PAGE_BYTES;
     char *image = job_copy(job, initial.data, initial.count);
     list_each (at, &binary->program->pointers) {
         uintptr_t pointer;

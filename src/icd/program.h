@@ -14,7 +14,7 @@ typedef struct {
     ClcVariants **variants; // of each kernel
     atomic_bool is_whole;
     cl_device_id device;
-    char *variables; // those at program scope, in the device's memory
+    char *memory, *variables; // the device's, and in it those at program scope
 } Binary;
 
 typedef struct {

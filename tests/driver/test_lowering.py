@@ -60,6 +60,19 @@ def test_local_variables_arguments_and_called_kernels(queue):
     assert (out == neighbours + 1000 * (7 - i) + np.where(i % 2, 200, 400) + 2).all()
 
 
+def test_variables_are_aligned_as_they_ask(queue):
+    source = """
+        #define ALIGNED __attribute__((aligned(1024)))
+        global char kept[3] ALIGNED;
+        kernel void test(global ulong *out, local int *spare) {
+            local char shared[3] ALIGNED;
+            out[0] = (ulong)kept, out[1] = (ulong)shared;
+        }"""
+    out = np.ones(2, np.uint64)
+    queue.build(source, "-cl-std=CL3.0")([1], out, Local(4))
+    assert list(out % 1024) == [0, 0]
+
+
 def test_all_of_local_memory(queue):
     most = c_uint64()
     call("clGetDeviceInfo", queue.device, LOCAL_MEM_SIZE, c_size_t(8), byref(most), None)

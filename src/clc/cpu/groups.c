@@ -76,7 +76,7 @@ static void build_memory(Runner *r, LLVMValueRef function)
         build_stack_memory(code, frame_bytes, MAX(item->frame_align, CLC_ALIGN_BYTES));
     r->arguments[PARAM_LOCAL] = build_stack_memory(
         code, build_launch_field(code, launch, code->i64, offsetof(ClcLaunch, local_bytes), 0),
-        CLC_ALIGN_BYTES);
+        code->options->local_align);
 }
 
 static void commit_cells(const Runner *r, const Region *region)
@@ -232,7 +232,7 @@ static void tidy(const Item *item)
 static uint64_t measure_stack(const Item *item)
 {
     const Code *code = item->code;
-    uint64_t bytes = 0, longest = 0;
+    uint64_t bytes = code->options->local_align, longest = 0;
     each_function (function, code->module) {
         uint64_t length = 0;
         each_instruction (it, function)

@@ -33,8 +33,9 @@ typedef struct {
     LLVMTargetMachineRef machine;
     const char *kernel_name; // for messages
     ClcVariant variant;      // knowing the local size matters most
-    int most_vector_bytes;   // or 0. A kernel that uses sub-groups gets the widest all the same
-    bool is_scalar;          // do not vectorise, unless the kernel's sub-groups need it
+    unsigned local_align;
+    int most_vector_bytes; // or 0. A kernel that uses sub-groups gets the widest all the same
+    bool is_scalar;        // do not vectorise, unless the kernel's sub-groups need it
     bool is_unoptimised;
     // May be NULL. Called after each phase.
     void (*on_phase)(void *observer, const char *phase, LLVMModuleRef module);

@@ -1,6 +1,8 @@
 // Gives the primitives of cpu/groups.h their meaning on a GPU, with all that the variant knows.
 // __sx_launch is left, for when its callers have been inlined into the entry.
 
+#include <sys/param.h>
+
 #include "clc/passes.h"
 #include "clprogram/variants.h"
 
@@ -115,7 +117,7 @@ static LLVMValueRef local_memory(Unit *unit)
 {
     LLVMValueRef memory = LLVMAddGlobalInAddressSpace(unit->module, LLVMArrayType2(unit->i8, 0),
                                                       "__local_memory", CLC_SPACE_LOCAL);
-    LLVMSetAlignment(memory, CLC_ALIGN_BYTES);
+    LLVMSetAlignment(memory, MAX(unit->local_align, CLC_ALIGN_BYTES));
     return memory;
 }
 
