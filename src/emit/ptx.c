@@ -11,7 +11,7 @@
 #define PAIRED(name)                                                                               \
     {                                                                                              \
         "u32", "u32 x, u32 y",                                                                     \
-            "asm(\"" name ".u16x2 %0, %1, %2;\" : \"=r\"(x) : \"r\"(x), \"r\"(y));\nreturn x;"     \
+            "asm(\"" name ".s16x2 %0, %1, %2;\" : \"=r\"(x) : \"r\"(x), \"r\"(y));\nreturn x;"     \
     }
 
 #define F64_PARAMETERS                                                                             \

@@ -28,7 +28,7 @@
     X(POST_WORD, "post_word", 0)                                                                   \
     /* <count> (posts, index, words) Waits for that many marks, and takes their words. */          \
     X(AWAIT_WORDS, "await_words", 1)                                                               \
-    /* (x, y) On each unsigned 16-bit half of a U32. */                                            \
+    /* (x, y) On each signed 16-bit half of a U32. */                                              \
     X(PAIR_ADD, "pair_add", 0)                                                                     \
     X(PAIR_MIN, "pair_min", 0)                                                                     \
     X(PAIR_MAX, "pair_max", 0)                                                                     \

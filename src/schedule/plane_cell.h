@@ -36,6 +36,9 @@ typedef struct {
     int number, symbol_number; // of the hoist, and of the PER_STEP one that reads the symbol
     const Expr *symbol_count;  // NULL for a byte that may have any value
     const Tensor *tensor;      // gives the table's stream its name
+    // A cell adds it to a neighbour. For pairs, it is then held as 16 bits with this added.
+    bool is_addend;
+    int64_t offset;
 } SymbolTable;
 
 typedef struct {
@@ -64,6 +67,12 @@ CellWork cell_work_sort(Job *job, const Plane *plane, int rows_axis, const Setti
 
 // NULL for any other expression.
 const Hoist *cell_work_hoist(const CellWork *work, const Expr *expr);
+
+static inline bool cell_is_table_entry(const CellWork *work, const Expr *expr)
+{
+    return work->table.symbol &&
+           cell_work_hoist(work, expr) == &work->hoists.items[work->table.number];
+}
 
 // Whether an expression of a cell reads any neighbour.
 bool cell_reads_neighbour(const Plane *plane, const Expr *expr);

@@ -24,6 +24,7 @@ typedef struct {
         int64_t constant;
     } additions[MAX_NODES]; // of a constant to a neighbour
     int addition_count;
+    const Neighbour *table_carrier; // one to which the table's entry is added
     bool has_failed;
 } Meter;
 
@@ -118,6 +119,8 @@ static Drift measure(Meter *m, const Expr *expr)
         m->additions[m->addition_count].variable = neighbour->variable;
         m->additions[m->addition_count++].constant = expr->op == OP_ADD ? constant : -constant;
     }
+    if (neighbour && expr->op == OP_ADD && cell_is_table_entry(m->work, args[!carrier]))
+        m->table_carrier = neighbour;
     Drift drift = measure(m, args[carrier]);
     int64_t most = term_magnitude(m, args[!carrier]);
     return (Drift){drift.from_step + most, drift.from_row + most};
@@ -139,4 +142,6 @@ void cell_work_measure_drift(CellWork *work, const Plane *plane)
             if (m.additions[i].variable == m.additions[j].variable &&
                 m.additions[i].constant == m.additions[j].constant)
                 work->offsets[m.additions[i].variable] = m.additions[i].constant;
+    work->table.is_addend = m.table_carrier && type_bytes(m.table_carrier->placeholder->type) == 4;
+    work->table.offset = work->table.is_addend ? -work->offsets[m.table_carrier->variable] : 0;
 }

@@ -31,7 +31,7 @@ enum {
     STRIP_REGISTERS = 32, // and for the borders between strips
     PROCESSOR_REGISTERS = 65536,
     SPARE_SHARED_BYTES = 2048, // for an alphabet and a few words
-    MAX_SEGMENT_STEPS = 128,
+    MAX_SEGMENT_STEPS = 512,
     MIN_SEGMENT_STEPS = 16,
     RELAY_SEGMENT_STEPS = 32,
     MIN_SAVED_OPERATIONS = 2, // in a cell, for which its code is worth having twice
@@ -76,7 +76,7 @@ static int narrow_segment_steps(const WavefrontPlan *plan, const Target *target)
             return 0;
 
     int64_t down_the_rows = (wavefront_strip_rows(plan) + 3) * work->row_drift;
-    for (int steps = MAX_SEGMENT_STEPS; steps >= MIN_SEGMENT_STEPS; steps /= 2)
+    for (int steps = MAX_SEGMENT_STEPS; steps >= MIN_SEGMENT_STEPS; steps -= MIN_SEGMENT_STEPS)
         if (down_the_rows + (steps + 3) * work->step_drift < NARROW_LIMIT)
             return steps;
     return 0;
@@ -198,8 +198,8 @@ static void consider_arrays(Search *s, WavefrontPlan plan)
             (wishes->has_blocks && wishes->is_relay != plan.is_relay) || plan.arrays < 1 ||
             (!plan.plane->batch.count && plan.arrays > 1) || !settle(&plan, s->sizes, s->target))
             continue;
-        // Each array of a warp reads and writes its borders in a cache line of its own. On an H100,
-        // eight such arrays ran a light recurrence a third slower than two with no borders.
+        // On an H100, eight arrays to a warp ran a light recurrence 15% slower with their borders
+        // than two did with none.
         if (!wishes->row_tile && plan.has_strips && plan.lanes < TABLE_LANES)
             continue;
         double cycles = model_cycles(&plan, s->sizes, s->target);

@@ -65,16 +65,14 @@ static inline double emulate_max(double x, double y)
     return -emulate_min(-x, -y);
 }
 
-// The sum, the lesser or the greater of each 16-bit half.
+// The sum, the lesser or the greater of each signed 16-bit half.
 static inline uint32_t emulate_pair(uint32_t a, uint32_t b, char operation)
 {
     uint32_t result = 0;
     for (int shift = 0; shift < 32; shift += 16) {
-        uint16_t x = (uint16_t)(a >> shift), y = (uint16_t)(b >> shift);
-        uint16_t half = operation == '+'                ? (uint16_t)(x + y)
-                        : (operation == '<') == (x < y) ? x
-                                                        : y;
-        result |= (uint32_t)half << shift;
+        int16_t x = (int16_t)(a >> shift), y = (int16_t)(b >> shift);
+        int half = operation == '+' ? x + y : (operation == '<') == (x < y) ? x : y;
+        result |= (uint32_t)(uint16_t)half << shift;
     }
     return result;
 }

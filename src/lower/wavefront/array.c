@@ -14,13 +14,12 @@ int array_kept_columns(const Array *a, int variable)
 
 IrValue *array_held_zero(const Array *a, int variable)
 {
-    return a->is_narrow ? ir_int(a->b, SCALAR_U32, PAIR_OF(PAIR_BIAS))
-                        : ir_int(a->b, a->plane->variables[variable]->type.scalar, 0);
+    return ir_int(a->b, a->is_narrow ? SCALAR_U32 : a->plane->variables[variable]->type.scalar, 0);
 }
 
-IrValue *array_border(const Array *a, int variable, int up)
+IrValue *array_border_at(const Array *a, IrValue *column)
 {
-    return a->batch->borders[a->is_narrow][variable][up - 1];
+    return ir_binary_int(a->b, OP_MUL, column, a->batch->warp_arrays * a->batch->border_words);
 }
 
 IrValue *array_evaluate(const Array *a, const Expr *expr, bool is_careful)

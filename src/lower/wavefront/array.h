@@ -17,8 +17,10 @@ typedef struct {
     IrValue *item_count;  // a chunk of planes each, or in a relay one strip of a plane
     IrValue *strip_count, *column_count; // the most
     IrValue *counters; // the next item, and in a relay how many columns each has finished
-    // The last rows of each strip, by whether they are 16-bit pairs, variable and row.
-    IrValue *borders[2][MAX_PLANE_VARIABLES][HALO];
+    // The last rows of a strip: a record for each warp, column and array, in that order, so that a
+    // warp's step writes one stretch of memory. In a relay a plane takes the place of the warp.
+    IrValue *borders;
+    int border_words, warp_arrays;
     IrValue *relayed[MAX_PLANE_SINKS]; // each item's total so far
     IrValue *step_records; // for each block and column, the words of what its planes share
     int step_words;
@@ -31,6 +33,7 @@ typedef struct {
     IrValue *rows, *columns;           // edges included; there are no columns without rows
     IrValue *steps;                    // `columns`, or 0 in a strip that lies past its rows
     IrValue **hoists[MAX_LANE_ROWS];   // by row and hoist; row 0 also has those that follow no row
+    IrValue **entries;                 // by row: the table's in this step, as it holds them
     IrValue *totals[MAX_PLANE_SINKS];  // variables: the lane's share of each sink
     IrValue *running[MAX_PLANE_SINKS]; // variables: of a sink that takes one row, in this strip
     IrValue *single_rows[MAX_PLANE_SINKS]; // which of a lane's rows that would be
@@ -58,7 +61,7 @@ typedef struct {
 
     IrValue *lane, *array; // in the array; in the block
     IrValue *item;
-    IrValue *border_start; // of this array's columns in each border
+    IrValue *border;       // the batch's, from this array's first record on
     IrValue **shared_rows; // by hoist; NULL for one that is not in shared memory
     bool shares_rows;
     Table table;
@@ -100,7 +103,7 @@ int array_halo_rows(const Array *a, int variable);
 int array_kept_columns(const Array *a, int variable);
 
 IrValue *array_held_zero(const Array *a, int variable);
-IrValue *array_border(const Array *a, int variable, int up);
+IrValue *array_border_at(const Array *a, IrValue *column);
 
 // `is_careful` asks for lower_carefully.
 IrValue *array_evaluate(const Array *a, const Expr *expr, bool is_careful);
@@ -119,11 +122,11 @@ IrValue *array_from_partner(const Array *a, IrValue *value, int bits);
 
 // pair.c
 
-enum { PAIR_BIAS = 0x8000 };
-#define PAIR_OF(half) (0x10001 * (int64_t)(half))
-
-// low + high * 2^16, which adds each value to its own half.
-IrValue *pair_addend(const Array *a, IrValue *const *values);
+IrValue *pair_constant(const Array *a, int64_t value);
+IrValue *pair_plus(const Array *a, IrValue *held, int64_t term);
+// A pair of the value and 0; and the sum of a pair and that of 0 and the value.
+IrValue *pair_low(const Array *a, IrValue *value);
+IrValue *pair_add_high(const Array *a, IrValue *held, IrValue *value);
 // A variable's value for each half as the array holds it; packing notes any that is out of range.
 IrValue *pair_pack(const Array *a, int variable, IrValue *const *values);
 IrValue *pair_unpack(const Array *a, int variable, IrValue *held, int half);
@@ -150,6 +153,11 @@ void table_new(Array *a);
 void table_find_alphabet(Array *a);                               // by all threads of the block
 void table_fill_row(const Array *a, IrValue *lane, IrValue *row); // which is bound
 void table_look_up(const Array *a, int half, bool is_steady);
+
+// record.c
+
+void record_store(IrBuilder *b, IrValue *records, IrValue *at, const IrValues *values);
+IrValue *record_load(IrBuilder *b, IrValue *records, IrValue **at, Type type); // and moves on
 
 // intake.c
 

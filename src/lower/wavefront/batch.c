@@ -5,11 +5,23 @@
 
 enum { CLEARING_THREADS = 128 };
 
+// Padded for wide accesses.
+static int count_border_words(const WavefrontPlan *plan)
+{
+    int words = 0;
+    for (int v = 0; v < plan->plane->variable_count; v++)
+        words += plan->work.rows_back[v] * ((type_bytes(plan->plane->variables[v]->type) + 3) / 4);
+    return words > 2 ? (words + 3) / 4 * 4 : words;
+}
+
 Batch batch_count(Lowering *l, const WavefrontPlan *plan)
 {
     IrBuilder *b = l->b;
     const Plane *plane = plan->plane;
-    Batch batch = {.planes = planes_count(l, plane), .step_words = wavefront_step_words(plan)};
+    Batch batch = {.planes = planes_count(l, plane),
+                   .step_words = wavefront_step_words(plan),
+                   .border_words = count_border_words(plan),
+                   .warp_arrays = l->setting->target->warp_lanes / plan->lanes};
     IrValue *inner_rows =
         ir_binary_int(b, OP_SUB, lower_expr(l, plane->most[plan->work.rows_axis]), 1);
     batch.strip_count = ir_quotient_up(b, ir_binary_int(b, OP_MAX, inner_rows, 1),
@@ -32,20 +44,10 @@ static void take_workspace(Lowering *l, const WavefrontPlan *plan, Batch *batch,
     IrValue *owners = plan->is_relay
                           ? ir_mul(b, batch->planes.outer_count, batch->planes.inner_count)
                           : ir_binary_int(b, OP_MUL, block_count, plan->arrays);
-    for (int v = 0; v < plane->variable_count && plan->has_strips; v++)
-        for (int up = 0; up < plan->work.rows_back[v]; up++) {
-            // A block uses one kind at a time, so pairs and wide values may lie in the same memory.
-            Type wide = plane->variables[v]->type;
-            bool is_paired = plan->array_planes == 2;
-            IrValue *border =
-                ir_workspace(b, "border", wide, ir_mul(b, owners, batch->column_count));
-            batch->borders[0][v][up] = border;
-            if (is_paired)
-                batch->borders[1][v][up] =
-                    type_bytes(wide) == 4 ? ir_view(b, border, ir_index(b, 0), TYPE(U32))
-                                          : ir_workspace(b, "border", TYPE(U32),
-                                                         ir_mul(b, owners, batch->column_count));
-        }
+    if (plan->has_strips)
+        batch->borders = ir_workspace(
+            b, "borders", TYPE(U32),
+            ir_binary_int(b, OP_MUL, ir_mul(b, owners, batch->column_count), batch->border_words));
     if (plan->shares_steps || (plan->written && plan->written->shares_steps))
         batch->step_records =
             ir_workspace(b, "step_records", TYPE(U32),

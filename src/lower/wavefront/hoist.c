@@ -45,6 +45,7 @@ void hoist_for_planes(Array *a)
         Half *h = &a->halves[half];
         for (int row = 0; row < a->plan->lane_rows; row++)
             h->hoists[row] = job_array(a->l->job, IrValue *, a->work->hoists.count);
+        h->entries = job_array(a->l->job, IrValue *, a->plan->lane_rows);
         array_bind_half(a, half, 0);
         for (int i = 0; i < a->work->hoists.count; i++)
             if (a->work->hoists.items[i].frequency == PER_PLANE)

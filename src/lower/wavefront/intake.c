@@ -33,12 +33,6 @@ static IrValue *find_record(const Array *a, IrValue *column)
     return ir_binary_int(a->b, OP_MUL, record, a->batch->step_words);
 }
 
-// The type whose words stand for a value in a record.
-static Type recorded_type(Type type)
-{
-    return type_bytes(type) >= 4 ? type : scalar_is_float(type.scalar) ? TYPE(F32) : TYPE(I32);
-}
-
 void intake_share_steps(const Array *a)
 {
     IrBuilder *b = a->b;
@@ -53,37 +47,22 @@ void intake_share_steps(const Array *a)
     list_each (hoist, &a->work->hoists)
         if (is_recorded(a, hoist))
             list_push(a->l->job, &recorded, hoist->value);
-    IrValues values = lower_all_carefully(a->l, &recorded), words = {0};
-    list_each (whole, &values) {
-        Type type = recorded_type((*whole)->type);
-        IrValue *value = ir_convert(b, type.scalar, *whole);
-        value = ir_bitcast(b, type_of(SCALAR_U32, type_bytes(type) / 4), value);
-        for (int i = 0; i < value->type.lanes; i++)
-            list_push(a->l->job, &words, ir_lane_at(b, value, i));
-    }
-    for (int i = 0; i < words.count; i++)
-        ir_store(b, a->batch->step_records, array_plus(a, find_record(a, column), i),
-                 words.items[i]);
+    IrValues values = lower_all_carefully(a->l, &recorded);
+    record_store(b, a->batch->step_records, find_record(a, column), &values);
     ir_end(b);
     ir_barrier(b);
 }
 
 static void fetch_record(const Array *a, const Intake *intake, IrValue *column)
 {
-    IrBuilder *b = a->b;
     IrValue *at = find_record(a, column);
     for (int i = 0; i < a->work->hoists.count; i++) {
         const Hoist *hoist = &a->work->hoists.items[i];
         if (!is_recorded(a, hoist))
             continue;
-        Type type = recorded_type(hoist->value->type);
-        IrValue *words[4];
-        int count = type_bytes(type) / 4;
-        for (int word = 0; word < count; word++, at = array_plus(a, at, 1))
-            words[word] = ir_load(b, a->batch->step_records, at);
-        IrValue *value = ir_bitcast(b, type, count > 1 ? ir_vector(b, words, count) : words[0]);
+        IrValue *value = record_load(a->b, a->batch->step_records, &at, hoist->value->type);
         for (int half = 0; half < a->half_count; half++)
-            *intake_hoist(a, intake, half, i) = ir_convert(b, hoist->value->type.scalar, value);
+            *intake_hoist(a, intake, half, i) = value;
     }
 }
 
@@ -91,9 +70,10 @@ static void fetch_record(const Array *a, const Intake *intake, IrValue *column)
 // since a load under a condition is followed by a move that waits for it.
 static void fetch_borders(const Array *a, const Intake *intake, IrValue *column)
 {
+    IrValue *at = array_border_at(a, column);
     each_halo_row (a, v, up)
         *intake_border(a, intake, v, up) =
-            ir_load(a->b, array_border(a, v, up), ir_add(a->b, a->border_start, column));
+            record_load(a->b, a->border, &at, array_held_zero(a, v)->type);
 }
 
 Intake intake_fetch(const Array *a, IrValue *column, Care care)

@@ -1,8 +1,9 @@
 // An inner cell's minima, maxima and sums, on pairs.
 //
-// An ordinary 32-bit addition adds both halves, on whichever unit has time, as long as neither
-// leaves its range. Hopper's DPX instructions take the extreme of three pairs, or of two with a
-// constant added to one for nothing. So constants are carried along until an extreme takes them.
+// Hopper's DPX instructions take the extreme of three pairs, or of two with a constant added to one
+// for nothing, and can stop at 0 as well. So constants are carried along until an extreme takes
+// them. Extremes have one unit to run on, and are what bounds the speed; other terms are added on
+// the other unit, a half at a time.
 
 #include "lang/expr.h"
 #include "lower/wavefront/array.h"
@@ -24,17 +25,25 @@ typedef struct {
 
 static IrValue *settled(const Array *a, Pair pair)
 {
-    return array_plus(a, pair.held, PAIR_OF(pair.offset));
+    return pair_plus(a, pair.held, pair.offset);
 }
 
-static IrValue *evaluate_term(const Cell *cell, const Expr *term)
+// A NULL pair stands for zeros.
+static Pair add_term(const Cell *cell, const Pair *pair, Op op, const Expr *term)
 {
+    const Array *a = cell->a;
+    bool takes_entries =
+        op == OP_ADD && a->work->table.is_addend && cell_is_table_entry(a->work, term);
     IrValue *values[2];
     for (int half = 0; half < 2; half++) {
-        array_bind_cell(cell->a, cell->window, half, cell->row, cell->column);
-        values[half] = lower_expr(cell->a->l, term);
+        array_bind_cell(a, cell->window, half, cell->row, cell->column);
+        values[half] = takes_entries ? a->halves[half].entries[cell->row] : lower_expr(a->l, term);
+        values[half] = op == OP_SUB ? ir_unary(a->b, OP_NEG, values[half]) : values[half];
     }
-    return pair_addend(cell->a, values);
+    IrValue *low = takes_entries ? ir_convert(a->b, SCALAR_U32, values[0]) : pair_low(a, values[0]);
+    IrValue *sum = pair ? ir_call(a->b, PAIR_ADD, U32, pair->held, low) : low;
+    return (Pair){pair_add_high(a, sum, values[1]),
+                  (pair ? pair->offset : 0) - (takes_entries ? a->work->table.offset : 0)};
 }
 
 static Pair evaluate(const Cell *cell, const Expr *expr);
@@ -58,16 +67,6 @@ static void gather(const Cell *cell, Chain *chain, const Expr *expr, int room)
     gather(cell, chain, expr->args.items[1], room - (chain->count - before));
 }
 
-static IrValue *join(const Array *a, Op op, IrValue *so_far, Pair link)
-{
-    if (!so_far)
-        return settled(a, link);
-    if (link.offset)
-        link.held = ir_call(a->b, PAIR_ADD, U32, link.held,
-                            ir_int(a->b, SCALAR_U32, PAIR_OF((uint16_t)link.offset)));
-    return pair_extreme(a, op, link.held, so_far);
-}
-
 // One plain link starts the chain, those with offsets follow, and the other plain ones go two to
 // an instruction. The last link, which is the one that may come late, stays last.
 static Pair evaluate_chain(const Cell *cell, const Expr *expr)
@@ -81,11 +80,11 @@ static Pair evaluate_chain(const Cell *cell, const Expr *expr)
     if (start == last && (last->offset || chain.count > 2))
         start = chain.links;
 
-    IrValue *extreme = join(cell->a, chain.op, NULL, *start);
+    IrValue *extreme = settled(cell->a, *start);
     for (int is_plain = 0; is_plain <= 1; is_plain++)
         for (const Pair *link = chain.links; link <= last; link++)
             if (link != start && (!link->offset || link == last) == is_plain)
-                extreme = join(cell->a, chain.op, extreme, *link);
+                extreme = pair_extreme(cell->a, chain.op, settled(cell->a, *link), extreme);
     return (Pair){extreme, 0};
 }
 
@@ -100,7 +99,7 @@ static Pair evaluate(const Cell *cell, const Expr *expr)
                       -a->work->offsets[neighbour->variable]};
     }
     if (!cell_reads_neighbour(a->plane, expr))
-        return (Pair){array_plus(a, evaluate_term(cell, expr), PAIR_OF(PAIR_BIAS)), 0};
+        return add_term(cell, NULL, OP_ADD, expr);
     if (expr->op == OP_MIN || expr->op == OP_MAX)
         return evaluate_chain(cell, expr);
 
@@ -108,10 +107,9 @@ static Pair evaluate(const Cell *cell, const Expr *expr)
     const Expr *term = expr->args.items[!carrier];
     Pair pair = evaluate(cell, expr->args.items[carrier]);
     int64_t constant;
-    if (expr_match_int(term, &constant))
-        pair.offset += expr->op == OP_ADD ? constant : -constant;
-    else
-        pair.held = ir_binary(a->b, expr->op, pair.held, evaluate_term(cell, term));
+    if (!expr_match_int(term, &constant))
+        return add_term(cell, &pair, expr->op, term);
+    pair.offset += expr->op == OP_ADD ? constant : -constant;
     return pair;
 }
 

@@ -69,7 +69,7 @@ void sink_begin_strip(Array *a)
         const Sink *sink = &a->plane->sinks.items[s];
         if (sink_sums_each_row(a->work, sink)) {
             IrValue *identity = a->is_narrow
-                                    ? ir_int(b, SCALAR_U32, sink->op == OP_MAX ? 0 : UINT32_MAX)
+                                    ? pair_constant(a, sink->op == OP_MAX ? INT16_MIN : INT16_MAX)
                                     : sink_identity(a->b, sink);
             for (int row = -1; row < a->plan->lane_rows; row++)
                 a->row_totals[s][1 + row] = ir_variable(b, "row_total", identity);

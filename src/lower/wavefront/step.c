@@ -88,7 +88,7 @@ static void complete_halo(const Array *a, Window *window, IrValue *column, const
         IrValue **halo = &window->at[v][HALO - up][0], *border = *intake_border(a, intake, v, up);
         *halo = ir_select(b, is_below, border, *halo);
         if (a->is_narrow)
-            pair_check(a, ir_select(b, is_below, border, array_held_zero(a, v)));
+            pair_check(a, *halo);
     }
 }
 
@@ -98,9 +98,10 @@ static void write_border(const Array *a, const Window *window, IrValue *column)
     if (!a->plan->has_strips)
         return;
     ir_begin_if(a->b, ir_binary_int(a->b, OP_EQ, a->lane, a->plan->lanes - 1));
+    IrValues values = {0};
     each_halo_row (a, v, up)
-        ir_store(a->b, array_border(a, v, up), ir_add(a->b, a->border_start, column),
-                 window->at[v][HALO + a->plan->lane_rows - up][0]);
+        list_push(a->l->job, &values, window->at[v][HALO + a->plan->lane_rows - up][0]);
+    record_store(a->b, a->border, array_border_at(a, column), &values);
     ir_end(a->b);
 }
 

@@ -8,11 +8,18 @@ enum { MAX_EXTENT = 1 << 30 };
 
 // Steady steps go in pairs, so that a value can change registers from one to the next without a
 // move.
-enum { BEATS = 2, PINNED_COPIES = 4 };
+enum { BEATS = 2, MAX_UNROLLED_OPERATIONS = 400, PINNED_COPIES = 4 };
 
 static IrValue *clamped(const Array *a, IrValue *x, int64_t lowest)
 {
     return ir_binary_int(a->b, OP_MIN, ir_binary_int(a->b, OP_MAX, x, lowest), MAX_EXTENT);
+}
+
+// The first lane's. The compiler then sees that all lanes take the branches that depend on it, and
+// leaves out the tests for divergence before shuffles.
+static IrValue *uniform(const Array *a, IrValue *x)
+{
+    return ir_shuffle(a->b, x, ir_index(a->b, 0));
 }
 
 // The least or the greatest of a count among the arrays of the warp.
@@ -21,7 +28,7 @@ static IrValue *across_warp(const Array *a, Op op, IrValue *count)
     count = ir_convert(a->b, SCALAR_I32, count);
     for (int bits = a->plan->lanes; bits < a->l->setting->target->warp_lanes; bits *= 2)
         count = ir_binary(a->b, op, count, array_from_partner(a, count, bits));
-    return clamped(a, ir_convert(a->b, SCALAR_INDEX, count), 0);
+    return clamped(a, ir_convert(a->b, SCALAR_INDEX, uniform(a, count)), 0);
 }
 
 IrValue *sweep_progress(const Array *a, int items_back)
@@ -101,6 +108,16 @@ static void run_unsteady_steps(Array *a, IrValue *begin, IrValue *end)
     ir_end(a->b);
 }
 
+// Where the loop goes round, the compiler still moves some values and waits for loads. Going round
+// half as often gained 5 to 9% on an H100, except where it took registers for older columns.
+static int count_unrolled_pairs(const Array *a)
+{
+    for (int v = 0; v < a->plane->variable_count; v++)
+        if (array_kept_columns(a, v) > 1)
+            return 1;
+    return a->work->operations * a->plan->lane_rows <= MAX_UNROLLED_OPERATIONS ? 2 : 1;
+}
+
 // The last pair of steps fetches its own intake again, since the next may not exist. A step that
 // loads a border does so first, since the wait for one load may be a wait for all that have
 // started. On an H100 the others ran 2 to 4% faster with their loads last.
@@ -113,7 +130,7 @@ static void run_steady_steps(Array *a, IrValue *begin, IrValue *end)
         held[beat] = intake_hold(a, &first);
     }
     IrValue *step = ir_begin_for(b, "step", begin, end, ir_index(b, BEATS));
-    step->count = 1;
+    step->count = count_unrolled_pairs(a);
     IrValue *next = ir_binary(b, OP_MIN, array_plus(a, step, BEATS), array_plus(a, end, -BEATS));
     for (a->beat = 0; a->beat < BEATS; a->beat++) {
         Intake due = intake_release(a, &held[a->beat]);
@@ -166,7 +183,7 @@ static void run_segments(Array *a)
 static void run_pinned_segments(Array *a)
 {
     int rows = a->plan->lane_rows, run = (rows + PINNED_COPIES - 1) / PINNED_COPIES;
-    IrValue *row = a->halves[0].single_rows[a->pinned_sink];
+    IrValue *row = uniform(a, a->halves[0].single_rows[a->pinned_sink]);
     for (int first = 0; first < rows; first += run) {
         a->pinned_begin = first ? first : -1;
         a->pinned_end = first + run < rows ? first + run : rows;
@@ -264,7 +281,7 @@ IrValue *sweep_planes(Array *a)
     ir_begin_if(b, a->is_narrow ? ir_get(b, is_exact) : ir_int(b, SCALAR_BOOL, 1));
     sweep_strip(a);
     if (a->is_narrow) { // The block gives up on 16 bits as a whole, between two strips.
-        IrValue *signs = ir_binary_int(b, OP_AND, ir_get(b, a->excess), PAIR_OF(PAIR_BIAS));
+        IrValue *signs = array_and(a, ir_get(b, a->excess), pair_constant(a, INT16_MIN));
         IrValue *gives_up = sweep_has_any_overflowed(a, ir_binary_int(b, OP_NE, signs, 0));
         ir_set(b, is_exact, ir_unary(b, OP_NOT, gives_up));
     }

@@ -15,6 +15,11 @@ static const Hoist *table_hoist(const Array *a)
     return &a->work->hoists.items[a->work->table.number];
 }
 
+static bool holds_halves(const Array *a)
+{
+    return a->is_narrow && a->work->table.is_addend;
+}
+
 static IrValue *entry_index(const Array *a, IrValue *slot, IrValue *lane, IrValue *row)
 {
     IrBuilder *b = a->b;
@@ -98,8 +103,11 @@ static void fill_entry(const Array *a, IrValue *slot, IrValue *symbol, IrValue *
 {
     const Var *var = a->work->table.symbol;
     lower_bind(a->l, var, ir_convert(a->b, var->type.scalar, symbol));
-    ir_store(a->b, a->table.entries, entry_index(a, slot, lane, row),
-             lower_carefully(a->l, table_hoist(a)->value));
+    IrValue *entry = lower_carefully(a->l, table_hoist(a)->value);
+    if (holds_halves(a))
+        entry =
+            ir_binary_int(a->b, OP_AND, array_plus(a, entry, a->work->table.offset), UINT16_MAX);
+    ir_store(a->b, a->table.entries, entry_index(a, slot, lane, row), entry);
 }
 
 void table_fill_row(const Array *a, IrValue *lane, IrValue *row)
@@ -130,6 +138,14 @@ static IrValue *find_open_slot(const Array *a, int half, IrValue *symbol, bool i
     return ir_select(b, a->table.is_crowded, own, slot);
 }
 
+static IrValue *value_of_entry(const Array *a, IrValue *entry)
+{
+    if (!holds_halves(a))
+        return entry;
+    IrValue *half = ir_convert(a->b, SCALAR_I16, array_plus(a, entry, -a->work->table.offset));
+    return ir_convert(a->b, entry->type.scalar, half);
+}
+
 void table_look_up(const Array *a, int half, bool is_steady)
 {
     IrBuilder *b = a->b;
@@ -141,7 +157,9 @@ void table_look_up(const Array *a, int half, bool is_steady)
         IrValue *loaded =
             ir_load_lanes(b, a->table.entries, entry_index(a, slot, a->lane, ir_index(b, first)),
                           WIDE_LOAD_ROWS, 16);
-        for (int row = first; row < first + WIDE_LOAD_ROWS && row < a->plan->lane_rows; row++)
-            h->hoists[row][a->work->table.number] = ir_lane_at(b, loaded, row - first);
+        for (int row = first; row < first + WIDE_LOAD_ROWS && row < a->plan->lane_rows; row++) {
+            h->entries[row] = ir_lane_at(b, loaded, row - first);
+            h->hoists[row][a->work->table.number] = value_of_entry(a, h->entries[row]);
+        }
     }
 }

@@ -54,17 +54,29 @@ static void run_as_written(Array a, IrValue *is_done)
     ir_end(a.b);
 }
 
+// The owner is a block, or in a relay a plane.
+static IrValue *find_border(const Array *a, IrValue *owner)
+{
+    IrBuilder *b = a->b;
+    const Batch *batch = a->batch;
+    IrValue *place = ir_binary_int(b, OP_MOD, a->array, batch->warp_arrays);
+    IrValue *first_array =
+        ir_add(b, ir_binary_int(b, OP_MUL, owner, a->plan->arrays), ir_sub(b, a->array, place));
+    IrValue *record = ir_add(b, ir_mul(b, first_array, batch->column_count), place);
+    return ir_view(b, batch->borders, ir_binary_int(b, OP_MUL, record, 4 * batch->border_words),
+                   TYPE(U32));
+}
+
 static void run_item(Array a, IrValue *setbacks)
 {
     IrBuilder *b = a.b;
     const WavefrontPlan *plan = a.plan;
-    IrValue *chunk = a.item,
-            *owner = ir_add(b, ir_binary_int(b, OP_MUL, ir_block_id(b), plan->arrays), a.array);
+    IrValue *chunk = a.item, *owner = ir_block_id(b);
     if (plan->is_relay) {
         a.strip = ir_residue(b, a.item, a.batch->strip_count);
         owner = chunk = ir_quotient(b, a.item, a.batch->strip_count);
     }
-    a.border_start = ir_mul(b, owner, a.batch->column_count);
+    a.border = plan->has_strips ? find_border(&a, owner) : NULL;
     IrValue *outer = ir_quotient(b, chunk, a.batch->chunk_count);
     planes_bind_outer(a.l, &a.batch->planes, outer);
     IrValue *array = ir_add(
@@ -108,11 +120,9 @@ static IrValue *claim_item(const Array *a, IrValue *claimed)
 static IrValue *count_blocks(Lowering *l, const WavefrontPlan *plan, const Batch *batch)
 {
     IrBuilder *b = l->b;
-    int64_t column_bytes = 0;
-    for (int v = 0; v < plan->plane->variable_count; v++)
-        column_bytes += (int64_t)plan->work.rows_back[v] *
-                        type_bytes(plan->plane->variables[v]->type) * plan->arrays;
-    IrValue *blocks = ir_binary_int(b, OP_MUL, l->processors, plan->resident_blocks);
+    int64_t column_bytes = (int64_t)4 * batch->border_words * plan->arrays;
+    // The compiler may take fewer registers than were planned. Blocks that do not fit find no work.
+    IrValue *blocks = ir_binary_int(b, OP_MUL, l->processors, (3 * plan->resident_blocks + 1) / 2);
     if (plan->has_strips && !plan->is_relay && column_bytes > 0) {
         IrValue *affordable =
             ir_quotient(b, ir_index(b, BORDER_BYTES / column_bytes), batch->column_count);
