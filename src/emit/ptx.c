@@ -30,6 +30,9 @@ static const Definition plain_definitions[INTRINSIC_COUNT] = {
                          "asm volatile(\"{.reg .pred p; elect.sync _|p, 0xffffffff; "
                          "selp.u32 %0, 1, 0, p;}\" : \"=r\"(chosen));\n"
                          "return chosen;"},
+    [INTRINSIC_PREFETCH] =
+        {"void", "const void *buffer, i64 bytes",
+         "asm volatile(\"prefetch.L2 [%0];\" :: \"l\"((const u8 *)buffer + bytes));"},
     [INTRINSIC_WARP_SYNC] = {"void", "void", "__syncwarp();"},
     // Each acquiring load empties the processor's L1 cache, so only the last one does.
     [INTRINSIC_AWAIT_COUNT] =

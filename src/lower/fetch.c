@@ -225,6 +225,16 @@ void fetch_and_bind(Lowering *l, const Taps *taps, IrValue *guard)
         lower_bind(l, taps->items[n].var, fetched_value(l->b, fetched[n]));
 }
 
+void fetch_into_cache(Lowering *l, const Tap *tap, IrValue *guard)
+{
+    IrValue *buffer = ((const Placement *)map_get(&l->placements, tap->access->tensor))->buffer;
+    Element element = locate(l, tap, guard);
+    guard_begin(l->b, element.guard);
+    ir_call(l->b, PREFETCH, VOID, buffer,
+            ir_binary_int(l->b, OP_MUL, element.offset, type_bytes(buffer->type)));
+    guard_end(l->b, element.guard);
+}
+
 void store_value(Lowering *l, const Expr *target, IrValue *value)
 {
     const Var *var = placeholder_new(l->job, target->tensor->name, value->type);

@@ -4,6 +4,8 @@
 
 #include "lower/panel.h"
 
+enum { LINE_BYTES = 128 };
+
 typedef struct FeedState {
     IrValue *buffer;   // shared if staged, or private if the values come straight
     Fetched ***flight; // by piece, or by step, and then by lane
@@ -33,6 +35,11 @@ static int tile_of(const PanelPlan *plan)
 static int side_of(const PanelPlan *plan)
 {
     return width_of(plan) * plan->across->by[LEVEL_THREADS];
+}
+
+static IrValue *always(const Panel *p)
+{
+    return ir_int(p->l->b, SCALAR_BOOL, true);
 }
 
 // Where the first tile starts: at its bottom, or going backward, past its top.
@@ -69,11 +76,12 @@ IrValue *panel_index_after(Lowering *l, const PanelPlan *plan, IrValue *steps)
     return ir_binary_int(l->b, OP_SUB, ir_sub(l->b, start_of(l, plan), steps), 1);
 }
 
-static IrValue *is_within(Lowering *l, IrValue *first, int count, Range range)
+static IrValue *is_within(const Panel *p, IrValue *first, int count, Range range)
 {
+    Lowering *l = p->l;
     IrBuilder *b = l->b;
-    if (!range.begin)
-        return ir_int(b, SCALAR_BOOL, true);
+    if (p->is_whole)
+        return always(p);
     IrValue *has_begun = ir_binary(b, OP_GE, first, lower_expr(l, range.begin));
     IrValue *last = ir_binary_int(b, OP_ADD, first, count - 1);
     return both(b, has_begun, ir_binary(b, OP_LT, last, lower_expr(l, range.end)));
@@ -114,7 +122,7 @@ static Fetched **fetch_across(const Panel *p, Fetcher *fetcher, const Tap *tap, 
 Panel *panel_new(Lowering *l, const PanelPlan *plan, IrValue *group)
 {
     IrBuilder *b = l->b;
-    Panel *p = job_make(l->job, Panel, .l = l, .plan = plan,
+    Panel *p = job_make(l->job, Panel, .l = l, .plan = plan, .group = group,
                         .feeds = job_array(l->job, FeedState, plan->feeds.count));
     p->side = ir_binary_int(b, OP_MOD, ir_thread_id(b), plan->across->by[LEVEL_THREADS]);
     p->depth = ir_binary_int(b, OP_DIV, ir_thread_id(b), plan->across->by[LEVEL_THREADS]);
@@ -146,6 +154,30 @@ void panel_seek(Panel *p, IrValue *tile)
     if (p->plan->is_backward)
         steps = ir_binary_int(b, OP_ADD, steps, tile_of(p->plan) - 1);
     p->origin = panel_index_after(p->l, p->plan, steps);
+}
+
+static Range loop_range(const Panel *p)
+{
+    return (Range){p->plan->along->loop.begin, p->plan->along->loop.end};
+}
+
+void panel_by_cases(Panel *p, void (*work)(Panel *p, void *data), void *data)
+{
+    IrBuilder *b = p->l->b;
+    IrValue *is_whole = both(b, ir_binary_int(b, OP_EQ, p->rows, side_of(p->plan)),
+                             is_within(p, p->origin, tile_of(p->plan), loop_range(p)));
+    list_each (feed, &p->plan->feeds)
+        if (feed->route != ROUTE_CONSTANT)
+            is_whole = both(b, is_whole, is_within(p, p->origin, tile_of(p->plan), feed->range));
+    Panel whole = *p;
+    whole.is_whole = true;
+    whole.has_rows = always(p);
+    whole.rows = ir_index(b, side_of(p->plan));
+    ir_begin_if(b, is_whole);
+    work(&whole, data);
+    ir_else(b);
+    work(p, data);
+    ir_end(b);
 }
 
 // From here on, places count upward in memory whichever way the loop goes.
@@ -212,7 +244,7 @@ static Piece find_piece(const Panel *p, const PanelFeed *feed, int n, IrValue **
                      ir_binary_int(b, OP_MOD, column, run_of(plan)));
     spread_bind(l, plan->across, ir_add(b, p->first_row, row));
     IrValue *first = ir_add(b, p->origin, column);
-    IrValue *exists = is_within(l, first, feed->lanes, feed->range);
+    IrValue *exists = is_within(p, first, feed->lanes, feed->range);
     return (Piece){plan->along, first, feed->lanes,
                    both(b, ir_binary(b, OP_LT, row, p->rows), exists)};
 }
@@ -242,10 +274,51 @@ void panel_fetch(Panel *p)
             if (!comes_straight(p, feed, place))
                 continue;
             spread_bind(l, p->plan->along, index_at(p, place));
-            state->flight[place] = fetch_across(p, &fetcher, &feed->tap,
-                                                is_within(l, index_at(p, place), 1, feed->range));
+            // Guarded by their subscripts, the twins of a shifted tap share their loads.
+            Tap tap = feed->tap;
+            tap.unsafe |= p->is_whole ? 0 : feed->range_dimensions;
+            IrValue *exists = feed->range_dimensions
+                                  ? always(p)
+                                  : is_within(p, index_at(p, place), 1, feed->range);
+            state->flight[place] = fetch_across(p, &fetcher, &tap, exists);
         }
     }
+}
+
+// Each thread asks for one element in a few of the tile's cache lines.
+static void prefetch_feed(const Panel *p, const PanelFeed *feed, IrValue *exists)
+{
+    Lowering *l = p->l;
+    IrBuilder *b = l->b;
+    const PanelPlan *plan = p->plan;
+    bool is_along = feed->route == ROUTE_STAGED;
+    int length = is_along ? tile_of(plan) : side_of(plan);
+    int gap = power_within(LINE_BYTES / type_bytes(feed->tap.access->type), 1, length);
+    int count = tile_of(plan) * side_of(plan) / gap;
+    for (int first = 0; first < count; first += panel_threads(plan)) {
+        IrValue *number = ir_binary_int(b, OP_ADD, ir_thread_id(b), first);
+        IrValue *near =
+            ir_binary_int(b, OP_MUL, ir_binary_int(b, OP_MOD, number, length / gap), gap);
+        IrValue *far = ir_binary_int(b, OP_DIV, number, length / gap);
+        IrValue *row = ir_add(b, p->first_row, is_along ? far : near);
+        IrValue *index = ir_add(b, p->origin, is_along ? near : far);
+        spread_bind(l, plan->across, row);
+        spread_bind(l, plan->along, index);
+        IrValue *has_row = ir_binary(b, OP_LT, row, spread_end(l, plan->across));
+        IrValue *is_wanted = both(b, exists, ir_binary_int(b, OP_LT, number, count));
+        fetch_into_cache(l, &feed->tap,
+                         both(b, is_wanted, both(b, has_row, is_within(p, index, 1, feed->range))));
+    }
+}
+
+void panel_prefetch(const Panel *p, IrValue *group, IrValue *tile, IrValue *exists)
+{
+    Panel later = {p->l, p->plan, .first_row = panel_bind_group(p->l, p->plan, group)};
+    panel_seek(&later, tile);
+    list_each (feed, &p->plan->feeds)
+        if (!feed->store && (feed->route == ROUTE_STAGED || feed->route == ROUTE_STRAIGHT))
+            prefetch_feed(&later, feed, exists);
+    panel_bind_group(p->l, p->plan, p->group);
 }
 
 static void move_element(const Panel *p, const PanelFeed *feed, IrValue *buffer, IrValue *place)
@@ -255,7 +328,7 @@ static void move_element(const Panel *p, const PanelFeed *feed, IrValue *buffer,
         store_value(l, feed->tap.access, ir_load(l->b, buffer, place));
         return;
     }
-    Piece alone = {.lanes = 1, .guard = ir_int(l->b, SCALAR_BOOL, true)};
+    Piece alone = {.lanes = 1, .guard = always(p)};
     Fetched **fetched = fetch_piece(&(Fetcher){.l = l}, &feed->tap, 1, alone);
     ir_store(l->b, buffer, place, fetched_value(l->b, fetched[0]));
 }
@@ -267,7 +340,7 @@ static void move_ends(const Panel *p, const PanelFeed *feed, IrValue *buffer)
     IrValue *begin = lower_expr(l, feed->range.begin), *end = lower_expr(l, feed->range.end);
     IrValue *ends[2][2] = {{begin, round_up(b, begin, feed->lanes)},
                            {round_down(b, end, feed->lanes), end}};
-    for (int which = 0; which < 2; which++) {
+    for (int which = 0; which < 2 && !p->is_whole; which++) {
         if (ends[which][0] == ends[which][1])
             continue;
         IrValue *first =
@@ -357,12 +430,12 @@ void panel_read(Panel *p)
 
 static IrValue *is_live(const Panel *p, int step, Range range)
 {
-    return both(p->l->b, p->has_rows, is_within(p->l, panel_position(p, step), 1, range));
+    return both(p->l->b, p->has_rows, is_within(p, panel_position(p, step), 1, range));
 }
 
 IrValue *panel_has_point(const Panel *p, int step)
 {
-    return is_live(p, step, (Range){p->plan->along->loop.begin, p->plan->along->loop.end});
+    return is_live(p, step, loop_range(p));
 }
 
 IrValue *panel_bind(Panel *p, int lane, int step)

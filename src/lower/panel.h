@@ -14,8 +14,10 @@ typedef struct {
     IrValue *row;          // the first of its indices across
     IrValue *has_rows;     // all of those exist; if not, it stores nothing
 
+    IrValue *group;
     IrValue *first_row, *rows; // of the block, in whole vectors
     IrValue *origin;           // the tile's lowest index along
+    bool is_whole;             // the tile is known to lie within the loops and all feeds' ranges
     struct FeedState *feeds;
 } Panel;
 
@@ -46,9 +48,15 @@ void panel_seek(Panel *p, IrValue *tile);
 IrValue *panel_position(const Panel *p, int step);
 IrValue *panel_has_point(const Panel *p, int step); // whether it is within the loops
 
+// Does the work in two versions, one of them for a whole tile, which needs no guards.
+void panel_by_cases(Panel *p, void (*work)(Panel *p, void *data), void *data);
+
 void panel_fetch(Panel *p); // starts the loads
 void panel_land(Panel *p);  // waits for them, and ends with a barrier if any is staged
 void panel_read(Panel *p);  // takes the thread's run into registers
+
+// Starts the taps of a later block's tile on their way to the cache, where `exists` holds.
+void panel_prefetch(const Panel *p, IrValue *group, IrValue *tile, IrValue *exists);
 
 // Binds the loops and the taps, and returns panel_has_point.
 IrValue *panel_bind(Panel *p, int lane, int step);

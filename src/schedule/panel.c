@@ -71,10 +71,7 @@ static PanelFeed route_access(const Context *c, const PanelPlan *plan, Tap tap, 
         feed.range =
             (Range){expr_index(job, -offset), index_plus(job, access->tensor->shape[d], -offset)};
         feed.tap.unsafe &= ~(1u << d);
-        if (is_straight) {
-            feed.range = (Range){0};
-            feed.tap.unsafe |= 1u << d;
-        }
+        feed.range_dimensions = is_straight ? 1u << d : 0;
     }
     return feed;
 }

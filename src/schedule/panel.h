@@ -18,9 +18,10 @@ typedef struct PanelFeed PanelFeed;
 struct PanelFeed {
     PanelRoute route;
     Tap tap;
-    const Step *store; // NULL for a tap
-    Range range;       // of the loop along which it runs, where it exists
-    int lanes;         // of its pieces in global memory
+    const Step *store;         // NULL for a tap
+    Range range;               // of the loop along which it runs, where it exists
+    unsigned range_dimensions; // a bit for the tap's subscript that says the same, if it is used
+    int lanes;                 // of its pieces in global memory
     const PanelFeed *base;
     int shift;
     int buffer; // a store may reuse that of a tap

@@ -18,6 +18,9 @@ enum {
     BLOCK_THREADS = 128,
     // A band's states take 1.5 us to reach the next. All sequences' bands should read for longer.
     BAND_BYTES = 6 << 20,
+    FEW_SEQUENCES = 192,      // whose bands are that large only with long runs
+    WIDE_SIDE = 32,           // sequences along the memory that fill a cache line
+    PREFETCH_BYTES = 4 << 20, // ahead of the blocks that run. From 10 MiB, they are lost again
 };
 
 const void *scan_match(Job *job, const Part *part)
@@ -106,7 +109,8 @@ static void choose_parallel(const Context *c, const Scan *scan, const Expr *lead
     int lanes = c->setting->target->warp_lanes;
     int64_t sequences = spreads_size(loops->items, loops->count - 1);
     // Long runs spread the cost of composing over more steps, but leave fewer blocks.
-    bool is_long = lead && spread_lanes(c, along, lead) > 1 && step_bytes(scan) == 4 &&
+    bool is_light = lead && spread_lanes(c, along, lead) > 1 && step_bytes(scan) == 4;
+    bool is_long = (is_straight ? sequences < FEW_SEQUENCES : is_light) &&
                    along->size > LONG_TRIPS &&
                    spreads_size(loops->items, loops->count) >= MANY_STEPS;
     int run = choose_run(scan, is_long ? RUN_BYTES : RUN_BYTES / 2);
@@ -114,7 +118,7 @@ static void choose_parallel(const Context *c, const Scan *scan, const Expr *lead
 
     // Where the batch runs along the memory, enough of it for whole sectors comes first.
     int side = is_straight ? power_within(across->size, 1,
-                                          sequences >= 64   ? 32
+                                          sequences >= 64   ? WIDE_SIDE
                                           : sequences >= 32 ? 16
                                                             : 8)
                            : 1;
@@ -130,18 +134,30 @@ static void choose_parallel(const Context *c, const Scan *scan, const Expr *lead
     across->by[LEVEL_THREADS] = power_within(lanes / depth, side, BLOCK_THREADS);
 }
 
+static bool has_narrow_loads(const PanelPlan *panel)
+{
+    return panel->buffer_count && panel->alignment == 1;
+}
+
 // While a block waits for others it has no loads in flight, so many must share a processor. Left
 // alone, the compiler takes registers for half as many.
 static int count_resident(const Scan *scan, const PanelPlan *panel)
 {
     int bytes = panel->along->by[LEVEL_RUN] * step_bytes(scan);
     int cost = scan->linear->entry_count * scalars[scan->linear->scalar].bytes;
-    bool is_narrow = panel->buffer_count && panel->alignment == 1; // each load has its own guard
     if (cost > 32)
         return 1; // Large matrices need all the registers that there are.
-    if (bytes > RUN_BYTES || scan->taps.count > 8 || is_narrow)
+    if (bytes > RUN_BYTES || scan->taps.count > 8 || has_narrow_loads(panel))
         return 0;
     return (cost <= 8 && bytes < RUN_BYTES ? 1024 : 768) / panel_threads(panel);
+}
+
+// A prefetch is of no use where instructions are the limit, or where a tile has parts of lines.
+static int count_blocks_ahead(const Scan *scan, const PanelPlan *panel)
+{
+    int bytes = panel_threads(panel) * panel->along->by[LEVEL_RUN] * step_bytes(scan);
+    bool has_lines = panel->buffer_count || panel->across->by[LEVEL_THREADS] >= WIDE_SIDE;
+    return bytes && has_lines && !has_narrow_loads(panel) ? PREFETCH_BYTES / bytes : 0;
 }
 
 static void choose(const Context *c, const Scan *scan, const Expr *lead, Spreads *loops)
@@ -244,6 +260,7 @@ const void *scan_complete(Job *job, const void *match, const Setting *setting,
     if ((*why_not = obstacle))
         return NULL;
     plan->min_resident = along->is_over_blocks ? count_resident(scan, &plan->panel) : 0;
+    plan->blocks_ahead = count_blocks_ahead(scan, &plan->panel);
     *directives = written;
     return plan;
 }

@@ -11,4 +11,5 @@ typedef struct {
     const Scan *scan;
     PanelPlan panel;
     int min_resident; // as in IrLaunch
+    int blocks_ahead; // to the one whose tile a block prefetches, or 0
 } ScanPlan;

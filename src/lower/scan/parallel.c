@@ -27,7 +27,8 @@ typedef struct {
     int map_words, state_words;
 
     Panel *panel;
-    IrValue *group, *tile, *sequence;
+    IrValue *groups, *number, *group, *tile, *sequence;
+    IrValue *seams, *earliest; // in shared memory: see predict and report
 } Scanner;
 
 // Neighbouring threads' posts are neighbours.
@@ -195,12 +196,12 @@ static IrValue *predict(const Scanner *s)
     return seams;
 }
 
-static States load_seam(const Scanner *s, IrValue *seams, int runs_on)
+static States load_seam(const Scanner *s, int runs_on)
 {
     States states = {0};
     IrValue *row = ir_binary_int(s->b, OP_ADD, s->panel->depth, runs_on);
     for (int n = 0; n < s->algebra.count; n++)
-        states.at[n] = ir_load(s->b, seams, state_place(s, seams, row, n));
+        states.at[n] = ir_load(s->b, s->seams, state_place(s, s->seams, row, n));
     return states;
 }
 
@@ -236,13 +237,13 @@ static IrValue *has_strayed(const Scanner *s, const States *found, const States 
 }
 
 // The first run of the tile that has strayed leaves its true states, and its mark.
-static void report(const Scanner *s, IrValue *earliest, IrValue *strayed, const States *states)
+static void report(const Scanner *s, IrValue *strayed, const States *states)
 {
     IrBuilder *b = s->b;
     const Board *board = &s->board;
     IrValue *depth = ir_convert(b, SCALAR_U32, s->panel->depth);
     ir_begin_if(b, strayed);
-    ir_begin_if(b, ir_binary(b, OP_EQ, ir_load(b, earliest, s->panel->side), depth));
+    ir_begin_if(b, ir_binary(b, OP_EQ, ir_load(b, s->earliest, s->panel->side), depth));
     for (int n = 0; n < s->algebra.count; n++)
         ir_store(b, board->kept, repair_kept_place(board, s->sequence, s->tile, n), states->at[n]);
     IrValue *run = ir_add(b, ir_binary_int(b, OP_MUL, s->tile, s->depth), s->panel->depth);
@@ -253,23 +254,32 @@ static void report(const Scanner *s, IrValue *earliest, IrValue *strayed, const 
     ir_end(b);
 }
 
-static void run_tile(const Scanner *s)
+// A block has no loads in flight while it waits for others. With the tiles of later blocks on their
+// way to the cache, the memory stays busy all the same.
+static void prefetch_later_tile(const Scanner *s)
 {
     IrBuilder *b = s->b;
-    Panel *p = s->panel;
-    bool is_checked = !s->scan->linear->is_always_true;
-    panel_seek(p, s->tile);
-    panel_fetch(p);
-    panel_land(p);
-    panel_read(p);
-    IrValue *earliest = ir_named(ir_alloc(b, SPACE_SHARED, TYPE(U32), s->side, 0), "earliest");
-    ir_begin_if(b, is_at_depth(s, 0));
-    ir_store(b, earliest, p->side, ir_int(b, SCALAR_U32, s->depth));
-    ir_end(b);
-    IrValue *seams = predict(s);
+    if (!s->board.plan->blocks_ahead)
+        return;
+    IrValue *later = ir_binary_int(b, OP_ADD, s->number, s->board.plan->blocks_ahead);
+    IrValue *tile = ir_quotient(b, later, s->groups);
+    panel_prefetch(s->panel, ir_residue(b, later, s->groups), tile,
+                   ir_binary(b, OP_LT, tile, s->board.tiles));
+}
 
+static void load_tile(Panel *p, void *data)
+{
+    panel_fetch(p);
+    prefetch_later_tile(data);
+    panel_land(p);
+}
+
+static void take_steps(Panel *p, void *data)
+{
+    const Scanner *s = data;
+    IrBuilder *b = s->b;
     panel_read(p);
-    States states = load_seam(s, seams, 0), scales = {0};
+    States states = load_seam(s, 0), scales = {0};
     grow_scales(s, &states, &scales);
     for (int step = 0; step < s->run; step++) {
         scan_step(s->l, s->scan, &states, panel_bind(p, 0, step));
@@ -277,16 +287,32 @@ static void run_tile(const Scanner *s)
         grow_scales(s, &states, &scales);
     }
     panel_keep(p);
-    States predicted = load_seam(s, seams, 1);
-    IrValue *strayed = is_checked ? has_strayed(s, &states, &predicted, &scales) : NULL;
+    States predicted = load_seam(s, 1);
+    IrValue *strayed =
+        s->scan->linear->is_always_true ? NULL : has_strayed(s, &states, &predicted, &scales);
     if (strayed) {
         ir_begin_if(b, strayed);
-        ir_atomic(b, OP_MIN, earliest, p->side, ir_convert(b, SCALAR_U32, p->depth));
+        ir_atomic(b, OP_MIN, s->earliest, p->side, ir_convert(b, SCALAR_U32, p->depth));
         ir_end(b);
     }
     panel_flush(p);
     if (strayed)
-        report(s, earliest, strayed, &states);
+        report(s, strayed, &states);
+}
+
+static void run_tile(Scanner *s)
+{
+    IrBuilder *b = s->b;
+    Panel *p = s->panel;
+    panel_seek(p, s->tile);
+    panel_by_cases(p, load_tile, s);
+    panel_read(p);
+    s->earliest = ir_named(ir_alloc(b, SPACE_SHARED, TYPE(U32), s->side, 0), "earliest");
+    ir_begin_if(b, is_at_depth(s, 0));
+    ir_store(b, s->earliest, p->side, ir_int(b, SCALAR_U32, s->depth));
+    ir_end(b);
+    s->seams = predict(s);
+    panel_by_cases(p, take_steps, s);
 }
 
 // All that must start as zeros lies in one workspace.
@@ -334,7 +360,7 @@ void scan_launch_parallel(Lowering *l, const ScanPlan *plan)
                  .side = panel->across->by[LEVEL_THREADS],
                  .map_words = words * (count + (linear->is_invariant ? 0 : linear->entry_count)),
                  .state_words = words * count};
-    IrValue *groups = panel_count_groups(l, panel);
+    IrValue *groups = s.groups = panel_count_groups(l, panel);
     s.board = (Board){.l = l,
                       .plan = plan,
                       .tiles = panel_count_tiles(l, panel),
@@ -344,9 +370,9 @@ void scan_launch_parallel(Lowering *l, const ScanPlan *plan)
     lower_begin_launch(
         l, "scan", ir_mul(b, groups, s.board.tiles),
         (IrLaunch){.threads = panel_threads(panel), .min_resident = plan->min_resident});
-    IrValue *number = post_take_ticket(b, s.tickets, ir_binary_int(b, OP_GT, s.board.tiles, 1));
-    s.group = ir_residue(b, number, groups);
-    s.tile = ir_quotient(b, number, groups);
+    s.number = post_take_ticket(b, s.tickets, ir_binary_int(b, OP_GT, s.board.tiles, 1));
+    s.group = ir_residue(b, s.number, groups);
+    s.tile = ir_quotient(b, s.number, groups);
     s.panel = panel_new(l, panel, s.group);
     s.sequence = ir_add(b, ir_binary_int(b, OP_MUL, s.group, s.side), s.panel->side);
     run_tile(&s);
