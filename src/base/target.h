@@ -36,6 +36,7 @@ typedef struct {
     int processors;        // of a typical part. Guides schedules only: code asks at run time
     int max_block_threads; // 1 where a block is one thread of a core
     int warp_lanes;        // threads that run in step and can shuffle; 1 if none can
+    int cluster_blocks;    // the most that are sure to run together, and can wait for each other
     int shared_bytes;      // per block; on a CPU, what a block may keep in the second-level cache
     int cache_bytes;       // of a CPU's first-level cache
     int access_bytes;      // the widest single load or store, and a CPU's vector

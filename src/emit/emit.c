@@ -82,12 +82,17 @@ void print_cuda_kernel(Printer *p, const Entry *entry)
     text_printf(&p->out, "\nSX_KERNEL void __launch_bounds__(%d", launch.threads);
     if (launch.min_resident)
         text_printf(&p->out, ", %d", launch.min_resident);
-    text_printf(&p->out, ") %s(", entry->symbol);
+    text_printf(&p->out, ")");
+    const char *guard_begin = p->guard ? job_format(p->job, "#if %s\n", p->guard) : "";
+    const char *guard_end = p->guard ? "#endif\n" : "";
+    if (launch.cluster)
+        text_printf(&p->out, "\n%s__cluster_dims__(%d)\n%s", guard_begin, launch.cluster,
+                    guard_end);
+    text_printf(&p->out, " %s(", entry->symbol);
     print_parameters(p, entry, NULL);
-    if (p->guard)
-        text_printf(&p->out, "#if %s\n", p->guard);
+    text_printf(&p->out, "%s", guard_begin);
     print_body(p, entry, 1);
-    text_printf(&p->out, "%s}\n", p->guard ? "#endif\n" : "");
+    text_printf(&p->out, "%s}\n", guard_end);
 }
 
 void print_opencl_kernel(Printer *p, const Entry *entry)

@@ -34,6 +34,8 @@ static const Definition plain_definitions[INTRINSIC_COUNT] = {
         {"void", "const void *buffer, i64 bytes",
          "asm volatile(\"prefetch.L2 [%0];\" :: \"l\"((const u8 *)buffer + bytes));"},
     [INTRINSIC_WARP_SYNC] = {"void", "void", "__syncwarp();"},
+    [INTRINSIC_CLUSTER_SYNC] = {"void", "void",
+                                PTX("barrier.cluster.arrive; barrier.cluster.wait;", "")},
     // Each acquiring load empties the processor's L1 cache, so only the last one does.
     [INTRINSIC_AWAIT_COUNT] =
         {"void", "const u32 *counter, u32 count",

@@ -16,10 +16,12 @@
     X(SET_REGISTERS, "set_registers", 2)                                                           \
     /* () True in one lane of the warp, all of whose lanes call it. */                             \
     X(ELECT, "elect", 0)                                                                           \
-    /* (buffer, bytes) A CPU's hint that memory this far on, which need not exist, is wanted. */   \
+    /* (buffer, bytes) A hint that memory this far on is wanted. On a CPU it need not exist. */    \
     X(PREFETCH, "prefetch", 0)                                                                     \
     /* () A barrier for the warp. */                                                               \
     X(WARP_SYNC, "warp_sync", 0)                                                                   \
+    /* () One for the threads of a cluster, which then see each other's global stores. */          \
+    X(CLUSTER_SYNC, "cluster_sync", 0)                                                             \
     /* (counter, count) Waits until a global counter has reached a count, and sees what was stored \
        before that was published. */                                                               \
     X(AWAIT_COUNT, "await_count", 0)                                                               \

@@ -105,6 +105,7 @@ typedef struct {
 typedef struct {
     int threads;      // in a block
     int min_resident; // blocks that must fit on a processor at once; 0 if it does not matter
+    int cluster;      // neighbouring blocks that run together; it divides their number. Or 0
     bool overlaps;    // may start early: the body calls INTRINSIC_AWAIT_LAUNCH before it
                       // touches global memory
     bool is_lasting;  // on a CPU: it only fills IR_LASTING workspace, from sizes and scalars

@@ -69,6 +69,8 @@ static void print_attributes(Text *out, const IrValue *value)
                     value->launch.overlaps ? " overlaps" : "");
     else if (value->count)
         text_printf(out, " %s=%" PRId64, value->op == IR_FOR ? "unroll" : "count", value->count);
+    if (value->op == IR_LAUNCH && value->launch.cluster)
+        text_printf(out, " cluster=%d", value->launch.cluster);
     if (value->op == IR_ATOMIC)
         text_printf(out, " by %s", ops[value->math].spelling);
     if (value->align_bytes)

@@ -69,8 +69,9 @@ static int choose_unroll(const SweepPlan *plan, int lanes, bool has_few_threads)
     return power_within(flight / (bytes ? bytes : FLIGHT_BYTES), 2, most);
 }
 
-static bool try_resident(SweepPlan *plan, int lanes, int64_t pieces, int most_threads)
+static bool try_resident(const Target *target, SweepPlan *plan, int lanes, int64_t pieces, int side)
 {
+    int most_threads = target->max_block_threads / side;
     int *by = plan->column->by;
     int most = RESIDENT_ELEMENTS / lanes / (plan->streamed.count > 2 ? 2 : 1);
     if (plan->sweep->passes.count == 1 || plan->outer || plan->is_ordered ||
@@ -78,9 +79,18 @@ static bool try_resident(SweepPlan *plan, int lanes, int64_t pieces, int most_th
         return false;
     // Bounds that vary have twice their typical trips at most, where they are triangular.
     pieces *= loop_is_invariant(&plan->column->loop) ? 1 : 2;
+    int blocks = 1;
+    if (pieces > (int64_t)most * most_threads && plan->column->levels & LEVEL(BLOCKS)) {
+        // Small blocks share a processor, so that one loads while another waits for its cluster.
+        blocks = power_within(divide_up(pieces * side, most * BLOCK_THREADS), 1,
+                              target->cluster_blocks ?: 1);
+        pieces = divide_up(pieces, blocks);
+    }
     if (pieces > (int64_t)most * most_threads)
         return false;
-    int threads = power_within(divide_up(pieces, most), by[LEVEL_THREADS], most_threads);
+    int threads =
+        power_within(divide_up(pieces, most), blocks > 1 ? 1 : by[LEVEL_THREADS], most_threads);
+    by[LEVEL_BLOCKS] = blocks;
     int unroll = pieces ? (int)divide_up(pieces, threads) : 1;
     by[LEVEL_THREADS] = threads;
     by[LEVEL_UNROLL] = unroll > 8 ? (int)divide_up(unroll, 4) * 4 : unroll;
@@ -149,7 +159,8 @@ void sweep_choose(const Context *c, SweepPlan *plan)
     by[LEVEL_THREADS] =
         plan->is_ordered ? 1 : power_within(divide_up(pieces, unroll), fewest, block / side);
     by[LEVEL_UNROLL] = power_within(divide_up(pieces, by[LEVEL_THREADS]), 1, unroll);
-    plan->is_resident = try_resident(plan, lanes, pieces, target->max_block_threads / side);
+    plan->is_resident = try_resident(target, plan, lanes, pieces, side);
+    block = by[LEVEL_BLOCKS] > 1 ? BLOCK_THREADS : block;
     if (plan->outer && !plan->is_ordered)
         plan->outer->by[LEVEL_THREADS] =
             power_within(plan->outer->size, 1, block / side / by[LEVEL_THREADS]);

@@ -220,9 +220,9 @@ static const char *check_numbers(const SweepPlan *plan, const Target *target)
         return "rows that are split among blocks cannot be unrolled";
     if (plan->outer && (double)plan->outer->by[LEVEL_BLOCKS] * column->by[LEVEL_BLOCKS] > 1 << 16)
         return "a row is split among too many blocks";
-    if (plan->is_resident &&
-        (plan->outer || plan->is_ordered || column->is_over_blocks || column->by[LEVEL_BLOCKS] > 1))
-        return "only a row of one loop, in one block, stays in registers";
+    if (plan->is_resident && (plan->outer || plan->is_ordered || column->is_over_blocks ||
+                              column->by[LEVEL_BLOCKS] > (target->cluster_blocks ?: 1)))
+        return "only a row of one loop, in one block or one cluster, stays in registers";
     return NULL;
 }
 

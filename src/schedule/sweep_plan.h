@@ -15,7 +15,7 @@ typedef struct {
     Spread *row, *column, *outer;
     bool is_across;   // neighbouring threads, and a thread's vector, lie across the rows
     bool is_ordered;  // one thread adds a row's terms, in the written order
-    bool is_resident; // a row's first tile stays in registers from pass to pass
+    bool is_resident; // a block's first tile stays in registers; a row's blocks are a cluster
     Taps streamed;    // the taps that move with every loop; the others mostly hit the cache
     PanelPlan *panel; // for a transposition, which uses nothing else here but `sweep`
 

@@ -11,6 +11,7 @@ typedef struct {
     const char *name;
     void (*run)(void **arguments);
     int max_threads; // 0 where the source does not say
+    int cluster_blocks;
 } EmulatedKernel;
 
 typedef struct {
@@ -21,6 +22,7 @@ extern EmulatedIndex threadIdx, blockIdx, blockDim, gridDim;
 extern unsigned char (*emulated_shared)[];
 
 void emulate_barrier(unsigned id, int threads, int waits); // 0 threads for the whole block
+void emulate_cluster_sync(void);
 void emulate_warp_sync(unsigned mask);
 uint32_t emulate_shuffle(unsigned mask, uint32_t value, int lane);
 int emulate_any(unsigned mask, int holds);
@@ -88,6 +90,7 @@ static inline int64_t emulate_truncate(double x, double low, double high)
 #define __forceinline__ inline
 #define __grid_constant__
 #define __launch_bounds__(...)
+#define __cluster_dims__(blocks)
 #define __shared__
 #define sx_shared (*emulated_shared)
 

@@ -29,6 +29,7 @@ enum {
 enum {
     WARP_LANES = 32,
     MAX_BLOCK_THREADS = 1024,
+    MAX_CLUSTER_BLOCKS = 8,
     MAX_SHARED_BYTES = 227 << 10,
     DEVICE_BYTES = 1 << 30,
     POISON = 0xFF, // a NaN in every floating-point type
@@ -126,7 +127,7 @@ const char *launch_run(const Launch *launch);
 
 // The rest is for code that runs in a launch.
 extern Thread *self;
-extern Block *const gpu_block; // the one that is running
+extern Block *gpu_block; // the one that is running
 _Noreturn void launch_fail(const char *format, ...) PRINTF_LIKE(1);
 void thread_await(const char *instruction, const unsigned *watched);
 void thread_await_stall(void); // until no other thread can go on

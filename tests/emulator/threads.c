@@ -1,5 +1,6 @@
-// Runs a launch one block at a time, its threads as fibers that take turns only where they wait.
-// Every other block takes its threads in reverse, so a missing barrier shows in either direction.
+// Runs a launch one cluster at a time, which is usually one block. Its threads are fibers that take
+// turns only where they wait. Every other cluster takes its threads in reverse, so a missing
+// barrier shows in either direction.
 
 #include <fenv.h>
 #include <signal.h>
@@ -19,6 +20,7 @@ enum {
 EmulatedIndex threadIdx, blockIdx, blockDim, gridDim;
 unsigned char (*emulated_shared)[];
 Thread *self;
+Block *gpu_block;
 
 static const int fault_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP, SIGFPE};
 static _Thread_local bool is_launching;
@@ -26,16 +28,16 @@ static _Thread_local bool is_launching;
 static struct {
     const Launch *launch;
     Fiber scheduler;
-    Block block;
-    Thread threads[MAX_BLOCK_THREADS];
-    char *stacks[MAX_BLOCK_THREADS];
+    Block blocks[MAX_CLUSTER_BLOCKS];
+    Gate cluster;
+    int thread_count; // of the cluster
+    Thread threads[MAX_CLUSTER_BLOCKS * MAX_BLOCK_THREADS];
+    char *stacks[MAX_CLUSTER_BLOCKS * MAX_BLOCK_THREADS];
     unsigned stalls;
     bool is_stall_awaited, has_awaited_launch;
     struct sigaction host_handlers[COUNT_OF(fault_signals)];
     char failure[512];
 } gpu;
-
-Block *const gpu_block = &gpu.block;
 
 // swapcontext makes a system call, and AddressSanitizer intercepts both it and longjmp.
 __attribute__((noinline)) static _Noreturn void enter_fiber(Fiber *fiber)
@@ -156,6 +158,11 @@ void emulate_barrier(unsigned id, int threads, int waits)
         sleep_while("a barrier", &gate->openings, openings);
 }
 
+void emulate_cluster_sync(void)
+{
+    sleep_while("a cluster's barrier", &gpu.cluster.openings, arrive(&gpu.cluster));
+}
+
 static void require_whole_warp(unsigned mask)
 {
     if (mask != ~0U)
@@ -246,7 +253,7 @@ unsigned char *shared_bytes_at(uint32_t address, size_t count)
     size_t offset = address - FIRST_SHARED_ADDRESS;
     if (offset + count > (size_t)gpu.launch->shared_bytes)
         launch_fail("%zu bytes at %#x are outside shared memory", count, address);
-    return gpu.block.shared + offset;
+    return gpu_block->shared + offset;
 }
 
 // Scheduling.
@@ -257,7 +264,7 @@ static void run_thread(void)
     if (self->mmas.count)
         launch_fail("exit with a wgmma in flight");
     self->has_exited = true;
-    Gate *gates[] = {self->warp, &self->block->barriers[0]};
+    Gate *gates[] = {self->warp, &self->block->barriers[0], &gpu.cluster};
     for (size_t i = 0; i < COUNT_OF(gates); i++) {
         gates[i]->members--;
         open_if_full(gates[i]);
@@ -267,11 +274,12 @@ static void run_thread(void)
 
 static void start_thread(Block *block, int index)
 {
-    Thread *thread = &gpu.threads[index];
-    if (!gpu.stacks[index])
-        gpu.stacks[index] = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
+    int place = (int)(block - gpu.blocks) * gpu.launch->threads + index;
+    Thread *thread = &gpu.threads[place];
+    if (!gpu.stacks[place])
+        gpu.stacks[place] = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (gpu.stacks[index] == MAP_FAILED)
+    if (gpu.stacks[place] == MAP_FAILED)
         launch_fail("the host has no room for a stack");
 
     thread->block = block;
@@ -287,26 +295,31 @@ static void start_thread(Block *block, int index)
     thread->warp->members++;
 
     getcontext(&thread->fiber.start);
-    thread->fiber.start.uc_stack = (stack_t){.ss_sp = gpu.stacks[index], .ss_size = STACK_BYTES};
+    thread->fiber.start.uc_stack = (stack_t){.ss_sp = gpu.stacks[place], .ss_size = STACK_BYTES};
     thread->fiber.is_new = true;
     makecontext(&thread->fiber.start, run_thread, 0);
 }
 
-static void start_block(int number)
+static void start_cluster(int first_block)
 {
     const Launch *launch = gpu.launch;
-    Block *block = &gpu.block;
-    block->index = blockIdx.x = (unsigned)number;
-    emulated_shared = (unsigned char(*)[])block->shared;
-    memset(block->shared, POISON, (size_t)launch->shared_bytes);
-    memset(block->barriers, 0, sizeof block->barriers);
-    block->barriers[0].members = launch->threads;
-    for (int index = 0; index < launch->threads; index++)
-        start_thread(block, index);
+    gpu.cluster = (Gate){.members = gpu.thread_count};
+    for (int n = 0; n < launch->kernel->cluster_blocks; n++) {
+        Block *block = &gpu.blocks[n];
+        block->index = (unsigned)(first_block + n);
+        memset(block->shared, POISON, (size_t)launch->shared_bytes);
+        memset(block->barriers, 0, sizeof block->barriers);
+        block->barriers[0].members = launch->threads;
+        for (int index = 0; index < launch->threads; index++)
+            start_thread(block, index);
+    }
 }
 
 static void resume(Thread *thread)
 {
+    gpu_block = thread->block;
+    blockIdx.x = gpu_block->index;
+    emulated_shared = (unsigned char(*)[])gpu_block->shared;
     self = thread;
     threadIdx.x = (unsigned)thread->index;
     switch_fiber(&gpu.scheduler, &thread->fiber);
@@ -316,7 +329,7 @@ static void resume(Thread *thread)
 // Gives a turn to each thread that can go on. False if none could.
 static bool run_round(bool is_reversed)
 {
-    int count = gpu.launch->threads;
+    int count = gpu.thread_count;
     bool has_run = false;
     for (int i = 0; i < count && !gpu.failure[0]; i++) {
         Thread *thread = &gpu.threads[is_reversed ? count - 1 - i : i];
@@ -347,12 +360,12 @@ static void break_stall(int thread_count)
     }
 }
 
-static void run_block(int number, bool is_reversed)
+static void run_cluster(int first_block, bool is_reversed)
 {
-    attempt(start_block, number);
-    while (gpu.block.barriers[0].members && !gpu.failure[0])
+    attempt(start_cluster, first_block);
+    while (gpu.cluster.members && !gpu.failure[0])
         if (!run_round(is_reversed))
-            attempt(break_stall, gpu.launch->threads);
+            attempt(break_stall, gpu.thread_count);
     self = NULL;
     if (copies_cancel() && !gpu.failure[0])
         note_failure(NULL, "exit with a copy in flight");
@@ -360,16 +373,24 @@ static void run_block(int number, bool is_reversed)
 
 static void run_blocks(const Launch *launch)
 {
-    if (!(gpu.block.shared = guarded_alloc((size_t)launch->shared_bytes, 1024)))
-        note_failure(NULL, "the host has no room for shared memory");
+    int size = launch->kernel->cluster_blocks;
+    if (size > MAX_CLUSTER_BLOCKS || launch->blocks % size) {
+        note_failure(NULL, "the blocks make no whole clusters of a portable size");
+        return;
+    }
+    gpu.thread_count = size * launch->threads;
+    for (int n = 0; n < size; n++)
+        if (!(gpu.blocks[n].shared = guarded_alloc((size_t)launch->shared_bytes, 1024)))
+            note_failure(NULL, "the host has no room for shared memory");
     // Last first: nothing promises that blocks run in order.
-    for (int i = launch->blocks - 1; i >= 0 && !gpu.failure[0]; i--)
-        run_block(i, i % 2);
+    for (int i = launch->blocks / size - 1; i >= 0 && !gpu.failure[0]; i--)
+        run_cluster(i * size, i % 2);
     if (!gpu.failure[0] && !guarded_are_intact())
         note_failure(NULL, "store just outside an allocation");
     if (!gpu.failure[0] && launch->overlaps && !gpu.has_awaited_launch)
         note_failure(NULL, "an overlapping launch never waits for the one before");
-    guarded_free(gpu.block.shared);
+    for (int n = 0; n < size; n++)
+        guarded_free(gpu.blocks[n].shared);
 }
 
 const char *launch_run(const Launch *launch)

@@ -41,6 +41,8 @@ static const struct {
     {"bar.sync", "emulate_barrier($0, $1, 1)"},
     {"bar.arrive", "emulate_barrier($0, $1, 0)"},
     {"bar.warp.sync", "emulate_warp_sync($0)"},
+    {"barrier.cluster.arrive", ""},
+    {"barrier.cluster.wait", "emulate_cluster_sync()"},
     {"elect.sync", "$1 = emulate_elect($2)"},
     {"griddepcontrol.wait", "emulate_await_launch()"},
 
@@ -288,8 +290,9 @@ static void print_entry(Translator *t, const char *heading)
         text_printf(&t->out, "%s*(%.*s*)arguments[%d]", index ? ", " : "",
                     (int)(word_ending_at(at) - type), type, index);
     }
-    text_printf(&t->out, "); }\nconst EmulatedKernel %s_kernel = {\"%s\", %s_run, %ld};\n", name,
-                name, name, attribute_number(heading, "__launch_bounds__("));
+    text_printf(&t->out, "); }\nconst EmulatedKernel %s_kernel = {\"%s\", %s_run, %ld, %ld};\n",
+                name, name, name, attribute_number(heading, "__launch_bounds__("),
+                attribute_number(heading, "__cluster_dims__(") ?: 1);
 }
 
 const char *translate_cuda(Job *job, const char *source)

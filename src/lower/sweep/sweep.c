@@ -1,8 +1,9 @@
 // Lowers sweeps. A team of threads walks each row in tiles of whole vectors, all of a tile's loads
 // ahead of its work, and takes what lies before and after those one element at a time.
 //
-// A row that is split among blocks takes a launch for each pass. Each block leaves its share of the
-// totals in the workspace, and a second launch combines the shares.
+// Where a row is split among blocks, each leaves its share of the totals in the workspace. A
+// cluster combines the shares by itself. Otherwise each pass takes one launch, and a second
+// combines them.
 
 #include "lower/sweep/sweep.h"
 
@@ -264,14 +265,14 @@ static void run_columns(Sweeper *s, const Pass *pass)
     IrValue *first = round_up(b, begin, s->column_lanes);
     IrValue *last = ir_binary(b, OP_MAX, first, round_down(b, end, s->column_lanes));
     if (plan->is_resident)
-        last = ir_binary(b, OP_MIN, last, ir_add(b, first, tile));
+        last = ir_binary(b, OP_MIN, last, ir_add(b, first, ir_mul(b, shares, tile)));
     last = ir_select(b, has_row(s, s->row_lanes - 1), last, first);
 
     if (first != begin)
         run_singly(s, pass, begin, ir_binary(b, OP_MIN, first, end), share, shares);
     IrValue *own = ir_add(b, first, ir_mul(b, share, tile));
     if (plan->is_resident) {
-        run_resident(s, pass, first, last);
+        run_resident(s, pass, own, last);
     } else if (plan->column->is_over_blocks) {
         run_tile(s, pass, own, last);
     } else {
@@ -291,14 +292,19 @@ static void begin_sums(const Sweeper *s, const Pass *pass)
     }
 }
 
-static void end_sums(const Sweeper *s, const Pass *pass)
+static void take_sums(const Sweeper *s, const Pass *pass)
 {
     list_each (total, &pass->totals) {
         IrValue **lanes = sum_of_total(s, total)->lanes;
         for (int lane = 0; lane < s->row_lanes; lane++)
             lanes[lane] = ir_get(s->b, lanes[lane]);
-        team_combine(s->l, &s->team, total->op, lanes, s->row_lanes);
     }
+}
+
+static void combine_team(const Sweeper *s, const Pass *pass)
+{
+    list_each (total, &pass->totals)
+        team_combine(s->l, &s->team, total->op, sum_of_total(s, total)->lanes, s->row_lanes);
 }
 
 static void run_pass(Sweeper *s, const Pass *pass)
@@ -324,7 +330,8 @@ static void run_pass(Sweeper *s, const Pass *pass)
     run_columns(s, pass);
     for (const Spread *loop = plan->row + 1; loop < plan->column; loop++)
         ir_end(b);
-    end_sums(s, pass);
+    take_sums(s, pass);
+    combine_team(s, pass);
 }
 
 static IrValue *speaks_for_team(const Sweeper *s)
@@ -336,7 +343,8 @@ static void store_results(const Sweeper *s)
 {
     const Sweep *sweep = s->plan->sweep;
     for (int lane = 0; lane < s->row_lanes && sweep->results.count; lane++) {
-        IrValue *stores = both(s->b, speaks_for_team(s), has_row(s, lane));
+        IrValue *stores = both(s->b, both(s->b, speaks_for_team(s), has_row(s, lane)),
+                               ir_binary_int(s->b, OP_EQ, s->share, 0));
         guard_begin(s->b, stores);
         bind_row(s, sweep->passes.items + sweep->passes.count, lane);
         list_each (result, &sweep->results)
@@ -351,14 +359,19 @@ static void begin_launch(Sweeper *s, const char *name, int side, int size, IrVal
     IrBuilder *b = s->b;
     const SweepPlan *plan = s->plan;
     IrValue *groups = ir_quotient_up(b, s->units, ir_index(b, side));
-    lower_begin_launch(s->l, name, ir_mul(b, groups, shares),
-                       (IrLaunch){.threads = side * size, .min_resident = 1, .is_tuned = true});
+    IrLaunch launch = {.threads = side * size, .min_resident = 1, .is_tuned = true};
+    if (plan->is_resident && s->split > 1) {
+        launch.cluster = s->split;
+        launch.min_resident = s->l->setting->target->max_block_threads / launch.threads;
+    }
+    lower_begin_launch(s->l, name, ir_mul(b, groups, shares), launch);
     s->team = team_new(b, side, size, plan->is_across);
-    IrValue *block = ir_block_id(b), *fast = plan->is_across ? groups : shares;
+    bool are_groups_fast = plan->is_across && !launch.cluster;
+    IrValue *block = ir_block_id(b), *fast = are_groups_fast ? groups : shares;
     IrValue *low = ir_residue(b, block, fast), *high = ir_quotient(b, block, fast);
     bool is_whole = shares->op == IR_CONSTANT && shares->constant.i == 1;
-    IrValue *group = is_whole ? block : plan->is_across ? low : high;
-    s->share = is_whole ? ir_index(b, 0) : plan->is_across ? high : low;
+    IrValue *group = is_whole ? block : are_groups_fast ? low : high;
+    s->share = is_whole ? ir_index(b, 0) : are_groups_fast ? high : low;
     IrValue *unit = ir_add(b, ir_binary_int(b, OP_MUL, group, side), s->team.row);
     s->is_own = side > 1 ? ir_binary(b, OP_LT, unit, s->units) : ir_int(b, SCALAR_BOOL, true);
     s->unit =
@@ -414,17 +427,13 @@ static void store_sums(const Sweeper *s, const Pass *pass, bool is_finished)
     ir_end(s->b);
 }
 
-static void launch_combination(Sweeper *s, const Pass *pass, bool is_last)
+// Starts the totals again, from every `step`th share.
+static void add_shares(const Sweeper *s, const Pass *pass, IrValue *first, int step)
 {
-    enum { THREADS = 256, SECTOR_ROWS = 8, SHARES_IN_FLIGHT = 8 };
+    enum { SHARES_IN_FLIGHT = 8 };
     IrBuilder *b = s->b;
-    int fewest = s->plan->is_across ? SECTOR_ROWS / power_within(s->row_lanes, 1, 4) : 1;
-    int size = power_within(s->split / 4, 1, THREADS / fewest);
-    begin_launch(s, "combine", THREADS / size, size, ir_index(b, 1));
-    load_finished(s, pass);
     begin_sums(s, pass);
-    IrValue *share =
-        ir_begin_for(b, "share", s->team.member, ir_index(b, s->split), ir_index(b, size));
+    IrValue *share = ir_begin_for(b, "share", first, ir_index(b, s->split), ir_index(b, step));
     share->count = SHARES_IN_FLIGHT;
     list_each (total, &pass->totals) {
         const Sum *sum = sum_of_total(s, total);
@@ -434,7 +443,19 @@ static void launch_combination(Sweeper *s, const Pass *pass, bool is_last)
         }
     }
     ir_end(b);
-    end_sums(s, pass);
+    take_sums(s, pass);
+}
+
+static void launch_combination(Sweeper *s, const Pass *pass, bool is_last)
+{
+    enum { THREADS = 256, SECTOR_ROWS = 8 };
+    IrBuilder *b = s->b;
+    int fewest = s->plan->is_across ? SECTOR_ROWS / power_within(s->row_lanes, 1, 4) : 1;
+    int size = power_within(s->split / 4, 1, THREADS / fewest);
+    begin_launch(s, "combine", THREADS / size, size, ir_index(b, 1));
+    load_finished(s, pass);
+    add_shares(s, pass, s->team.member, size);
+    combine_team(s, pass);
     store_sums(s, pass, true);
     if (is_last)
         store_results(s);
@@ -442,6 +463,19 @@ static void launch_combination(Sweeper *s, const Pass *pass, bool is_last)
 }
 
 static void launch_split(Sweeper *s, const Pass *pass)
+{
+    begin_pass_launch(s);
+    load_finished(s, pass);
+    run_pass(s, pass);
+    if (pass->totals.count)
+        store_sums(s, pass, false);
+    ir_end(s->b);
+    if (pass->totals.count)
+        launch_combination(s, pass,
+                           pass == &list_last(&s->plan->sweep->passes) || !pass[1].totals.count);
+}
+
+static void take_workspace(const Sweeper *s, const Pass *pass)
 {
     IrBuilder *b = s->b;
     IrValue *rows = ir_binary_int(b, OP_MUL, s->units, s->row_lanes);
@@ -451,27 +485,27 @@ static void launch_split(Sweeper *s, const Pass *pass)
         sum->shares = ir_workspace(b, "shares", type, ir_binary_int(b, OP_MUL, rows, s->split));
         sum->finished = ir_workspace(b, "totals", type, rows);
     }
-    begin_pass_launch(s);
-    load_finished(s, pass);
-    run_pass(s, pass);
-    if (pass->totals.count)
-        store_sums(s, pass, false);
-    ir_end(b);
-    if (pass->totals.count)
-        launch_combination(s, pass,
-                           pass == &list_last(&s->plan->sweep->passes) || !pass[1].totals.count);
 }
 
 static void sweep_in_teams(Sweeper *s)
 {
-    if (s->split > 1) {
-        list_each (pass, &s->plan->sweep->passes)
+    const Sweep *sweep = s->plan->sweep;
+    for (int n = 0; n < sweep->passes.count && s->split > 1; n++)
+        take_workspace(s, &sweep->passes.items[n]);
+    if (s->split > 1 && !s->plan->is_resident) {
+        list_each (pass, &sweep->passes)
             launch_split(s, pass);
         return;
     }
     begin_pass_launch(s);
-    list_each (pass, &s->plan->sweep->passes)
+    list_each (pass, &sweep->passes) {
         run_pass(s, pass);
+        if (s->split > 1 && pass->totals.count) {
+            store_sums(s, pass, false);
+            ir_call(s->b, CLUSTER_SYNC, VOID);
+            add_shares(s, pass, ir_index(s->b, 0), 1);
+        }
+    }
     store_results(s);
     ir_end(s->b);
 }
