@@ -154,6 +154,8 @@ static const Contraction *finish_contraction(Splitter *s, const Group *group)
     if (c->fallback)
         c->fallback = expr_rewrite(s->job, c->fallback, use_storage, s);
     Steps epilogue = epilogue_steps(s, group, sum->result);
+    if (group->epilogue.count > 1) // It does more than keep the sum.
+        c->wanted = NULL;
     c->epilogue = steps_to_loops(s->job, &epilogue);
     return c;
 }

@@ -40,6 +40,7 @@ typedef struct {
     const Expr *fallback;
     // Indices. A term may be left out where one is below zero: it is zero, or its sum is not used.
     Exprs limits;
+    const Expr *wanted; // nothing reads what the epilogue stores where this fails; may be NULL
     bool is_exact; // in the written order and with nothing fused, it gives the kernel's very bits
 } Contraction;
 

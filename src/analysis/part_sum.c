@@ -180,6 +180,7 @@ static bool build_contraction(const Site *site, Frame *frame, const Series *seri
     c->is_exact =
         (c->is_exact && series->is_exact) || scalar_is_integer(scalar) || series->op != OP_ADD;
     add_limits(job, c, frame->domain);
+    c->wanted = frame->domain;
     // The box may hold points that the site never reaches.
     return condition_is_true(frame->domain) || product_is_safe(facts, &site->x->steps, term);
 }

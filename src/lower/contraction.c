@@ -109,7 +109,7 @@ IrValue *lower_has_effect(Lowering *l, const Contraction *contraction, const Map
         if ((*stmt)->kind != STMT_EQUATION)
             continue;
         IrValue *all = ir_int(b, SCALAR_BOOL, true);
-        Exprs terms = condition_terms(l->job, condition_of_change(l, *stmt));
+        Exprs terms = condition_terms(l->job, contraction->wanted ?: condition_of_change(l, *stmt));
         list_each (term, &terms) {
             const Expr *limit = condition_as_limit(l->job, *term);
             if (limit && !expr_uses_var(limit, contraction->sum) &&
