@@ -18,6 +18,7 @@ enum {
     MIN_LONGER_SIDE = 4,
     MAX_PIPED_ROWS = 264, // in a block, so that a step of them stays in the second-level cache
     MIN_PRODUCTS = 512,   // in one matrix product; below it, plain loops are done first
+    MIN_LONE_PRODUCTS = 64, // the same without a batch, across which loops would gain
 };
 
 bool tiles_is_gather(const Expr *access)
@@ -278,7 +279,7 @@ Verdict tiles_choose_for_cores(Job *job, TilesPlan *plan, const bool has_stream[
         return (Verdict){.obstacle = "the vector unit cannot work out the term"};
     double products = sides[SIDE_ROWS].size * sides[SIDE_COLUMNS].size * sides[SIDE_DEPTH].size;
     bool is_thin = fmax(sides[SIDE_ROWS].size, sides[SIDE_COLUMNS].size) < MIN_LONGER_SIDE;
-    if ((products < MIN_PRODUCTS || is_thin) &&
+    if ((products < (sides[SIDE_BATCH].size > 1 ? MIN_PRODUCTS : MIN_LONE_PRODUCTS) || is_thin) &&
         !(sides[SIDE_ROWS].cells && sides[SIDE_COLUMNS].cells))
         return (Verdict){.obstacle = "it is too small or too thin to gain"};
 
