@@ -16,8 +16,8 @@ enum {
     MAX_TILE_VECTORS = 64,
     MAX_BLOCK_BYTES = 4 << 20,
     MIN_LONGER_SIDE = 4,
-    MAX_PIPED_ROWS = 264, // in a block, so that a step of them stays in the second-level cache
-    MIN_PRODUCTS = 512,   // in one matrix product; below it, plain loops are done first
+    MAX_PIPED_ROWS = 264,   // in a block, so that a step of them stays in the second-level cache
+    MIN_PRODUCTS = 512,     // in one matrix product; below it, plain loops are done first
     MIN_LONE_PRODUCTS = 64, // the same without a batch, across which loops would gain
 };
 

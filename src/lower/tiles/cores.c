@@ -561,6 +561,22 @@ static IrValue *count_threads(const Tiling *t)
     return ir_binary_int(b, OP_MAX, ir_binary(b, OP_MIN, threads, t->l->processors), 1);
 }
 
+// With few terms the stores count most, and blocks side by side would fight over cache lines in
+// every row. Unless it is very wide, such a result is cut into bands of rows first.
+static IrValue *count_bands(const Tiling *t, IrValue *wanted)
+{
+    enum { ROWS_PER_TERM = 8, COLUMNS_PER_ROW = 8, BAND_ROWS = 24 };
+    IrBuilder *b = t->b;
+    IrValue *rows = t->counts[SIDE_ROWS], *fewest = fewest_pieces(t, SIDE_ROWS);
+    IrValue *is_shallow = ir_binary(b, OP_GE, ir_quotient(b, rows, ir_index(b, ROWS_PER_TERM)),
+                                    t->counts[SIDE_DEPTH]);
+    IrValue *is_narrow = ir_binary(
+        b, OP_LT, ir_quotient(b, t->counts[SIDE_COLUMNS], ir_index(b, COLUMNS_PER_ROW)), rows);
+    IrValue *bands = ir_binary(b, OP_MIN, ir_quotient(b, rows, ir_index(b, BAND_ROWS)), wanted);
+    return ir_select(b, ir_binary(b, OP_AND, is_shallow, is_narrow),
+                     ir_binary(b, OP_MAX, bands, fewest), fewest);
+}
+
 // Cuts the rows and the columns into blocks. The blocks come to a multiple of the threads if they
 // can, first by narrowing, which repeats no packing of columns. Those of a triangle differ in their
 // work, so there are more of them.
@@ -572,7 +588,7 @@ static void cut_blocks(const Tiling *t, IrValue *threads, Cut cuts[2])
         threads = tiling_plus(t, tiling_times(t, threads, 4), -3);
     IrValue *wanted =
         ir_quotient_up(b, threads, ir_binary_int(b, OP_MAX, t->counts[SIDE_BATCH], 1));
-    IrValue *counts[2] = {fewest_pieces(t, SIDE_ROWS), fewest_pieces(t, SIDE_COLUMNS)};
+    IrValue *counts[2] = {count_bands(t, wanted), fewest_pieces(t, SIDE_COLUMNS)};
     for (int side = SIDE_COLUMNS; side >= SIDE_ROWS; side--) {
         IrValue *all = ir_mul(b, counts[SIDE_ROWS], counts[SIDE_COLUMNS]);
         all = ir_mul(b, ir_quotient_up(b, all, wanted), wanted);
