@@ -225,7 +225,8 @@ class Exported:
         libraries = after.replace("-lOpenCL", "").split()
         usual, *words = before.split()
         compiler = compiler or (os.environ.get("CC", usual) if usual == "cc" else usual)
-        call(*compiler.split(), *words, *shared, "-shared", "-okernel.so", *libraries, cwd=folder)
+        words += [*shared, "-shared", "-o", "kernel.so", *libraries]
+        call(*compiler.split(), *words, cwd=folder)
 
     @functools.cached_property
     def library(self):

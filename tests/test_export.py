@@ -167,6 +167,19 @@ def test_each_listed_size_gets_its_schedule(tmp_path):
         assert "".join(f"// {line}\n" for line in schedule.stdout.splitlines()) in source
 
 
+def test_a_call_has_the_default_rounding_and_leaves_the_callers(tmp_path):
+    systolix("build", EXAMPLES / "blas/axpy.ure", "N=1", "-o", tmp_path)
+    (tmp_path / "main.c").write_text(
+        '#include <fenv.h>\n#include "axpy.h"\n'
+        "int main(void) { float x = 1e-9f, y = 1, z;\n"
+        "for (int i = 0; i < 6; i++) { int mode = i / 2 == 1 ? FE_UPWARD : FE_TONEAREST;\n"
+        "if (fesetround(mode) || axpy(1, &x, &y, &z, 1) || z != 1 || fegetround() != mode)\n"
+        "return 1; } }\n"
+    )
+    call("cc", "axpy.c", "main.c", "-lm", "-pthread", cwd=tmp_path)
+    call(tmp_path / "a.out")
+
+
 def test_two_exports_link_into_one_program(tmp_path):
     for prefix, type_name in ("s", "f32"), ("d", "f64"):
         words = ["M=2", "K=2", "N=2", "-D", f"T={type_name}", "--prefix", prefix]

@@ -122,6 +122,12 @@ torch.library.register_fake("systolix::bare_call", _fake_call)
 _NUMBERS = (int, float, complex, torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
+@torch.compiler.assume_constant_result  # type: ignore[misc]
+def _is_exporting() -> bool:
+    """Before PyTorch 2.12, torch.compile would take the call for True if it followed it."""
+    return bool(torch.compiler.is_exporting())
+
+
 def _as_tensor(array: Any) -> Any:
     """Unlike torch.as_tensor, it leaves no step in a graph."""
     return array if isinstance(array, Tensor) else torch.as_tensor(array)
@@ -134,7 +140,7 @@ def trace(kernel: Kernel, values: tuple[Any, ...]) -> Any:
     tensors = [_as_tensor(values[i]) for i in range(count) if i not in places]
     is_bare = (
         torch.compiler.is_dynamo_compiling()
-        and not torch.compiler.is_exporting()
+        and not _is_exporting()
         and not (is_grad_enabled() and any(tensor.requires_grad for tensor in tensors))
     )
     call = torch.ops.systolix.bare_call if is_bare else torch.ops.systolix.call

@@ -233,18 +233,19 @@ static void print_variant(Printer *p, const ExportKernel *kernel, const ExportVa
     text_printf(&p->out, "\n");
     export_comment(&p->out, variant->plan->text);
     if (func->target->is_standalone) {
-        text_printf(
-            &p->out,
-            "\nstatic sx_status sx_run_%1$s(Call *call)\n{\n"
-            "    return esimd_run(call, systolix_%1$s::run);\n}\n\n"
-            "static const Variant sx_variant_%1$s = {sx_run_%1$s, false, NULL, 0, NULL, NULL};\n",
-            name);
+        text_printf(&p->out,
+                    "\nstatic sx_status sx_run_%1$s(Call *call)\n{\n"
+                    "    return esimd_run(call, systolix_%1$s::run);\n}\n\n"
+                    "static const Variant sx_variant_%1$s = {sx_run_%1$s, false, NULL, 0, NULL, "
+                    "NULL, false};\n",
+                    name);
         return;
     }
     Host host = {kernel, variant->setting, job_format(p->job, "sx_run_%s", name),
                  ir_launches(func)};
     print_function(p, func, &host);
     text_printf(&p->out, "\n");
+    bool has_faults = ir_block_holds(&func->body, IR_FAULT);
     Text rows = text_new(p->job);
     list_each (launch, &host.launches)
         text_printf(&rows, "    %s,\n", describe_launch(p, func, *launch));
@@ -252,9 +253,11 @@ static void print_variant(Printer *p, const ExportKernel *kernel, const ExportVa
         &p->out,
         "static const Launch sx_launches_%1$s[] = {\n%2$s    {0}};\n"
         "static const Variant sx_variant_%1$s = {sx_run_%1$s, %3$d, sx_launches_%1$s, %4$d,",
-        name, text_string(&rows), ir_block_holds(&func->body, IR_FAULT), host.launches.count);
+        name, text_string(&rows), has_faults, host.launches.count);
     print_source(p, func);
-    text_printf(&p->out, "};\n");
+    bool is_simple = func->target->dialect == DIALECT_C && host.launches.count == 1 &&
+                     !has_faults && !ir_block_holds(&func->body, IR_WORKSPACE);
+    text_printf(&p->out, ", %d};\n", is_simple);
 }
 
 static void print_choices(Printer *p, const ExportKernel *kernel, int number)

@@ -105,9 +105,10 @@ def test_compiled_code_takes_scalars_of_rank_0(make):
 
 
 def test_compiled_code_drops_no_gradient(make):
-    compiled = torch.compile(lambda a: gemm(a, a), backend="eager", fullgraph=True)
+    counter = CompileCounterWithBackend("eager")
+    compiled = torch.compile(lambda a: gemm(a, a), backend=counter, fullgraph=True)
     a = make(4, 4)
-    assert torch.equal(compiled(a), a @ a)
+    assert torch.equal(compiled(a), a @ a) and "bare_call" in counter.graphs[0].code
     with pytest.raises(RuntimeError, match="no autograd formula"):
         compiled(a.requires_grad_()).sum().backward()
 
@@ -161,6 +162,7 @@ def test_scalars_of_each_kind_are_exported(make):
     )
     x = make(9)
     assert torch.equal(exported.module()(x), -2j * x)
+    assert "systolix.call" in exported.graph_module.code or torch.__version__ < "2.8"
 
 
 def run_alone(code):

@@ -31,6 +31,7 @@ typedef struct {
     int launch_count;
     const char *source; // in OpenCL C, or NULL
     const char *mark;   // the kernel that only this design's bitstream has, or NULL
+    bool is_simple;     // it needs nothing of the backend but one launch, so no rehearsal either
 } Variant;
 
 typedef struct {
@@ -165,6 +166,8 @@ static sx_status call_run_variant(Call *call, const Variant *variant)
     memset(&call->workspace, 0, sizeof call->workspace);
     call->lasting = call->workspace;
     call->is_filled = false;
+    if (variant->is_simple)
+        return call_run_body(call, false);
     SX_TRY(call_run_body(call, true));
     SX_TRY(backend_begin(call));
     sx_status status = call_run_in_workspace(call);
@@ -220,7 +223,23 @@ static sx_status call_choose(Call *call)
     return status;
 }
 
-// This thread computes too, and its owner may flush subnormals or round another way.
+// This thread computes too, and its owner may flush subnormals or round another way. Setting the
+// mode is slow beside a tiny kernel, so a thread remembers what the default looks like.
+static sx_status call_in_plain_mode(Call *call)
+{
+    static __thread femode_t plain; // No thread runs with all zeros, where any rounding traps.
+    femode_t mode;
+    memset(&mode, 0, sizeof mode);
+    fegetmode(&mode);
+    if (memcmp(&mode, &plain, sizeof mode) == 0)
+        return call_choose(call);
+    fesetmode(FE_DFL_MODE);
+    fegetmode(&plain);
+    sx_status status = call_choose(call);
+    fesetmode(&mode);
+    return status;
+}
+
 static sx_status sx_dispatch(const Kernel *kernel, const void *const *arguments,
                              const int64_t *sizes, Address *tensors, void *queue)
 {
@@ -232,10 +251,6 @@ static sx_status sx_dispatch(const Kernel *kernel, const void *const *arguments,
     call.tensors = tensors;
     call.queue = queue;
     call.may_wait = true;
-    femode_t mode;
-    fegetmode(&mode);
-    fesetmode(FE_DFL_MODE);
-    sx_status status = call_choose(&call);
-    fesetmode(&mode);
+    sx_status status = call_in_plain_mode(&call);
     return status == SX_DONE ? call_refuse(SX_DONE, "") : status;
 }
