@@ -71,6 +71,7 @@ static void find_or_compile(Job *job, void *data)
         if (strcmp(lookup->found->key, lookup->key) == 0)
             return;
 
+    job_take_huge_pages(job);
     spec_check_plan(job, spec, plan, lookup->setting);
     lookup->code = spec_generate(job, spec, plan, lookup->setting);
     Job *kept = lookup->kept = job_new();

@@ -17,8 +17,6 @@
 #define JOB_CHUNK_BYTES (32 << 10)
 #endif
 
-// A job that has taken half of one goes on in huge pages. Faults on small ones would be a third of
-// the time that it takes to generate code.
 enum { HUGE_PAGE_BYTES = 2 << 20 };
 
 typedef struct Chunk {
@@ -35,7 +33,7 @@ typedef struct Deferred {
 
 struct Job {
     Chunk *chunks;
-    size_t chunk_count;
+    bool wants_huge_pages;
     Deferred *deferred;
     jmp_buf *exit;
     Status status;
@@ -81,6 +79,11 @@ void job_free(Job *job)
     job_reset(job);
     free(job->chunks);
     free(job);
+}
+
+void job_take_huge_pages(Job *job)
+{
+    job->wants_huge_pages = true;
 }
 
 Status job_run(Job *job, void (*work)(Job *job, void *data), void *data)
@@ -142,8 +145,8 @@ static void *try_alloc(Job *job, size_t bytes)
     Chunk *chunk = job->chunks;
     if (!chunk || chunk->capacity - chunk->used < bytes) {
         bool is_large = bytes > JOB_CHUNK_BYTES / 4;
-        bool has_grown = !is_large && job->chunk_count++ * JOB_CHUNK_BYTES >= HUGE_PAGE_BYTES / 2;
-        if (!(chunk = has_grown ? new_huge_chunk() : new_chunk(is_large ? bytes : JOB_CHUNK_BYTES)))
+        bool is_huge = job->wants_huge_pages && !is_large;
+        if (!(chunk = is_huge ? new_huge_chunk() : new_chunk(is_large ? bytes : JOB_CHUNK_BYTES)))
             return NULL;
         // A large block goes behind the current chunk, whose free space is still of use.
         Chunk **link = is_large && job->chunks ? &job->chunks->next : &job->chunks;

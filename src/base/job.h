@@ -32,6 +32,9 @@ Job *job_new_child(Job *parent);
 // Makes a job that is not running as good as new. It keeps some memory, so that small work done
 // in it again and again allocates nothing.
 void job_reset(Job *job);
+// For a job that will soon be freed, and meanwhile takes megabytes. Faults on small pages would be
+// a third of the time that it takes to generate code.
+void job_take_huge_pages(Job *job);
 
 // Calls `work`, and returns STATUS_OK or what the job was abandoned with. Calls may nest.
 Status job_run(Job *job, void (*work)(Job *job, void *data), void *data);
