@@ -108,7 +108,7 @@ def complex_noise(*shape):
     return real + 1j * imaginary
 
 
-@pytest.mark.parametrize(("stages", "rows"), [(3, 131), (10, 0), (15, 2)])
+@pytest.mark.parametrize(("stages", "rows"), [(2, 131), (3, 131), (10, 0), (15, 2)])
 def test_fft(stages, rows, device, tmp_path):
     """The kernel's own angles are in f32, and each stage adds their rounding."""
     x = complex_noise(rows, 1 << stages)

@@ -170,6 +170,17 @@ def test_random_planes_in_lockstep(write_spec, seed):
     )
 
 
+@pytest.mark.parametrize("seed", seeds(3))
+def test_cores_share_the_columns_of_random_planes(write_spec, seed):
+    plane = RandomReadingPlane(seed)
+    spec, r = write_spec(plane.text()), plane.r
+    sizes = ["S=4", "P=5", f"N={r.randint(2, 20)}", f"M={r.randint(520, 600)}"]
+    schedule = write_spec("schedule plane { tile p by 16 as l  tile i by 4 as r }", "s.ure")
+    words = [*sizes, "--device", "cpu", "--schedule", schedule, "--check", "--show-code"]
+    done = systolix("run", spec, *words)
+    assert "await_count" in done.stdout + done.stderr
+
+
 def align(score, query, subject):
     """Gotoh's algorithm, a row at a time, with the example's gap penalties."""
     best, above, gaps = 0, np.zeros(len(subject) + 1, np.int64), np.zeros(len(subject), np.int64)
@@ -207,6 +218,21 @@ def test_alignment_scores(device, tmp_path, write_spec, subjects, rows, columns,
         align(score, query, s[:n]) for s, n in zip(subject, length, strict=True)
     ]
     assert best[-1] == match * columns
+
+
+@pytest.mark.parametrize("match", [9, 127])
+def test_cores_share_a_few_long_alignments(tmp_path, write_spec, match):
+    """The best stretch ends within the first core's columns, past 16 bits or not."""
+    rng, cpu = np.random.default_rng(match), open_device("cpu")
+    score = rng.integers(-90, -60, (20, 20)).astype(np.int8)
+    np.fill_diagonal(score, match)
+    query, subject = rng.integers(0, 20, 300, np.uint8), rng.integers(0, 20, (4, 1500), np.uint8)
+    subject[0, 9:309] = subject[1, 600:900] = query
+    length = np.array([1500, 1400, 30, 0], np.int32)
+    schedule = write_spec("schedule smith_waterman { tile p by 32 as l  tile i by 8 as r }")
+    inputs = {"score": score, "query": query, "subject": subject, "length": length}
+    (best,) = cpu.run(tmp_path, SMITH_WATERMAN, inputs, ["best"], "--schedule", schedule)
+    assert best.tolist() == [match * 300] * 2 + [align(score, query, subject[2, :30]), 0]
 
 
 @pytest.mark.parametrize(

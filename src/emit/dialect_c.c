@@ -54,6 +54,13 @@ static const Routine routines[] = {
     {"thread_id", FOR(VOID), "i32", "void", "return 0;"},
     {"prefetch", FOR(VOID), "void", "const void *buffer, i64 bytes",
      "__builtin_prefetch((const void *)((__UINTPTR_TYPE__)buffer + bytes), 0, 2);"},
+    // The thread that is waited for may need this core.
+    {"await_count", FOR(VOID), "void", "const u32 *counter, u32 count",
+     "extern int sched_yield(void);\n"
+     "while (__atomic_load_n(counter, __ATOMIC_ACQUIRE) < count)\n"
+     "    sched_yield();"},
+    {"publish_count", FOR(VOID), "void", "u32 *counter, u32 count",
+     "__atomic_store_n(counter, count, __ATOMIC_RELEASE);"},
     ATOMIC("add", "return __atomic_fetch_add(at, x, __ATOMIC_RELAXED);"),
     ATOMIC("or", "return __atomic_fetch_or(at, x, __ATOMIC_RELAXED);"),
     ATOMIC("min", REPLACE_WHILE("x < old")),

@@ -175,7 +175,12 @@ static double model_time(const LockstepPlan *plan, const PlaneSizes *sizes, cons
         row += MAX_SYMBOLS * (table->is_common || plan->row_symbol >= 0 ? 8 : 12 * width);
     }
     cell += lockstep_is_ragged(plan) && !plan->is_chain;
-    return ceil(groups / target->processors) * (rows * (columns * cell + row) + columns * column);
+    double legs =
+        plan->is_chain
+            ? 1
+            : fmax(floor(fmin(target->processors / groups, columns / MIN_LEG_COLUMNS)), 1);
+    return ceil(groups / target->processors) *
+           (rows * (columns / legs * cell + row) + columns * column);
 }
 
 static bool follow_tiles(LockstepPlan *plan, const Tiles *tiles)

@@ -16,6 +16,8 @@ enum {
     // While planes run in 16 bits, their values are checked after this many columns, and rows.
     CHECKED_COLUMNS = 64,
     CHECKED_ROWS = 128,
+    // Cores that share a group each make every strip's table, and take at least so many columns.
+    MIN_LEG_COLUMNS = 256,
 };
 
 typedef struct {

@@ -34,7 +34,16 @@ static const int CELL_CHOICES[] = {1, 2, 3, 4, 6, 8, 12, 16};
 
 const void *stencil_match(Job *job, const Part *part)
 {
-    return stencil_find(job, part);
+    const Stencil *stencil = stencil_find(job, part);
+    // On so short an axis, any read is of a neighbour, and a tile would be all halo.
+    for (int axis = 0; stencil && axis < stencil->axis_count; axis++) {
+        const Axis *own = &stencil->axes[axis];
+        int64_t length;
+        if (own->reach && expr_match_difference(job, own->loop.end, own->loop.begin, &length) &&
+            length <= MAX_REACH)
+            return NULL;
+    }
+    return stencil;
 }
 
 static const char *axis_name(const Stencil *stencil, int axis)

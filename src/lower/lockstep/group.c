@@ -115,26 +115,40 @@ Scalar group_hoist_scalar(const LockstepPlan *plan, bool is_narrow, const Hoist 
                                                                       : value->type.scalar;
 }
 
-void group_check(const Group *g, IrValue *value)
+// Moved up by the limit, a 16-bit value that is beyond it has its sign set.
+static IrValue *find_excess(const Group *g, IrValue *value)
 {
     IrBuilder *b = g->b;
+    if (value->type.scalar == SCALAR_I16)
+        return ir_binary_int(b, OP_ADD, value, NARROW_LIMIT);
     IrValue *is_beyond = ir_binary(b, OP_OR, ir_binary_int(b, OP_LT, value, -NARROW_LIMIT),
                                    ir_binary_int(b, OP_GE, value, NARROW_LIMIT));
-    group_set_at(g, g->excess, 0,
-                 ir_select(b, is_beyond, ir_int(b, SCALAR_I16, 1), group_get_at(g, g->excess, 0)));
+    return ir_select(b, is_beyond, ir_int(b, SCALAR_I16, -1), ir_int(b, SCALAR_I16, 0));
 }
 
-void group_check_all(Group *g, Lanes lanes, IrValue *count)
+void group_check(const Group *g, IrValue *value)
 {
+    group_set_at(g, g->excess, 0,
+                 ir_binary(g->b, OP_OR, find_excess(g, value), group_get_at(g, g->excess, 0)));
+}
+
+// Each trip waits for the one before it through memory, so it takes several vectors. The last ones
+// repeat the last value. Common values are dealt out to the lanes.
+void group_check_all(Group *g, Lanes lanes, Span span)
+{
+    enum { CHECKED_VECTORS = 8 };
     IrBuilder *b = g->b;
-    // Common values are dealt out to the lanes. The last vector repeats its last value.
-    int width = lanes.lane_pitch ? 1 : g->width;
-    IrValue *index = group_begin_count(g, "index", ir_quotient_up(b, count, ir_index(b, width)));
+    int vectors = lanes.lane_pitch ? CHECKED_VECTORS : 1;
+    IrValue *first = ir_begin_for(b, "index", span.begin, span.end,
+                                  ir_index(b, lanes.lane_pitch ? vectors : g->width));
+    first->count = 1;
     group_begin_lanes(g, false, true);
-    if (!lanes.lane_pitch)
-        index = ir_binary(b, OP_MIN, ir_add(b, ir_binary_int(b, OP_MUL, index, width), g->lane),
-                          ir_binary_int(b, OP_SUB, count, 1));
-    group_check(g, group_get(g, lanes, index));
+    for (int n = 0; n < vectors; n++) {
+        IrValue *index = ir_add(b, first, lanes.lane_pitch ? ir_index(b, n) : g->lane);
+        group_check(g,
+                    group_get(g, lanes,
+                              ir_binary(b, OP_MIN, index, ir_binary_int(b, OP_SUB, span.end, 1))));
+    }
     ir_end(b);
     ir_end(b);
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "lower/planes.h"
+#include "lower/span.h"
 #include "schedule/lockstep_plan.h"
 
 // What the lanes fetch one by one is staged for this many steps at a time. By the time that it is
@@ -20,9 +21,19 @@ typedef struct {
     int lane_pitch; // 0 if they are common to the lanes
 } Lanes;
 
+// See relay.c.
+typedef struct {
+    IrValue *legs;     // of each group
+    IrValue *counters; // for each block, the strips that it has handed on
+    IrValue *batons;   // for each block and strip
+    IrValue *strips;
+    int64_t baton_bytes;
+} Relay;
+
 // The host's values.
 typedef struct {
     Planes planes;
+    Relay relay;
     IrValue *column_count; // the most
     IrValue *step_count;   // that have hoists: a chain's run past both ends of the columns
     // For each block and column. Each is by whether the values are narrow.
@@ -50,12 +61,14 @@ typedef struct {
     IrValue *real_count; // later lanes repeat the last plane, and store nothing
     Lanes indices, rows, columns;
     IrValue *most_rows, *most_columns, *least_columns;
+    Span leg; // the inner columns that this block sweeps
+    IrValue *is_first_leg, *is_last_leg;
     Lanes *hoists; // by hoist: each row of the strip, each step, or each staged cell
     StripTable table;
     Lanes borders[MAX_PLANE_VARIABLES]; // by column, then how far above the strip
     Lanes spans[MAX_PLANE_SINKS];       // begin and end, along each axis
     Lanes totals[MAX_PLANE_SINKS];
-    Lanes excess; // not 0 once a narrow value was out of range
+    Lanes excess; // negative once a narrow value was out of range
 } Group;
 
 // group.c
@@ -84,10 +97,9 @@ IrValue *group_column(const Group *g, IrValue *step);
 Scalar group_variable_scalar(const LockstepPlan *plan, bool is_narrow, int variable);
 Scalar group_hoist_scalar(const LockstepPlan *plan, bool is_narrow, const Hoist *hoist);
 
-// Notes a value that is too far from 0 to go on in 16 bits; or any of the first `count` in an
-// array.
+// Notes a value that is too far from 0 to go on in 16 bits; or any in a span of an array.
 void group_check(const Group *g, IrValue *value);
-void group_check_all(Group *g, Lanes lanes, IrValue *count);
+void group_check_all(Group *g, Lanes lanes, Span span);
 
 // hoist.c
 
@@ -131,6 +143,14 @@ IrValue *chain_slot(const Group *g, IrValue *step, bool is_written);
 Links chain_begin(Group *g);
 void chain_end_step(const Group *g, const Links *links, IrValue *step);
 void chain_check(Group *g, const Links *links);
+
+// relay.c. The first two are for host code.
+
+IrValue *relay_count_legs(Lowering *l, const LockstepPlan *plan, IrValue *groups, IrValue *columns);
+void relay_prepare(Lowering *l, const LockstepPlan *plan, Relay *relay, IrValue *blocks);
+void relay_take_leg(Group *g, IrValue *leg, IrValue *legs);
+// Hands a strip's arrays to the next leg, or waits for those of the one before.
+void relay_pass(Group *g, IrValue *first_row, const Lanes *kept, int count, bool is_handing);
 
 // strip.c: sweeps the top edge, or the strips from `first_row` on.
 void strip_sweep(Group *g, IrValue *first_row, bool is_edge);

@@ -65,17 +65,29 @@ static void place_memory(Group *g)
     ir_end(b);
 }
 
-// Checks the borders too, and sets `is_exact` from every check so far.
+static void take_all_columns(Group *g)
+{
+    relay_take_leg(g, ir_index(g->b, 0), ir_index(g->b, 1));
+}
+
+// Checks the borders too, and sets `is_exact` from every check so far. Only the last leg stops: the
+// others hand their excess on.
 static void check_group(Group *g, IrValue *is_exact)
 {
     IrBuilder *b = g->b;
-    for (int v = 0; v < g->plane->variable_count; v++)
+    IrValue *first = ir_binary_int(b, OP_SUB, g->leg.begin, 1);
+    for (int v = 0; v < g->plane->variable_count; v++) {
+        int depth = g->work->rows_back[v];
         group_check_all(g, g->borders[v],
-                        ir_binary_int(b, OP_MUL, g->most_columns, g->work->rows_back[v]));
+                        (Span){ir_binary_int(b, OP_MUL, first, depth),
+                               ir_binary_int(b, OP_MUL, g->leg.end, depth)});
+    }
+    ir_begin_if(b, g->is_last_leg);
     group_begin_lanes(g, false, false);
     ir_set(b, is_exact,
            ir_binary(b, OP_AND, ir_get(b, is_exact),
-                     ir_binary_int(b, OP_EQ, group_get_at(g, g->excess, 0), 0)));
+                     ir_binary_int(b, OP_GE, group_get_at(g, g->excess, 0), 0)));
+    ir_end(b);
     ir_end(b);
 }
 
@@ -121,6 +133,8 @@ static IrValue *sweep_group(Group g)
     group_hoist(&g);
     Group top = g;
     top.width = g.plan->is_chain ? 1 : g.width;
+    top.real_count = ir_select(b, g.is_last_leg, g.real_count, ir_index(b, 0)); // one leg stores it
+    take_all_columns(&top);
     strip_sweep(&top, ir_index(b, 0), true);
 
     // There is at least one band, so that the top edge is checked.
@@ -135,7 +149,7 @@ static IrValue *sweep_group(Group g)
     ir_end(b);
     ir_end(b);
 
-    ir_begin_if(b, ir_get(b, is_exact));
+    ir_begin_if(b, ir_binary(b, OP_AND, g.is_last_leg, ir_get(b, is_exact)));
     run_ending(&g);
     ir_end(b);
     return ir_get(b, is_exact);
@@ -165,13 +179,17 @@ static void enter_planes(Group *g, IrValue *outer, IrValue *chunk)
 static void run_group(Group g, IrValue *item, IrValue *chunk_count)
 {
     IrBuilder *b = g.b;
-    enter_planes(&g, ir_quotient(b, item, chunk_count), ir_residue(b, item, chunk_count));
+    IrValue *legs = g.workspace->relay.legs, *group = ir_quotient(b, item, legs);
+    enter_planes(&g, ir_quotient(b, group, chunk_count), ir_residue(b, group, chunk_count));
     measure_planes(&g);
-
-    Group narrow = g;
-    narrow.is_narrow = true;
-    ir_begin_if(b, g.plan->is_narrow ? ir_unary(b, OP_NOT, sweep_group(narrow))
-                                     : ir_int(b, SCALAR_BOOL, 1));
+    relay_take_leg(&g, ir_residue(b, item, legs), legs);
+    g.is_narrow = g.plan->is_narrow;
+    IrValue *is_exact = sweep_group(g);
+    if (!g.is_narrow)
+        return;
+    ir_begin_if(b, ir_unary(b, OP_NOT, is_exact));
+    g.is_narrow = false;
+    take_all_columns(&g);
     sweep_group(g);
     ir_end(b);
 }
@@ -219,11 +237,15 @@ void lockstep_lower(Lowering *l, const void *settled)
 
     IrValue *chunk_count =
         ir_quotient_up(b, workspace.planes.inner_count, ir_index(b, planes_per_group(plan)));
-    IrValue *item_count = ir_mul(b, workspace.planes.outer_count, chunk_count);
+    IrValue *groups = ir_mul(b, workspace.planes.outer_count, chunk_count);
+    workspace.relay.legs = relay_count_legs(l, plan, groups, columns);
+    IrValue *item_count = ir_mul(b, groups, workspace.relay.legs);
     IrValue *blocks = ir_binary(b, OP_MIN, item_count,
                                 ir_binary_int(b, OP_MUL, l->processors, BLOCKS_PER_PROCESSOR));
     for (int is_narrow = 0; is_narrow <= plan->is_narrow; is_narrow++)
         take_workspace(l, plan, &workspace, blocks, is_narrow);
+    if (!plan->is_chain)
+        relay_prepare(l, plan, &workspace.relay, blocks);
 
     lower_begin_launch(l, "lockstep", blocks, (IrLaunch){.threads = 1, .is_tuned = true});
     IrValue *item = ir_begin_for(b, "item", ir_block_id(b), item_count, ir_block_count(b));

@@ -1,6 +1,7 @@
 // Sweeps one strip of a group's planes, column by column. The top edge is a strip of one row.
 
 #include "lang/expr.h"
+#include "lower/fetch.h"
 #include "lower/lockstep/group.h"
 
 enum {
@@ -342,7 +343,7 @@ static void run_inner_columns(const Strip *s)
     Group *g = s->g;
     IrBuilder *b = g->b;
     int64_t lag = is_chained(s) ? (int64_t)(g->width - 1) * LANE_LAG : 0;
-    IrValue *first = ir_index(b, 1), *end = ir_binary_int(b, OP_ADD, g->most_columns, lag);
+    IrValue *first = g->leg.begin, *end = ir_binary_int(b, OP_ADD, g->leg.end, lag);
     bool stages = !s->is_edge && group_stages(g);
     begin_pieces(b, &first, &end, CHECKED_COLUMNS);
     if (stages) {
@@ -433,7 +434,21 @@ void strip_sweep(Group *g, IrValue *first_row, bool is_edge)
     if (!is_edge)
         group_hoist_rows(g, first_row);
     begin_strip(&s);
+    IrBuilder *b = g->b;
+    bool is_relayed = g->is_first_leg->op != IR_CONSTANT;
+    guard_begin(b, g->is_first_leg);
     run_column(&s, NULL, NULL);
+    if (is_relayed) {
+        ir_else(b);
+        relay_pass(g, first_row, s.kept, MAX_KEPT, false);
+    }
+    guard_end(b, g->is_first_leg);
     run_inner_columns(&s);
+    guard_begin(b, g->is_last_leg);
     end_strip(&s);
+    if (is_relayed) {
+        ir_else(b);
+        relay_pass(g, first_row, s.kept, MAX_KEPT, true);
+    }
+    guard_end(b, g->is_last_leg);
 }
