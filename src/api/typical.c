@@ -50,7 +50,7 @@ static int share_bits(const Tensor *tensor)
         else if (extent->constant.i > 0)
             bits -= ilogb((double)extent->constant.i);
     }
-    return bits > LEAST_BITS * free_count ? bits / free_count : LEAST_BITS;
+    return free_count && bits > LEAST_BITS * free_count ? bits / free_count : LEAST_BITS;
 }
 
 static int64_t first_guess(const Kernel *kernel, const Var *var)
