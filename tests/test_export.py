@@ -109,10 +109,10 @@ def test_bad_tensors(tmp_path):
 
 
 def test_sizes_past_the_tiles_of_code_on_chip(tmp_path):
-    trsm = Exported(tmp_path, EXAMPLES / "trsm.ure", "c", "B=8 N=16 R=8")
+    lu = Exported(tmp_path, EXAMPLES / "lu.ure", "c", "B=8 N=16")
     assert "with its state on chip" in (tmp_path / "kernel.c").read_text()
-    for sizes in "B=3 N=16 R=8", "B=2 N=17 R=9", "B=1 N=260 R=2", "B=1 N=0 R=2":
-        trsm.check(sizes)
+    for sizes in "B=3 N=16", "B=2 N=17", "B=1 N=70", "B=1 N=0":
+        lu.check(sizes)
 
 
 def test_strict_math_is_exact_whatever_the_compilers_options(tmp_path):

@@ -69,6 +69,7 @@ MAPPINGS = [
     ("scan", "cuda", "examples/iir", "C=2 N=4096 gain=0.5", "C=2 N=8"),
     ("scan", "c", "examples/iir", "C=64 N=512 gain=0.5", "C=4 N=8"),
     ("history", "cuda", "examples/blas/trsv", "N=256", "N=8"),
+    ("solve", "c", "examples/trsm", "B=64 N=16 R=16", "B=2 N=8 R=8"),
     ("stationary", "cuda", "examples/trsm", "B=64 N=16 R=16", "B=2 N=8 R=8"),
     ("stationary", "c", "examples/qr", "B=64 M=16 N=8", "B=2 M=8 N=4"),
 ]
