@@ -101,6 +101,13 @@ static bool note_variance(const Expr *node, void *varies)
     return !*(bool *)varies;
 }
 
+bool index_is_natural(const Expr *expr)
+{
+    int64_t number;
+    return expr->kind == EXPR_VAR ? expr->var->kind == VAR_SIZE
+                                  : expr_match_int(expr, &number) && number >= 0;
+}
+
 bool index_is_invariant(const Expr *expr)
 {
     bool varies = false;

@@ -25,6 +25,9 @@ const Expr *index_solve(Job *job, const Expr *expr, const Var *var);
 // Whether it depends on sizes and scalars alone.
 bool index_is_invariant(const Expr *expr);
 
+// Whether it is a size, or a constant that is at least 0.
+bool index_is_natural(const Expr *expr);
+
 // Whether an index that varies is the MIN, or the MAX, of two simpler ones.
 bool index_split_extremum(Job *job, const Expr *expr, Op op, const Expr *sides[2]);
 

@@ -90,11 +90,9 @@ static const Expr *give_step(const Site *site, const Expr *node, const Expr *ter
     Step *step =
         job_make(job, Step, .value = reduction, .condition = condition_constant(job, true));
     list_each (loop, &site->loops) {
-        int64_t first;
         if (!expr_uses_var(reduction, loop->index))
             continue;
-        if (!loop_is_invariant(loop) || !expr_match_int(loop->begin, &first) || first < 0 ||
-            total->rank == MAX_RANK)
+        if (!loop_is_invariant(loop) || !index_is_natural(loop->begin) || total->rank == MAX_RANK)
             return fail(x, node);
         total->shape[total->rank++] = loop->end;
         list_push(job, &step->loops, *loop);

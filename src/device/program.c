@@ -192,7 +192,7 @@ typedef struct {
     bool is_rehearsal;
     bool reads_faults;
     void *workspace;
-    size_t used_bytes, lasting_bytes;
+    size_t used_bytes, most_bytes, lasting_bytes;
     ProgramResult result;
 } Run;
 
@@ -346,6 +346,10 @@ static void run_steps(Run *run, const Steps *steps)
             run_steps(run, &step->blocks[!count_of(run, value->args.items[0], "elements")]);
             break;
         case IR_WORKSPACE: carve_workspace(run, value); break;
+        case IR_GIVE_BACK:
+            address_give_back(run->frame->workspace, &run->used_bytes, &run->most_bytes,
+                              *slot_address(&run->frame->slots, value->args.items[0]));
+            break;
         case IR_LAUNCH: run_launch(run, step); break;
         case IR_CHECK_FAULTS: check_faults(run); break;
         default: slot_compute(&run->frame->slots, value); break;
@@ -413,7 +417,8 @@ static void run_call(Job *job, void *data)
         frame->workspace = (Address){0};
         run_body(run, true);
         renew_lasting(run);
-        frame->workspace_bytes = run->used_bytes;
+        frame->workspace_bytes =
+            run->used_bytes > run->most_bytes ? run->used_bytes : run->most_bytes;
         frame->is_measured = true;
     }
 

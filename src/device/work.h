@@ -47,6 +47,14 @@ static inline bool address_carve(Address workspace, size_t *used_bytes, int64_t 
     return true;
 }
 
+// Gives back a part and all that was carved after it. `most_bytes` keeps what has been in use.
+static inline void address_give_back(Address workspace, size_t *used_bytes, size_t *most_bytes,
+                                     Address part)
+{
+    *most_bytes = *used_bytes > *most_bytes ? *used_bytes : *most_bytes;
+    *used_bytes = (size_t)(part.at - workspace.at);
+}
+
 // See ir_tile_map.
 typedef struct {
     void *base;

@@ -31,7 +31,7 @@ typedef struct {
     // The function up to its first instruction. It names the parameters, which come as the kernel
     // declares them, and then its sizes.
     void (*print_opening)(Printer *p, const IrValues *parameters);
-    // Any buffer but a parameter, a launch, an IR_SPAN or an IR_CHECK_FAULTS.
+    // Any buffer but a parameter, a launch, an IR_SPAN, an IR_GIVE_BACK or an IR_CHECK_FAULTS.
     PrintFunction *print_statement;
     // Expressions: the device's processors, and what to return. `why` may be NULL.
     const char *(*processors)(Printer *p);

@@ -66,7 +66,7 @@ const IrFunc *export_lower_checks(Job *job, const Spec *spec)
 {
     const Kernel *kernel = spec->kernel;
     Setting setting = {.target = target_find("cpu", NULL), .math = spec->math, .is_exported = true};
-    Lowering *l = lowering_new(job, kernel, NULL, &setting);
+    Lowering *l = lowering_new(job, kernel, &setting);
     check_magnitudes(l, spec);
     list_each (it, &kernel->parameters)
         if (it->scalar && it->scalar->range.begin)

@@ -133,6 +133,11 @@ static void print_statement(Printer *p, const IrValue *value)
     case IR_LAUNCH: print_launch(p, value); break;
     case IR_SPAN: print_span(p, value); break;
     case IR_CHECK_FAULTS: print_line(p, "SX_TRY(call_check_faults(call));"); break;
+    case IR_GIVE_BACK:
+        print_line(p,
+                   "address_give_back(call->workspace, &call->used_bytes, &call->most_bytes, %s);",
+                   print_arguments(p, value));
+        break;
     case IR_TILE_MAP: break;
     case IR_WORKSPACE: {
         const char *name = print_new_name(p, value);

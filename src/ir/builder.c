@@ -171,6 +171,11 @@ void ir_span(IrBuilder *b, IrValue *parameter, IrValue *count)
     place_effect(b, (IrValue){.op = IR_SPAN, .args = IR_ARGS(parameter, count)});
 }
 
+void ir_give_back(IrBuilder *b, IrValue *workspace)
+{
+    place_effect(b, (IrValue){.op = IR_GIVE_BACK, .args = IR_ARGS(workspace)});
+}
+
 void ir_check_faults(IrBuilder *b)
 {
     place_effect(b, (IrValue){.op = IR_CHECK_FAULTS});

@@ -71,6 +71,7 @@ void ir_end(IrBuilder *b);
 
 IrValue *ir_parameter(IrBuilder *b, const char *name, Type type, IrParameter parameter);
 IrValue *ir_workspace(IrBuilder *b, const char *name, Type type, IrValue *count);
+void ir_give_back(IrBuilder *b, IrValue *workspace);
 void ir_require(IrBuilder *b, IrValue *condition, IrAsker asker, const char *why);
 void ir_span(IrBuilder *b, IrValue *parameter, IrValue *count);
 void ir_check_faults(IrBuilder *b);

@@ -25,6 +25,7 @@ const IrOpInfo ir_ops[IR_OP_COUNT] = {
     [IR_LAUNCH] = {"launch", RUNS_ON_HOST, .has_effect = false},
     [IR_REQUIRE] = {"require", RUNS_ON_HOST, .has_effect = true},
     [IR_SPAN] = {"span", RUNS_ON_HOST, .has_effect = true},
+    [IR_GIVE_BACK] = {"give_back", RUNS_ON_HOST, .has_effect = true},
     [IR_CHECK_FAULTS] = {"check_faults", RUNS_ON_HOST, .has_effect = true},
     [IR_BLOCK_ID] = {"block_id", RUNS_ON_DEVICE, .is_pure = true},
     [IR_BLOCK_COUNT] = {"block_count", RUNS_ON_DEVICE, .is_pure = true},

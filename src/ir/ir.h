@@ -45,6 +45,7 @@ typedef enum {
     IR_PARAMETER, // `parameter`
     IR_WORKSPACE, // args[0] undefined elements, 256-byte aligned, that last until the call ends.
                   // A `count` asks a lone stage to reach it through channels of that depth
+    IR_GIVE_BACK, // ends workspace args[0], and all that was taken after it
     IR_TILE_MAP,  // describes boxes of buffer args[0]; see ir_tile_map
     IR_LAUNCH,    // runs blocks[0] in args[0] blocks, if that is above 0; `launch`, number `count`
     // These two are only for host code that is printed. The library checks a call before it runs.

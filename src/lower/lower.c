@@ -210,18 +210,41 @@ static void require_what_was_planned(Lowering *l, const Plan *plan)
         lower_require(l, *limit, IR_BY_CODE, "this code was built for");
 }
 
+// Opens a loop for each axis. All portions use the same workspace.
+static void begin_portions(Lowering *l, const Portions *portions)
+{
+    IrBuilder *b = l->b;
+    IrValue *start = ir_workspace(b, "portion", TYPE(U8), ir_index(b, 0));
+    list_each (axis, &portions->axes) {
+        IrValue *count = ir_named(lower_index(l, axis->length), axis->count->name);
+        IrValue *last = ir_sub(b, lower_index(l, axis->range.end), count);
+        IrValue *step = ir_binary_int(b, OP_MAX, count, 1);
+        IrValue *first = ir_begin_for(b, axis->first->name, lower_index(l, axis->range.begin),
+                                      ir_add(b, last, step), step);
+        lower_bind(l, axis->first, ir_binary(b, OP_MIN, first, last));
+        lower_bind(l, axis->count, count);
+    }
+    ir_give_back(b, start);
+}
+
 IrFunc *lower_plan(Job *job, const Plan *plan, const Setting *setting)
 {
-    Lowering *l = lowering_new(job, plan->kernel, &plan->intermediates, setting);
+    Lowering *l = lowering_new(job, plan->kernel, setting);
     if (ir_builder_func(l->b)->prints_host)
         require_what_was_planned(l, plan);
     check_ranges(l, plan->kernel);
     place_overwritten(l, plan);
+    if (plan->portions)
+        begin_portions(l, plan->portions);
+    list_each (tensor, &plan->intermediates)
+        lower_place_intermediate(l, *tensor);
     list_each (part, &plan->parts) {
         if (part->mapping_plan)
             lower_mapping[part->mapping](l, part->mapping_plan);
         else
             lower_loop_plan(l, part->loop_plan);
     }
+    for (int n = 0; plan->portions && n < plan->portions->axes.count; n++)
+        ir_end(l->b);
     return ir_builder_func(l->b);
 }

@@ -71,8 +71,7 @@ void lower_place_intermediate(Lowering *l, const Tensor *tensor)
     map_put(l->job, &l->placements, tensor, placement);
 }
 
-Lowering *lowering_new(Job *job, const Kernel *kernel, const Tensors *intermediates,
-                       const Setting *setting)
+Lowering *lowering_new(Job *job, const Kernel *kernel, const Setting *setting)
 {
     IrFunc *func = ir_func_new(job, kernel->name, setting->target, setting->math);
     func->prints_host |= setting->is_exported;
@@ -95,8 +94,6 @@ Lowering *lowering_new(Job *job, const Kernel *kernel, const Tensors *intermedia
     for (int i = 0; i < kernel->parameters.count; i++)
         if (kernel->parameters.items[i].tensor)
             place_parameter(l, kernel->parameters.items[i].tensor, i);
-    for (int i = 0; intermediates && i < intermediates->count; i++)
-        lower_place_intermediate(l, intermediates->items[i]);
     return l;
 }
 

@@ -33,9 +33,8 @@ struct Lowering {
     Storage storage; // optional
 };
 
-// Starts a function whose parameters are the kernel's, and places the intermediates.
-Lowering *lowering_new(Job *job, const Kernel *kernel, const Tensors *intermediates,
-                       const Setting *setting);
+// Starts a function whose parameters are the kernel's.
+Lowering *lowering_new(Job *job, const Kernel *kernel, const Setting *setting);
 
 // Gives a tensor dense memory in the workspace.
 void lower_place_intermediate(Lowering *l, const Tensor *tensor);

@@ -196,6 +196,18 @@ static void limit_pipeline(Limits *l, const PipelinePlan *plan)
     }
 }
 
+// A portion's limits are widest at one end or the other.
+static Exprs limit_portions(Job *job, const Portions *portions, const Exprs *conditions)
+{
+    Limits l = {.job = job};
+    for (int is_last = 0; is_last <= 1; is_last++) {
+        Map values = portions_values(job, portions, is_last);
+        list_each (condition, conditions)
+            demand(&l, expr_substitute(job, *condition, &values));
+    }
+    return l.conditions;
+}
+
 Exprs plan_limits(Job *job, const Plan *plan, const Target *target)
 {
     Limits l = {.job = job};
@@ -220,5 +232,5 @@ Exprs plan_limits(Job *job, const Plan *plan, const Target *target)
         case MAPPING_COUNT: break;
         }
     }
-    return l.conditions;
+    return plan->portions ? limit_portions(job, plan->portions, &l.conditions) : l.conditions;
 }

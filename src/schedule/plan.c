@@ -4,6 +4,7 @@
 #include "schedule/plan.h"
 
 #include "base/lazy.h"
+#include "lang/expr.h"
 #include "schedule/loop_plan.h"
 #include "schedule/route.h"
 
@@ -35,7 +36,15 @@ struct Planner {
     const Kernel *kernel;
     Tensors intermediates;
     LIST(const PartPlanner *) parts;
+    const Portions *portions; // NULL if the parts are those of the whole kernel
+    Lazy *in_portions;        // a Planner, or NULL
 };
+
+typedef struct {
+    const Kernel *kernel;
+    Directives directives;
+    const Target *target;
+} Request;
 
 // Whether the directives still speak of the parts. A `time` clause speaks of the recurrences as
 // they are written, which a contraction's part may no longer have.
@@ -61,30 +70,84 @@ static const void *survey_part(Job *job, const void *input)
     return loop_plan_survey(job, planner->part.kernel, &planner->directives);
 }
 
-const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_schedule,
-                           const Target *target)
+static Planner *planner_of_parts(Job *job, const Request *request, const Parts *parts,
+                                 const Directives *routed)
 {
-    Directives directives = user_schedule ? user_schedule->directives : (Directives){0};
-    Parts parts = parts_split(job, kernel, !target->is_spatial);
-    const Directives *routed = route_directives(job, &parts, &directives);
-    if (!fits(&parts, routed)) {
-        parts = (Parts){0};
-        list_push(job, &parts.parts, (Part){.kernel = kernel});
-        routed = &directives;
-    }
     Planner *planner =
-        job_make(job, Planner, .kernel = kernel, .intermediates = parts.intermediates);
-    for (int p = 0; p < parts.parts.count; p++) {
-        PartPlanner *next = job_make(job, PartPlanner, .part = parts.parts.items[p],
-                                     .name = route_name(job, &parts, p), .directives = routed[p]);
+        job_make(job, Planner, .kernel = request->kernel, .intermediates = parts->intermediates);
+    for (int p = 0; p < parts->parts.count; p++) {
+        PartPlanner *next = job_make(job, PartPlanner, .part = parts->parts.items[p],
+                                     .name = route_name(job, parts, p), .directives = routed[p]);
         next->survey = lazy_new(job, survey_part, next);
         for (int m = 0; m < MAPPING_COUNT; m++)
-            if (mapping_is_spatial(m) == target->is_spatial)
+            if (mapping_is_spatial(m) == request->target->is_spatial)
                 next->matches[m] =
                     lazy_new(job, match_part, job_make(job, Pairing, &next->part, m));
         list_push(job, &planner->parts, next);
     }
     return planner;
+}
+
+static const void *plan_portions(Job *job, const void *input)
+{
+    const Request *request = input;
+    const Portions *portions = portions_find(job, request->kernel, true);
+    const Directives *routed =
+        portions ? route_directives(job, &portions->parts, &request->directives) : NULL;
+    if (!routed || !fits(&portions->parts, routed))
+        return NULL;
+    Planner *planner = planner_of_parts(job, request, &portions->parts, routed);
+    planner->portions = portions;
+    return planner;
+}
+
+const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_schedule,
+                           const Target *target)
+{
+    const Request *request = job_make(
+        job, Request, kernel, user_schedule ? user_schedule->directives : (Directives){0}, target);
+    Parts parts = parts_split(job, kernel, !target->is_spatial);
+    const Directives *routed = route_directives(job, &parts, &request->directives);
+    if (!fits(&parts, routed)) {
+        parts = (Parts){0};
+        list_push(job, &parts.parts, (Part){.kernel = kernel});
+        routed = &request->directives;
+    }
+    Planner *planner = planner_of_parts(job, request, &parts, routed);
+    // Host code that stands alone gives no workspace back before it ends.
+    if (!target->is_spatial && !target->is_standalone)
+        planner->in_portions = lazy_new(job, plan_portions, request);
+    return planner;
+}
+
+static const Planner *planner_for_sizes(Job *job, const Planner *planner, const Map *sizes)
+{
+    bool is_large = planner->in_portions &&
+                    portions_are_needed(job, planner->kernel, &planner->intermediates, sizes);
+    const Planner *in_portions = is_large ? lazy_get(job, planner->in_portions) : NULL;
+    return in_portions ? in_portions : planner;
+}
+
+// With the sizes of the last portion too.
+static const Setting *setting_of_portion(Job *job, const Setting *whole, const Plan *plan)
+{
+    if (!plan->portions)
+        return whole;
+    Setting *setting = job_copy(job, whole, sizeof *whole);
+    setting->sizes = (Map){0};
+    const Kernel *narrowed = plan->portions->parts.parts.items[0].kernel;
+    list_each (parameter, &narrowed->parameters)
+        if (parameter->scalar)
+            map_put(job, &setting->sizes, parameter->scalar,
+                    map_get(&whole->sizes, parameter->scalar));
+    Map values = portions_values(job, plan->portions, true);
+    list_each (size, &narrowed->sizes) {
+        Value *value = job_array(job, Value, 1);
+        if (expr_evaluate(expr_substitute(job, expr_var(job, *size), &values), &whole->sizes,
+                          value))
+            map_put(job, &setting->sizes, *size, value);
+    }
+    return setting;
 }
 
 static Directives copy_directives(Job *job, const Directives *directives)
@@ -180,11 +243,16 @@ Estimate plan_estimate(const Plan *plan)
 
 Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting)
 {
-    Plan *plan = job_make(job, Plan, .planner = planner, .kernel = planner->kernel,
-                          .intermediates = planner->intermediates);
+    Plan *plan = job_make(job, Plan, .planner = planner, .kernel = planner->kernel);
+    planner = planner_for_sizes(job, planner, &setting->sizes);
+    plan->intermediates = planner->intermediates;
+    plan->portions = planner->portions;
+    setting = setting_of_portion(job, setting, plan);
     Schedule schedule = {.kernel.text = planner->kernel->name,
                          .target.text = setting->target->name};
     Text text = text_new(job);
+    if (plan->portions)
+        text_printf(&text, "# All of this runs for a portion of the outputs at a time.\n");
     if (setting->target->is_spatial && planner->parts.count > 1)
         setting = share_fabric(job, setting, planner->parts.count);
     list_each (part, &planner->parts) {
@@ -207,6 +275,7 @@ const char *plan_explain(Job *job, const Plan *plan, const Target *target)
 
 void plan_check(Job *job, Plan *plan, const Setting *setting)
 {
+    setting = setting_of_portion(job, setting, plan);
     if (setting->target->is_spatial)
         estimate_check_fit(job, plan_estimate(plan), setting->target);
     list_each (part, &plan->parts)

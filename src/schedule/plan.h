@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "analysis/portion.h"
 #include "schedule/mapping.h"
 #include "schedule/spatial/estimate.h"
 
@@ -24,6 +25,7 @@ typedef struct {
     const Kernel *kernel;
     Tensors intermediates;
     LIST(PartPlan) parts;
+    const Portions *portions; // NULL unless the parts run once for each
     // The complete schedule, with comments. With the target, the math mode and the layouts, it
     // determines the code; passed back as the user's schedule, it gives itself.
     const char *text;

@@ -12,7 +12,7 @@ static IrFunc *lower_text(Job *job, const char *text, Setting setting, Layout la
     const Kernel *kernel = module_parse(job, &source)->kernels.items[0];
     list_each (parameter, &kernel->parameters)
         map_put(job, &setting.layouts, parameter->tensor, job_copy(job, &layout, sizeof layout));
-    Lowering *l = lowering_new(job, kernel, NULL, &setting);
+    Lowering *l = lowering_new(job, kernel, &setting);
     lower_begin_launch(l, "main", ir_index(l->b, 1), (IrLaunch){.threads = 1});
     list_each (stmt, &kernel->body)
         lower_stmt(l, *stmt);

@@ -63,7 +63,7 @@ struct Call {
 
     const Variant *variant;
     bool is_rehearsal;
-    size_t used_bytes;
+    size_t used_bytes, most_bytes;
     Address workspace, fault_word;
     size_t lasting_bytes;
     Address lasting;
@@ -144,8 +144,10 @@ static sx_status call_run_body(Call *call, bool is_rehearsal)
 {
     call->is_rehearsal = is_rehearsal;
     call->used_bytes = call->variant->has_faults ? DEVICE_ALIGN_BYTES : 0;
-    call->lasting_bytes = 0;
-    return call->variant->run(call);
+    call->most_bytes = call->lasting_bytes = 0;
+    sx_status status = call->variant->run(call);
+    call->used_bytes = call->most_bytes > call->used_bytes ? call->most_bytes : call->used_bytes;
+    return status;
 }
 
 static sx_status call_run_in_workspace(Call *call)
