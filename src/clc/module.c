@@ -3,13 +3,33 @@
 #include "clc/module.h"
 
 #include <llvm-c/DebugInfo.h>
+#include <llvm-c/Transforms/PassBuilder.h>
 #include <stdlib.h>
+
+#include "base/diag.h"
 
 enum { MAX_NAMED_ARGUMENTS = 4, MAX_METADATA_ITEMS = 2 };
 
-static LLVMContextRef context_of(LLVMValueRef value)
+void module_run_llvm(Job *job, LLVMModuleRef module, LLVMValueRef function,
+                     LLVMTargetMachineRef machine, const char *passes)
 {
-    return LLVMGetTypeContext(LLVMTypeOf(value));
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    // Only where the pass is asked for by name.
+    LLVMPassBuilderOptionsSetLoopVectorization(options, false);
+    LLVMPassBuilderOptionsSetLoopInterleaving(options, false);
+    LLVMErrorRef error = function ? LLVMRunPassesOnFunction(function, passes, machine, options)
+                                  : LLVMRunPasses(module, passes, machine, options);
+    LLVMDisposePassBuilderOptions(options);
+    if (error)
+        diag_bug(job, "%s", LLVMGetErrorMessage(error));
+}
+
+Values instructions_of(Job *job, LLVMValueRef function)
+{
+    Values all = {0};
+    each_instruction (instruction, function)
+        list_push(job, &all, instruction);
+    return all;
 }
 
 const char *value_name(LLVMValueRef value)
@@ -60,7 +80,7 @@ Values value_instruction_users(Job *job, LLVMValueRef constant)
 
 static unsigned metadata_kind(LLVMValueRef value, const char *kind)
 {
-    return LLVMGetMDKindIDInContext(context_of(value), kind, (unsigned)strlen(kind));
+    return LLVMGetMDKindIDInContext(value_context(value), kind, (unsigned)strlen(kind));
 }
 
 LLVMValueRef value_metadata(LLVMValueRef value, const char *kind)
@@ -73,7 +93,7 @@ LLVMValueRef value_metadata(LLVMValueRef value, const char *kind)
     LLVMValueMetadataEntry *entries = LLVMGlobalCopyAllMetadata(value, &count);
     for (unsigned i = 0; i < count; i++)
         if (LLVMValueMetadataEntriesGetKind(entries, i) == wanted)
-            node = LLVMMetadataAsValue(context_of(value),
+            node = LLVMMetadataAsValue(value_context(value),
                                        LLVMValueMetadataEntriesGetMetadata(entries, i));
     LLVMDisposeValueMetadataEntries(entries);
     return node;
@@ -82,7 +102,7 @@ LLVMValueRef value_metadata(LLVMValueRef value, const char *kind)
 void instruction_set_metadata(LLVMValueRef instruction, const char *kind, const LLVMValueRef *items,
                               unsigned count)
 {
-    LLVMContextRef context = context_of(instruction);
+    LLVMContextRef context = value_context(instruction);
     LLVMMetadataRef operands[MAX_METADATA_ITEMS];
     for (unsigned i = 0; i < count; i++)
         operands[i] = LLVMValueAsMetadata(items[i]);
@@ -110,7 +130,7 @@ void attribute_add(LLVMValueRef function, int place, const char *name, uint64_t 
 {
     LLVMAddAttributeAtIndex(
         function, (unsigned)(place + 1),
-        LLVMCreateEnumAttribute(context_of(function), attribute_kind(name), value));
+        LLVMCreateEnumAttribute(value_context(function), attribute_kind(name), value));
 }
 
 void attribute_remove(LLVMValueRef function, int place, const char *name)
@@ -133,7 +153,7 @@ void function_force_inline(LLVMValueRef function)
 void function_begin(LLVMBuilderRef builder, LLVMValueRef function)
 {
     LLVMPositionBuilderAtEnd(builder,
-                             LLVMAppendBasicBlockInContext(context_of(function), function, ""));
+                             LLVMAppendBasicBlockInContext(value_context(function), function, ""));
     LLVMSetCurrentDebugLocation2(builder, NULL);
 }
 
@@ -173,7 +193,7 @@ LLVMValueRef build_named_call(LLVMBuilderRef builder, const char *name, LLVMType
 
 LLVMValueRef build_byte_offset(LLVMBuilderRef builder, LLVMValueRef pointer, uint64_t bytes)
 {
-    LLVMContextRef context = context_of(pointer);
+    LLVMContextRef context = value_context(pointer);
     LLVMValueRef offset = LLVMConstInt(LLVMInt64TypeInContext(context), bytes, false);
     return LLVMBuildInBoundsGEP2(builder, LLVMInt8TypeInContext(context), pointer, &offset, 1, "");
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <llvm-c/Core.h>
-#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
 
 #include "base/list.h"
 
@@ -16,9 +16,27 @@ typedef LIST(LLVMValueRef) Values;
 #define each_function(it, module)                                                                  \
     each_linked (it, LLVMGetFirstFunction(module), LLVMGetNextFunction)
 #define each_global(it, module) each_linked (it, LLVMGetFirstGlobal(module), LLVMGetNextGlobal)
+#define each_block(it, function)                                                                   \
+    each_linked (it, LLVMGetFirstBasicBlock(function), LLVMGetNextBasicBlock)
+#define each_in_block(it, block)                                                                   \
+    each_linked (it, LLVMGetFirstInstruction(block), LLVMGetNextInstruction)
+#define each_phi(it, block)                                                                        \
+    for (LLVMValueRef it = LLVMGetFirstInstruction(block); LLVMIsAPHINode(it);                     \
+         it = LLVMGetNextInstruction(it))
+#define each_use(it, value)                                                                        \
+    for (LLVMUseRef it = LLVMGetFirstUse(value); it; it = LLVMGetNextUse(it))
 #define each_instruction(it, function)                                                             \
-    each_linked (it##_block, LLVMGetFirstBasicBlock(function), LLVMGetNextBasicBlock)              \
-        each_linked (it, LLVMGetFirstInstruction(it##_block), LLVMGetNextInstruction)
+    each_block (it##_block, function)                                                              \
+        each_in_block (it, it##_block)
+
+// LLVM's own passes, which are named as for `opt -passes`, on a function or with NULL on the whole
+// module. `machine` may be NULL.
+void module_run_llvm(Job *job, LLVMModuleRef module, LLVMValueRef function,
+                     LLVMTargetMachineRef machine, const char *passes);
+#define INSTCOMBINE "instcombine<no-verify-fixpoint>"
+
+// A snapshot, which stays good while instructions are added.
+Values instructions_of(Job *job, LLVMValueRef function);
 
 const char *value_name(LLVMValueRef value);
 bool value_name_starts(LLVMValueRef value, const char *prefix);
@@ -37,6 +55,11 @@ void instruction_replace(LLVMValueRef instruction, LLVMValueRef replacement);
 static inline LLVMValueRef instruction_function(LLVMValueRef instruction)
 {
     return LLVMGetBasicBlockParent(LLVMGetInstructionParent(instruction));
+}
+
+static inline LLVMContextRef value_context(LLVMValueRef value)
+{
+    return LLVMGetTypeContext(LLVMTypeOf(value));
 }
 
 static inline unsigned value_space(LLVMValueRef pointer)
@@ -74,6 +97,7 @@ LLVMValueRef build_direct_call(LLVMBuilderRef builder, LLVMValueRef function,
 // Declares the function if the module lacks it.
 LLVMValueRef build_named_call(LLVMBuilderRef builder, const char *name, LLVMTypeRef result,
                               LLVMValueRef *arguments, unsigned count);
+#define ARGUMENTS(...) (LLVMValueRef[]){__VA_ARGS__}, COUNT_OF(((LLVMValueRef[]){__VA_ARGS__}))
 LLVMValueRef build_byte_offset(LLVMBuilderRef builder, LLVMValueRef pointer, uint64_t bytes);
 // Of memory that stays as it is for the whole launch.
 LLVMValueRef build_fixed_load(LLVMBuilderRef builder, LLVMTypeRef type, LLVMValueRef pointer,

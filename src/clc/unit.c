@@ -5,7 +5,6 @@
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitReader.h>
 #include <llvm-c/Linker.h>
-#include <llvm-c/Transforms/PassBuilder.h>
 #include <time.h>
 
 #include "base/diag.h"
@@ -101,13 +100,7 @@ void unit_run(Unit *unit, const Pass *passes, size_t count)
 
 void unit_run_llvm(Unit *unit, const char *pipeline)
 {
-    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMPassBuilderOptionsSetLoopVectorization(options, false);
-    LLVMPassBuilderOptionsSetLoopInterleaving(options, false);
-    LLVMErrorRef error = LLVMRunPasses(unit->module, pipeline, unit->machine, options);
-    LLVMDisposePassBuilderOptions(options);
-    if (error)
-        diag_bug(unit->job, "%s", LLVMGetErrorMessage(error));
+    module_run_llvm(unit->job, unit->module, NULL, unit->machine, pipeline);
 }
 
 void unit_error(Unit *unit, LLVMValueRef at, const char *name, const char *format, ...)

@@ -118,12 +118,12 @@ bool unroll_for_chunks(const Shapes *shapes)
     list_each (it, &shapes->flow->blocks) {
         int copies = (*it)->latch == *it ? wanted_copies(shapes, *it) : 1;
         if (copies > 1)
-            ask_to_unroll(shapes->code, *it, copies);
+            ask_to_unroll(*it, copies);
         has_changed |= copies > 1;
     }
     if (has_changed) {
         run_passes(shapes->code, shapes->flow->function, UNROLL "," SIMPLIFY_CFG);
-        flow_normalise(shapes->code, shapes->flow->function);
+        flow_normalise(shapes->code->job, shapes->flow->function);
     }
     return has_changed;
 }

@@ -2,8 +2,6 @@
 
 #include "clc/cpu/code.h"
 
-#include <llvm-c/Transforms/PassBuilder.h>
-
 #include "base/diag.h"
 
 bool uses_sub_groups(LLVMModuleRef module)
@@ -52,81 +50,6 @@ Code *code_new(Job *job, LLVMModuleRef module, const CpuOptions *options)
     return code;
 }
 
-Values instructions_of(Job *job, LLVMValueRef function)
-{
-    Values all = {0};
-    each_instruction (instruction, function)
-        list_push(job, &all, instruction);
-    return all;
-}
-
-LLVMOpcode opcode_of(LLVMValueRef value)
-{
-    return LLVMGetInstructionOpcode(value);
-}
-
-const char *callee_of(LLVMValueRef value)
-{
-    bool is_direct = opcode_of(value) == LLVMCall && LLVMIsAFunction(LLVMGetCalledValue(value));
-    return is_direct ? value_name(LLVMGetCalledValue(value)) : "";
-}
-
-bool is_call_to(LLVMValueRef value, const char *name)
-{
-    const char *callee = callee_of(value);
-    size_t length = strlen(name);
-    return strncmp(callee, name, length) == 0 && (!callee[length] || callee[length] == '.');
-}
-
-bool is_hint(LLVMValueRef value)
-{
-    return opcode_of(value) == LLVMCall &&
-           (is_call_to(value, "llvm.lifetime") || is_call_to(value, "llvm.assume") ||
-            is_call_to(value, "llvm.prefetch") || is_call_to(value, "llvm.experimental.noalias"));
-}
-
-bool is_pure(LLVMValueRef instruction)
-{
-    switch (opcode_of(instruction)) {
-    case LLVMLoad:
-    case LLVMStore:
-    case LLVMAlloca:
-    case LLVMFence:
-    case LLVMAtomicRMW:
-    case LLVMAtomicCmpXchg:
-    case LLVMPHI: return false;
-    case LLVMCall: {
-        LLVMValueRef callee = LLVMIsAFunction(LLVMGetCalledValue(instruction));
-        LLVMAttributeRef memory = callee ? attribute_get(callee, WHOLE_FUNCTION, "memory") : NULL;
-        return memory && LLVMGetEnumAttributeValue(memory) == 0;
-    }
-    default: return !LLVMIsATerminatorInst(instruction);
-    }
-}
-
-bool is_plain_access(LLVMValueRef instruction)
-{
-    LLVMOpcode opcode = opcode_of(instruction);
-    return (opcode == LLVMLoad || opcode == LLVMStore) && !LLVMGetVolatile(instruction) &&
-           LLVMGetOrdering(instruction) == LLVMAtomicOrderingNotAtomic;
-}
-
-bool has_effect(LLVMValueRef instruction)
-{
-    bool is_read = opcode_of(instruction) == LLVMLoad && is_plain_access(instruction);
-    return !is_read && !is_hint(instruction) && !is_pure(instruction) &&
-           !LLVMIsAPHINode(instruction) && !LLVMIsATerminatorInst(instruction);
-}
-
-bool match_integer(LLVMValueRef value, int64_t *number)
-{
-    LLVMTypeRef type = LLVMTypeOf(value);
-    if (!LLVMIsAConstantInt(value) || is_vector(type) || LLVMGetIntTypeWidth(type) > 64)
-        return false;
-    *number = LLVMConstIntGetSExtValue(value);
-    return true;
-}
-
 bool is_vector(LLVMTypeRef type)
 {
     return LLVMGetTypeKind(type) == LLVMVectorTypeKind;
@@ -158,32 +81,6 @@ int64_t stack_bytes_of(const Code *code, LLVMValueRef function)
         if (opcode_of(it) == LLVMAlloca && match_integer(LLVMGetOperand(it, 0), &count))
             bytes += count * allocated_bytes(code, LLVMGetAllocatedType(it)) + LLVMGetAlignment(it);
     return bytes;
-}
-
-int address_operand(LLVMValueRef access)
-{
-    return opcode_of(access) == LLVMStore;
-}
-
-LLVMTypeRef accessed_type(LLVMValueRef access)
-{
-    return LLVMTypeOf(opcode_of(access) == LLVMStore ? LLVMGetOperand(access, 0) : access);
-}
-
-LLVMValueRef phi_value_from(LLVMValueRef phi, LLVMBasicBlockRef block)
-{
-    unsigned i = 0;
-    while (LLVMGetIncomingBlock(phi, i) != block)
-        i++;
-    return LLVMGetIncomingValue(phi, i);
-}
-
-LLVMValueRef first_after_phis(LLVMBasicBlockRef block)
-{
-    LLVMValueRef instruction = LLVMGetFirstInstruction(block);
-    while (LLVMIsAPHINode(instruction))
-        instruction = LLVMGetNextInstruction(instruction);
-    return instruction;
 }
 
 GepSteps gep_steps(const Code *code, LLVMValueRef gep)
@@ -392,13 +289,5 @@ void forget_aliasing(const Code *code, LLVMValueRef instruction)
 
 void run_passes(const Code *code, LLVMValueRef function, const char *passes)
 {
-    LLVMTargetMachineRef machine = code->options->machine;
-    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMErrorRef error = function ? LLVMRunPassesOnFunction(function, passes, machine, options)
-                                  : LLVMRunPasses(code->module, passes, machine, options);
-    LLVMDisposePassBuilderOptions(options);
-    if (error) {
-        LLVMConsumeError(error);
-        diag_bug(code->job, "LLVM refused the passes '%s'", passes);
-    }
+    module_run_llvm(code->job, code->module, function, code->options->machine, passes);
 }

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "clc/builtins/lanes.h"
 #include "clc/cpu/groups.h"
+#include "clc/flow.h"
 
 // What the processor's vector unit can do.
 typedef struct {
@@ -29,35 +30,8 @@ typedef struct {
 bool uses_sub_groups(LLVMModuleRef module);
 Code *code_new(Job *job, LLVMModuleRef module, const CpuOptions *options);
 
-#define each_block(it, function)                                                                   \
-    each_linked (it, LLVMGetFirstBasicBlock(function), LLVMGetNextBasicBlock)
-#define each_in_block(it, block)                                                                   \
-    each_linked (it, LLVMGetFirstInstruction(block), LLVMGetNextInstruction)
-#define each_phi(it, block)                                                                        \
-    for (LLVMValueRef it = LLVMGetFirstInstruction(block); LLVMIsAPHINode(it);                     \
-         it = LLVMGetNextInstruction(it))
-#define each_use(it, value)                                                                        \
-    for (LLVMUseRef it = LLVMGetFirstUse(value); it; it = LLVMGetNextUse(it))
-
 // ---- Reading
 
-// A snapshot, which stays good while instructions are added.
-Values instructions_of(Job *job, LLVMValueRef function);
-// 0 for what is no instruction.
-LLVMOpcode opcode_of(LLVMValueRef value);
-// The name of the function that is called; "" for anything else.
-const char *callee_of(LLVMValueRef value);
-// Whether that name is `name`, or starts with it and a dot, as an overloaded intrinsic's does.
-bool is_call_to(LLVMValueRef value, const char *name);
-// A call that only informs the optimiser.
-bool is_hint(LLVMValueRef value);
-// It gives a value that depends on its operands alone, and does nothing else.
-bool is_pure(LLVMValueRef instruction);
-// It does more than give a value or choose the next block.
-bool has_effect(LLVMValueRef instruction);
-// A load or store that is neither volatile nor atomic.
-bool is_plain_access(LLVMValueRef instruction);
-bool match_integer(LLVMValueRef value, int64_t *number);
 bool is_vector(LLVMTypeRef type);
 int64_t stored_bytes(const Code *code, LLVMTypeRef type);
 int64_t allocated_bytes(const Code *code, LLVMTypeRef type);
@@ -65,12 +39,7 @@ int64_t allocated_bytes(const Code *code, LLVMTypeRef type);
 bool is_packed(const Code *code, LLVMTypeRef type);
 // Of its variables.
 int64_t stack_bytes_of(const Code *code, LLVMValueRef function);
-// Of a load or a store: which operand is the address, and the type that is moved.
-int address_operand(LLVMValueRef access);
-LLVMTypeRef accessed_type(LLVMValueRef access);
 unsigned argument_alignment(LLVMValueRef call, int index);
-LLVMValueRef phi_value_from(LLVMValueRef phi, LLVMBasicBlockRef block);
-LLVMValueRef first_after_phis(LLVMBasicBlockRef block);
 
 // An address is its base plus, for each of these, index * scale + offset.
 typedef struct {
@@ -110,7 +79,6 @@ LLVMValueRef build_read(const Code *code, LLVMValueRef variable);
 // `types` are those that it is overloaded on, and end with NULL.
 LLVMValueRef intrinsic(const Code *code, const char *name, LLVMTypeRef *types);
 #define TYPES(...) ((LLVMTypeRef[]){__VA_ARGS__, NULL})
-#define ARGUMENTS(...) (LLVMValueRef[]){__VA_ARGS__}, COUNT_OF(((LLVMValueRef[]){__VA_ARGS__}))
 
 // What is built between these two runs for index = 0, step, ... below `end`, and at least once.
 typedef struct {
@@ -132,4 +100,3 @@ void forget_aliasing(const Code *code, LLVMValueRef instruction);
 void run_passes(const Code *code, LLVMValueRef function, const char *passes);
 // Once the scalar code is settled, what a branch skips must stay skipped.
 #define SIMPLIFY_CFG "simplifycfg<no-speculate-blocks>"
-#define INSTCOMBINE "instcombine<no-verify-fixpoint>"

@@ -64,7 +64,7 @@ static void find_meetings(Job *job, const Cuts *cuts, Blocks *meetings)
 static void mark_cuts(const Item *item, Cuts *cuts, const Values *blocks)
 {
     Job *job = item->code->job;
-    cuts->flow = flow_of(item->code, item->function);
+    cuts->flow = flow_of(item->code->job, item->function);
     cuts->follows_barrier = job_array(job, bool, cuts->flow->blocks.count);
     list_each (it, blocks)
         cuts->follows_barrier[flow_block(cuts->flow, LLVMValueAsBasicBlock(*it))->index] = true;

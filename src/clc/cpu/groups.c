@@ -252,7 +252,7 @@ uint64_t cpu_make_groups(Job *job, LLVMValueRef kernel, const char *name, const 
     report(code, "inline");
     item_simplify(item);
     item_lower_private(item);
-    flow_normalise(code, item->function);
+    flow_normalise(code->job, item->function);
     report(code, "simplify");
 
     Runner runner = {item, code, .regions = regions_of(item)};

@@ -216,8 +216,7 @@ static void copy_branch(Copier *c, const Block *block)
         }
     }
     if (block->condition)
-        set_rare_side(c->code,
-                      LLVMBuildCondBr(c->code->builder, build_use(c, block->condition), targets[0],
+        set_rare_side(LLVMBuildCondBr(c->code->builder, build_use(c, block->condition), targets[0],
                                       targets[1]),
                       block->rare_side);
     else
@@ -344,7 +343,7 @@ static void copy_region(const Cutter *cutter, Block *start, Region *region)
     run_passes(code, region->function, "mem2reg");
     remove_idle_saves(&c);
     run_passes(code, region->function, SIMPLIFY_CFG ",dce");
-    flow_normalise(code, region->function);
+    flow_normalise(code->job, region->function);
     region->runs_once = is_same_for_all(region);
 }
 

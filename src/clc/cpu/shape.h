@@ -8,7 +8,7 @@
 
 #pragma once
 
-#include "clc/cpu/flow.h"
+#include "clc/cpu/code.h"
 
 typedef enum {
     SHAPE_UNSEEN,

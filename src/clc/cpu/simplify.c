@@ -5,8 +5,8 @@
 
 #include <sys/param.h>
 
-#include "clc/cpu/flow.h"
 #include "clc/cpu/item.h"
+#include "clc/flow.h"
 
 enum {
     REGISTERS_PER_VALUE = 4, // the most that a value of an explicit vector type should take
@@ -43,9 +43,7 @@ static void ignore_private_volatile(LLVMValueRef function)
     each_instruction (it, function) {
         if (opcode_of(it) != LLVMLoad && opcode_of(it) != LLVMStore)
             continue;
-        LLVMValueRef pointer = LLVMGetOperand(it, address_operand(it));
-        while (opcode_of(pointer) == LLVMGetElementPtr)
-            pointer = LLVMGetOperand(pointer, 0);
+        LLVMValueRef pointer = address_base(LLVMGetOperand(it, address_operand(it)));
         if (opcode_of(pointer) == LLVMAlloca &&
             LLVMGetTypeKind(lane_type(accessed_type(it))) == LLVMIntegerTypeKind)
             LLVMSetVolatile(it, false);
@@ -100,7 +98,7 @@ static void weigh(const Code *code, Layouts *costs, LLVMValueRef instruction, in
 static void lay_out_vectors(Item *item)
 {
     const Code *code = item->code;
-    const Flow *flow = flow_of(code, item->function);
+    const Flow *flow = flow_of(code->job, item->function);
     Layouts costs = {0};
     list_each (block, &flow->blocks)
         each_in_block (it, (*block)->llvm)
@@ -134,7 +132,7 @@ void item_simplify(Item *item)
         else if (item->lanes > 1)
             lower_short_copy(code, it);
     }
-    flow_normalise(code, item->function);
+    flow_normalise(code->job, item->function);
     if (item->lanes > 1 && !item->has_sub_groups && !item->has_barriers &&
         stack_bytes_of(code, item->function) > MOST_PRIVATE_BYTES) {
         item_remark(item, "its private arrays are too large to keep for every lane");

@@ -144,7 +144,7 @@ static bool may_spin(const Flow *flow)
 static const Shapes *shapes_of_row(const Item *item, const Region *region)
 {
     Tile one_row = {item->lanes, 1, ROWS_ONE, false};
-    return shapes_of(item->code, flow_of(item->code, region->function), one_row);
+    return shapes_of(item->code, flow_of(item->code->job, region->function), one_row);
 }
 
 // NULL if there is none.

@@ -228,7 +228,7 @@ static void build_block(Linearizer *l, const Block *block)
         LLVMBasicBlockRef body = new_block(code);
         LLVMValueRef guard = LLVMBuildCondBr(code->builder, build_any(w, build_union(w, w->mask)),
                                              body, first_of(l, block, NULL, NULL));
-        set_rare_side(code, guard, block->is_rare && !block->parent->is_rare ? 0 : -1);
+        set_rare_side(guard, block->is_rare && !block->parent->is_rare ? 0 : -1);
         place_at_end(code, body);
     }
     each_phi (phi, block->llvm) {

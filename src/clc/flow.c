@@ -1,25 +1,27 @@
 // Dominators, loops, and the order of blocks.
 
-#include "clc/cpu/flow.h"
+#include "clc/flow.h"
 
 #include <llvm-c/DebugInfo.h>
 #include <sys/param.h>
 
 #include "base/diag.h"
 
-void flow_normalise(const Code *code, LLVMValueRef function)
+void flow_normalise(Job *job, LLVMValueRef function)
 {
-    run_passes(code, function, "lower-switch,unreachableblockelim");
+    module_run_llvm(job, NULL, function, NULL, "lower-switch,unreachableblockelim");
     // Work-items that come to an `unreachable` must not take the other lanes with them.
+    LLVMBuilderRef builder = LLVMCreateBuilderInContext(value_context(function));
     each_block (block, function) {
         LLVMValueRef end = LLVMGetBasicBlockTerminator(block);
         if (opcode_of(end) == LLVMUnreachable) {
             LLVMInstructionEraseFromParent(end);
-            place_at_end(code, block);
-            LLVMBuildRetVoid(code->builder);
+            LLVMPositionBuilderAtEnd(builder, block);
+            LLVMBuildRetVoid(builder);
         }
     }
-    run_passes(code, function, "mergereturn,fix-irreducible,loop-simplify,lcssa");
+    LLVMDisposeBuilder(builder);
+    module_run_llvm(job, NULL, function, NULL, "mergereturn,fix-irreducible,loop-simplify,lcssa");
 }
 
 Block *flow_block(const Flow *flow, LLVMBasicBlockRef block)
@@ -43,14 +45,16 @@ bool block_only_returns(const Block *block)
 
 enum { RARE_ODDS = 1000 };
 
-void set_rare_side(const Code *code, LLVMValueRef branch, int side)
+void set_rare_side(LLVMValueRef branch, int side)
 {
     if (side < 0)
         return;
+    LLVMContextRef context = value_context(branch);
+    LLVMTypeRef i32 = LLVMInt32TypeInContext(context);
     const char *name = "branch_weights";
-    LLVMValueRef items[] = {LLVMMDStringInContext(code->context, name, strlen(name)),
-                            const_i32(code, side ? RARE_ODDS : 1),
-                            const_i32(code, side ? 1 : RARE_ODDS)};
+    LLVMValueRef items[] = {LLVMMDStringInContext(context, name, strlen(name)),
+                            LLVMConstInt(i32, side ? RARE_ODDS : 1, false),
+                            LLVMConstInt(i32, side ? 1 : RARE_ODDS, false)};
     instruction_set_metadata(branch, "prof", items, COUNT_OF(items));
 }
 
@@ -194,9 +198,8 @@ static void find_rejoins(Job *job, const Blocks *blocks)
     }
 }
 
-Flow *flow_of(const Code *code, LLVMValueRef function)
+Flow *flow_of(Job *job, LLVMValueRef function)
 {
-    Job *job = code->job;
     Flow *flow = job_make(job, Flow, .function = function);
     Blocks blocks = reverse_postorder(job, flow);
     list_each (it, &blocks)
@@ -223,18 +226,19 @@ Flow *flow_of(const Code *code, LLVMValueRef function)
     return flow;
 }
 
-void ask_to_unroll(const Code *code, const Block *loop, int copies)
+void ask_to_unroll(const Block *loop, int copies)
 {
+    LLVMContextRef context = value_context(LLVMBasicBlockAsValue(loop->llvm));
+    LLVMTypeRef i32 = LLVMInt32TypeInContext(context);
     const char *name = "llvm.loop.unroll.count";
-    LLVMMetadataRef request[] = {LLVMMDStringInContext2(code->context, name, strlen(name)),
-                                 LLVMValueAsMetadata(const_i32(code, copies))};
+    LLVMMetadataRef request[] = {LLVMMDStringInContext2(context, name, strlen(name)),
+                                 LLVMValueAsMetadata(LLVMConstInt(i32, copies, false))};
     // A loop's node starts with a reference to itself.
-    LLVMMetadataRef self = LLVMTemporaryMDNode(code->context, NULL, 0);
-    LLVMMetadataRef items[] = {self,
-                               LLVMMDNodeInContext2(code->context, request, COUNT_OF(request))};
-    LLVMMetadataRef node = LLVMMDNodeInContext2(code->context, items, COUNT_OF(items));
+    LLVMMetadataRef self = LLVMTemporaryMDNode(context, NULL, 0);
+    LLVMMetadataRef items[] = {self, LLVMMDNodeInContext2(context, request, COUNT_OF(request))};
+    LLVMMetadataRef node = LLVMMDNodeInContext2(context, items, COUNT_OF(items));
     LLVMMetadataReplaceAllUsesWith(self, node);
     LLVMSetMetadata(LLVMGetBasicBlockTerminator(loop->latch->llvm),
-                    LLVMGetMDKindIDInContext(code->context, "llvm.loop", strlen("llvm.loop")),
-                    LLVMMetadataAsValue(code->context, node));
+                    LLVMGetMDKindIDInContext(context, "llvm.loop", strlen("llvm.loop")),
+                    LLVMMetadataAsValue(context, node));
 }

@@ -5,7 +5,8 @@
 
 #pragma once
 
-#include "clc/cpu/code.h"
+#include "base/map.h"
+#include "clc/instruction.h"
 
 typedef struct Block Block;
 typedef LIST(Block *) Blocks;
@@ -36,8 +37,8 @@ typedef struct {
 
 // Brings a function into the form that flow_of needs: reducible, with two-way branches, one
 // return, and loops that have a preheader, one latch, and phis for the values that leave them.
-void flow_normalise(const Code *code, LLVMValueRef function);
-Flow *flow_of(const Code *code, LLVMValueRef function);
+void flow_normalise(Job *job, LLVMValueRef function);
+Flow *flow_of(Job *job, LLVMValueRef function);
 
 Block *flow_block(const Flow *flow, LLVMBasicBlockRef block);
 bool loop_holds(const Block *header, const Block *block);
@@ -45,7 +46,7 @@ bool loop_holds(const Block *header, const Block *block);
 bool block_only_returns(const Block *block);
 
 // Does nothing for a side of -1.
-void set_rare_side(const Code *code, LLVMValueRef branch, int side);
+void set_rare_side(LLVMValueRef branch, int side);
 // For the pass UNROLL: into that many copies.
-void ask_to_unroll(const Code *code, const Block *loop, int copies);
+void ask_to_unroll(const Block *loop, int copies);
 #define UNROLL "loop-unroll<O3;no-partial;no-runtime;no-peeling>"
