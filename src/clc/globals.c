@@ -109,10 +109,11 @@ static void write_value(Block *block, LLVMValueRef value, uint64_t at)
     }
 }
 
-static LLVMValueRef build_base(Unit *unit, LLVMTypeRef type)
+static LLVMValueRef build_base(Unit *unit, LLVMValueRef variable)
 {
     LLVMValueRef launch = build_named_call(unit->builder, "__sx_launch", unit->pointer, NULL, 0);
-    return build_fixed_load(unit->builder, type, launch, offsetof(ClcLaunch, variables));
+    return build_fixed_load(unit->builder, LLVMTypeOf(variable), launch,
+                            offsetof(ClcLaunch, variables));
 }
 
 // A constant goes along if it holds an address in the block, or the block holds its address.

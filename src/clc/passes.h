@@ -26,11 +26,11 @@ void describe_kernels(Unit *unit);
 LLVMTypeRef parameter_type(LLVMValueRef function, int index);
 unsigned parameter_alignment(const Unit *unit, LLVMValueRef function, int index);
 
-// shaping.c: arguments that are compiled in
+// shaping.c: what is compiled in of a launch's sizes
 
 void find_shaping_arguments(Unit *unit, ClcKernel *kernel, const Function *function);
-// The variant's constant for an argument, or NULL.
-LLVMValueRef shaping_value(const Unit *unit, int index);
+// Puts the variant's constants in place of the entry's parameters.
+void opt_assume_values(Unit *unit);
 
 // entry.c: from an executable program to one kernel for some launches
 
@@ -44,7 +44,7 @@ LLVMTypeRef entry_argument_type(const Unit *unit, int index);
 
 // placement.c
 
-typedef LLVMValueRef BuildBase(Unit *unit, LLVMTypeRef pointer_type);
+typedef LLVMValueRef BuildBase(Unit *unit, LLVMValueRef variable);
 // Has instructions use base + offset for the variable's address. Returns whether any did.
 bool place_variable(Unit *unit, LLVMValueRef variable, BuildBase *build_base, uint64_t offset);
 
@@ -54,11 +54,14 @@ void lower_globals(Unit *unit);
 
 // locals.c: a kernel's `local` variables
 
+bool is_local_variable(LLVMValueRef value);
 // Those of the functions that `is_reached` marks.
 uint64_t locals_bytes(Unit *unit, const Calls *calls, const bool *is_reached);
 // Raises their alignments as far as costs no memory.
 void opt_align_locals(Unit *unit);
-// Puts them at the start of local memory, which __sx_local_memory gives.
+// A call of the primitive that gives its start.
+LLVMValueRef build_local_memory(Unit *unit);
+// Puts them at the start of local memory.
 void lower_locals(Unit *unit);
 
 // host.c: code for the cpu
@@ -73,12 +76,18 @@ void host_generate(Unit *unit);
 
 void ptx_choose(Unit *unit);
 void lower_ptx_arguments(Unit *unit);
-void lower_ptx_primitives(Unit *unit);
 void lower_ptx_calls(Unit *unit);
+void opt_merge_groups(Unit *unit);
+void lower_ptx_primitives(Unit *unit);
+bool has_private_memory(const Unit *unit);
 void opt_ptx_registers(Unit *unit);
 void opt_ptx(Unit *unit);
+void opt_order_wide_loads(Unit *unit);
+void opt_loads_in_loops(Unit *unit);
 void opt_ptx_prefetch(Unit *unit);
 void opt_ptx_addresses(Unit *unit);
+void opt_batch_loads(Unit *unit);
+void opt_ptx_occupancy(Unit *unit);
 void ptx_generate(Unit *unit);
 
 // pipeline.c

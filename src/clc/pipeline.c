@@ -35,12 +35,17 @@ static const Pass to_ptx[] = {
     {"assume variant", opt_assume_variant},
     {"align locals", opt_align_locals},
     {"lower arguments", lower_ptx_arguments},
-    {"lower primitives", lower_ptx_primitives},
     {"inline", lower_ptx_calls},
+    {"merge groups", opt_merge_groups},
+    {"lower primitives", lower_ptx_primitives},
     {"registers", opt_ptx_registers},
     {"optimise", opt_ptx},
+    {"loads in loops", opt_loads_in_loops},
     {"prefetch", opt_ptx_prefetch},
     {"addresses", opt_ptx_addresses},
+    {"batch loads", opt_batch_loads},
+    {"order wide loads", opt_order_wide_loads},
+    {"occupancy", opt_ptx_occupancy},
     {"generate", ptx_generate},
 };
 

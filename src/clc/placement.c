@@ -41,8 +41,7 @@ static LLVMValueRef rebuild(const Placement *placement, LLVMValueRef value)
 {
     if (value == placement->variable)
         return build_byte_offset(placement->unit->builder,
-                                 placement->build_base(placement->unit, LLVMTypeOf(value)),
-                                 placement->offset);
+                                 placement->build_base(placement->unit, value), placement->offset);
     if (!LLVMIsAConstant(value) || LLVMIsAGlobalValue(value))
         return value;
     int count = LLVMGetNumOperands(value);

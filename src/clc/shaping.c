@@ -1,7 +1,6 @@
 // Finds the integer arguments whose values are worth compiling for. A known trip count lets a loop
-// be unrolled, and a known divisor becomes a product. A known stride saves less, so it is taken
-// only beside one of those. The bound in `if (id < n)` saves nothing, and a new one costs no
-// compilation.
+// be unrolled, a known divisor becomes a product, and a known stride shows which loads are the
+// same. The bound in `if (id < n)` saves nothing, and a new one costs no compilation.
 //
 // The cpu gains too little for its longer compilations: one counter there serves many work-items.
 
@@ -9,8 +8,6 @@
 
 // Where the values change, a kernel is compiled twice, which a long one cannot afford.
 enum { MAX_SHAPED_INSTRUCTIONS = 3000, MAX_COUNTER_STEPS = 3 };
-
-enum { AS_STRIDE = 1 << 0, AS_BOUND_OR_DIVISOR = 1 << 1 };
 
 static bool is_arithmetic(LLVMValueRef value)
 {
@@ -28,21 +25,18 @@ static bool is_counter(LLVMValueRef value, int steps)
     return false;
 }
 
-static unsigned role_in(LLVMValueRef user, LLVMValueRef value)
+static bool gains_by_knowing(LLVMValueRef user, LLVMValueRef value)
 {
     switch (LLVMGetInstructionOpcode(user)) {
     case LLVMICmp:
-        return is_counter(LLVMGetOperand(user, LLVMGetOperand(user, 0) == value), MAX_COUNTER_STEPS)
-                   ? AS_BOUND_OR_DIVISOR
-                   : 0;
+        return is_counter(LLVMGetOperand(user, LLVMGetOperand(user, 0) == value),
+                          MAX_COUNTER_STEPS);
     case LLVMSDiv:
     case LLVMUDiv:
     case LLVMSRem:
-    case LLVMURem: return LLVMGetOperand(user, 1) == value ? AS_BOUND_OR_DIVISOR : 0;
-    case LLVMMul:
-        return LLVMIsAConstant(LLVMGetOperand(user, LLVMGetOperand(user, 0) == value)) ? 0
-                                                                                       : AS_STRIDE;
-    default: return 0;
+    case LLVMURem: return LLVMGetOperand(user, 1) == value;
+    case LLVMMul: return !LLVMIsAConstant(LLVMGetOperand(user, LLVMGetOperand(user, 0) == value));
+    default: return false;
     }
 }
 
@@ -79,23 +73,23 @@ static void follow_call(Known *known, LLVMValueRef call, LLVMValueRef value)
             add_known(known, LLVMGetParam(callee, i));
 }
 
-static unsigned roles_of(Job *job, LLVMValueRef parameter)
+static bool is_shaping(Job *job, LLVMValueRef parameter)
 {
-    unsigned roles = 0;
     Known known = {.job = job};
     add_known(&known, parameter);
     for (int i = 0; i < known.values.count; i++) {
         LLVMValueRef value = known.values.items[i];
         each_linked (use, LLVMGetFirstUse(value), LLVMGetNextUse) {
             LLVMValueRef user = LLVMGetUser(use);
-            roles |= role_in(user, value);
+            if (gains_by_knowing(user, value))
+                return true;
             if (LLVMIsACallInst(user))
                 follow_call(&known, user, value);
             else if (stays_known(user, &known.seen))
                 add_known(&known, user);
         }
     }
-    return roles;
+    return false;
 }
 
 void find_shaping_arguments(Unit *unit, ClcKernel *kernel, const Function *function)
@@ -104,27 +98,23 @@ void find_shaping_arguments(Unit *unit, ClcKernel *kernel, const Function *funct
         unit->program.flags & (CLC_UNOPTIMISED | CLC_ANY_VALUES) ||
         function->inlined_instructions > MAX_SHAPED_INSTRUCTIONS)
         return;
-    unsigned all_roles = 0;
+    kernel->adapts = true;
     for (int i = 0, count = 0; i < kernel->arguments.count && count < CLC_MAX_VALUES; i++) {
         LLVMValueRef parameter = LLVMGetParam(function->value, (unsigned)i);
         bool is_integer = LLVMGetTypeKind(LLVMTypeOf(parameter)) == LLVMIntegerTypeKind &&
                           kernel->arguments.items[i].bytes <= sizeof(uint64_t);
-        unsigned roles = is_integer ? roles_of(unit->job, parameter) : 0;
-        count += kernel->arguments.items[i].is_shaping = roles;
-        all_roles |= roles;
+        count += kernel->arguments.items[i].is_shaping =
+            is_integer && is_shaping(unit->job, parameter);
     }
-    list_each (argument, &kernel->arguments)
-        argument->is_shaping &= (all_roles & AS_BOUND_OR_DIVISOR) != 0;
 }
 
-LLVMValueRef shaping_value(const Unit *unit, int index)
+void opt_assume_values(Unit *unit)
 {
-    const ClcArgument *arguments = unit->kernel->arguments.items;
-    if (!(unit->variant->facts & CLC_KNOWN_VALUES) || !arguments[index].is_shaping)
-        return NULL;
-    int place = 0;
-    for (int i = 0; i < index; i++)
-        place += arguments[i].is_shaping;
-    return LLVMConstInt(LLVMIntTypeInContext(unit->context, 8 * arguments[index].bytes),
-                        unit->variant->values[place], false);
+    const uint64_t *value = unit->variant->values;
+    for (int i = 0; unit->variant->facts & CLC_KNOWN_VALUES && i < unit->kernel->arguments.count;
+         i++) {
+        LLVMValueRef parameter = LLVMGetParam(unit->entry, (unsigned)i);
+        if (unit->kernel->arguments.items[i].is_shaping)
+            LLVMReplaceAllUsesWith(parameter, LLVMConstInt(LLVMTypeOf(parameter), *value++, false));
+    }
 }

@@ -39,6 +39,7 @@ static const Option known[] = {
     {"-O0", IN_COMPILE, CLC_UNOPTIMISED},
     {"-fno-vectorize", IN_COMPILE | IN_LINK, CLC_UNVECTORISED},
     {"-fno-specialize", IN_COMPILE | IN_LINK, CLC_ANY_VALUES},
+    {"-fmerge-groups", IN_COMPILE | IN_LINK, CLC_ALWAYS_MERGED},
     {"-mprefer-vector-width=128", IN_COMPILE | IN_LINK, CLC_VECTORS_128},
     {"-mprefer-vector-width=256", IN_COMPILE | IN_LINK, CLC_VECTORS_256},
     {"-cl-kernel-arg-info", IN_COMPILE, CLC_ARGUMENT_INFO},

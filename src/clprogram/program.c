@@ -48,6 +48,7 @@ static void pass_kernel(Wire *wire, ClcKernel *kernel)
     wire_plain(wire, kernel->local_bytes);
     wire_plain(wire, kernel->private_bytes);
     pass_flag(wire, &kernel->does_print);
+    pass_flag(wire, &kernel->adapts);
     pass_flag(wire, &kernel->sees_groups);
 }
 

@@ -27,7 +27,7 @@ typedef struct {
     uint32_t offset, bytes; // in the argument block
     bool is_const, is_restrict, is_volatile;
     bool may_be_written; // false only if the kernel is known not to write through it
-    bool is_shaping;     // an integer that bounds a loop or divides, so that knowing it pays
+    bool is_shaping; // an integer that bounds a loop, divides or strides, so that knowing it pays
 } ClcArgument;
 
 typedef struct {
@@ -39,6 +39,7 @@ typedef struct {
     uint64_t local_bytes;      // of its own `local` variables, which start the local memory
     uint64_t private_bytes;    // an estimate, for one work-item
     bool does_print;
+    bool adapts;      // on cuda: it is short enough to compile again for a launch of another size
     bool sees_groups; // it has barriers or local memory, or asks of its range more than global ids
 } ClcKernel;
 
@@ -56,6 +57,7 @@ enum {
     CLC_ANY_VALUES = 1 << 7,    // -fno-specialize
     CLC_VECTORS_128 = 1 << 8,   // -mprefer-vector-width=128
     CLC_VECTORS_256 = 1 << 9,
+    CLC_ALWAYS_MERGED = 1 << 10, // -fmerge-groups
 };
 
 enum { CLC_MAX_VARIABLE_BYTES = 64 << 20 };
@@ -73,7 +75,7 @@ typedef struct {
 } ClcProgram;
 
 // Raise it when the binary's layout, the ABI, or the primitives that bitcode may call change.
-enum { CLC_BINARY_VERSION = 3 };
+enum { CLC_BINARY_VERSION = 4 };
 
 // The program binary. It has a version and a checksum.
 Bytes clc_program_save(Job *job, const ClcProgram *program);
@@ -99,7 +101,17 @@ enum {
     CLC_ONE_GRID = 1 << 2,      // first_group is zero. The cpu never reads first_group
     CLC_SMALL_BUFFERS = 1 << 3, // all that the kernel can reach are under CLC_SMALL_BUFFER_BYTES
     CLC_KNOWN_VALUES = 1 << 4,  // without it, `values` is zeros
+    // On a GPU. The last two also say that each group has little local memory.
+    CLC_SPARSE = 1 << 5,  // it has threads for at most half of the GPU. Any launch may assume it
+    CLC_FULL = 1 << 6,    // it has several groups for each multiprocessor
+    CLC_CROWDED = 1 << 7, // they would fill the GPU several times
 };
+
+// A block of threads on cuda may run several groups that are neighbours in one dimension. Those
+// that are left over have a block each, after the others.
+typedef struct {
+    uint32_t count, dimension;
+} ClcMerge;
 
 // Offsets within such a buffer fit in 32 bits, with room to spare for a vector's other lanes.
 #define CLC_SMALL_BUFFER_BYTES 2000000000

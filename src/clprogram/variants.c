@@ -59,7 +59,7 @@ static bool has_values_of(const ClcVariant *assumed, const ClcVariant *launch)
 static bool can_run(const ClcVariant *assumed, const ClcVariant *launch)
 {
     return !(assumed->aligned & ~launch->aligned) && !(assumed->unshared & ~launch->unshared) &&
-           !(assumed->facts & ~launch->facts) &&
+           !(assumed->facts & ~launch->facts & ~CLC_SPARSE) &&
            (!(assumed->facts & CLC_KNOWN_VALUES) || has_values_of(assumed, launch)) &&
            (!assumed->local_size[0] ||
             memcmp(assumed->local_size, launch->local_size, sizeof launch->local_size) == 0);
@@ -209,6 +209,24 @@ ClcVariant clc_variant_of(const ClcKernel *kernel, const void *block, const ClcL
         variant.unshared |= (uint64_t)(extents && is_unshared(kernel, extents, i)) << i;
     }
     return variant;
+}
+
+// The figures are for one multiprocessor, and were measured on an H100.
+uint32_t clc_crowd_of(const ClcKernel *kernel, const ClcLaunch *launch, unsigned multiprocessors)
+{
+    enum { SPARSE_ITEMS = 1024, FULL_GROUPS = 6, CROWDED_ITEMS = 4096, CROWDED_GROUPS = 16 };
+    enum { LITTLE_LOCAL_BYTES = 8192, LITTLE_FOR_AN_ITEM = 32 };
+    if (!kernel->adapts)
+        return 0;
+    uint64_t size = (uint64_t)launch->local_size[0] * launch->local_size[1] * launch->local_size[2];
+    uint64_t groups = howmany(
+        launch->group_count[0] * launch->group_count[1] * launch->group_count[2], multiprocessors);
+    if (groups * size <= SPARSE_ITEMS)
+        return CLC_SPARSE;
+    if (groups <= FULL_GROUPS ||
+        launch->local_bytes > MIN(LITTLE_LOCAL_BYTES, LITTLE_FOR_AN_ITEM * size))
+        return 0;
+    return CLC_FULL | (groups > CROWDED_GROUPS && groups * size > CROWDED_ITEMS ? CLC_CROWDED : 0);
 }
 
 bool clc_has_dynamic_locals(const ClcKernel *kernel)

@@ -40,6 +40,9 @@ typedef struct {
 ClcVariant clc_variant_of(const ClcKernel *kernel, const void *block, const ClcLaunch *launch,
                           const ClcExtent *extents);
 
+// The further facts of how it fills a GPU.
+uint32_t clc_crowd_of(const ClcKernel *kernel, const ClcLaunch *launch, unsigned multiprocessors);
+
 // The most groups that one of CUDA's grids has in a dimension.
 static inline uint64_t clc_max_grid(int dimension)
 {

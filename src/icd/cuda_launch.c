@@ -11,6 +11,7 @@ enum { LOG_BYTES = 4096 };
 typedef struct {
     Gpu *gpu;
     void *module, *function;
+    ClcMerge merge;
 } Entry;
 
 static void unload(void *data)
@@ -75,18 +76,25 @@ static int registers_to_try(const Entry *entry)
     return groups * warps < FEW_WARPS && 4 * used <= 5 * fewer ? fewer : 0;
 }
 
-void *gpu_load(Job *job, void *hardware, const ClcKernel *kernel, const ClcCode *code)
+static Entry *load_best(Job *job, Gpu *gpu, const ClcKernel *kernel, const char *ptx)
 {
-    const char *ptx = code->image.data, *bounds = strstr(ptx, "\n.reqntid");
-    Entry *entry = load(job, gpu_of(hardware), kernel, ptx);
+    const char *bounds = strstr(ptx, "\n.reqntid");
+    Entry *entry = load(job, gpu, kernel, ptx);
     int registers = bounds ? registers_to_try(entry) : 0;
     if (!registers)
         return entry;
     ptx = job_format(job, "%.*s\n.maxnreg %d%s", (int)(bounds - ptx), ptx, registers, bounds);
-    Entry *trimmed = load(job, gpu_of(hardware), kernel, ptx);
+    Entry *trimmed = load(job, gpu, kernel, ptx);
     bool spills = function_attribute(trimmed, CU_FUNCTION_PRIVATE_BYTES) >
                   function_attribute(entry, CU_FUNCTION_PRIVATE_BYTES);
     return spills ? entry : trimmed;
+}
+
+void *gpu_load(Job *job, void *hardware, const ClcKernel *kernel, const ClcCode *code)
+{
+    Entry *entry = load_best(job, gpu_of(hardware), kernel, code->image.data);
+    entry->merge = (ClcMerge){MAX(code->merge.count, 1), code->merge.dimension};
+    return entry;
 }
 
 // Moves on to the next grid of a launch that one cannot hold. False after the last.
@@ -125,15 +133,20 @@ static int start_grids(const Gpu *gpu, Stream *stream, const Launch *launch)
     parameters[count] = &record;
 
     CuLaunchConfig config = {.stream = stream};
+    ClcMerge merge = entry->merge;
+    if (merge.count > 1)
+        record.local_bytes = roundup(record.local_bytes, CLC_ALIGN_BYTES);
     if (clc_has_dynamic_locals(launch->kernel))
-        config.shared_bytes = (unsigned)record.local_bytes;
+        config.shared_bytes = (unsigned)record.local_bytes * merge.count;
     int error;
     do {
         for (int d = 0; d < 3; d++) {
-            config.grid[d] =
-                (unsigned)MIN(record.group_count[d] - record.first_group[d], clc_max_grid(d));
+            uint64_t groups = MIN(record.group_count[d] - record.first_group[d], clc_max_grid(d));
+            config.grid[d] = (unsigned)groups;
             config.block[d] = record.local_size[d];
         }
+        unsigned *blocks = &config.grid[merge.dimension];
+        *blocks = *blocks / merge.count + *blocks % merge.count;
         error = gpu->cu.cuLaunchKernelEx(&config, entry->function, parameters, NULL);
     } while (!error && next_grid(&record));
     return error;

@@ -150,6 +150,7 @@ static cl_int fill_in(Command *command, cl_kernel kernel, ClcExtent *extents)
         record->local_bytes = local_bytes;
         Specialising variant = {binary->variants[kernel->indices[device->index]],
                                 clc_variant_of(it->kernel, it->block, record, extents), NULL};
+        variant.wanted.facts |= clc_crowd_of(it->kernel, record, device->hardware->compute_units);
         error = find_entry(kernel->program, device, &variant);
         it->entries[i] = variant.entry;
     }

@@ -46,7 +46,8 @@ class Kernel:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.group = GROUPS[seed % len(GROUPS)]
-        self.items = tuple(size * (3 if d == 0 else 2) for d, size in enumerate(self.group))
+        self.groups = (*[2] * (len(self.group) - 1), 5)  # enough to merge, and one left over
+        self.items = tuple(np.multiply(self.group, self.groups).tolist())
         self.size, self.count = math.prod(self.group), math.prod(self.items)
         self.table = np.random.default_rng(seed).integers(0, 1 << 32, TABLE, U)
         self.counters, self.agreed, self.loops = [], ["group"], []
@@ -56,8 +57,8 @@ class Kernel:
                 local uint shared[{self.size}];
                 uint x = get_local_id(0), y = get_local_id(1), gx = get_global_id(0);
                 uint id = (get_local_id(2) * get_local_size(1) + y) * get_local_size(0) + x;
-                uint group = (get_group_id(2) * get_num_groups(1) + get_group_id(1)) * 3
-                             + get_group_id(0);
+                uint group = (get_group_id(2) * get_num_groups(1) + get_group_id(1))
+                             * {self.groups[0]} + get_group_id(0);
                 uint i = group * {self.size} + id, v0 = i, v1 = table[i], v2 = 3, v3 = x;
                 uint own[{PRIVATE}] = {{0}};
                 uint4 quad = (uint4)(1, 2, 3, 4);
@@ -72,7 +73,7 @@ class Kernel:
         local, group = i % self.size, i // self.size
         x, y = local % self.group[0], local // self.group[0] % (*self.group, 1)[1]
         self.names = {"i": i, "id": local, "group": group, "x": x, "y": y}
-        self.names["gx"] = group % 3 * self.group[0] + x
+        self.names["gx"] = group % self.groups[0] * self.group[0] + x
         self.names |= {"v0": i, "v1": self.table[i], "v2": self.same(3), "v3": x}
         self.own, self.shared = np.zeros((self.count, PRIVATE), U), self.same(0)
         self.quad = np.tile(np.arange(1, 5, dtype=U), (self.count, 1))
@@ -81,6 +82,15 @@ class Kernel:
         total = v[0] + 3 * v[1] + 5 * v[2] + 7 * v[3] + self.own[i, v[0] % PRIVATE]
         self.out[0, mask] = (total + self.quad[:, 1] - self.quad[:, 3])[mask]
         return self.out, self.totals
+
+    def check(self, queue, *builds):
+        """Runs it once with each text of build options."""
+        expected = self.expected()
+        for options in builds:
+            results = [np.zeros_like(array) for array in expected]
+            queue.build(self.source, options)(self.items, *results, self.table, group=self.group)
+            for result, wanted in zip(results, expected, strict=True):
+                assert np.array_equal(result, wanted), f"{options}\n{self.source}"
 
     def same(self, number):
         return np.full(self.count, number, U)

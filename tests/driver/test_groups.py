@@ -45,13 +45,7 @@ def rotated(data, counts):
 
 @pytest.mark.parametrize("seed", seeds(11))
 def test_random_kernel(cpu, seed):
-    kernel = Kernel(seed)
-    expected = kernel.expected()
-    for options in WIDTHS[seed % len(WIDTHS)], SCALAR:
-        results = [np.zeros_like(array) for array in expected]
-        cpu.build(kernel.source, options)(kernel.items, *results, kernel.table, group=kernel.group)
-        for result, wanted in zip(results, expected, strict=True):
-            assert np.array_equal(result, wanted), f"{options}\n{kernel.source}"
+    Kernel(seed).check(cpu, WIDTHS[seed % len(WIDTHS)], SCALAR)
 
 
 @pytest.mark.parametrize(

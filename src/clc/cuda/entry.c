@@ -110,6 +110,5 @@ void lower_ptx_arguments(Unit *unit)
     LLVMValueRef *arguments = job_array(unit->job, LLVMValueRef, (size_t)count);
     for (int i = 0; i < count; i++)
         arguments[i] = take_argument(unit, i);
-    entry_call_body(unit, arguments,
-                    build_named_call(unit->builder, "__sx_local_memory", unit->pointer, NULL, 0));
+    entry_call_body(unit, arguments, build_local_memory(unit));
 }

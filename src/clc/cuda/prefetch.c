@@ -9,7 +9,7 @@
 #include <sys/param.h>
 
 #include "base/graph.h"
-#include "clc/passes.h"
+#include "clc/cuda/loads.h"
 
 #define REGISTER "llvm.nvvm.read.ptx.sreg."
 
@@ -95,29 +95,11 @@ static LLVMValueRef in_later_group(Shift *shift, LLVMValueRef value)
 
 static void build_prefetch(Shift *shift, LLVMValueRef address)
 {
-    static const char text[] = "@$1 prefetch.global.L2 [$0];", constraints[] = "l,b";
     Unit *unit = shift->unit;
-    LLVMTypeRef types[] = {LLVMTypeOf(address), LLVMInt1TypeInContext(unit->context)};
-    shift->is_in_grid = LLVMConstAllOnes(types[1]);
+    shift->is_in_grid = always(unit);
     LLVMValueRef later = in_later_group(shift, address);
-    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(unit->context), types, 2, false);
-    LLVMValueRef code = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints),
-                                         true, false, LLVMInlineAsmDialectATT, false);
-    LLVMValueRef call = LLVMBuildCall2(unit->builder, type, code,
-                                       (LLVMValueRef[]){later, shift->is_in_grid}, 2, "");
-    // So that it keeps no two loads from being merged.
-    unsigned memory = LLVMGetEnumAttributeKindForName("memory", strlen("memory"));
-    enum { INACCESSIBLE_MEMORY_ONLY = 3 << 2 };
-    LLVMAddCallSiteAttribute(
-        call, LLVMAttributeFunctionIndex,
-        LLVMCreateEnumAttribute(unit->context, memory, INACCESSIBLE_MEMORY_ONLY));
-}
-
-static LLVMValueRef buffer_of(LLVMValueRef address)
-{
-    while (LLVMIsAGetElementPtrInst(address))
-        address = LLVMGetOperand(address, 0);
-    return LLVMIsAArgument(address);
+    build_ptx(unit, LLVMVoidTypeInContext(unit->context), "@$1 prefetch.global.L2 [$0];", "l,b",
+              ARGUMENTS(later, shift->is_in_grid));
 }
 
 // One for each buffer: a stencil's other loads are some other work-item's first.
@@ -165,7 +147,8 @@ static bool has_loop(Job *job, LLVMValueRef function)
 
 void opt_ptx_prefetch(Unit *unit)
 {
-    if (!(unit->variant->facts & CLC_ONE_GRID) || unit->program.flags & CLC_UNOPTIMISED)
+    if (!(unit->variant->facts & CLC_ONE_GRID) || unit->program.flags & CLC_UNOPTIMISED ||
+        unit->reply->merge.count > 1)
         return;
     Values loads = find_streams(unit);
     uint64_t bytes = 0;

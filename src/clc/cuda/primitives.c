@@ -1,5 +1,4 @@
 // Gives the primitives of cpu/groups.h their meaning on a GPU, with all that the variant knows.
-// __sx_launch is left, for when its callers have been inlined into the entry.
 
 #include <sys/param.h>
 
@@ -229,5 +228,15 @@ void lower_ptx_primitives(Unit *unit)
         LLVMValueRef function = LLVMGetNamedFunction(unit->module, it->name);
         if (function)
             define(unit, it, function);
+    }
+    unit_run_llvm(unit, "always-inline,globaldce");
+
+    // Every function that may ask for it has been inlined into the entry.
+    LLVMValueRef launch = LLVMGetLastParam(unit->entry);
+    Values asks = value_users(unit->job, LLVMGetNamedFunction(unit->module, "__sx_launch"));
+    list_each (ask, &asks) {
+        build_before(unit->builder, *ask);
+        instruction_replace(*ask,
+                            LLVMBuildPointerCast(unit->builder, launch, LLVMTypeOf(*ask), ""));
     }
 }

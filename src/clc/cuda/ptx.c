@@ -1,7 +1,10 @@
 // Inlines and optimises a kernel for a GPU, and prints it as PTX.
 
+#include <float.h>
 #include <llvm-c/Support.h>
+#include <math.h>
 
+#include "clc/instruction.h"
 #include "clc/passes.h"
 
 // PTX for one runs on every later GPU. All of them are in the PTX 7.8 of CUDA 11.8.
@@ -69,14 +72,6 @@ void lower_ptx_calls(Unit *unit)
             function_force_inline(function->value);
     }
     unit_run_llvm(unit, "always-inline,globaldce");
-
-    LLVMValueRef launch = LLVMGetLastParam(unit->entry);
-    Values asks = value_users(unit->job, LLVMGetNamedFunction(unit->module, "__sx_launch"));
-    list_each (ask, &asks) {
-        build_before(unit->builder, *ask);
-        instruction_replace(*ask,
-                            LLVMBuildPointerCast(unit->builder, launch, LLVMTypeOf(*ask), ""));
-    }
 }
 
 // OpenCL allows 2.5 ulp unless the program asks for more, which Clang marks with !fpmath. div.full
@@ -96,6 +91,41 @@ static void opt_divide_quickly(Unit *unit, LLVMValueRef function)
     }
 }
 
+// The least that a sum of squares and constants can be. Of anything else it is minus infinity.
+static double least_of(LLVMValueRef value, int depth)
+{
+    LLVMBool is_rounded;
+    if (LLVMIsAConstantFP(value))
+        return LLVMConstRealGetDouble(value, &is_rounded);
+    bool is_fused = is_call_to(value, "llvm.fmuladd") || is_call_to(value, "llvm.fma");
+    if (!depth || (!is_fused && !LLVMIsABinaryOperator(value)))
+        return -INFINITY;
+    LLVMValueRef a = LLVMGetOperand(value, 0), b = LLVMGetOperand(value, 1);
+    if (opcode_of(value) == LLVMFAdd)
+        return least_of(a, depth - 1) + least_of(b, depth - 1);
+    if (a == b && (is_fused || opcode_of(value) == LLVMFMul))
+        return is_fused ? least_of(LLVMGetOperand(value, 2), depth - 1) : 0;
+    return -INFINITY;
+}
+
+// A root takes three more instructions to scale a subnormal, which a softened distance never is.
+static void opt_roots_of_normals(Unit *unit, LLVMValueRef function)
+{
+    enum { MOST_TERMS = 6 };
+    static const char *const roots[][2] = {
+        {"llvm.nvvm.rsqrt.approx.f", "llvm.nvvm.rsqrt.approx.ftz.f"},
+        {"llvm.nvvm.sqrt.approx.f", "llvm.nvvm.sqrt.approx.ftz.f"}};
+    each_instruction (it, function) {
+        bool is_plain = is_call_to(it, roots[1][0]);
+        if (!is_call_to(it, roots[is_plain][0]) ||
+            !(least_of(LLVMGetOperand(it, 0), MOST_TERMS) >= FLT_MIN * 2))
+            continue;
+        build_before(unit->builder, it);
+        instruction_replace(it, build_named_call(unit->builder, roots[is_plain][1], LLVMTypeOf(it),
+                                                 ARGUMENTS(LLVMGetOperand(it, 0))));
+    }
+}
+
 // LLVM takes these only as options of the process, so the cpu's kernels need them put back.
 static void limit_unrolling(Unit *unit, int instructions, unsigned partial_copies)
 {
@@ -112,7 +142,7 @@ static void run_unrolling(Unit *unit, const char *pipeline, int instructions)
     limit_unrolling(unit, USUAL_UNROLLED, UINT32_MAX);
 }
 
-static bool has_private_memory(const Unit *unit)
+bool has_private_memory(const Unit *unit)
 {
     each_function (function, unit->module)
         each_instruction (it, function)
@@ -131,21 +161,10 @@ void opt_ptx_registers(Unit *unit)
         return;
     for (int most = USUAL_UNROLLED; most <= MAX_UNROLLED && has_private_memory(unit); most *= 4) {
         run_unrolling(unit,
-                      "function(instcombine<no-verify-fixpoint>,simplifycfg,"
+                      "function(" INSTCOMBINE ",simplifycfg,"
                       "loop-mssa(loop-rotate,licm),loop(indvars),"
-                      "loop-unroll<O3;no-partial;no-runtime;no-peeling>,"
-                      "instcombine<no-verify-fixpoint>,sroa)",
+                      "loop-unroll<O3;no-partial;no-runtime;no-peeling>," INSTCOMBINE ",sroa)",
                       most);
-    }
-}
-
-// Only now, or the loops that they bound would have been unrolled too.
-static void opt_assume_values(Unit *unit)
-{
-    for (int i = 0; i < unit->kernel->arguments.count; i++) {
-        LLVMValueRef value = shaping_value(unit, i);
-        if (value)
-            LLVMReplaceAllUsesWith(LLVMGetParam(unit->entry, (unsigned)i), value);
     }
 }
 
@@ -153,10 +172,12 @@ void opt_ptx(Unit *unit)
 {
     if (unit->program.flags & CLC_UNOPTIMISED)
         return;
-    opt_assume_values(unit);
+    opt_assume_values(unit); // only now, or the loops that they bound would have been unrolled too
     run_unrolling(unit, "default<O3>", GPU_UNROLLED);
-    each_function (function, unit->module)
+    each_function (function, unit->module) {
         opt_divide_quickly(unit, function);
+        opt_roots_of_normals(unit, function);
+    }
 }
 
 // A `constant` argument is an ordinary buffer, and a pointer may be to that or to a program's
