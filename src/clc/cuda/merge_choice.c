@@ -112,8 +112,8 @@ static bool prepare(Unit *unit)
         return false;
     if (!has_private_memory(unit))
         opt_assume_values(unit);
-    unit_run_llvm(unit, "function(" JOIN_BRANCHES ",loop(loop-rotate)," UNROLL
-                        ",simplifycfg,sroa,early-cse," JOIN_BRANCHES ")");
+    // instcombine would give clamp(y + 1) a form in which the next row's clamp(y) is not found.
+    unit_run_llvm(unit, "function(instsimplify,simplifycfg,loop(loop-rotate)," UNROLL ",simplifycfg,sroa,early-cse)");
     flow_normalise(unit->job, unit->entry);
     each_global (variable, unit->module)
         if (is_local_variable(variable))
