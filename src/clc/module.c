@@ -170,6 +170,27 @@ void build_before(LLVMBuilderRef builder, LLVMValueRef instruction)
     LLVMSetCurrentDebugLocation2(builder, LLVMInstructionGetDebugLoc(instruction));
 }
 
+// The head moves rather than the tail, since the C API cannot change the block that a phi names.
+LLVMBasicBlockRef split_before(LLVMBuilderRef builder, LLVMValueRef instruction)
+{
+    LLVMBasicBlockRef tail = LLVMGetInstructionParent(instruction);
+    LLVMBasicBlockRef head = LLVMInsertBasicBlockInContext(value_context(instruction), tail, "");
+    for (LLVMUseRef use; (use = LLVMGetFirstUse(LLVMBasicBlockAsValue(tail)));) {
+        LLVMValueRef branch = LLVMGetUser(use);
+        for (unsigned i = 0; i < LLVMGetNumSuccessors(branch); i++)
+            if (LLVMGetSuccessor(branch, i) == tail)
+                LLVMSetSuccessor(branch, i, head);
+    }
+    LLVMPositionBuilderAtEnd(builder, head);
+    LLVMSetCurrentDebugLocation2(builder, NULL);
+    for (LLVMValueRef moved; (moved = LLVMGetFirstInstruction(tail)) != instruction;) {
+        LLVMInstructionRemoveFromParent(moved);
+        LLVMInsertIntoBuilder(builder, moved);
+    }
+    LLVMBuildBr(builder, tail);
+    return head;
+}
+
 LLVMValueRef build_direct_call(LLVMBuilderRef builder, LLVMValueRef function,
                                LLVMValueRef *arguments, unsigned count)
 {

@@ -92,6 +92,8 @@ void function_begin_body(LLVMBuilderRef builder, LLVMValueRef function);
 
 // Builds before an instruction, at its place in the source.
 void build_before(LLVMBuilderRef builder, LLVMValueRef instruction);
+// Moves what comes before the instruction into a new block, which then branches to the old one.
+LLVMBasicBlockRef split_before(LLVMBuilderRef builder, LLVMValueRef instruction);
 LLVMValueRef build_direct_call(LLVMBuilderRef builder, LLVMValueRef function,
                                LLVMValueRef *arguments, unsigned count);
 // Declares the function if the module lacks it.

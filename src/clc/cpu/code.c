@@ -173,26 +173,6 @@ LLVMValueRef new_function(const Code *code, const char *name, LLVMTypeRef type, 
     return function;
 }
 
-// The head moves rather than the tail, since the C API cannot change the block that a phi names.
-LLVMBasicBlockRef split_before(const Code *code, LLVMValueRef instruction)
-{
-    LLVMBasicBlockRef tail = LLVMGetInstructionParent(instruction);
-    LLVMBasicBlockRef head = LLVMInsertBasicBlockInContext(code->context, tail, "");
-    for (LLVMUseRef use; (use = LLVMGetFirstUse(LLVMBasicBlockAsValue(tail)));) {
-        LLVMValueRef branch = LLVMGetUser(use);
-        for (unsigned i = 0; i < LLVMGetNumSuccessors(branch); i++)
-            if (LLVMGetSuccessor(branch, i) == tail)
-                LLVMSetSuccessor(branch, i, head);
-    }
-    place_at_end(code, head);
-    for (LLVMValueRef moved; (moved = LLVMGetFirstInstruction(tail)) != instruction;) {
-        LLVMInstructionRemoveFromParent(moved);
-        LLVMInsertIntoBuilder(code->builder, moved);
-    }
-    LLVMBuildBr(code->builder, tail);
-    return head;
-}
-
 LLVMValueRef build_offset(const Code *code, LLVMValueRef pointer, LLVMValueRef bytes)
 {
     return LLVMBuildGEP2(code->builder, code->i8, pointer, &bytes, 1, "");

@@ -68,8 +68,6 @@ LLVMValueRef new_variable(const Code *code, LLVMTypeRef type);
 // An internal function that returns nothing, with `model`'s target settings and an entry block, at
 // whose end the builder is placed.
 LLVMValueRef new_function(const Code *code, const char *name, LLVMTypeRef type, LLVMValueRef model);
-// Moves what comes before the instruction into a new block, which then branches to the old one.
-LLVMBasicBlockRef split_before(const Code *code, LLVMValueRef instruction);
 
 LLVMValueRef build_offset(const Code *code, LLVMValueRef pointer, LLVMValueRef bytes);
 LLVMValueRef build_load(const Code *code, LLVMTypeRef type, LLVMValueRef pointer, unsigned align);

@@ -3,8 +3,14 @@
 // A block that can be reached from two barriers would be compiled into both their regions, and n
 // conditional barriers would cost n^2. So it is cut there too, wherever all work-items are known to
 // arrive together, or must each keep track of their place in any case.
+//
+// A very long kernel is also cut every so often, since LLVM's time grows faster than a function.
 
 #include "clc/cpu/cut.h"
+
+#include "clc/cpu/sweep.h"
+
+enum { MANY_BLOCKS = 400, REGION_BLOCKS = 100, SMALL_FRAME_BYTES = 1024 };
 
 static Values barriers_of(const Item *item)
 {
@@ -70,12 +76,39 @@ static void mark_cuts(const Item *item, Cuts *cuts, const Values *blocks)
         cuts->follows_barrier[flow_block(cuts->flow, LLVMValueAsBasicBlock(*it))->index] = true;
 }
 
-Cuts cuts_of(const Item *item)
+// A further barrier costs a frame for every work-item, and could come while one holds a lock.
+static void add_barriers(Item *item)
 {
+    const Code *code = item->code;
+    if (LLVMCountBasicBlocks(item->function) < MANY_BLOCKS || item->frame_bytes > SMALL_FRAME_BYTES)
+        return;
+    const Flow *flow = flow_of(code->job, item->function);
+    list_each (it, &flow->blocks)
+        if (may_wait(*it, true))
+            return;
+    const Shapes *shapes = shapes_of(code, flow, (Tile){item->lanes, .kind = ROWS_WHOLE_GROUP});
+    int last = 0;
+    list_each (it, &flow->blocks) {
+        const Block *block = *it, *loop = block->loop;
+        const Blocks *waiting = &shapes->turns[block->index].waiting;
+        if (block->index - last < REGION_BLOCKS || !block->rejoins ||
+            (loop && loop->latch->index - loop->index < MANY_BLOCKS) ||
+            (waiting->count && !others_have_returned(waiting)))
+            continue;
+        place_before(code, first_after_phis(block->llvm));
+        build_named_call(code->builder, BARRIER, code->nothing, NULL, 0);
+        last = block->index;
+        item->is_long = true;
+    }
+}
+
+Cuts cuts_of(Item *item)
+{
+    add_barriers(item);
     const Code *code = item->code;
     Values barriers = barriers_of(item), starts = {0};
     list_each (it, &barriers)
-        split_before(code, *it);
+        split_before(code->builder, *it);
     list_each (it, &barriers) {
         // Work-items need not wait at a barrier that nothing follows.
         if (opcode_of(LLVMGetNextInstruction(*it)) != LLVMRet)
@@ -100,7 +133,7 @@ Cuts cuts_of(const Item *item)
     Blocks meetings = {0};
     find_meetings(code->job, &cuts, &meetings);
     list_each (it, &meetings) {
-        split_before(code, first_after_phis((*it)->llvm));
+        split_before(code->builder, first_after_phis((*it)->llvm));
         list_push(code->job, &starts, LLVMBasicBlockAsValue((*it)->llvm));
     }
     mark_cuts(item, &cuts, &starts);

@@ -16,4 +16,4 @@ typedef struct {
 } Cuts;
 
 // Removes the barriers.
-Cuts cuts_of(const Item *item);
+Cuts cuts_of(Item *item);

@@ -205,7 +205,7 @@ static void break_long_blocks(const Code *code, LLVMValueRef function)
     build_direct_call(b, intrinsic(code, "llvm.trap", (LLVMTypeRef[]){NULL}), NULL, 0);
     LLVMBuildUnreachable(b);
     list_each (it, &breaks) {
-        LLVMBasicBlockRef head = split_before(code, *it);
+        LLVMBasicBlockRef head = split_before(code->builder, *it);
         LLVMInstructionEraseFromParent(LLVMGetBasicBlockTerminator(head));
         place_at_end(code, head);
         LLVMValueRef condition = build_load(code, code->i1, always, 1);

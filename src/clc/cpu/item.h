@@ -35,6 +35,7 @@ typedef struct {
     LLVMValueRef function;
     bool has_barriers; // or for another reason, all work-items need their frames at once
     bool has_sub_groups;
+    bool is_long;        // and cut for that alone, so its regions should not grow
     bool is_flat;        // x is the linear local id, and y and z are zero
     uint32_t extent[3];  // of x, y and z, or zeros if only the launch knows
     int lanes;           // in a vector and in a block of the frame; a power of two

@@ -114,7 +114,8 @@ static void expand_copy(const Code *code, LLVMValueRef call, int64_t grain)
     while (bytes % grain)
         grain /= 2;
 
-    LLVMBasicBlockRef after = LLVMGetInstructionParent(call), before = split_before(code, call);
+    LLVMBasicBlockRef after = LLVMGetInstructionParent(call),
+                      before = split_before(code->builder, call);
     LLVMInstructionEraseFromParent(LLVMGetBasicBlockTerminator(before));
     place_at_end(code, before);
     LLVMBasicBlockRef start = new_block(code);

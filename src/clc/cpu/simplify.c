@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "clc/cpu/item.h"
-#include "clc/flow.h"
+#include "clc/pieces.h"
 
 enum {
     REGISTERS_PER_VALUE = 4, // the most that a value of an explicit vector type should take
@@ -113,6 +113,22 @@ static void lay_out_vectors(Item *item)
         item->lanes /= 2;
 }
 
+static void optimise(const Code *code, LLVMValueRef function)
+{
+    run_passes(code, function, "sroa");
+    Values parts = cut_into_pieces(code->job, code->builder, function);
+    list_each (piece, &parts)
+        function_force_inline(*piece);
+    list_push(code->job, &parts, function);
+    list_each (part, &parts)
+        run_passes(code, *part,
+                   "early-cse," INSTCOMBINE ",simplifycfg,loop-mssa(loop-rotate,licm)," UNROLL);
+    if (parts.count > 1)
+        run_passes(code, NULL, "always-inline");
+    run_passes(code, function,
+               "sroa,early-cse<memssa>," INSTCOMBINE ",simplifycfg<switch-to-lookup>,adce");
+}
+
 void item_simplify(Item *item)
 {
     const Code *code = item->code;
@@ -122,9 +138,7 @@ void item_simplify(Item *item)
         attribute_add(barrier, WHOLE_FUNCTION, "noduplicate", 0);
     ignore_private_volatile(item->function);
     if (!code->options->is_unoptimised)
-        run_passes(code, item->function,
-                   "sroa,early-cse," INSTCOMBINE ",simplifycfg,loop-mssa(loop-rotate,licm)," UNROLL
-                   ",sroa,early-cse<memssa>," INSTCOMBINE ",simplifycfg<switch-to-lookup>,adce");
+        optimise(code, item->function);
 
     each_instruction (it, item->function) {
         if (is_hint(it) && !is_call_to(it, "llvm.experimental.noalias"))

@@ -180,7 +180,7 @@ Tiling tiling_of(const Item *item, const Region *region)
     for (size_t i = 0; i < COUNT_OF(rewrites); i++)
         if (rewrites[i](row))
             row = shapes_of_row(item, region);
-    Tile tile = choose_tile(item, wanted_rows(item, row));
+    Tile tile = choose_tile(item, item->is_long ? 1 : wanted_rows(item, row));
     if (!tile.expects_agreement)
         return (Tiling){row, .ends_early = ends_early};
     const Shapes *whole = shapes_of(item->code, row->flow, tile);

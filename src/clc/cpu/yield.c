@@ -59,7 +59,7 @@ int64_t make_resumable(const Code *code, LLVMValueRef function, LLVMValueRef sta
         if (is_yield(it))
             list_push(code->job, &yields, it);
     list_each (it, &yields)
-        split_before(code, *it);
+        split_before(code->builder, *it);
     run_passes(code, function, "reg2mem");
     int64_t bytes = move_variables(code, function, state);
 

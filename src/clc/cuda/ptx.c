@@ -6,6 +6,7 @@
 
 #include "clc/instruction.h"
 #include "clc/passes.h"
+#include "clc/pieces.h"
 
 // PTX for one runs on every later GPU. All of them are in the PTX 7.8 of CUDA 11.8.
 static const int capabilities[] = {90, 89, 86, 80, CLC_OLDEST_CAPABILITY};
@@ -135,9 +136,10 @@ static void limit_unrolling(Unit *unit, int instructions, unsigned partial_copie
     LLVMParseCommandLineOptions(COUNT_OF(words), words, NULL);
 }
 
-static void run_unrolling(Unit *unit, const char *pipeline, int instructions)
+static void run_unrolling(Unit *unit, const char *pipeline, int instructions,
+                          unsigned partial_copies)
 {
-    limit_unrolling(unit, instructions, PARTIAL_COPIES);
+    limit_unrolling(unit, instructions, partial_copies);
     unit_run_llvm(unit, pipeline);
     limit_unrolling(unit, USUAL_UNROLLED, UINT32_MAX);
 }
@@ -164,7 +166,7 @@ void opt_ptx_registers(Unit *unit)
                       "function(" INSTCOMBINE ",simplifycfg,"
                       "loop-mssa(loop-rotate,licm),loop(indvars),"
                       "loop-unroll<O3;no-partial;no-runtime;no-peeling>," INSTCOMBINE ",sroa)",
-                      most);
+                      most, PARTIAL_COPIES);
     }
 }
 
@@ -173,7 +175,9 @@ void opt_ptx(Unit *unit)
     if (unit->program.flags & CLC_UNOPTIMISED)
         return;
     opt_assume_values(unit); // only now, or the loops that they bound would have been unrolled too
-    run_unrolling(unit, "default<O3>", GPU_UNROLLED);
+    // A private array that a piece uses could no longer move to registers, so this comes late.
+    bool is_cut = cut_into_pieces(unit->job, unit->builder, unit->entry).count;
+    run_unrolling(unit, "default<O3>", GPU_UNROLLED, is_cut ? 1 : PARTIAL_COPIES);
     each_function (function, unit->module) {
         opt_divide_quickly(unit, function);
         opt_roots_of_normals(unit, function);
