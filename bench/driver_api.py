@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 DEVICE_TYPES = {"cpu": 2, "gpu": 4}
+ANY_TYPE = 0xFFFFFFFF
 PLATFORM_NAME, DEVICE_NAME, BUILD_LOG = 0x0902, 0x102B, 0x1183
 PROFILING, COMMAND_START, COMMAND_END = 2, 0x1282, 0x1283
 READ_WRITE, COPY_HOST_PTR = 1, 32
@@ -45,6 +46,7 @@ class Driver:
             if platform_name.lower() in name.lower():
                 kind = c_uint64(DEVICE_TYPES[device_type])
                 self.call("clGetDeviceIDs", platform, kind, 1, byref(self.device), None)
+                self.platform = platform
                 break
         else:
             raise RuntimeError(f"no OpenCL platform has '{platform_name}' in its name")
@@ -77,6 +79,12 @@ class Driver:
 
     def device_name(self) -> str:
         return self.text("clGetDeviceInfo", self.device, DEVICE_NAME)
+
+    def device_index(self) -> int:
+        """Among all of the platform's devices."""
+        devices = (c_void_p * 16)()
+        self.call("clGetDeviceIDs", self.platform, c_uint64(ANY_TYPE), len(devices), devices, None)
+        return list(devices).index(self.device.value)
 
     def buffer(self, array: Array) -> c_void_p:
         where = c_size_t(array.nbytes), c_void_p(array.ctypes.data)

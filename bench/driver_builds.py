@@ -15,7 +15,6 @@ import time
 from pathlib import Path
 
 COMMAND = Path(os.environ.get("SYSTOLIX_BUILD", "build")) / "bin" / "systolix"
-SYNC = "barrier(CLK_LOCAL_MEM_FENCE);"
 
 # A step's number is k.
 STEPS = {
@@ -27,14 +26,15 @@ STEPS = {
     "loops": "for (int j = 0; j < n; j++) a = a * b + in[j + {k}];",
     "divergent loops": "for (int j = i; j < n + {k}; j += 7) a = a * b + in[j];",
     "nested loops": "for (int j = 0; j < n; j++) for (int m = 0; m < j; m++) a += in[m + {k}] * b;",
-    "barriers": f"own[id] = a; {SYNC} a += own[(id + {{k}}) % 64]; {SYNC}",
-    "barrier loops": f"for (int j = 0; j < n; j++) {{{{ own[id] = a; {SYNC} a += own[j]; {SYNC} }}}}",
+    "barriers": "own[id] = a; SYNC; a += own[(id + {k}) % 64]; SYNC;",
+    "barrier loops": "for (int j = 0; j < n; j++) {{ own[id] = a; SYNC; a += own[j]; SYNC; }}",
 }
 
 
 def source_of(step: str, count: int) -> str:
     steps = "\n".join(step.format(k=k) for k in range(count))
-    return f"""kernel void generated(global float *out, global const float *in, int n) {{
+    return f"""#define SYNC barrier(CLK_LOCAL_MEM_FENCE)
+    kernel void generated(global float *out, global const float *in, int n) {{
         local float own[64];
         int i = get_global_id(0), id = get_local_id(0);
         float a = in[i], b = in[i + n];

@@ -339,3 +339,66 @@ def find_words() -> Problem:
     counts = np.bincount(found.nonzero()[0] // 256, minlength=text.size // 256)
     arguments = blank(counts, np.int32), text, word, text.size, word.size
     return Problem(launch("find_words", [text.size], [256], *arguments), counts)
+
+
+@workload
+def trace_spheres() -> Problem:
+    spheres = floats(count := 40, 5) * np.float32([8, 8, 6, 0.6, 4]) + np.float32(
+        [-4, -4, 8, 0.3, 1]
+    )
+    image = np.zeros((n := 1024, n), np.float32)
+    rows, columns = np.indices(image.shape)[:, SAMPLE] - n // 2
+    ways = np.stack([columns, rows, np.full(rows.shape, n)], axis=2)
+    ways = ways / np.linalg.norm(ways, axis=2, keepdims=True)
+    along = ways @ spheres[:, :3].T
+    inside = spheres[:, 3] ** 2 - (spheres[:, :3] ** 2).sum(axis=1) + along**2
+    distances = np.where(inside < 0, 1e9, along - np.sqrt(np.abs(inside)))
+    hit, nearest = spheres[distances.argmin(axis=2)], distances.min(axis=2, keepdims=True)
+    facing = (ways * nearest - hit[..., :3]) @ [0, -0.6, -0.8] / hit[..., 3]
+    light = np.where(nearest[..., 0] < 1e9, facing.clip(0) ** hit[..., 4], 0)
+    arguments = image, spheres, count, n
+    return Problem(launch("trace_spheres", [n, n], [16, 8], *arguments), light, 1e-2, 1e-3, SAMPLE)
+
+
+@workload
+def deposit_charge() -> Problem:
+    cells = np.zeros((side := 512, side), np.int32)
+    places, expected = floats(MEGA // 2, 2) * np.float32(side - 2), cells.copy()
+    (x, y), (right, down) = np.divmod((16 * places.T).astype(int), 16)
+    for dy, dx in np.ndindex(2, 2):
+        share = (right if dx else 16 - right) * (down if dy else 16 - down)
+        np.add.at(expected, (y + dy, x + dx), share)
+    return Problem(launch("deposit_charge", [len(places)], [256], cells, places, side), expected)
+
+
+@workload
+def local_fft() -> Problem:
+    x = floats(count := 4096, 256, 2) - np.float32(0.5)
+    spectra = np.fft.fft(x[..., 0] + 1j * x[..., 1])
+    expected = np.stack([spectra.real, spectra.imag], axis=2)
+    return Problem(launch("local_fft", [count * 128], [128], blank(x), x), expected, 1e-5)
+
+
+@workload
+def edit_distance() -> Problem:
+    words, query = (
+        rng.integers(97, 101, (MEGA // 4, 16), np.int8),
+        rng.integers(97, 101, 20, np.int8),
+    )
+    row = np.tile(np.arange(17), (len(words[SAMPLE]), 1))
+    for letter in query:
+        above, row = row, row + 1
+        for j, column in enumerate(words[SAMPLE].T):
+            row[:, j + 1] = np.minimum(row[:, j + 1], row[:, j] + 1)
+            row[:, j + 1] = np.minimum(row[:, j + 1], above[:, j] + (column != letter))
+    arguments = np.zeros(len(words), np.int32), words, query, query.size
+    return Problem(launch("edit_distance", [len(words)], [64], *arguments), row[:, 16], part=SAMPLE)
+
+
+@workload
+def dequantise() -> Problem:
+    weights = rng.integers(-128, 128, (MEGA // 4, 32), np.int8)
+    scales = floats(len(weights), 1).astype(np.float16)
+    expected = weights * scales.astype(np.float32)
+    arguments = blank(expected), weights, scales, weights.size
+    return Problem(launch("dequantise", [512 * 128], [128], *arguments), expected)

@@ -97,3 +97,41 @@ kernel void softmax(global float *out, global const float *in, int n)
     for (int i = id; i < n; i += GROUP)
         out[i] /= shared[0];
 }
+
+kernel void layer_norm(global float4 *out, global const float4 *in, global const float4 *gain, int n)
+{
+    local float2 moments[64];
+    int id = get_local_id(0), row = get_group_id(0) * (n / 4);
+    float2 own = 0;
+    for (int i = id; i < n / 4; i += 64) {
+        float4 v = in[row + i];
+        own += (float2)(dot(v, (float4)1), dot(v, v));
+    }
+    moments[id] = own;
+    for (int step = 32; step > 0; step /= 2) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (id < step)
+            moments[id] += moments[id + step];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    float mean = moments[0].x / n, scale = rsqrt(moments[0].y / n - mean * mean + 1e-5f);
+    for (int i = id; i < n / 4; i += 64)
+        out[row + i] = (in[row + i] - mean) * scale * gain[i];
+}
+
+kernel void block_dct(global float *out, global const float *in, constant float *basis, int n)
+{
+    local float block[8][8], halfway[8][8];
+    int x = get_local_id(0), y = get_local_id(1), at = get_global_id(1) * n + get_global_id(0);
+    block[y][x] = in[at];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    float sum = 0;
+    for (int k = 0; k < 8; k++)
+        sum += basis[y * 8 + k] * block[k][x];
+    halfway[y][x] = sum;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    sum = 0;
+    for (int k = 0; k < 8; k++)
+        sum += halfway[y][k] * basis[x * 8 + k];
+    out[at] = sum;
+}

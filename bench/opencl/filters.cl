@@ -52,3 +52,29 @@ kernel void sepia(global uchar4 *out, global const uchar4 *in)
                             dot(pixel.xyz, (float3)(0.272f, 0.534f, 0.131f)), pixel.w);
     out[i] = convert_uchar4_sat_rte(toned);
 }
+
+kernel void lattice_boltzmann(global float *next, global const float *cells,
+                              global const uchar *walls, int n, float omega)
+{
+    int x = get_global_id(0), y = get_global_id(1);
+    float f[9], density = 0, ux = 0, uy = 0;
+    for (int k = 0; k < 9; k++) {
+        int dx = k % 3 - 1, dy = k / 3 - 1;
+        f[k] = cells[(k * n + (y - dy + n) % n) * n + (x - dx + n) % n];
+        density += f[k];
+        ux += dx * f[k];
+        uy += dy * f[k];
+    }
+    ux /= density;
+    uy /= density;
+    for (int k = 0; k < 9; k++) {
+        int dx = k % 3 - 1, dy = k / 3 - 1;
+        float weight = dx && dy ? 1.0f / 36 : dx || dy ? 1.0f / 9 : 4.0f / 9;
+        float along = 3 * (dx * ux + dy * uy);
+        float calm = weight * density * (1 + along + along * along / 2 - 1.5f * (ux * ux + uy * uy));
+        if (walls[y * n + x])
+            next[(k * n + y) * n + x] = f[8 - k];
+        else
+            next[(k * n + y) * n + x] = f[k] + omega * (calm - f[k]);
+    }
+}

@@ -45,3 +45,36 @@ kernel void collatz(global int *out)
         n = n % 2 ? 3 * n + 1 : n / 2;
     out[get_global_id(0)] = steps;
 }
+
+kernel void neighbour_forces(global float4 *forces, global const float4 *atoms,
+                             global const int *near, int n, int count, float cutoff)
+{
+    int i = get_global_id(0);
+    float3 own = atoms[i].xyz, force = 0;
+    for (int k = 0; k < count; k++) {
+        float3 d = own - atoms[near[k * n + i]].xyz;
+        float r2 = dot(d, d);
+        if (r2 < cutoff) {
+            float inverse = 1 / (r2 + 1), sixth = inverse * inverse * inverse;
+            force += d * (inverse * sixth * (2 * sixth - 1));
+        }
+    }
+    forces[i] = (float4)(force, 0);
+}
+
+kernel void find_words(global int *counts, global const uchar *text, constant uchar *word, int n,
+                       int length)
+{
+    local int found;
+    int i = get_global_id(0), k = 0;
+    if (get_local_id(0) == 0)
+        found = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    while (k < length && i + k < n && text[i + k] == word[k])
+        k++;
+    if (k == length)
+        atomic_inc(&found);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (get_local_id(0) == 0)
+        counts[get_group_id(0)] = found;
+}

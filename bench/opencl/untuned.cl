@@ -1,98 +1,94 @@
 // Kernels that were written after the driver had been tuned on the others.
 
-kernel void lattice_boltzmann(global float *next, global const float *cells,
-                              global const uchar *walls, int n, float omega)
+typedef struct {
+    float x, y, z, radius, shine;
+} Sphere;
+
+// How far along the ray, or -1.
+float meet(constant Sphere *sphere, float3 from, float3 way)
 {
-    int x = get_global_id(0), y = get_global_id(1);
-    float f[9], density = 0, ux = 0, uy = 0;
-    for (int k = 0; k < 9; k++) {
-        int dx = k % 3 - 1, dy = k / 3 - 1;
-        f[k] = cells[(k * n + (y - dy + n) % n) * n + (x - dx + n) % n];
-        density += f[k];
-        ux += dx * f[k];
-        uy += dy * f[k];
-    }
-    ux /= density;
-    uy /= density;
-    for (int k = 0; k < 9; k++) {
-        int dx = k % 3 - 1, dy = k / 3 - 1;
-        float weight = dx && dy ? 1.0f / 36 : dx || dy ? 1.0f / 9 : 4.0f / 9;
-        float along = 3 * (dx * ux + dy * uy);
-        float calm = weight * density * (1 + along + along * along / 2 - 1.5f * (ux * ux + uy * uy));
-        if (walls[y * n + x])
-            next[(k * n + y) * n + x] = f[8 - k];
-        else
-            next[(k * n + y) * n + x] = f[k] + omega * (calm - f[k]);
-    }
+    float3 to_centre = (float3)(sphere->x, sphere->y, sphere->z) - from;
+    float along = dot(to_centre, way);
+    float inside = sphere->radius * sphere->radius - dot(to_centre, to_centre) + along * along;
+    return inside < 0 ? -1 : along - sqrt(inside);
 }
 
-kernel void layer_norm(global float4 *out, global const float4 *in, global const float4 *gain, int n)
+kernel void trace_spheres(global float *image, constant Sphere *spheres, int count, int n)
 {
-    local float2 moments[64];
-    int id = get_local_id(0), row = get_group_id(0) * (n / 4);
-    float2 own = 0;
-    for (int i = id; i < n / 4; i += 64) {
-        float4 v = in[row + i];
-        own += (float2)(dot(v, (float4)1), dot(v, v));
-    }
-    moments[id] = own;
-    for (int step = 32; step > 0; step /= 2) {
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (id < step)
-            moments[id] += moments[id + step];
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    float mean = moments[0].x / n, scale = rsqrt(moments[0].y / n - mean * mean + 1e-5f);
-    for (int i = id; i < n / 4; i += 64)
-        out[row + i] = (in[row + i] - mean) * scale * gain[i];
-}
-
-kernel void block_dct(global float *out, global const float *in, constant float *basis, int n)
-{
-    local float block[8][8], halfway[8][8];
-    int x = get_local_id(0), y = get_local_id(1), at = get_global_id(1) * n + get_global_id(0);
-    block[y][x] = in[at];
-    barrier(CLK_LOCAL_MEM_FENCE);
-    float sum = 0;
-    for (int k = 0; k < 8; k++)
-        sum += basis[y * 8 + k] * block[k][x];
-    halfway[y][x] = sum;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    sum = 0;
-    for (int k = 0; k < 8; k++)
-        sum += halfway[y][k] * basis[x * 8 + k];
-    out[at] = sum;
-}
-
-kernel void neighbour_forces(global float4 *forces, global const float4 *atoms,
-                             global const int *near, int n, int count, float cutoff)
-{
-    int i = get_global_id(0);
-    float3 own = atoms[i].xyz, force = 0;
-    for (int k = 0; k < count; k++) {
-        float3 d = own - atoms[near[k * n + i]].xyz;
-        float r2 = dot(d, d);
-        if (r2 < cutoff) {
-            float inverse = 1 / (r2 + 1), sixth = inverse * inverse * inverse;
-            force += d * (inverse * sixth * (2 * sixth - 1));
+    int x = get_global_id(0), y = get_global_id(1), hit = -1;
+    float3 way = normalize((float3)(x - n / 2, y - n / 2, n));
+    float nearest = MAXFLOAT, light = 0;
+    for (int s = 0; s < count; s++) {
+        float distance = meet(spheres + s, 0, way);
+        if (distance > 0 && distance < nearest) {
+            nearest = distance;
+            hit = s;
         }
     }
-    forces[i] = (float4)(force, 0);
+    if (hit >= 0) {
+        Sphere sphere = spheres[hit];
+        float3 normal = (way * nearest - (float3)(sphere.x, sphere.y, sphere.z)) / sphere.radius;
+        light = pow(fmax(dot(normal, (float3)(0, -0.6f, -0.8f)), 0), sphere.shine);
+    }
+    image[y * n + x] = light;
 }
 
-kernel void find_words(global int *counts, global const uchar *text, constant uchar *word, int n,
-                       int length)
+// Shares each particle among its four nearest cells, in 256ths.
+kernel void deposit_charge(global int *cells, global const float2 *places, int side)
 {
-    local int found;
-    int i = get_global_id(0), k = 0;
-    if (get_local_id(0) == 0)
-        found = 0;
+    float2 place = places[get_global_id(0)];
+    int2 cell = convert_int2(floor(place)), part = convert_int2((place - floor(place)) * 16);
+    global int *corner = cells + cell.y * side + cell.x;
+    atomic_add(corner, (16 - part.x) * (16 - part.y));
+    atomic_add(corner + 1, part.x * (16 - part.y));
+    atomic_add(corner + side, (16 - part.x) * part.y);
+    atomic_add(corner + side + 1, part.x * part.y);
+}
+
+// Stockham's transform of 256 points, by a group of 128.
+kernel void local_fft(global float2 *out, global const float2 *in)
+{
+    local float2 points[2][256];
+    int id = get_local_id(0), first = get_group_id(0) * 256, now = 0;
+    points[0][id] = in[first + id];
+    points[0][id + 128] = in[first + id + 128];
+    for (int span = 1; span < 256; span *= 2, now ^= 1) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        int k = id & (span - 1);
+        float c, s = sincos(-M_PI_F * k / span, &c);
+        float2 a = points[now][id], b = points[now][id + 128];
+        b = (float2)(b.x * c - b.y * s, b.x * s + b.y * c);
+        points[now ^ 1][2 * id - k] = a + b;
+        points[now ^ 1][2 * id - k + span] = a - b;
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
-    while (k < length && i + k < n && text[i + k] == word[k])
-        k++;
-    if (k == length)
-        atomic_inc(&found);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (get_local_id(0) == 0)
-        counts[get_group_id(0)] = found;
+    out[first + id] = points[now][id];
+    out[first + id + 128] = points[now][id + 128];
+}
+
+// Of each word of 16 letters from one query.
+kernel void edit_distance(global int *distances, global const char *words, constant char *query,
+                          int length)
+{
+    global const char *word = words + 16 * get_global_id(0);
+    short row[17];
+    for (int j = 0; j <= 16; j++)
+        row[j] = j;
+    for (int i = 0; i < length; i++) {
+        int diagonal = row[0]++;
+        for (int j = 1; j <= 16; j++) {
+            int best = min(diagonal + (word[j - 1] != query[i]), min(row[j], row[j - 1]) + 1);
+            diagonal = row[j];
+            row[j] = best;
+        }
+    }
+    distances[get_global_id(0)] = row[16];
+}
+
+// Each run of 32 weights has a scale. The range may be smaller than the data.
+kernel void dequantise(global float *out, global const char *weights, global const half *scales,
+                       uint n)
+{
+    for (uint i = get_global_id(0); i < n / 4; i += get_global_size(0))
+        vstore4(convert_float4(vload4(i, weights)) * vload_half(i / 8, scales), i, out);
 }

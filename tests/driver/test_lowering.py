@@ -247,3 +247,28 @@ def test_last_group_sees_the_others_results(queue):
     parts = np.zeros(1001, np.int32)
     queue.build(source, "-cl-std=CL3.0")([1000], parts, np.int32([0]), group=[1])
     assert parts[0] == sum(range(1000))
+
+
+@pytest.mark.parametrize(
+    "around", ["", "if (i % 7 != 3)", "for (int pass = 0; pass < n - 1; pass++)"]
+)
+def test_kernel_of_many_loops(queue, around):
+    """It is compiled in pieces, which values and a private array cross."""
+    steps = (
+        f"for (int j = 0; j < n + ({k} == i); j++) a = a * 3 + b; b ^= own[a % 4];"
+        for k in range(150)
+    )
+    run = queue.build(f"""
+        kernel void test(global uint *out, int n) {{
+            uint i = get_global_id(0), a = i, b = 1, first = out[i], own[] = {{i, 5, 6, n}};
+            {around} {{ {" ".join(steps)} }}
+            out[i] = a + b + first;
+        }}""")
+    i = np.arange(40, dtype=np.uint32)
+    out, a, b, own = 9 * i, i, np.ones_like(i), np.uint32([i, 0 * i + 5, 0 * i + 6, 0 * i + 3])
+    run([i.size], out, np.int32(3), group=[20])
+    for k in [*range(150)] * (2 if "pass" in around else 1):
+        for j in range(4):
+            a = np.where(j < 3 + (k == i), a * 3 + b, a)
+        b = b ^ own[a % 4, i]
+    assert (out == np.where(("if" in around) & (i % 7 == 3), i + 1, a + b) + 9 * i).all()

@@ -14,7 +14,7 @@ enum { USUAL_GROUPS = 4, SMALL_GROUP_ITEMS = 64 };
 static bool can_copy(LLVMValueRef it)
 {
     if (!LLVMIsACallInst(it))
-        return true;
+        return !LLVMIsAAllocaInst(it) || LLVMIsAConstant(LLVMGetOperand(it, 0));
     const char *callee = callee_of(it);
     if (strncmp(callee, "__sx_", strlen("__sx_")) == 0)
         return !strstr(callee, "__sx_g") || LLVMIsAConstantInt(LLVMGetOperand(it, 0));
@@ -113,7 +113,8 @@ static bool prepare(Unit *unit)
     if (!has_private_memory(unit))
         opt_assume_values(unit);
     // instcombine would give clamp(y + 1) a form in which the next row's clamp(y) is not found.
-    unit_run_llvm(unit, "function(instsimplify,simplifycfg,loop(loop-rotate)," UNROLL ",simplifycfg,sroa,early-cse)");
+    unit_run_llvm(unit, "function(instsimplify,simplifycfg,loop(loop-rotate)," UNROLL
+                        ",simplifycfg,sroa,early-cse)");
     flow_normalise(unit->job, unit->entry);
     each_global (variable, unit->module)
         if (is_local_variable(variable))

@@ -8,14 +8,13 @@
 
 #include <sys/param.h>
 
-#include "base/graph.h"
 #include "clc/cuda/loads.h"
 
 #define REGISTER "llvm.nvvm.read.ptx.sreg."
 
 // On an H100, work-items that load one word gain most from twice the distance, and those that load
 // two float4 lose by any.
-enum { MAX_ADDRESS_DEPTH = 12, FEW_BYTES = 4, MAX_BYTES = 16 };
+enum { MAX_BLOCKS = 200, MAX_ADDRESS_DEPTH = 12, FEW_BYTES = 4, MAX_BYTES = 16 };
 
 typedef struct {
     Unit *unit;
@@ -123,24 +122,10 @@ static Values find_streams(Unit *unit)
 // A work-item with a loop lives long enough, and has better uses for its registers.
 static bool has_loop(Job *job, LLVMValueRef function)
 {
-    int count = (int)LLVMCountBasicBlocks(function);
-    LLVMBasicBlockRef *blocks = job_array(job, LLVMBasicBlockRef, (size_t)count);
-    LLVMGetBasicBlocks(function, blocks);
-    Map places = {0};
-    for (int i = 0; i < count; i++)
-        map_put(job, &places, blocks[i], (const void *)&blocks[i]);
-    GraphEdges edges = {0};
-    for (int i = 0; i < count; i++) {
-        LLVMValueRef end = LLVMGetBasicBlockTerminator(blocks[i]);
-        for (unsigned k = 0; k < LLVMGetNumSuccessors(end); k++) {
-            LLVMBasicBlockRef *next =
-                (LLVMBasicBlockRef *)map_get(&places, LLVMGetSuccessor(end, k));
-            list_push(job, &edges, (GraphEdge){i, (int)(next - blocks)});
-        }
-    }
-    const int *components = graph_components(job, count, &edges);
-    list_each (edge, &edges)
-        if (components[edge->from] == components[edge->to])
+    flow_normalise(job, function);
+    const Flow *flow = flow_of(job, function);
+    list_each (block, &flow->blocks)
+        if ((*block)->loop)
             return true;
     return false;
 }
@@ -150,12 +135,14 @@ void opt_ptx_prefetch(Unit *unit)
     if (!(unit->variant->facts & CLC_ONE_GRID) || unit->program.flags & CLC_UNOPTIMISED ||
         unit->reply->merge.count > 1)
         return;
+    if (LLVMCountBasicBlocks(unit->entry) > MAX_BLOCKS || has_loop(unit->job, unit->entry))
+        return;
     Values loads = find_streams(unit);
     uint64_t bytes = 0;
     list_each (load, &loads) // of a vector that was taken apart, the alignment still tells
         bytes +=
             MAX(unit_bytes_of(unit, LLVMTypeOf(*load)), MIN(LLVMGetAlignment(*load), MAX_BYTES));
-    if (bytes > MAX_BYTES || has_loop(unit->job, unit->entry))
+    if (bytes > MAX_BYTES)
         return;
     list_each (load, &loads) {
         build_before(unit->builder, *load);
