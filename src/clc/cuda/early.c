@@ -297,7 +297,8 @@ void opt_loads_in_loops(Unit *unit)
         Values loads = foreseen_loads(&trip, &loop, &words);
         if (!words)
             continue;
-        int copies = MIN(words_in_flight(unit) / MAX(words, 2), LONGEST_UNROLLED / loop.length);
+        int copies =
+            MIN(words_in_flight(unit) / MAX(words, 2), LONGEST_UNROLLED / MAX(loop.length, 1));
         if (loop.has_barrier && words <= WORDS_A_TRIP_AHEAD) {
             load_a_trip_ahead(&trip, flow, &loads);
         } else if (!loop.has_barrier && !loop.has_loop && copies > 1) {
