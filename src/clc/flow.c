@@ -7,23 +7,6 @@
 
 #include "base/diag.h"
 
-void flow_normalise(Job *job, LLVMValueRef function)
-{
-    module_run_llvm(job, NULL, function, NULL, "lower-switch,unreachableblockelim");
-    // Work-items that come to an `unreachable` must not take the other lanes with them.
-    LLVMBuilderRef builder = LLVMCreateBuilderInContext(value_context(function));
-    each_block (block, function) {
-        LLVMValueRef end = LLVMGetBasicBlockTerminator(block);
-        if (opcode_of(end) == LLVMUnreachable) {
-            LLVMInstructionEraseFromParent(end);
-            LLVMPositionBuilderAtEnd(builder, block);
-            LLVMBuildRetVoid(builder);
-        }
-    }
-    LLVMDisposeBuilder(builder);
-    module_run_llvm(job, NULL, function, NULL, "mergereturn,fix-irreducible,loop-simplify,lcssa");
-}
-
 Block *flow_block(const Flow *flow, LLVMBasicBlockRef block)
 {
     return map_get(&flow->by_llvm, block);
@@ -196,6 +179,51 @@ static void find_rejoins(Job *job, const Blocks *blocks)
             reach[i] = MAX(reach[i], reach[(*child)->index]);
         }
     }
+}
+
+// Whether every edge that leads back leads to a dominator.
+static bool is_reducible(Job *job, LLVMValueRef function)
+{
+    Blocks blocks = reverse_postorder(job, &(Flow){.function = function});
+    list_each (it, &blocks) {
+        find_dominator(*it);
+        for (int side = 0; side < (*it)->successor_count; side++) {
+            const Block *next = (*it)->successors[side], *above = *it;
+            while (above->index > next->index)
+                above = above->parent;
+            if (next->index <= (*it)->index && above != next)
+                return false;
+        }
+    }
+    return true;
+}
+
+bool flow_try_normalise(Job *job, LLVMValueRef function)
+{
+    module_run_llvm(job, NULL, function, NULL, "lower-switch,unreachableblockelim");
+    // Work-items that come to an `unreachable` must not take the other lanes with them.
+    LLVMBuilderRef builder = LLVMCreateBuilderInContext(value_context(function));
+    each_block (block, function) {
+        LLVMValueRef end = LLVMGetBasicBlockTerminator(block);
+        if (opcode_of(end) == LLVMUnreachable) {
+            LLVMInstructionEraseFromParent(end);
+            LLVMPositionBuilderAtEnd(builder, block);
+            LLVMBuildRetVoid(builder);
+        }
+    }
+    LLVMDisposeBuilder(builder);
+    if (!is_reducible(job, function))
+        return false;
+    module_run_llvm(job, NULL, function, NULL, "mergereturn,loop-simplify,lcssa");
+    return true;
+}
+
+// LLVM 22's fix-irreducible can lose a phi's value if it is given a critical edge.
+void flow_normalise(Job *job, LLVMValueRef function)
+{
+    if (!flow_try_normalise(job, function))
+        module_run_llvm(job, NULL, function, NULL,
+                        "mergereturn,break-crit-edges,fix-irreducible,loop-simplify,lcssa");
 }
 
 Flow *flow_of(Job *job, LLVMValueRef function)

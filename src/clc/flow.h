@@ -38,6 +38,8 @@ typedef struct {
 // Brings a function into the form that flow_of needs: reducible, with two-way branches, one
 // return, and loops that have a preheader, one latch, and phis for the values that leave them.
 void flow_normalise(Job *job, LLVMValueRef function);
+// The same, but gives up on a loop with several entries, which would cost the kernel something.
+bool flow_try_normalise(Job *job, LLVMValueRef function);
 Flow *flow_of(Job *job, LLVMValueRef function);
 
 Block *flow_block(const Flow *flow, LLVMBasicBlockRef block);

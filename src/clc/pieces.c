@@ -166,9 +166,8 @@ static bool may_have_many_loops(Job *job, LLVMValueRef function)
 Values cut_into_pieces(Job *job, LLVMBuilderRef builder, LLVMValueRef function)
 {
     Values pieces = {0};
-    if (!may_have_many_loops(job, function))
+    if (!may_have_many_loops(job, function) || !flow_try_normalise(job, function))
         return pieces;
-    flow_normalise(job, function);
     const Flow *flow = flow_of(job, function);
     // The first block has the private variables.
     for (int i = 1; i < flow->blocks.count; i++) {

@@ -6,7 +6,7 @@ from ctypes import byref, c_size_t, c_uint64
 
 import numpy as np
 import pytest
-from conftest import BUILD, ROOT
+from conftest import BUILD, ROOT, seeds
 from opencl import Local, call, create, data
 
 LOCAL_MEM_SIZE, MEM_USE_HOST_PTR = 0x1023, 8
@@ -272,3 +272,34 @@ def test_kernel_of_many_loops(queue, around):
             a = np.where(j < 3 + (k == i), a * 3 + b, a)
         b = b ^ own[a % 4, i]
     assert (out == np.where(("if" in around) & (i % 7 == 3), i + 1, a + b) + 9 * i).all()
+
+
+@pytest.mark.parametrize("seed", seeds(6))
+def test_loops_with_several_entries(queue, seed):
+    """Each label has a loop of its own, and leads to one of two others."""
+    choices = np.random.default_rng(seed).integers(0, 5, (5, 2))
+    labels = (
+        f"""at{k}: v = v * 3 + in[steps]; if (++steps % 2 != {k % 2} && steps < 50) goto at{k};
+        if (steps > 30) goto end; if (v & 4) goto at{on}; goto at{off};"""
+        for k, (on, off) in enumerate(choices)
+    )
+    run = queue.build(f"""
+        kernel void test(global uint *out, global const uint *in) {{
+            uint i = get_global_id(0), v = i, steps = 0;
+            if (i % 3 == 1) goto at2;
+            if (i % 3 == 2) goto at4;
+            {" ".join(labels)}
+            end: out[i] = v;
+        }}""")
+    out, expected = np.zeros(64, np.uint32), []
+    run([out.size], out, np.arange(64, dtype=np.uint32))
+    for i in range(out.size):
+        k, v, steps = i % 3 * 2, i, 0
+        while True:
+            v, steps = v * 3 + steps, steps + 1
+            if steps % 2 == k % 2:
+                if steps > 30:
+                    break
+                k = choices[k][int(not v & 4)]
+        expected.append(v % 2**32)
+    assert out.tolist() == expected

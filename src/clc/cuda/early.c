@@ -154,8 +154,7 @@ static const Flow *flow_with_fixed_loads(Unit *unit)
     }
     if (!loads || length > LONGEST_KERNEL || unit->program.flags & CLC_UNOPTIMISED)
         return NULL;
-    flow_normalise(unit->job, unit->entry);
-    return flow_of(unit->job, unit->entry);
+    return flow_try_normalise(unit->job, unit->entry) ? flow_of(unit->job, unit->entry) : NULL;
 }
 
 // ---- Loops

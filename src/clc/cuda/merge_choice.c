@@ -115,7 +115,8 @@ static bool prepare(Unit *unit)
     // instcombine would give clamp(y + 1) a form in which the next row's clamp(y) is not found.
     unit_run_llvm(unit, "function(instsimplify,simplifycfg,loop(loop-rotate)," UNROLL
                         ",simplifycfg,sroa,early-cse)");
-    flow_normalise(unit->job, unit->entry);
+    if (!flow_try_normalise(unit->job, unit->entry))
+        return false;
     each_global (variable, unit->module)
         if (is_local_variable(variable))
             place_variable(unit, variable, build_own_base, 0);

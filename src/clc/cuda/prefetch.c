@@ -122,7 +122,8 @@ static Values find_streams(Unit *unit)
 // A work-item with a loop lives long enough, and has better uses for its registers.
 static bool has_loop(Job *job, LLVMValueRef function)
 {
-    flow_normalise(job, function);
+    if (!flow_try_normalise(job, function))
+        return true;
     const Flow *flow = flow_of(job, function);
     list_each (block, &flow->blocks)
         if ((*block)->loop)
