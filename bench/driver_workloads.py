@@ -343,9 +343,8 @@ def find_words() -> Problem:
 
 @workload
 def trace_spheres() -> Problem:
-    spheres = floats(count := 40, 5) * np.float32([8, 8, 6, 0.6, 4]) + np.float32(
-        [-4, -4, 8, 0.3, 1]
-    )
+    least, most = [-4, -4, 8, 0.3, 1], [4, 4, 14, 0.9, 5]
+    spheres = rng.uniform(least, most, (count := 40, 5)).astype(np.float32)
     image = np.zeros((n := 1024, n), np.float32)
     rows, columns = np.indices(image.shape)[:, SAMPLE] - n // 2
     ways = np.stack([columns, rows, np.full(rows.shape, n)], axis=2)

@@ -131,7 +131,8 @@ void opt_merge_groups(Unit *unit)
                       (is_wanted && !clc_has_dynamic_locals(unit->kernel) ? 0 : CLC_FULL);
     const uint32_t *size = unit->variant->local_size;
     if ((unit->variant->facts & needed) != needed || !size[0] ||
-        unit->program.flags & CLC_UNOPTIMISED || !prepare(unit))
+        unit->local_align > CLC_ALIGN_BYTES || unit->program.flags & CLC_UNOPTIMISED ||
+        !prepare(unit))
         return;
     int dimension = size[2] > 1 ? 2 : size[1] > 1;
     const Agreement *agreement =
