@@ -5,6 +5,7 @@
 #include "clprogram/variants.h"
 
 enum { LONGEST_KERNEL = 1000, LONGEST_MERGED = 6000, MOST_WORDS = 64, MOST_LOCAL_BYTES = 40 << 10 };
+enum { LARGE_GROUP_ITEMS = 512 }; // past which a thread may have only 64 registers
 // A GPU starts blocks at a fixed rate, so it takes more of the smallest to hide that.
 enum { USUAL_GROUPS = 4, SMALL_GROUP_ITEMS = 64 };
 
@@ -57,7 +58,8 @@ static LLVMValueRef build_own_base(Unit *unit, LLVMValueRef variable)
 
 typedef struct {
     int loads, shared_loads;
-    bool has_barrier, has_loop, parts;
+    bool has_barrier, has_loop;
+    bool takes_turns, ends_apart; // by a branch on data
 } Work;
 
 // Of a loop, or with NULL of the kernel.
@@ -68,8 +70,9 @@ static Work work_in(const Agreement *agreement, const Block *loop)
         if (loop && !loop_holds(loop, *block))
             continue;
         const Block *join = agreement->partings[(*block)->index].join;
-        work.parts |= loop && join && !loop_holds(loop, join) &&
-                      difference_of(agreement, (*block)->condition) == DIFFER;
+        bool takes_turns = join && difference_of(agreement, (*block)->condition) == DIFFER;
+        work.takes_turns |= takes_turns;
+        work.ends_apart |= takes_turns && loop && !loop_holds(loop, join);
         work.has_loop |= (*block)->loop != loop;
         each_in_block (it, (*block)->llvm) {
             work.has_barrier |= is_call_to(it, "__sx_barrier");
@@ -88,20 +91,21 @@ static bool pays(const Unit *unit, const Agreement *agreement)
         if (!(*block)->latch)
             continue;
         Work work = work_in(agreement, *block);
-        if (work.parts || !(work.has_loop || work.has_barrier || work.shared_loads))
+        if (work.ends_apart || !(work.has_loop || work.has_barrier || work.shared_loads))
             return false;
     }
     Work work = work_in(agreement, NULL);
     return unit->variant->facts & CLC_CROWDED ||
-           (agreement->dimension > 0 && 3 * work.shared_loads > work.loads);
+           (agreement->dimension > 0 && !work.takes_turns && 3 * work.shared_loads > work.loads);
 }
 
 static bool fits(const Unit *unit, const Agreement *agreement, int count)
 {
+    int most_words = group_items(unit) > LARGE_GROUP_ITEMS ? MOST_WORDS / 2 : MOST_WORDS;
     return count * unit->kernel->local_bytes <= MOST_LOCAL_BYTES &&
            count * copied_length(agreement) <= LONGEST_MERGED &&
            (unit->program.flags & CLC_ALWAYS_MERGED ||
-            peak_live_words(unit, agreement, count) <= MOST_WORDS);
+            peak_live_words(unit, agreement, count) <= most_words);
 }
 
 // Short loops go, so that they are not taken for long ones.
@@ -139,8 +143,7 @@ void opt_merge_groups(Unit *unit)
         agreement_of(unit->job, flow_of(unit->job, unit->entry), dimension);
     if (!agreement || !(is_wanted || pays(unit, agreement)))
         return;
-    bool is_small =
-        unit->variant->facts & CLC_CROWDED && size[0] * size[1] * size[2] <= SMALL_GROUP_ITEMS;
+    bool is_small = unit->variant->facts & CLC_CROWDED && group_items(unit) <= SMALL_GROUP_ITEMS;
     int count = is_small ? MOST_GROUPS : USUAL_GROUPS;
     while (count > 1 && !fits(unit, agreement, count))
         count /= 2;

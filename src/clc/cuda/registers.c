@@ -51,8 +51,7 @@ int peak_live_words(const Unit *unit, const Agreement *agreement, int groups)
 void opt_ptx_occupancy(Unit *unit)
 {
     enum { THREADS = 1024, MOST_BLOCKS = 16, LIGHT_WORDS = 48 };
-    const uint32_t *size = unit->variant->local_size;
-    uint32_t items = size[0] * size[1] * size[2];
+    uint32_t items = group_items(unit);
     if (!items || !(unit->variant->facts & CLC_SPARSE || unit->reply->merge.count > 1) ||
         peak_live_words(unit, NULL, 1) > LIGHT_WORDS)
         return;

@@ -5,6 +5,13 @@
 #include "clc/cuda/agreement.h"
 #include "clc/passes.h"
 
+// Or 0, if the variant does not know.
+static inline uint32_t group_items(const Unit *unit)
+{
+    const uint32_t *size = unit->variant->local_size;
+    return size[0] * size[1] * size[2];
+}
+
 // For a private variable, those of its contents.
 int value_words(const Unit *unit, LLVMValueRef value);
 // With an agreement, once that many groups are merged.
