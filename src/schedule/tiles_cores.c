@@ -16,7 +16,8 @@ enum {
     MAX_TILE_VECTORS = 64,
     MAX_BLOCK_BYTES = 4 << 20,
     MIN_LONGER_SIDE = 4,
-    MAX_PIPED_ROWS = 264,   // in a block, so that a step of them stays in the second-level cache
+    MAX_PIPED_ROWS = 264, // with more, packing is under 3% of the time
+    PIPED_GAIN = 8,
     MIN_PRODUCTS = 512,     // in one matrix product; below it, plain loops are done first
     MIN_LONE_PRODUCTS = 64, // the same without a batch, across which loops would gain
 };
@@ -158,8 +159,9 @@ static void choose_streams(Job *job, TilesPlan *plan, const bool has_stream[2],
         if (has_stream[side])
             continue;
         operand->is_direct = !pays && can_be_direct(job, plan, side, setting);
-        // Each tile stages one vector of columns.
-        bool is_hidden = other->size * plan->lanes >= other->cells * sides[side].cells;
+        // Each tile packs one vector. A matrix is better read along its rows than in part so.
+        int vectors = sides[side].cells / plan->lanes;
+        bool is_hidden = other->size >= other->cells * (sides[side].loop_count > 1 ? 2 : vectors);
         operand->is_piped = is_hidden && other->size <= MAX_PIPED_ROWS &&
                             sides[side].size > 2 * sides[side].cells &&
                             can_be_piped(job, plan, side, setting);
@@ -186,8 +188,13 @@ static void choose_block(TilesPlan *plan, const Target *target)
     int columns =
         streams ? STREAMED_BYTES / bytes : target->shared_bytes / (sides[SIDE_DEPTH].cells * bytes);
     bool is_piped = plan->operands[SIDE_COLUMNS].is_piped;
+    // Cores that have few columns to share out had better each read half of many rows.
+    bool halves_rows =
+        sides[SIDE_COLUMNS].size <= 2 * BLOCK_SIDE &&
+        sides[SIDE_ROWS].size * sides[SIDE_DEPTH].size * bytes > 2.0 * target->shared_bytes;
     if (is_piped && !sides[SIDE_ROWS].tiles)
-        sides[SIDE_ROWS].tiles = (int)ceil((double)MAX_PIPED_ROWS / sides[SIDE_ROWS].cells);
+        sides[SIDE_ROWS].tiles =
+            (int)ceil(MAX_PIPED_ROWS / (1.0 + halves_rows) / sides[SIDE_ROWS].cells);
     columns = is_piped ? BLOCK_SIDE : columns;
     if (!sides[SIDE_COLUMNS].tiles)
         sides[SIDE_COLUMNS].tiles =
@@ -238,6 +245,8 @@ static double model_cycles(Job *job, const TilesPlan *plan, const Setting *setti
         double each = element_cycles(job, plan, operand->is_along_depth ? SIDE_DEPTH : side,
                                      operand->access, setting);
         each += side == SIDE_COLUMNS && operand->is_along_depth ? 12.0 / plan->lanes : 0;
+        if (operand->is_piped) // where the tiles' own work hides most of it
+            each /= PIPED_GAIN;
         Side other = side_opposite(side);
         cycles += (operand->is_direct ? 1.0 / plan->lanes : each) * plan->sides[side].size * depth *
                   ceil(plan->sides[other].size / tiles_block_size(plan, other));
@@ -253,7 +262,9 @@ static const char *find_obstacle(Job *job, const TilesPlan *plan, const Setting 
     if (columns->cells % plan->lanes)
         return "a tile's columns do not fill whole registers";
     double height = tiles_block_size(plan, SIDE_ROWS), step = plan->sides[SIDE_DEPTH].cells;
-    double elements = (height + step) * tiles_block_size(plan, SIDE_COLUMNS) +
+    double width = tiles_block_size(plan, SIDE_COLUMNS);
+    double elements = height * width +
+                      step * (plan->operands[SIDE_COLUMNS].is_piped ? 2 * columns->cells : width) +
                       step * plan->lanes * (rows->cells + 1);
     if (rows->cells * (columns->cells / plan->lanes) > MAX_TILE_VECTORS ||
         elements * scalars[plan->scalar].bytes > MAX_BLOCK_BYTES)
