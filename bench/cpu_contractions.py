@@ -10,6 +10,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -72,6 +73,13 @@ def gemm(m: int, n: int, k: int, dtype: torch.dtype = torch.float32, turned: str
         tolerance=TOLERANCE,
         defines=[f"T={TYPES[dtype][0]}"],
     )
+
+
+def small_gemm(n: int) -> Problem:
+    """Each side is called through ctypes from a Python function."""
+    problem = gemm(n, n, n)
+    peer = problem.peer
+    return replace(problem, peer=lambda: peer() != 0)
 
 
 def linear(m: int, n: int, k: int, dtype: torch.dtype = torch.float32) -> Problem:
@@ -179,7 +187,7 @@ SKINNY += [(2048, 2048, 16), (64, 64, 16384)]
 OTHER_TYPES = [torch.float64, torch.complex64, torch.complex128]
 
 WORKLOADS = [
-    *(with_blas(f"gemm {n}^3", partial(gemm, n, n, n), 1, 2) for n in (16, 32, 64)),
+    *(with_blas(f"gemm {n}^3", partial(small_gemm, n), 1, 2) for n in (16, 32, 64)),
     with_blas("gemm 128^3", partial(gemm, 128, 128, 128)),
     *(with_blas(f"gemm {n}^3", partial(gemm, n, n, n), 0.9, 1) for n in (256, 512, 1024, 2048)),
     with_blas("gemm 1021x1031x1033", partial(gemm, 1021, 1031, 1033), 0.9, 1),
@@ -242,7 +250,9 @@ def measure(library: Library, workload: Workload, rounds: int, quantile: float) 
     return peer / ours >= (workload.floor or 0)
 
 
-def main(workloads: Sequence[Workload], description: str | None) -> int:
+def main(
+    workloads: Sequence[Workload], description: str | None, library: Library | None = None
+) -> int:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("pattern", nargs="?", default="", help="run the workloads that match")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each contender")
@@ -252,7 +262,7 @@ def main(workloads: Sequence[Workload], description: str | None) -> int:
     BLAS.openblas_get_config.restype = ctypes.c_char_p
     print(BLAS.openblas_get_config().decode(), "|", BLAS.openblas_get_num_threads(), "threads")
 
-    library = Library("cpu")
+    library = library or Library("cpu")
     chosen = [workload for workload in workloads if re.search(options.pattern, workload.name)]
     missed = [w.name for w in chosen if not measure(library, w, options.rounds, options.quantile)]
     print(*(f"{name}: below its floor" for name in missed), sep="\n")

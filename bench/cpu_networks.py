@@ -44,7 +44,17 @@ def workload(stages: int, rows: int, *goals: float) -> Workload:
     return Workload(f"{rows} x {1 << stages}", "FFTW", partial(fft, stages, rows), *goals)
 
 
-BATCHES = [(4, 32768), (6, 8192), (8, 2048), (12, 128), (13, 128), (14, 64), (16, 16), (18, 4)]
+BATCHES = [
+    (2, 131072),
+    (4, 32768),
+    (6, 8192),
+    (8, 2048),
+    (12, 128),
+    (13, 128),
+    (14, 64),
+    (16, 16),
+    (18, 4),
+]
 SMALL = [(10, 16), (12, 4), (14, 1), (16, 1), (20, 1)]
 WORKLOADS = [
     *(workload(10, rows, 0.7, 1) for rows in (256, 8192)),

@@ -67,7 +67,8 @@ def with_parasail(query: int, subjects: int, length: int, *goals: float) -> Work
 WORKLOADS = [
     *(with_parasail(q, n, 512, 1.2, 2) for q, n in ((144, 8000), (1000, 2000), (5478, 512))),
     Workload("SW mixed lengths", "parasail", partial(alignment, 500, 8000, 2000, True), 1.2, 2),
-    *(with_parasail(2000, n, 2000, 0.5, 1) for n in (32, 8, 3)),
+    with_parasail(2000, 32, 2000, 1.2, 2),
+    *(with_parasail(2000, n, 2000, 0.5, 1) for n in (8, 3)),
     *(with_parasail(n, 1, n, 0.5, 1) for n in (1000, 10000)),
     Workload("PairHMM 128", "plain C", partial(pairhmm, 2, 128), 8, 16),
     Workload("PairHMM 75 to 150", "plain C", partial(pairhmm, 2, 150, True), 8, 16),

@@ -93,6 +93,7 @@ def argument_of(operand: torch.Tensor | float) -> Argument:
 class Library:
     def __init__(self, device: str) -> None:
         self.functions = ctypes.CDLL(str(ROOT / "build/lib/libsystolix.so"))
+        self.run: Callable[..., int] = self.functions.sx_run
         self.error = ctypes.create_string_buffer(4096)
         self.device = ctypes.c_void_p()
         self.call("sx_device_open", device.encode(), ctypes.byref(self.device))
@@ -131,7 +132,7 @@ class Library:
         """Compiles a spec, and returns sx_run with its arguments, for the default stream."""
         kernel = self.compile(spec, defines, schedule, arch)
         arguments = (Argument * len(tensors))(*map(argument_of, tensors))
-        return partial(self.functions.sx_run, kernel, arguments, len(tensors), None, self.error)
+        return partial(self.run, kernel, arguments, len(tensors), None, self.error)
 
     def bind(
         self, spec: str, tensors: Sequence[torch.Tensor | float], *options: Any

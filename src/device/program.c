@@ -241,10 +241,12 @@ static void set_parameters(Run *run)
     ProgramFrame *frame = run->frame;
     const ProgramCall *call = run->call;
     list_each (it, &run->program->tensors) {
-        // A copy of the whole would wait for the caller's store of one field to reach the cache.
+        // A store would take the line from the workers, and a copy of the whole would wait for the
+        // caller's store of one field to reach the cache.
         const Address *given = &call->arguments[(*it)->parameter.index].data;
         Address *slot = slot_address(&frame->slots, *it);
-        slot->at = given->at;
+        if (slot->at != given->at)
+            slot->at = given->at;
         if (slot->object != given->object)
             slot->object = given->object;
     }

@@ -17,6 +17,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -58,7 +59,8 @@ struct ThreadPool {
     Signal deserted;
     atomic_bool is_closing;
 
-    pid_t home; // the process in which the workers live
+    pid_t home;             // the process in which the workers live
+    _Atomic pid_t *process; // this one, in a page that a fork zeroes; or NULL
     int processors, worker_count;
     atomic_int numbered;          // workers, from 1; the caller is 0
     cpu_set_t allowed[MASK_SETS]; // the mask that the workers inherited
@@ -183,6 +185,26 @@ static void keep_workers_off(ThreadPool *pool, int processor)
     pool->avoided = processor;
 }
 
+// getpid is a system call, which would add a tenth to a launch of a few microseconds.
+static pid_t this_process(const ThreadPool *pool)
+{
+    if (pool->process && !*pool->process)
+        *pool->process = getpid();
+    return pool->process ? *pool->process : getpid();
+}
+
+static void *map_page_wiped_by_fork(void)
+{
+    void *page =
+        mmap(NULL, sizeof(pid_t), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        return NULL;
+    if (madvise(page, sizeof(pid_t), MADV_WIPEONFORK) == 0)
+        return page;
+    munmap(page, sizeof(pid_t));
+    return NULL;
+}
+
 // In the child of a fork, the parent's launch and workers are gone.
 static bool try_to_own(ThreadPool *pool, pid_t process)
 {
@@ -256,7 +278,7 @@ bool thread_pool_run(ThreadPool *pool, BlockFunction *function, void *const *arg
         function, arguments, count, threads, threads < MAX_STRETCHES ? threads : MAX_STRETCHES,
         stretches};
     cut_task(&task);
-    pid_t process = getpid();
+    pid_t process = this_process(pool);
     for (;;) {
         unsigned seen = pool->released.count;
         if (try_to_own(pool, process))
@@ -281,8 +303,10 @@ int thread_pool_processors(void)
 ThreadPool *thread_pool_new(int processors)
 {
     ThreadPool *pool = calloc(1, sizeof *pool + (size_t)processors * sizeof(pthread_t));
-    if (pool)
-        pool->processors = processors;
+    if (!pool)
+        return NULL;
+    pool->processors = processors;
+    pool->process = map_page_wiped_by_fork();
     return pool;
 }
 
@@ -294,5 +318,7 @@ void thread_pool_free(ThreadPool *pool)
         for (int i = 0; i < pool->worker_count; i++)
             pthread_join(pool->workers[i], NULL);
     }
+    if (pool && pool->process)
+        munmap((void *)pool->process, sizeof(pid_t));
     free(pool);
 }

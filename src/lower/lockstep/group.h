@@ -24,8 +24,8 @@ typedef struct {
 // See relay.c.
 typedef struct {
     IrValue *legs;     // of each group
-    IrValue *counters; // for each block, the strips that it has handed on
-    IrValue *batons;   // for each block and strip
+    IrValue *counters; // for each item, the strips that it has handed on
+    IrValue *batons;   // for each item and strip
     IrValue *strips;
     int64_t baton_bytes;
 } Relay;
@@ -61,7 +61,8 @@ typedef struct {
     IrValue *real_count; // later lanes repeat the last plane, and store nothing
     Lanes indices, rows, columns;
     IrValue *most_rows, *most_columns, *least_columns;
-    Span leg; // the inner columns that this block sweeps
+    IrValue *item; // numbers the legs of all groups
+    Span leg;      // the inner columns that this block sweeps
     IrValue *is_first_leg, *is_last_leg;
     Lanes *hoists; // by hoist: each row of the strip, each step, or each staged cell
     StripTable table;
@@ -148,6 +149,7 @@ void chain_check(Group *g, const Links *links);
 
 IrValue *relay_count_legs(Lowering *l, const LockstepPlan *plan, IrValue *groups, IrValue *columns);
 void relay_prepare(Lowering *l, const LockstepPlan *plan, Relay *relay, IrValue *blocks);
+IrValue *relay_first_item(IrBuilder *b, const Relay *relay); // of this block
 void relay_take_leg(Group *g, IrValue *leg, IrValue *legs);
 // Hands a strip's arrays to the next leg, or waits for those of the one before.
 void relay_pass(Group *g, IrValue *first_row, const Lanes *kept, int count, bool is_handing);

@@ -176,13 +176,13 @@ static void enter_planes(Group *g, IrValue *outer, IrValue *chunk)
     ir_end(b);
 }
 
-static void run_group(Group g, IrValue *item, IrValue *chunk_count)
+static void run_group(Group g, IrValue *chunk_count)
 {
     IrBuilder *b = g.b;
-    IrValue *legs = g.workspace->relay.legs, *group = ir_quotient(b, item, legs);
+    IrValue *legs = g.workspace->relay.legs, *group = ir_quotient(b, g.item, legs);
     enter_planes(&g, ir_quotient(b, group, chunk_count), ir_residue(b, group, chunk_count));
     measure_planes(&g);
-    relay_take_leg(&g, ir_residue(b, item, legs), legs);
+    relay_take_leg(&g, ir_residue(b, g.item, legs), legs);
     g.is_narrow = g.plan->is_narrow;
     IrValue *is_exact = sweep_group(g);
     if (!g.is_narrow)
@@ -248,15 +248,17 @@ void lockstep_lower(Lowering *l, const void *settled)
         relay_prepare(l, plan, &workspace.relay, blocks);
 
     lower_begin_launch(l, "lockstep", blocks, (IrLaunch){.threads = 1, .is_tuned = true});
-    IrValue *item = ir_begin_for(b, "item", ir_block_id(b), item_count, ir_block_count(b));
+    IrValue *item = ir_begin_for(b, "item", relay_first_item(b, &workspace.relay), item_count,
+                                 ir_block_count(b));
     run_group((Group){.l = l,
                       .b = b,
                       .plan = plan,
                       .plane = plane,
                       .work = &plan->work,
                       .workspace = &workspace,
-                      .width = plan->width},
-              item, chunk_count);
+                      .width = plan->width,
+                      .item = item},
+              chunk_count);
     ir_end(b);
     ir_end(b);
 }

@@ -1,8 +1,9 @@
 // Where there are fewer groups than cores, several blocks share a group. Each takes a leg of the
 // columns, and hands what a strip keeps to the next, which then sweeps that strip while it goes on.
 //
-// A leg waits only for an earlier block, which has started, and every strip has a place of its own
-// to wait in. So the legs also finish if one thread runs them all.
+// Legs go to blocks in the order in which those start, so a leg waits only for one that is running.
+// Every strip has a place of its own to wait in, so the legs also finish if one thread runs them
+// all.
 
 #include "lower/lockstep/group.h"
 
@@ -52,20 +53,36 @@ void relay_prepare(Lowering *l, const LockstepPlan *plan, Relay *relay, IrValue 
         ir_binary_int(b, OP_MAX, lower_expr(l, plan->plane->most[plan->work.rows_axis]), 0);
     IrValue *is_shared = ir_binary_int(b, OP_GT, relay->legs, 1);
     IrValue *runners = ir_select(b, is_shared, blocks, ir_index(b, 0));
+    IrValue *counters =
+        ir_add(b, runners, ir_convert(b, SCALAR_INDEX, is_shared)); // and the ticket
     relay->baton_bytes = count_baton_bytes(plan);
     relay->strips = ir_quotient_up(b, rows, ir_index(b, plan->strip_rows));
     relay->batons = ir_workspace(
         b, "batons", TYPE(U8),
         ir_binary_int(b, OP_MUL, ir_mul(b, runners, relay->strips), relay->baton_bytes));
     relay->counters =
-        ir_workspace(b, "handed", TYPE(U32), ir_binary_int(b, OP_MUL, runners, COUNTER_WORDS));
+        ir_workspace(b, "handed", TYPE(U32), ir_binary_int(b, OP_MUL, counters, COUNTER_WORDS));
     lower_begin_launch(l, "clear", ir_convert(b, SCALAR_INDEX, is_shared),
                        (IrLaunch){.threads = 1});
-    IrValue *block = ir_begin_for(b, "block", ir_index(b, 0), runners, ir_index(b, 1));
+    IrValue *block = ir_begin_for(b, "block", ir_index(b, 0), counters, ir_index(b, 1));
     ir_store(b, relay->counters, ir_binary_int(b, OP_MUL, block, COUNTER_WORDS),
              ir_int(b, SCALAR_U32, 0));
     ir_end(b);
     ir_end(b);
+}
+
+IrValue *relay_first_item(IrBuilder *b, const Relay *relay)
+{
+    if (!relay->counters)
+        return ir_block_id(b);
+    IrValue *item = ir_variable(b, "item", ir_block_id(b));
+    ir_begin_if(b, ir_binary_int(b, OP_GT, relay->legs, 1));
+    IrValue *ticket = ir_atomic(b, OP_ADD, relay->counters,
+                                ir_binary_int(b, OP_MUL, ir_block_count(b), COUNTER_WORDS),
+                                ir_int(b, SCALAR_U32, 1));
+    ir_set(b, item, ir_convert(b, SCALAR_INDEX, ticket));
+    ir_end(b);
+    return ir_get(b, item);
 }
 
 void relay_take_leg(Group *g, IrValue *leg, IrValue *legs)
@@ -83,16 +100,16 @@ void relay_pass(Group *g, IrValue *first_row, const Lanes *kept, int count, bool
 {
     IrBuilder *b = g->b;
     const Relay *relay = &g->workspace->relay;
-    IrValue *block = ir_binary_int(b, OP_SUB, ir_block_id(b), !is_handing);
+    IrValue *giver = ir_binary_int(b, OP_SUB, g->item, !is_handing);
     IrValue *strip =
         ir_quotient(b, ir_binary_int(b, OP_SUB, first_row, 1), ir_index(b, g->plan->strip_rows));
     IrValue *counter =
-        group_view(g, relay->counters, ir_binary_int(b, OP_MUL, block, COUNTER_WORDS));
+        group_view(g, relay->counters, ir_binary_int(b, OP_MUL, giver, COUNTER_WORDS));
     IrValue *handed = ir_convert(b, SCALAR_U32, ir_binary_int(b, OP_ADD, strip, 1));
     if (!is_handing)
         ir_call(b, AWAIT_COUNT, VOID, counter, handed);
 
-    IrValue *start = ir_binary_int(b, OP_MUL, ir_add(b, ir_mul(b, block, relay->strips), strip),
+    IrValue *start = ir_binary_int(b, OP_MUL, ir_add(b, ir_mul(b, giver, relay->strips), strip),
                                    relay->baton_bytes);
     int64_t bytes = 0;
     for (int n = 0; n <= count; n++) {
