@@ -3,7 +3,6 @@
 #include "schedule/in_place.h"
 
 #include "schedule/sweep_plan.h"
-#include "schedule/tensor_plan.h"
 
 // A stage is drained by boxes, not by the equations that filled it.
 static bool stages_results(const Directives *directives)
@@ -22,21 +21,14 @@ static bool transposes(const SweepPlans *plans)
     return false;
 }
 
-// The exact route of a split runs the epilogue again, unless both leave their sums to a last
-// launch.
-static bool reruns_epilogue(const TensorPlan *plan)
-{
-    return plan->format->is_split && !plan->shares_depth;
-}
-
 // The mappings of recurrences may keep their state in an output, or repair it afterwards.
 static bool stores_once(const PartPlan *part)
 {
     if (!part->mapping_plan)
         return !stages_results(&part->directives);
     switch (part->mapping) {
-    case MAPPING_tiles: return true;
-    case MAPPING_tensor: return !reruns_epilogue(part->mapping_plan);
+    case MAPPING_tiles:
+    case MAPPING_tensor: return true;
     case MAPPING_sweep: return !transposes(part->mapping_plan);
     default: return false;
     }

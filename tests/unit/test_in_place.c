@@ -185,8 +185,8 @@ SCRATCH_TEST(updates_with_totals)
 
 SCRATCH_TEST(updates_with_products)
 {
-    check(job, (Update){"syrk", .n = 131, .k = 67, .has_outlier = true, .on_cuda = TENSOR_TILES,
-                        .may_copy = true});
+    check(job, (Update){"syrk", .n = 131, .k = 67, .has_outlier = true, .on_cuda = TENSOR_TILES});
+    check(job, (Update){"syrk", .n = 64, .k = 4, .on_cuda = TENSOR_TILES}); // all are in doubt
     check(job, (Update){"syrk", .n = 70, .k = 531, .has_outlier = true,
                         .on_cuda = TENSOR_TILES "  blocks i, j, k"});
     check(job, (Update){"syrk", "T=f64", .n = 67, .k = 35, .on_cuda = TENSOR_TILES});

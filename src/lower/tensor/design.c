@@ -77,6 +77,28 @@ void design_locate_box(const Design *d, const int *boxes, IrValue *flat, Point *
             point->at[i] = design_times(d, point->at[i], boxes[i]);
 }
 
+// Of the first `count` loops. Those of the depth are whole.
+static Map spans_of_tile(const Design *d, Point corner, int count)
+{
+    IrBuilder *b = d->b;
+    Map spans = {0};
+    for (int i = 0; i < count; i++) {
+        const TiledLoop *loop = &d->plan->loops[i];
+        Span span = corner.at[i] ? span_cut(b, corner.at[i], ir_index(b, loop->box), d->extents[i])
+                                 : (Span){ir_index(b, 0), d->extents[i]};
+        map_put(d->l->job, &spans, loop->index, job_copy(d->l->job, &span, sizeof span));
+    }
+    return spans;
+}
+
+IrValue *design_has_effect(const Design *d, Point corner)
+{
+    if (d->plan->shares_depth) // The last launch reads every stretch's sums.
+        return ir_int(d->b, SCALAR_BOOL, true);
+    Map spans = spans_of_tile(d, corner, d->plan->loop_count);
+    return lower_has_effect(d->l, d->plan->contraction, &spans);
+}
+
 // Leaves out the steps in which the contraction's limits rule out every term of the tile.
 static Work without_idle_steps(const Design *d, Work work)
 {
@@ -84,16 +106,9 @@ static Work without_idle_steps(const Design *d, Work work)
     const TensorPlan *plan = d->plan;
     if (!plan->contraction->limits.count)
         return work;
-    Point corner = design_locate_tile(d, work.tile);
     const TiledLoop *last = &plan->loops[plan->loop_count - 1];
     bool is_lone = last[-1].side != SIDE_DEPTH; // The depth loops are the plan's last.
-    Map spans = {0};
-    for (int i = 0; i < plan->loop_count - is_lone; i++) {
-        Span span = corner.at[i]
-                        ? span_cut(b, corner.at[i], ir_index(b, plan->loops[i].box), d->extents[i])
-                        : (Span){ir_index(b, 0), d->extents[i]};
-        map_put(d->l->job, &spans, plan->loops[i].index, job_copy(d->l->job, &span, sizeof span));
-    }
+    Map spans = spans_of_tile(d, design_locate_tile(d, work.tile), plan->loop_count - is_lone);
     int unit = is_lone ? last->box : 1;
     IrValue *first = design_times(d, ir_convert(b, SCALAR_INDEX, work.first_step), unit);
     Span all = {first, ir_add(b, first,

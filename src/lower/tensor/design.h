@@ -100,6 +100,9 @@ Work design_work(const Design *d, IrValue *number);
 // their operands in the L2 cache.
 Point design_locate_tile(const Design *d, IrValue *tile);
 
+// Whether finishing the tile may change anything.
+IrValue *design_has_effect(const Design *d, Point corner);
+
 // Moves `corner` to cell `base + extra` of its box, in row-major order and wrapping around. The
 // two have no set bit in common, so that cells with one base are constant distances apart.
 Point design_cell(const Design *d, const int *boxes, Point corner, IrValue *base, int extra);

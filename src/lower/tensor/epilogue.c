@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "lower/fetch.h"
 #include "lower/tensor/stages.h"
 #include "schedule/contraction.h"
 
@@ -15,6 +16,7 @@ typedef struct {
 typedef struct {
     const Design *d;
     const Fragment *fragment;
+    IrValue *left_out; // bits, as for exact_note_doubts, of the groups that are not to be stored
 } Epilogue;
 
 static IrValue *quarter_of(const Design *d, const Fragment *fragment)
@@ -99,6 +101,11 @@ static IrValue *index_of(const Design *d, Cell cell)
     return ir_index(d->b, cell.group * FRAGMENT_CELLS + 2 * cell.half + cell.side);
 }
 
+static int64_t doubt_bit(int half, int group)
+{
+    return INT64_C(1) << (half * DOUBT_ROW_BITS + group);
+}
+
 // Undoes the split's scales, and returns which sums are in doubt.
 static IrValue *unscale_sums(const Design *d, const Fragment *fragment)
 {
@@ -121,8 +128,7 @@ static IrValue *unscale_sums(const Design *d, const Fragment *fragment)
                     ir_binary(b, OP_OR, is_in_doubt, split_is_in_doubt(d, sum, row, column));
                 ir_store(b, fragment->sums, at, split_unscale(d, sum, row, column));
             }
-            IrValue *more =
-                ir_binary_int(b, OP_OR, doubts, INT64_C(1) << (half * DOUBT_ROW_BITS + group));
+            IrValue *more = ir_binary_int(b, OP_OR, doubts, doubt_bit(half, group));
             doubts = ir_select(b, is_in_doubt, more, doubts);
         }
     }
@@ -136,6 +142,15 @@ static void finish_cell(const Epilogue *e, Cell cell)
                         ir_load(e->d->b, e->fragment->sums, index_of(e->d, cell)));
 }
 
+static IrValue *is_stored(const Epilogue *e, int half, int group)
+{
+    IrBuilder *b = e->d->b;
+    if (!e->left_out)
+        return ir_int(b, SCALAR_BOOL, true);
+    return ir_binary_int(b, OP_EQ, ir_binary_int(b, OP_AND, e->left_out, doubt_bit(half, group)),
+                         0);
+}
+
 static void finish_partial_tile(const Epilogue *e)
 {
     const Design *d = e->d;
@@ -143,10 +158,12 @@ static void finish_partial_tile(const Epilogue *e)
         Point row = row_of(d, e->fragment, half);
         ir_begin_if(d->b, design_has_cell(d, d->boxes[SIDE_ROWS], &row));
         for (int group = 0; group < group_count(d); group++) {
+            IrValue *is_due = is_stored(e, half, group);
             for (int side = 0; side < 2; side++) {
                 Cell cell = {group, half, side};
                 Point point = point_of(e, cell);
-                ir_begin_if(d->b, design_has_cell(d, d->boxes[SIDE_COLUMNS], &point));
+                ir_begin_if(d->b, ir_binary(d->b, OP_AND, is_due,
+                                            design_has_cell(d, d->boxes[SIDE_COLUMNS], &point)));
                 finish_cell(e, cell);
                 ir_end(d->b);
             }
@@ -280,7 +297,7 @@ static void finish_whole_tile(const Epilogue *e)
     finish_whole_groups(e, first);
 }
 
-void epilogue_run(const Design *d, const Fragment *fragment)
+static void finish_tile(const Design *d, const Fragment *fragment)
 {
     IrBuilder *b = d->b;
     Epilogue e = {.d = d, .fragment = fragment};
@@ -290,13 +307,30 @@ void epilogue_run(const Design *d, const Fragment *fragment)
             Point row = row_of(d, fragment, half);
             scaled.row_margins[half] = keep_within(d, SIDE_ROWS, &row, scaled.row_margins[half]);
         }
-        exact_note_doubts(d, fragment, unscale_sums(d, &scaled));
+        IrValue *doubts = exact_note_doubts(d, fragment, unscale_sums(d, &scaled));
+        // The exact route needs the inputs that storing those cells would overwrite.
+        if (d->l->in_place.entries && !d->plan->shares_depth)
+            e.left_out = doubts;
     }
 
-    ir_begin_if(b, ir_binary(b, OP_AND, design_has_box(d, d->boxes[SIDE_ROWS], &fragment->corner),
-                             design_has_box(d, d->boxes[SIDE_COLUMNS], &fragment->corner)));
+    IrValue *is_whole =
+        ir_binary(b, OP_AND, design_has_box(d, d->boxes[SIDE_ROWS], &fragment->corner),
+                  design_has_box(d, d->boxes[SIDE_COLUMNS], &fragment->corner));
+    if (e.left_out) {
+        IrValue *has_gaps = ir_call(b, ANY_LANE, BOOL, ir_binary_int(b, OP_NE, e.left_out, 0));
+        is_whole = ir_binary(b, OP_AND, is_whole, ir_unary(b, OP_NOT, has_gaps));
+    }
+    ir_begin_if(b, is_whole);
     finish_whole_tile(&e);
     ir_else(b);
     finish_partial_tile(&e);
     ir_end(b);
+}
+
+void epilogue_run(const Design *d, const Fragment *fragment)
+{
+    IrValue *has_effect = design_has_effect(d, fragment->corner);
+    guard_begin(d->b, has_effect);
+    finish_tile(d, fragment);
+    guard_end(d->b, has_effect);
 }

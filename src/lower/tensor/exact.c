@@ -14,7 +14,7 @@ enum {
 
 // An entry is two words: the number of the quad's first row among those of all the work, and its
 // bits. The order of the entries varies from call to call; what is computed from them does not.
-void exact_note_doubts(const Design *d, const Fragment *fragment, IrValue *bits)
+IrValue *exact_note_doubts(const Design *d, const Fragment *fragment, IrValue *bits)
 {
     IrBuilder *b = d->b;
     bits = design_across_lanes(d, OP_OR, bits, 1, QUAD_LANES);
@@ -29,6 +29,7 @@ void exact_note_doubts(const Design *d, const Fragment *fragment, IrValue *bits)
     ir_store_lanes(b, d->guard.doubts, design_times(d, entry, 2),
                    ir_vector(b, (IrValue *[]){row, bits}, 2), 8);
     ir_end(b);
+    return bits;
 }
 
 // The terms from `first` on, SHARES apart, of the work's sum for the bound cell.

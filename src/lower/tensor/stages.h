@@ -44,7 +44,8 @@ void epilogue_run(const Design *d, const Fragment *fragment);
 // A quad of lanes notes which of its sums are in doubt: a bit for each group of columns in its
 // first row, and from bit DOUBT_ROW_BITS on in its second.
 enum { DOUBT_ROW_BITS = MAX_SPLIT_COLUMNS / FRAGMENT_COLUMNS };
-void exact_note_doubts(const Design *d, const Fragment *fragment, IrValue *bits);
+// Returns the bits of the whole quad, all of whose cells in those groups will be done again.
+IrValue *exact_note_doubts(const Design *d, const Fragment *fragment, IrValue *bits);
 
 // In host code: launches what works those sums out again.
 void exact_launch(const Design *d);

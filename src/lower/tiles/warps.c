@@ -7,6 +7,7 @@
 // With a plan's `half` the stages hold 16-bit numbers, in the blocks that INTRINSIC_PRODUCT_*
 // takes.
 
+#include "lower/fetch.h"
 #include "lower/tiles/tiling.h"
 
 // More of either makes a GEMM spill on dg2.
@@ -416,6 +417,9 @@ void tiles_lower_for_warps(const Tiling *t)
         if (!t->plan->operands[side].is_direct)
             k.stages[side] = staging_new(&k, side);
     }
+    IrValue *has_effect = tiling_has_effect(t, k.spans[SIDE_ROWS], k.spans[SIDE_COLUMNS]);
+    guard_begin(b, has_effect);
     run_block(&k);
+    guard_end(b, has_effect);
     ir_end(b);
 }
