@@ -19,7 +19,7 @@ from typing import Any
 import torch
 from harness import Problem, checked, median_seconds
 from library import ROOT, Library
-from sweep_cuda import cublas_peer
+from sweep_cuda import beside_cublas
 from sweep_examples import EXAMPLES, Sizes, beside_pytorch
 
 KINDS = ["small", "large", "skinny", "prime"]
@@ -90,10 +90,15 @@ class Sweep:
                 return found
         problem = beside_pytorch(name, sizes, self.device)
         is_open = self.device == "cuda" and not self.options.pytorch
-        if problem and is_open and (peer := cublas_peer(name, sizes, problem.tensors)):
-            problem.peer = peer
+        if problem and is_open and beside_cublas(name, sizes, problem):
             return "cuBLAS", problem
         return ("PyTorch", problem) if problem else None
+
+    def compile(self, name: str, sizes: Sizes) -> None:
+        if found := self.find_peer(name, sizes):
+            checked(self.library, found[1])
+        else:
+            self.bench(name, sizes)
 
     def times(self, problem: Problem) -> list[float]:
         if self.device != "cpu":
@@ -145,7 +150,7 @@ def main() -> int:
     if options.device == "cuda":  # Compiling takes longer than all else, so the cores share it.
         with ThreadPoolExecutor() as pool:
             for case in cases:
-                pool.submit(sweep.bench, *case)
+                pool.submit(sweep.compile, *case)
 
     rows, failures = [], []
     for name, sizes in cases:

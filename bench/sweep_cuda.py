@@ -1,10 +1,11 @@
-"""The routines of cuBLAS that PyTorch lacks, as peers for sweep.py."""
+"""The routines of cuBLAS that PyTorch lacks, or has only on a copy, as peers for sweep.py."""
 
 import ctypes
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from harness import Problem
 from sweep_examples import ALPHA, BETA, Sizes
 from torch import Tensor
 
@@ -31,35 +32,27 @@ def routine(name: str, *arguments: Any) -> Callable[[], None]:
     return run
 
 
-def cublas_peer(name: str, s: Sizes, operands: list[Any]) -> Callable[[], None] | None:
-    """It works in place, on a result of its own. None if PyTorch does the same job."""
-    t = [operand for operand in operands if isinstance(operand, Tensor)]
+def beside_cublas(name: str, s: Sizes, problem: Problem) -> bool:
+    """Replaces the peer, unless PyTorch does the same job. Both sides make an update in place."""
+    t = [operand for operand in problem.tensors if isinstance(operand, Tensor)]
     z = torch.zeros_like(t[-1])
     m, n, k = (s.get(size, 0) for size in "MNK")
-
-    def update(name: str, *arguments: Any) -> Callable[[], None]:
-        """The examples leave C as it is, so their peers start with a copy of it."""
-        in_place = routine(name, UPPER, *arguments, BETA, z, n)
-
-        def run() -> None:
-            z.copy_(t[-2])
-            in_place()
-
-        return run
-
-    match name.removeprefix("blas/"):
-        case "symv":
-            return routine("Ssymv", UPPER, n, ALPHA, t[0], n, t[1], 1, BETA, z, 1)
-        case "trmv" | "trsv" as kind:
-            return routine(f"S{kind}", UPPER, TRANSPOSED, NON_UNIT, n, t[0], n, z, 1)
-        case "trmm":
-            return routine(
-                "Strmm", RIGHT, UPPER, PLAIN, NON_UNIT, n, m, ALPHA, t[0], m, t[1], n, z, n
-            )
-        case "syrk":
-            return update("Ssyrk", TRANSPOSED, n, k, ALPHA, t[0], k)
-        case "syr2k":
-            return update("Ssyr2k", TRANSPOSED, n, k, ALPHA, t[0], k, t[1], k)
-        case "herk":
-            return update("Cherk", ADJOINT, n, k, ALPHA, t[0], k)
-    return None
+    products = {
+        "symv": ("Ssymv", UPPER, n, ALPHA, t[0], n, t[1], 1, BETA, z, 1),
+        "trmv": ("Strmv", UPPER, TRANSPOSED, NON_UNIT, n, t[0], n, z, 1),
+        "trsv": ("Strsv", UPPER, TRANSPOSED, NON_UNIT, n, t[0], n, z, 1),
+        "trmm": ("Strmm", RIGHT, UPPER, PLAIN, NON_UNIT, n, m, ALPHA, t[0], m, t[1], n, z, n),
+    }
+    updates = {
+        "axpy": ("Saxpy", n, ALPHA, t[0], 1, z, 1),
+        "ger": ("Sger", n, m, ALPHA, t[1], 1, t[0], 1, z, n),
+        "syrk": ("Ssyrk", UPPER, TRANSPOSED, n, k, ALPHA, t[0], k, BETA, z, n),
+        "syr2k": ("Ssyr2k", UPPER, TRANSPOSED, n, k, ALPHA, t[0], k, t[1], k, BETA, z, n),
+        "herk": ("Cherk", UPPER, ADJOINT, n, k, ALPHA, t[0], k, BETA, z, n),
+    }
+    kind = name.removeprefix("blas/")
+    if kind in updates:
+        problem.tensors[-1] = t[-2]
+    if call := (products | updates).get(kind):
+        problem.peer = routine(*call)
+    return call is not None
