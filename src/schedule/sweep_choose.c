@@ -274,7 +274,7 @@ void sweep_choose_simd(const Context *c, SweepPlan *plan)
 // Each block clears a line of totals, which is combined again afterwards, so it needs many lines.
 bool sweep_choose_crossing(const Context *c, SweepPlan *along, SweepPlan *across)
 {
-    enum { MIN_LINES = 64, MANY_LINES = 1024, TURN_LINES = 16, BLOCK_ELEMENTS = 1 << 16 };
+    enum { MIN_LINES = 64, MANY_LINES = 1024, TURN_LINES = 16, BLOCK_ELEMENTS = 1 << 15 };
     if (along->row->size < MIN_LINES || along->column->by[LEVEL_BLOCKS] > 1)
         return false;
     int64_t wanted = spreads_size(along->row, 2) / BLOCK_ELEMENTS;
