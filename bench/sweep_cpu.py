@@ -44,7 +44,10 @@ def beside_specialist(name: str, s: Sizes) -> tuple[str, Problem] | None:
         case ["trsm"]:
             return "LAPACK", cpu_factorisations.trsm(s["N"], s["B"], s["R"])
         case ["pairhmm"]:
-            return "plain C", cpu_recurrences.pairhmm(s["G"], s["L"])
+            # Both sides subtract two logarithms near 36, each of which is rounded to 2^-18.
+            problem = cpu_recurrences.pairhmm(s["G"], s["L"])
+            rounding = 2**-16 / problem.reference().abs().max().item()
+            return "plain C", replace(problem, tolerance=max(problem.tolerance, rounding))
         case ["smith_waterman"]:
             return "parasail", cpu_recurrences.alignment(s["Q"], s["P"], s["L"])
         case ["blas", routine]:
