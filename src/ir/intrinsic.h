@@ -42,7 +42,7 @@
      */                                                                                            \
     X(PAIR_PRODUCTS, "pair_products", 0)                                                           \
     /* (buffer, index, count) On a CPU, a vector of words or wider of which only the first `count` \
-       lanes, fewer than all, are read. The others are 0. */                                       \
+       lanes are read. The others are 0. */                                                        \
     X(LOAD_FIRST, "load_first", 0)                                                                 \
     /* (buffer, index, count, vector) Stores only those. */                                        \
     X(STORE_FIRST, "store_first", 0)                                                               \

@@ -32,6 +32,7 @@ typedef struct {
     const Tiling *t;
     IrBuilder *b;
     int vectors, slab_rows;
+    bool skips_finish;  // the last step's tiles store the results themselves
     Span rows, columns; // the block's
     Planes sums;        // buffers: a tile that stays in the first-level cache, then the block's
 
@@ -190,6 +191,26 @@ static void store_sums(const Block *k, const Tile *tile, const Planes *sums, Sha
                            ir_get(k->b, sums[n].of[p]), 1);
 }
 
+// For an epilogue that only stores the sums. Rows that are too many store the last one again.
+static void store_results(const Block *k, const Tile *tile, const Planes *sums, Shape shape)
+{
+    const Tiling *t = k->t;
+    IrBuilder *b = k->b;
+    tiling_bind_flat(t, SIDE_COLUMNS, tile->columns.begin);
+    for (int n = 0; n < shape.rows * shape.vectors; n++) {
+        IrValue *row = tiling_plus(t, tile->rows.begin, n / shape.vectors);
+        tiling_bind_flat(t, SIDE_ROWS,
+                         ir_binary(b, OP_MIN, row, tiling_plus(t, tile->rows.end, -1)));
+        Element first = tiling_element(t, contraction_target(t->plan->contraction));
+        IrValue *place = ir_add(b, first.offset, vector_start(k, tile, shape, n % shape.vectors));
+        IrValue *sum = ir_get(b, sums[n].of[0]);
+        if (shape.is_direct)
+            ir_store_lanes(b, first.buffer, place, sum, 1);
+        else
+            ir_call(b, STORE_FIRST, VOID, first.buffer, place, span_length(b, tile->columns), sum);
+    }
+}
+
 static void accumulate(const Tiling *t, Shape shape, Planes sum, const Planes operands[2])
 {
     if (!t->plan->half) {
@@ -247,7 +268,14 @@ static void multiply_tile(const Block *k, const Tile *tile, Shape shape,
 
     if (!keeps_order)
         recall_sums(k, tile, sums, shape, true);
+    if (k->skips_finish) {
+        ir_begin_if(b, k->is_last);
+        store_results(k, tile, sums, shape);
+        ir_else(b);
+    }
     store_sums(k, tile, sums, shape);
+    if (k->skips_finish)
+        ir_end(b);
 }
 
 // Tries the shapes from the smallest. One that may be narrower than a vector reads a pack.
@@ -359,9 +387,11 @@ static void run_tile(const Block *k, Span rows, Span columns, IrValue *const *ro
 
     choose_rows_ahead(k, &tile);
     multiply_any_tile(k, &tile, row_offsets);
-    ir_begin_apart(t->b, "finish", k->is_last);
-    finish_tile(t, k->sums, &k->slab, tile.rows, tile.columns);
-    ir_end(b);
+    if (!k->skips_finish) {
+        ir_begin_apart(t->b, "finish", k->is_last);
+        finish_tile(t, k->sums, &k->slab, tile.rows, tile.columns);
+        ir_end(b);
+    }
     ir_end(b);
 }
 
@@ -546,7 +576,7 @@ static void run_block(Block *k, IrValue *step_length)
 }
 
 // The sum of work / threads and of their cost is least at a square root.
-static IrValue *count_threads(const Tiling *t)
+static IrValue *count_useful_threads(const Tiling *t)
 {
     IrBuilder *b = t->b;
     IrValue *work = ir_float(b, SCALAR_F64,
@@ -554,11 +584,11 @@ static IrValue *count_threads(const Tiling *t)
                                  THREAD_COST);
     for (Side side = 0; side <= SIDE_DEPTH; side++) {
         // A few rows or terms cost about as much as this many, in memory traffic.
-        IrValue *count = ir_binary_int(b, OP_MAX, t->counts[side], side == SIDE_BATCH ? 1 : 8);
+        int fewest = side == SIDE_BATCH ? 1 : side == SIDE_DEPTH ? 4 : 8;
+        IrValue *count = ir_binary_int(b, OP_MAX, t->counts[side], fewest);
         work = ir_mul(b, work, ir_convert(b, SCALAR_F64, count));
     }
-    IrValue *threads = ir_convert(b, SCALAR_INDEX, ir_unary(b, OP_SQRT, work));
-    return ir_binary_int(b, OP_MAX, ir_binary(b, OP_MIN, threads, t->l->processors), 1);
+    return ir_convert(b, SCALAR_INDEX, ir_unary(b, OP_SQRT, work));
 }
 
 // With few terms the stores count most, and blocks side by side would fight over cache lines in
@@ -579,13 +609,16 @@ static IrValue *count_bands(const Tiling *t, IrValue *wanted)
 
 // Cuts the rows and the columns into blocks. The blocks come to a multiple of the threads if they
 // can, first by narrowing, which repeats no packing of columns. Those of a triangle differ in their
-// work, so there are more of them.
-static void cut_blocks(const Tiling *t, IrValue *threads, Cut cuts[2])
+// work, so there are more of them, if there is work enough to pay for their packing.
+static void cut_blocks(const Tiling *t, IrValue *threads, IrValue *useful, Cut cuts[2])
 {
     IrBuilder *b = t->b;
     const TilesPlan *plan = t->plan;
-    if (plan->contraction->limits.count)
-        threads = tiling_plus(t, tiling_times(t, threads, 4), -3);
+    if (plan->contraction->limits.count) {
+        IrValue *most = tiling_plus(t, tiling_times(t, threads, 4), -3);
+        most = ir_binary(b, OP_MIN, most, tiling_plus(t, useful, -1));
+        threads = ir_binary(b, OP_MAX, threads, most);
+    }
     IrValue *wanted =
         ir_quotient_up(b, threads, ir_binary_int(b, OP_MAX, t->counts[SIDE_BATCH], 1));
     IrValue *counts[2] = {count_bands(t, wanted), fewest_pieces(t, SIDE_COLUMNS)};
@@ -619,9 +652,10 @@ void tiles_lower_for_cores(const Tiling *t)
     IrBuilder *b = t->b;
     const TilesPlan *plan = t->plan;
     const TiledSide *sides = plan->sides;
-    IrValue *threads = count_threads(t);
+    IrValue *useful = count_useful_threads(t);
+    IrValue *threads = ir_binary_int(b, OP_MAX, ir_binary(b, OP_MIN, useful, t->l->processors), 1);
     Cut cuts[2];
-    cut_blocks(t, threads, cuts);
+    cut_blocks(t, threads, useful, cuts);
     IrValue *counts[3] = {t->counts[SIDE_BATCH], cuts[SIDE_ROWS].count, cuts[SIDE_COLUMNS].count};
     IrValue *step_length = choose_step(t), *places[3];
     IrValue *blocks = ir_mul(b, counts[0], ir_mul(b, counts[1], counts[2]));
@@ -632,6 +666,7 @@ void tiles_lower_for_cores(const Tiling *t)
     Block k = {.t = t,
                .b = b,
                .vectors = sides[SIDE_COLUMNS].cells / plan->lanes,
+               .skips_finish = finish_is_needless(t),
                .slab_rows = count_slab_rows(plan)};
     int64_t cells = (int64_t)sides[SIDE_ROWS].cells * sides[SIDE_COLUMNS].cells *
                     (sides[SIDE_ROWS].tiles * sides[SIDE_COLUMNS].tiles + 1);

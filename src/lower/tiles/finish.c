@@ -145,3 +145,21 @@ void finish_tile(const Tiling *t, Planes sums, const Places *slab, Span rows, Sp
         ir_end(t->b);
     run_end(t, &run);
 }
+
+// After a short sum, a second pass over the tile would be much of the work. Tiles whose columns are
+// read where they lie have no vector that overhangs.
+bool finish_is_needless(const Tiling *t)
+{
+    const TilesPlan *plan = t->plan;
+    const Contraction *c = plan->contraction;
+    if (c->epilogue.count != 1 || c->fallback || plan->half || t->l->in_place.entries ||
+        plan->sides[SIDE_DEPTH].cells > SHORT_STEP || plan->sides[SIDE_ROWS].loop_count > 1 ||
+        !plan->operands[SIDE_COLUMNS].is_direct || scalars[plan->scalar].bytes < 4)
+        return false;
+    const Stmt *store = c->epilogue.items[0];
+    return store->kind == STMT_EQUATION && !store->condition && store->value->kind == EXPR_VAR &&
+           store->value->var == c->sum && c->sum->type.scalar == plan->scalar &&
+           !tiles_is_gather(store->target) &&
+           tiles_stride(t->l->job, store->target, tiles_inner_loop(plan, SIDE_COLUMNS)->index,
+                        t->l->setting) == 1;
+}
