@@ -41,7 +41,8 @@ SIDE_BY_SIDE = """kernel cuts(w: i32[N + 1, N + 1], x: i32[N + 1, R]) -> (best: 
 HIDDEN = """kernel hidden(g: f64[N], x: f64[B, N, R]) -> (y: f64[B, N, R - 1]) {
     require R > 0
     for i in 0..N, j in 1..R, b in 0..B {
-        u[i, j, b]: f64 = (i > 0 ? x[b, i - 1, j] : 1) + sum(g[i - k] * u[k, j, b] for k in 2..i) / 64
+        u[i, j, b]: f64 =
+            (i > 0 ? x[b, i - 1, j] : 1) + sum(g[i - k] * u[k, j, b] for k in 2..i) / 64
         y[b, i, j - 1] = tanh(u[i, j, b])
     }
 }"""

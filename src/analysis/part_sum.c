@@ -236,6 +236,61 @@ static bool is_small_and_inner(const Site *site, const Series *series)
     return site->loops.count > site->work->step.loops.count;
 }
 
+static bool is_sum_of_products(const Expr *node)
+{
+    return node->kind == EXPR_REDUCE && node->op == OP_ADD && node->loops.count == 1 &&
+           node->args.items[0]->kind == EXPR_OP && node->args.items[0]->op == OP_MUL;
+}
+
+static bool is_pair_of_sums(const Expr *node)
+{
+    if (node->kind != EXPR_OP || node->op != OP_ADD || !is_sum_of_products(node->args.items[0]) ||
+        !is_sum_of_products(node->args.items[1]))
+        return false;
+    const Loop *first = node->args.items[0]->loops.items,
+               *second = node->args.items[1]->loops.items;
+    return expr_equal(first->begin, second->begin) && expr_equal(first->end, second->end);
+}
+
+static bool follow_same_loops(const Loops *loops, const Expr *a, const Expr *b)
+{
+    list_each (loop, loops)
+        if (expr_uses_var(a, loop->index) != expr_uses_var(b, loop->index))
+            return false;
+    return true;
+}
+
+// Two products of one shape are one of twice the depth, which needs no table between them.
+//
+//     sum(a * b for k) + sum(c * d for k)  =>  sum((n ? c : a) * (n ? d : b) for n in 0..2, k)
+static bool join_sums(const Site *site, const Expr *node, Series *series)
+{
+    Job *job = site->x->job;
+    if (site->x->takes_vectors || !is_pair_of_sums(node))
+        return false;
+    const Expr *first = node->args.items[0], *second = node->args.items[1];
+    const Loop *depth = first->loops.items;
+    const Expr *other = index_replace(job, second->args.items[0], second->loops.items->index,
+                                      expr_var(job, depth->index));
+    const Expr *const *own = first->args.items[0]->args.items;
+    if (other->kind != EXPR_OP || other->op != OP_MUL)
+        return false;
+    Loop which = {index_new(job, "addend", node->loc), expr_index(job, 0), expr_index(job, 2)};
+    const Expr *is_first = expr_binary(job, OP_EQ, expr_var(job, which.index), which.begin);
+    const Expr *factors[2];
+    bool is_crossed = !follow_same_loops(&site->loops, own[0], other->args.items[0]);
+    for (int n = 0; n < 2; n++) {
+        const Expr *partner = other->args.items[n ^ is_crossed];
+        if (!follow_same_loops(&site->loops, own[n], partner))
+            return false;
+        factors[n] = expr_select(job, is_first, own[n], partner);
+    }
+    *series = (Series){.op = OP_ADD, .term = expr_binary(job, OP_MUL, factors[0], factors[1])};
+    list_push(job, &series->loops, which);
+    list_push(job, &series->loops, *depth);
+    return true;
+}
+
 static const Work *try_sum(const Site *site, const Expr *node, bool hoists)
 {
     Extraction *x = site->x;
@@ -243,7 +298,9 @@ static const Work *try_sum(const Site *site, const Expr *node, bool hoists)
     Frame frame = {.node = node};
     Loops moving = narrow_loops(site, hoists, &frame);
     Series written;
-    if (moving.count > MAX_RANK || !closed_series(&x->forms, frame.node, &written) ||
+    if (moving.count > MAX_RANK ||
+        !(closed_series(&x->forms, frame.node, &written) ||
+          join_sums(site, frame.node, &written)) ||
         is_small_and_inner(site, &written))
         return NULL;
     for (int n = moving.count - 1; n >= 0; n--)
@@ -304,7 +361,7 @@ static bool feeds_back(const Site *site, const Expr *node)
 static const Expr *take_sum(const Site *site, const Expr *node)
 {
     Extraction *x = site->x;
-    bool may_be_sum = node->kind == EXPR_REDUCE
+    bool may_be_sum = node->kind != EXPR_ACCESS
                           ? node->op != OP_MUL
                           : steps_depend(x->job, x->forms.steps, node->tensor, node->tensor);
     if (!may_be_sum || x->works.count >= 2 * MAX_STEPS || feeds_back(site, node))
@@ -323,7 +380,7 @@ static const Expr *search(const Site *site, const Expr *node)
 {
     Job *job = site->x->job;
     const Expr *taken = NULL;
-    if (node->kind == EXPR_ACCESS || node->kind == EXPR_REDUCE)
+    if (node->kind == EXPR_ACCESS || node->kind == EXPR_REDUCE || is_pair_of_sums(node))
         taken = take_sum(site, node);
     if (taken || node->kind == EXPR_ACCESS)
         return taken ? taken : node;

@@ -173,8 +173,10 @@ static const Case cases[] = {
     {"chained in one expression", PLAIN " | iF lS jD",
      "kernel f(A: f32[M, K], B: f32[K, N], D: f32[N, L]) -> (C: f32[M, L]) {"
      " for i in 0..M, l in 0..L { C[i, l] = sum(" DOT " * D[j, l] for j in 0..N) } }"},
-    {"two sums added", PLAIN " | iF jS lD",
+    {"two sums added", "iF jS addendD kD",
      EACH("C[i, j] = " DOT " + sum(abs(A[i, l]) * B[l, j] for l in 0..K)")},
+    {"two sums of unlike depth", PLAIN " | iF jS lD",
+     EACH("C[i, j] = " DOT " + sum(abs(A[i, l]) * B[l, j] for l in 1..K)")},
     {"attention", "hB iF jS dD | - | hB iF eS jD",
      "kernel f(Q: f32[H, M, D], K: f32[H, N, D], V: f32[H, N, E]) -> (O: f32[H, M, E]) {"
      " for h in 0..H, i in 0..M {"
