@@ -269,7 +269,7 @@ typedef struct {
 static const Var *size_new(Job *job, const Var *index, const char *what)
 {
     return job_make(job, Var, VAR_SIZE, job_format(job, "%s_%s", index->name, what), index->loc,
-                    index->type);
+                    .type = index->type);
 }
 
 // A size is at least 0, which `first` and `count` must be too.
