@@ -281,6 +281,8 @@ bool sweep_choose_crossing(const Context *c, SweepPlan *along, SweepPlan *across
     int most = power_within(along->row->size / MIN_LINES, 1, 2 * c->setting->target->processors);
     across->column->by[LEVEL_BLOCKS] = power_within(wanted, 1, most);
     across->column->by[LEVEL_SERIAL] = along->row->size < MANY_LINES ? TURN_LINES : 4 * TURN_LINES;
-    unroll_rows(c, along);
+    // With complex totals in both directions, unrolled rows take twice as long.
+    if (!scalar_is_complex(along->sweep->passes.items->totals.items->var->type.scalar))
+        unroll_rows(c, along);
     return true;
 }
