@@ -440,6 +440,11 @@ void runner_run(Job *job, Runner *runner, Call *call)
     job_forward(job, "", status != STATUS_OK ? status : forwarding);
 }
 
+void runner_compile(Job *job, Runner *runner, const Setting *setting)
+{
+    variants_find(job, runner->variants, setting);
+}
+
 static void free_runner(void *resource)
 {
     Runner *runner = resource;

@@ -40,7 +40,10 @@ typedef struct {
 // Abandons the job if the call fails. The job keeps nothing of one that succeeds.
 void runner_run(Job *job, Runner *runner, Call *call);
 
-// The same in steps, for those who have no job. A caller holds what one call at a time needs, and
+// Compiles the code for such calls ahead of the first, and runs nothing.
+void runner_compile(Job *job, Runner *runner, const Setting *setting);
+
+// runner_run in steps, for those who have no job. A caller holds what one call at a time needs, and
 // is NULL if memory is short.
 typedef struct Caller Caller;
 Caller *caller_acquire(Runner *runner);

@@ -1,4 +1,7 @@
 // The verb tune: climbs from the automatic schedule to faster ones, for as long as it may.
+//
+// Compiling takes far longer than timing, so candidates come in batches, one for each core. A batch
+// is compiled at once, and then each of its candidates is timed alone.
 
 #include <stdio.h>
 #include <unistd.h>
@@ -7,21 +10,27 @@
 #include "api/tuning.h"
 #include "cli/json.h"
 #include "cli/run.h"
+#include "device/thread_pool.h"
 #include "schedule/variation.h"
 
-enum { BAR_COLUMNS = 30 };
+enum { BAR_COLUMNS = 30, MAX_BATCH = 16 };
 static const double TIMING_SECONDS = 0.2;
 // A candidate must win by more than the noise, and then again right after the best is timed anew.
 static const double LEAST_GAIN = 0.98;
 
-typedef struct {
-    const char *text; // complete
-    double seconds;
-    Job *job; // owns the runner
-    Runner *runner;
-} Result;
+typedef struct Tuner Tuner;
 
 typedef struct {
+    Tuner *tuner;
+    Job *job;         // owns the runner
+    const char *text; // a wish at first, and complete once there is a runner
+    Runner *runner;
+    Status status;
+    bool has_run;
+    double seconds;
+} Candidate;
+
+struct Tuner {
     Job *job;
     Run *run;
     const Setting *setting;
@@ -30,15 +39,10 @@ typedef struct {
     Map checked; // hashes of outputs that have passed
     int tried_count;
     double start, budget_seconds, automatic_seconds;
-    Result best;
-} Tuner;
-
-typedef struct {
-    Tuner *tuner;
-    const char *wish;
-    Result result;
-    bool has_run;
-} Trial;
+    ThreadPool *pool;
+    Candidate best, batch[MAX_BATCH];
+    int batch_count, batch_capacity;
+};
 
 static void show_progress(const Tuner *t)
 {
@@ -85,11 +89,12 @@ static void retime_best(Tuner *t, Run run)
     t->best.seconds = seconds;
 }
 
-static void run_trial(Job *job, void *data)
+// Leaves no runner for a schedule that is not worth a try.
+static void plan_candidate(Job *job, void *data)
 {
-    Trial *trial = data;
-    Tuner *t = trial->tuner;
-    const Plan *plan = tuning_plan(job, t->run->spec, t->setting, "candidate", trial->wish);
+    Candidate *candidate = data;
+    Tuner *t = candidate->tuner;
+    const Plan *plan = tuning_plan(job, t->run->spec, t->setting, "candidate", candidate->text);
     if (!keeps_mappings(t->automatic, plan) ||
         map_get_bytes(&t->tried, plan->text, strlen(plan->text)))
         return;
@@ -98,51 +103,97 @@ static void run_trial(Job *job, void *data)
     Spec spec = *t->run->spec;
     spec.planner = plan->planner;
     spec.identity = NULL;
+    candidate->text = plan->text;
+    candidate->runner = runner_new(job, job_copy(job, &spec, sizeof spec), t->run->tensors.place);
+}
+
+static void compile_candidate(Job *job, void *data)
+{
+    const Candidate *candidate = data;
+    runner_compile(job, candidate->runner, candidate->tuner->setting);
+}
+
+static void time_candidate(Job *job, void *data)
+{
+    Candidate *candidate = data;
+    Tuner *t = candidate->tuner;
     Run run = *t->run;
     run.job = run.tensors.job = job;
-    run.runner = runner_new(job, job_copy(job, &spec, sizeof spec), run.tensors.place);
+    run.runner = candidate->runner;
     tensors_poison_outputs(&run.tensors);
     run_once(&run);
-    trial->has_run = true;
+    candidate->has_run = true;
     check_outputs(t, &run);
-    double seconds = run_time(&run, TIMING_SECONDS);
-    if (t->best.text && seconds < LEAST_GAIN * t->best.seconds) {
+    candidate->seconds = run_time(&run, TIMING_SECONDS);
+    if (t->best.job && candidate->seconds < LEAST_GAIN * t->best.seconds) {
         retime_best(t, run);
-        seconds = run_time(&run, 2 * TIMING_SECONDS);
+        candidate->seconds = run_time(&run, 2 * TIMING_SECONDS);
     }
-    trial->result = (Result){job_format(t->job, "%s", plan->text), seconds, job, run.runner};
+}
+
+// Takes a candidate through a step, unless an earlier one has failed.
+static bool advance(Candidate *candidate, void (*step)(Job *job, void *candidate))
+{
+    if (candidate->status == STATUS_OK)
+        candidate->status = job_run(candidate->job, step, candidate);
+    return candidate->status == STATUS_OK;
+}
+
+// An illegal or unfit candidate is no news. A wrong result is, and so is any fault of the first.
+static void report_failure(const Tuner *t, const Candidate *candidate)
+{
+    if (candidate->has_run || !t->best.job)
+        job_forward(t->job,
+                    job_format(t->job, "%snote: under this schedule:\n%s",
+                               job_messages(candidate->job), candidate->text),
+                    candidate->status);
+}
+
+static void propose(Tuner *t, const char *wish)
+{
+    Candidate *candidate = &t->batch[t->batch_count++];
+    *candidate = (Candidate){.tuner = t, .job = job_new(), .text = wish};
+    if (!candidate->job)
+        job_out_of_memory(t->job);
+    if (!advance(candidate, plan_candidate))
+        report_failure(t, candidate);
+    if (!candidate->runner)
+        job_free(t->batch[--t->batch_count].job);
+}
+
+static void compile_some(void *const *arguments, int64_t first, int64_t end, int64_t count)
+{
+    (void)count;
+    Candidate *batch = arguments[0];
+    for (int64_t i = first; i < end; i++)
+        advance(&batch[i], compile_candidate);
 }
 
 // Returns whether it is the new best, which is stored at once: an interrupted search loses nothing.
-static bool try_schedule(Tuner *t, const char *wish)
+// The one that it beats takes its place in the batch.
+static bool contest(Tuner *t, Candidate *candidate)
 {
-    Trial trial = {.tuner = t, .wish = wish};
-    Job *job = job_new();
-    if (!job)
-        job_out_of_memory(t->job);
-    Status status = job_run(job, run_trial, &trial);
-    // An illegal or unfit candidate is no news. A wrong result is, and so is any fault of the
-    // first.
-    bool is_fatal = status != STATUS_OK && (trial.has_run || !t->best.text);
-    char message[2048];
-    snprintf(message, sizeof message, "%s", is_fatal ? job_messages(job) : "");
-    bool is_first = !t->best.text;
-    bool wins =
-        trial.result.text && (is_first || trial.result.seconds < LEAST_GAIN * t->best.seconds);
-    job_free(wins ? t->best.job : job);
-    if (is_fatal)
-        job_forward(t->job, job_format(t->job, "%snote: under this schedule:\n%s", message, wish),
-                    status);
-
-    t->tried_count += trial.result.text != NULL;
-    if (!wins)
+    if (!advance(candidate, time_candidate)) {
+        report_failure(t, candidate);
         return false;
-    t->best = trial.result;
-    if (is_first)
-        t->automatic_seconds = t->best.seconds;
-    else
+    }
+    t->tried_count++;
+    Candidate beaten = t->best;
+    if (beaten.job && candidate->seconds >= LEAST_GAIN * beaten.seconds)
+        return false;
+    t->best = *candidate;
+    *candidate = beaten;
+    if (beaten.job)
         tuning_store(t->job, t->run->spec, t->setting, t->best.text);
+    else
+        t->automatic_seconds = t->best.seconds;
     return true;
+}
+
+static void empty_batch(Tuner *t)
+{
+    while (t->batch_count > 0)
+        job_free(t->batch[--t->batch_count].job);
 }
 
 static bool has_time(const Tuner *t)
@@ -151,20 +202,33 @@ static bool has_time(const Tuner *t)
     return phase_clock() - t->start < t->budget_seconds;
 }
 
+// Returns whether it has a new best. The first candidate is tried however late it is.
+static bool try_batch(Tuner *t)
+{
+    if (!thread_pool_run(t->pool, compile_some, (void *[]){t->batch}, t->batch_count, 0))
+        job_out_of_memory(t->job);
+    bool has_won = false;
+    for (int i = 0; i < t->batch_count && (i == 0 || has_time(t)); i++)
+        has_won |= contest(t, &t->batch[i]);
+    empty_batch(t);
+    return has_won;
+}
+
 // Returns whether it found a better one.
 static bool try_variations(Tuner *t)
 {
     Job *job = t->job;
+    const char *best = job_format(job, "%s", t->best.text);
     const Module *module = module_parse(
-        job,
-        &(ModuleSource){.name = "best", .text = t->best.text, .text_bytes = strlen(t->best.text)});
+        job, &(ModuleSource){.name = "best", .text = best, .text_bytes = strlen(best)});
     Schedule schedule = *module->schedules.items[0];
     Variations variations = schedule_variations(job, &schedule.directives);
     for (int i = 0; i < variations.count && has_time(t); i++) {
         Text wish = text_new(job);
         schedule.directives = variations.items[i];
         schedule_print(&wish, &schedule);
-        if (try_schedule(t, wish.chars))
+        propose(t, wish.chars);
+        if ((t->batch_count == t->batch_capacity || i == variations.count - 1) && try_batch(t))
             return true;
     }
     return false;
@@ -189,9 +253,12 @@ static void print_result(const Tuner *t, bool as_json)
     json_print(job, root);
 }
 
-static void free_best(void *tuner)
+static void free_tuner(void *tuner)
 {
-    job_free(((Tuner *)tuner)->best.job);
+    Tuner *t = tuner;
+    empty_batch(t);
+    job_free(t->best.job);
+    thread_pool_free(t->pool);
 }
 
 void command_tune(Command *command)
@@ -202,7 +269,12 @@ void command_tune(Command *command)
     Run *run = run_prepare(command, place, &texts);
     Tuner *t = job_make(job, Tuner, .job = job, .run = run, .start = phase_clock(),
                         .budget_seconds = (double)command->options.budget_seconds);
-    job_defer(job, free_best, t);
+    int cores = thread_pool_processors();
+    t->batch_capacity = cores < MAX_BATCH ? cores : MAX_BATCH;
+    t->pool = thread_pool_new(t->batch_capacity);
+    if (!t->pool)
+        job_out_of_memory(job);
+    job_defer(job, free_tuner, t);
     const Spec *spec = t->run->spec;
     if (spec->target && spec->target->is_spatial)
         diag_abandon(
@@ -216,9 +288,12 @@ void command_tune(Command *command)
     t->automatic = plan_complete(job, spec->planner, t->setting);
     const Plan *earlier = tuning_find(job, spec, t->setting);
 
-    try_schedule(t, t->automatic->text);
-    if (earlier)
-        try_schedule(t, earlier->text);
+    propose(t, t->automatic->text);
+    try_batch(t);
+    if (earlier) {
+        propose(t, earlier->text);
+        try_batch(t);
+    }
     tuning_store(job, spec, t->setting, t->best.text);
     while (has_time(t) && try_variations(t))
         continue;
