@@ -53,6 +53,7 @@ def beside_cublas(name: str, s: Sizes, problem: Problem) -> bool:
     kind = name.removeprefix("blas/")
     if kind in updates:
         problem.tensors[-1] = t[-2]
-    if call := (products | updates).get(kind):
-        problem.peer = routine(*call)
-    return call is not None
+    calls: dict[str, tuple[Any, ...]] = {**products, **updates}
+    if kind in calls:
+        problem.peer = routine(*calls[kind])
+    return kind in calls
