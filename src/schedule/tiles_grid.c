@@ -72,7 +72,7 @@ static const char *find_obstacle(const TilesPlan *plan, const Target *target)
 // an element costs as much as some tens of terms.
 static double model_cycles(const TilesPlan *plan, double rate, const Setting *setting)
 {
-    enum { BUSY_THREADS = 384, FETCH_TERMS = 40, FULL_RATE = 48 };
+    enum { BUSY_THREADS = 384, FETCH_TERMS = 40, FULL_RATE = 48, UNEVEN_BLOCKS = 2 };
     const TiledSide *sides = plan->sides;
     double blocks = sides[SIDE_BATCH].size, cells = 1, threads = 1, term = FULL_RATE / rate;
     for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
@@ -83,6 +83,9 @@ static double model_cycles(const TilesPlan *plan, double rate, const Setting *se
             term += (double)FETCH_TERMS / tiles_block_size(plan, side);
     }
     double each = ceil(blocks / setting->target->processors);
+    // A triangle has half the work, in blocks that end at different times.
+    if (plan->contraction->limits.count)
+        each = fmin(each, blocks / 2 / setting->target->processors + UNEVEN_BLOCKS);
     double busy = fmin(1, 0.65 + 0.35 * each * threads / BUSY_THREADS);
     bool stores_along =
         tiles_runs_along(plan, SIDE_COLUMNS, contraction_target(plan->contraction), setting);
