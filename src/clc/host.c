@@ -77,7 +77,7 @@ void lower_host_groups(Unit *unit)
                           .observer = unit};
     // With a prefix, since the kernel may have the name of a function that its code calls.
     const char *name = job_format(unit->job, "kernel.%s", unit->kernel->name);
-    unit->reply->stack_bytes = cpu_make_groups(unit->job, unit->entry, name, &options);
+    unit->reply->stack = cpu_make_groups(unit->job, unit->entry, name, &options);
 }
 
 // A host's pointer is often aligned less than the vectors that a kernel keeps there. The moves that

@@ -211,7 +211,7 @@ ClcCode clc_specialise(Job *job, Clc *clc, ClcTarget target, const ClcProgram *p
     ask(job, scratch, &question);
     Bytes image = question.reply.result;
     ClcCode code = {.image = {job_copy(job, image.data, image.count + 1), image.count},
-                    .stack_bytes = question.reply.stack_bytes,
+                    .stack = question.reply.stack,
                     .merge = question.reply.merge};
     job_reset(scratch);
     return code;

@@ -107,6 +107,12 @@ enum {
     CLC_CROWDED = 1 << 7, // they would fill the GPU several times
 };
 
+// What a group needs on the cpu, besides its local memory.
+typedef struct {
+    uint64_t bytes;
+    uint64_t item_bytes; // more for each work-item, where the variant does not know their number
+} ClcStack;
+
 // A block of threads on cuda may run several groups that are neighbours in one dimension. Those
 // that are left over have a block each, after the others.
 typedef struct {

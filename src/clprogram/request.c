@@ -45,7 +45,7 @@ static void pass_reply(Wire *wire, ClcReply *reply)
     wire_string(wire, &reply->phases);
     wire_string(wire, &reply->code);
     wire_bytes(wire, &reply->result);
-    wire_plain(wire, reply->stack_bytes);
+    wire_plain(wire, reply->stack);
     wire_plain(wire, reply->merge);
     wire_list(wire, &reply->dependencies, pass_dependency);
     wire_plain(wire, reply->is_fleeting);

@@ -34,7 +34,7 @@ typedef struct {
     const char *log;
     const char *phases, *code; // to show
     Bytes result;              // a program binary, or a kernel's image
-    uint64_t stack_bytes;
+    ClcStack stack;
     ClcMerge merge;
     LIST(ClcDependency) dependencies;
     bool is_fleeting; // the same request and files may give another result

@@ -39,7 +39,7 @@ typedef struct {
 
 typedef struct {
     BlockFunction *function;
-    uint64_t stack_bytes;
+    ClcStack stack;
 } Entry;
 
 static void read_identity(Job *job, void *data)
@@ -196,12 +196,12 @@ static cl_int fill(Hardware *hardware, Stream *stream, const Fill *it)
 static void *load(Job *job, void *hardware, const ClcKernel *kernel, const ClcCode *code)
 {
     (void)hardware;
-    if (code->stack_bytes > PRIVATE_BYTES)
+    if (code->stack.bytes > PRIVATE_BYTES)
         diag_abandon(job, STATUS_DEVICE, "large-group",
                      "a work-group of '%s' needs %lu KiB of private memory, and may have %d KiB; "
                      "use a smaller local size or smaller arrays",
-                     kernel->name, code->stack_bytes >> 10, PRIVATE_BYTES >> 10);
-    return job_make(job, Entry, clc_load_cpu(job, code, kernel), code->stack_bytes);
+                     kernel->name, code->stack.bytes >> 10, PRIVATE_BYTES >> 10);
+    return job_make(job, Entry, clc_load_cpu(job, code, kernel), code->stack);
 }
 
 // The thread may be the user's, with a rounding mode of its own or subnormals flushed.
@@ -219,9 +219,13 @@ static cl_int launch(Hardware *hardware, Stream *stream, const Launch *it)
 {
     (void)stream;
     const ClcU64 *counts = it->record->group_count;
-    uint64_t stack_bytes = ((const Entry *)it->entry)->stack_bytes + it->record->local_bytes;
-    bool has_run = thread_pool_run(((Cpu *)hardware)->pool, run_groups, (void *[]){(void *)it},
-                                   (int64_t)(counts[0] * counts[1] * counts[2]), stack_bytes);
+    const ClcU32 *size = it->record->local_size;
+    ClcStack stack = ((const Entry *)it->entry)->stack;
+    uint64_t bytes = stack.bytes + stack.item_bytes * size[0] * size[1] * size[2];
+    bool has_run = bytes <= PRIVATE_BYTES &&
+                   thread_pool_run(((Cpu *)hardware)->pool, run_groups, (void *[]){(void *)it},
+                                   (int64_t)(counts[0] * counts[1] * counts[2]),
+                                   bytes + it->record->local_bytes);
     return has_run ? CL_SUCCESS : CL_OUT_OF_RESOURCES;
 }
 

@@ -146,6 +146,20 @@ def test_private_arrays(run):
     assert np.array_equal(out, 5 * data + byte + np.where(data & 1, 1 + data % 5, 9 - data % 5))
 
 
+def test_large_private_array_in_more_sizes_than_there_are_variants(cpu):
+    run = cpu.build(f"""{PROLOGUE}
+        TEST {{
+            IDS;
+            uint own[4000], v = own[in[i]] = in[i];
+            ROTATE(v);
+            out[i] = v + own[in[i]];
+        }}""")
+    for size in [*range(1, 14), 200]:
+        data, out = np.arange(size, dtype=U) * 19, np.zeros(size, U)
+        run([size], out, data, group=[size])
+        assert np.array_equal(out, data + np.roll(data, -1))
+
+
 def test_each_work_item_walks_its_own_row(run):
     out, data = run(
         "uint sum = 0; for (uint k = 0; k < 19 + (in[0] >> 20); k++)"

@@ -77,10 +77,12 @@ static void mark_cuts(const Item *item, Cuts *cuts, const Values *blocks)
 }
 
 // A further barrier costs a frame for every work-item, and could come while one holds a lock.
+// Rows of unknown length would leave the frames unbounded.
 static void add_barriers(Item *item)
 {
     const Code *code = item->code;
-    if (LLVMCountBasicBlocks(item->function) < MANY_BLOCKS || item->frame_bytes > SMALL_FRAME_BYTES)
+    if (LLVMCountBasicBlocks(item->function) < MANY_BLOCKS ||
+        item->frame_bytes > SMALL_FRAME_BYTES || (!item->extent[0] && !item->is_flat))
         return;
     const Flow *flow = flow_of(code->job, item->function);
     list_each (it, &flow->blocks)

@@ -229,7 +229,7 @@ static void tidy(const Item *item)
         break_long_blocks(code, function);
 }
 
-static uint64_t measure_stack(const Item *item)
+static ClcStack measure_stack(const Item *item)
 {
     const Code *code = item->code;
     uint64_t bytes = code->options->local_align, longest = 0;
@@ -240,12 +240,12 @@ static uint64_t measure_stack(const Item *item)
         longest = MAX(longest, length);
         bytes += stack_bytes_of(code, function);
     }
-    if (item->has_barriers && !item->extent[0])
-        bytes += CPU_MAX_GROUP_ITEMS / item->lanes * frame_block_bytes(item);
-    return bytes + longest * SPILL_BYTES_PER_INSTRUCTION;
+    // Such a group is one row, whose last block may be part empty.
+    uint64_t block = item->has_barriers && !item->extent[0] ? frame_block_bytes(item) : 0;
+    return (ClcStack){bytes + block + longest * SPILL_BYTES_PER_INSTRUCTION, block / item->lanes};
 }
 
-uint64_t cpu_make_groups(Job *job, LLVMValueRef kernel, const char *name, const CpuOptions *options)
+ClcStack cpu_make_groups(Job *job, LLVMValueRef kernel, const char *name, const CpuOptions *options)
 {
     const Code *code = code_new(job, LLVMGetGlobalParent(kernel), options);
     Item *item = item_new(code, kernel);

@@ -46,7 +46,6 @@ typedef struct {
 enum { CPU_MAX_GROUP_ITEMS = 4096 };
 
 // Replaces `kernel` with a BlockFunction called `name`, as abi.h describes, and removes what that
-// does not use. Says in the job's messages why any part of the kernel was left scalar. Returns the
-// bytes of stack that a group needs besides its local memory.
-uint64_t cpu_make_groups(Job *job, LLVMValueRef kernel, const char *name,
+// does not use. Says in the job's messages why any part of the kernel was left scalar.
+ClcStack cpu_make_groups(Job *job, LLVMValueRef kernel, const char *name,
                          const CpuOptions *options);
