@@ -185,7 +185,7 @@ static bool write_outline(Job *job, const NetworkPlan *plan, LevelKind threads,
         outline_tile(&outline, list_last(&network->batch).index->name, &row, 1);
     OutlineLevel levels[] = {
         {threads, "thread", digit_weight(radix, plan->thread_digits - plan->row_digits)},
-        {LEVEL_UNROLLED, "slot", digit_weight(radix, plan->slot_digits)},
+        {OUTLINE_UNROLLED, "slot", digit_weight(radix, plan->slot_digits)},
     };
     outline_tile(&outline, network->position->name, levels, 2);
     outline_spread(&outline, network->position->name);
@@ -216,7 +216,7 @@ const void *network_complete(Job *job, const void *match, const Setting *setting
         return NULL;
     }
     if (write_outline(job, s.best,
-                      setting->target->max_block_threads > 1 ? LEVEL_THREADS : LEVEL_IN_ORDER,
+                      setting->target->max_block_threads > 1 ? OUTLINE_THREADS : OUTLINE_IN_ORDER,
                       directives))
         return s.best;
     *why_not = job_format(job, "a network's schedule has only tiles, by powers of %d", radix);

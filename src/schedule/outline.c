@@ -61,8 +61,8 @@ bool outline_finish(const Outline *outline, Directives *directives)
 {
     Directive placings[] = {
         {.kind = DIRECTIVE_BLOCKS, .loops = outline->blocks},
-        {.kind = DIRECTIVE_THREADS, .loops = outline->levels[LEVEL_THREADS]},
-        {.kind = DIRECTIVE_UNROLL, .loops = outline->levels[LEVEL_UNROLLED]},
+        {.kind = DIRECTIVE_THREADS, .loops = outline->levels[OUTLINE_THREADS]},
+        {.kind = DIRECTIVE_UNROLL, .loops = outline->levels[OUTLINE_UNROLLED]},
     };
     Directives all = outline->tiles;
     for (size_t n = 0; n < COUNT_OF(placings); n++)

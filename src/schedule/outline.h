@@ -5,7 +5,7 @@
 
 #include "lang/directive.h"
 
-typedef enum { LEVEL_IN_ORDER, LEVEL_THREADS, LEVEL_UNROLLED, LEVEL_COUNT } LevelKind;
+typedef enum { OUTLINE_IN_ORDER, OUTLINE_THREADS, OUTLINE_UNROLLED, OUTLINE_KINDS } LevelKind;
 
 typedef struct {
     LevelKind kind;
@@ -17,7 +17,7 @@ typedef struct {
     Job *job;
     const Directives *wishes; // the user's
     Directives tiles;
-    Names blocks, levels[LEVEL_COUNT];
+    Names blocks, levels[OUTLINE_KINDS];
 } Outline;
 
 // The factor that the user gives a level of a loop with `level_count` of them, or 0.

@@ -263,11 +263,11 @@ static bool write_outline(Job *job, const StencilPlan *plan, bool has_threads,
     const Stencil *stencil = plan->stencil;
     Outline outline = {.job = job, .wishes = directives};
     outline_tile(&outline, stencil->levels.index->name,
-                 &(OutlineLevel){LEVEL_IN_ORDER, "step", plan->steps}, 1);
+                 &(OutlineLevel){OUTLINE_IN_ORDER, "step", plan->steps}, 1);
     for (int a = 0; a < stencil->axis_count; a++) {
-        OutlineLevel patch[] = {{LEVEL_THREADS, "thread", plan->threads[a]},
-                                {LEVEL_UNROLLED, "cell", plan->cells[a]}};
-        OutlineLevel walk = {LEVEL_IN_ORDER, has_threads ? "row" : "cell",
+        OutlineLevel patch[] = {{OUTLINE_THREADS, "thread", plan->threads[a]},
+                                {OUTLINE_UNROLLED, "cell", plan->cells[a]}};
+        OutlineLevel walk = {OUTLINE_IN_ORDER, has_threads ? "row" : "cell",
                              has_threads ? plan->march_rows : plan->cells[a]};
         bool is_walked = !has_threads || a == plan->march_axis;
         if (stencil_is_tiled(stencil, a))
