@@ -16,6 +16,7 @@ typedef struct {
     Device *device;
     IrBuilder *b;
     IrValue *data, *count; // the parameters: f32[count]
+    const Program *program;
     ProgramFrame *frame;
     int64_t size; // for run_size
 } Bench;
@@ -35,7 +36,8 @@ static Bench *bench_load(Job *job, Bench *bench)
 {
     IrFunc *func = ir_builder_func(bench->b);
     ir_run_passes(func, NULL);
-    bench->frame = program_frame(job, program_load(job, bench->device, func, emit_source(func)));
+    bench->program = program_load(job, bench->device, func, emit_source(func));
+    bench->frame = program_frame(job, bench->program);
     return bench;
 }
 
@@ -79,8 +81,10 @@ static Bench *load_reversals(Job *job)
     return bench_load(job, bench);
 }
 
-static void run_reversals(Job *job, void *bench)
+static void run_reversals(Job *job, void *shared)
 {
+    Bench *bench = job_copy(job, shared, sizeof *bench);
+    bench->frame = program_frame(job, bench->program);
     const int64_t counts[] = {5, 5, 0, MAX_COUNT, 1, 65, 65, 64};
     for (size_t c = 0; c < COUNT_OF(counts); c++) {
         float data[MAX_COUNT];
