@@ -162,3 +162,18 @@ Arguments binding_host_arguments(Job *job, const Binding *binding, const SxArgum
     }
     return host;
 }
+
+Overlap binding_find_overlap(const Binding *binding, const ProgramArgument *arguments)
+{
+    const Kernel *kernel = binding->sizes.spec->kernel;
+    const Parameter *parameters = kernel->parameters.items;
+    for (int i = kernel->parameters.count - 1; i >= 0 && parameter_is_output(parameters[i]); i--) {
+        for (int j = 0; j < i; j++) {
+            const Address *a = &arguments[i].data, *b = &arguments[j].data;
+            if (parameters[j].tensor && a->object == b->object && binding->overwriters[j] != i &&
+                views_overlap(&binding->views[i], a->at, &binding->views[j], b->at))
+                return (Overlap){parameters[i].tensor, parameters[j].tensor};
+        }
+    }
+    return (Overlap){0};
+}

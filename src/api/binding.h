@@ -7,6 +7,7 @@
 #include "api/argument.h"
 #include "api/sizes.h"
 #include "api/view.h"
+#include "device/program.h"
 #include "interp/interp.h"
 #include "systolix.h"
 
@@ -29,6 +30,13 @@ const Binding *binding_of_sizes(Sizes *sizes);
 
 // What the interpreter takes, for arguments in host memory that suit the binding.
 Arguments binding_host_arguments(Job *job, const Binding *binding, const SxArgument *arguments);
+
+// An output that may share memory with another tensor, unless as its overwriter; or two NULLs.
+typedef struct {
+    const Tensor *output, *other;
+} Overlap;
+
+Overlap binding_find_overlap(const Binding *binding, const ProgramArgument *arguments);
 
 static inline bool parameter_is_input_tensor(Parameter parameter)
 {

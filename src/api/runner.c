@@ -6,11 +6,13 @@
 #include "api/runner.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "api/argument.h"
 #include "api/boundary.h"
+#include "api/repeat.h"
 #include "api/variant.h"
 
 // A full memo is emptied and starts again. A binding takes a few kilobytes.
@@ -24,6 +26,8 @@ struct Runner {
     Variants *variants;
     size_t key_capacity;
     _Atomic(Caller *) callers; // only ever grows
+    // The first thread to call keeps a caller to itself, which it takes with no locked instruction.
+    _Atomic(Caller *) first;
 };
 
 typedef struct {
@@ -38,6 +42,7 @@ typedef void WorkOut(Job *memo_job, const Caller *caller, Memory *memory);
 struct Caller {
     Runner *runner;
     Caller *next;
+    pthread_t maker;
     atomic_bool is_busy;
     Job *job; // of the call under way
     Call *call;
@@ -45,6 +50,7 @@ struct Caller {
     int64_t *key; // all that the binding depends on
     size_t key_length;
     const Program *program; // on its way to a frame
+    Repeat *repeat;
 
     Job *memo_job;
     Map memo;   // keys to their Memory
@@ -140,6 +146,7 @@ static void look_up(Caller *caller, const int64_t *key_end, WorkOut *work_out)
     if (caller->recalled)
         return;
     if (caller->memo_count >= MEMO_CAPACITY) {
+        repeat_forget(caller->repeat);
         job_reset(caller->memo_job);
         caller->memo = caller->frames = (Map){0};
         caller->memo_count = 0;
@@ -159,20 +166,6 @@ static _Noreturn void report_overlap(Job *job, const Tensor *output, const Tenso
                   "read only for that element of '%s'",
                   other->name, output->name);
     job_abandon(job, STATUS_BAD_ARGUMENT);
-}
-
-static void check_overlaps(const Caller *caller, const Binding *binding)
-{
-    const Kernel *kernel = caller->runner->spec->kernel;
-    const Parameter *parameters = kernel->parameters.items;
-    for (int i = kernel->parameters.count - 1; i >= 0 && parameter_is_output(parameters[i]); i--) {
-        for (int j = 0; j < i; j++) {
-            const Address *a = &caller->arguments[i].data, *b = &caller->arguments[j].data;
-            if (parameters[j].tensor && a->object == b->object && binding->overwriters[j] != i &&
-                views_overlap(&binding->views[i], a->at, &binding->views[j], b->at))
-                report_overlap(caller->job, parameters[i].tensor, parameters[j].tensor);
-        }
-    }
 }
 
 static _Noreturn void report_fault(const Caller *caller, const Binding *binding,
@@ -236,6 +229,8 @@ static void run_compiled(Caller *caller)
     if (result.has_fault)
         report_fault(caller, binding, result);
     caller->call->workspace_bytes = result.workspace_bytes;
+    repeat_remember(caller->repeat, caller->call->arguments, caller->arguments, binding,
+                    memory->frame);
 }
 
 static void interpret(Job *job, void *data)
@@ -304,7 +299,9 @@ static void run(Job *job, void *data)
     if (!latest || writer.has_changed)
         look_up(caller, writer.next, work_out_binding);
     locate_tensors(caller, caller->recalled->binding);
-    check_overlaps(caller, caller->recalled->binding);
+    Overlap overlap = binding_find_overlap(caller->recalled->binding, caller->arguments);
+    if (overlap.output)
+        report_overlap(job, overlap.output, overlap.other);
     if (caller->runner->place->is_interpreter)
         job_forward(job, "", boundary_job_run(job, interpret, caller));
     else
@@ -314,6 +311,7 @@ static void run(Job *job, void *data)
 Status caller_run(Caller *caller, Call *call)
 {
     caller->call = call;
+    repeat_forget(caller->repeat);
     return job_run(caller->job, run, caller);
 }
 
@@ -386,6 +384,7 @@ static void free_caller(Caller *caller)
     job_free(caller->memo_job);
     free(caller->arguments);
     free(caller->key);
+    free(caller->repeat);
     free(caller);
 }
 
@@ -396,32 +395,57 @@ static Caller *new_caller(Runner *runner)
         return NULL;
     size_t count = (size_t)runner->spec->kernel->parameters.count;
     *caller = (Caller){.runner = runner,
+                       .maker = pthread_self(),
                        .is_busy = true,
+                       .repeat = repeat_new((int)count),
                        .job = job_new(),
                        .memo_job = job_new(),
                        .arguments = calloc(count + 1, sizeof *caller->arguments),
                        .key = calloc(runner->key_capacity, sizeof *caller->key)};
-    if (caller->job && caller->memo_job && caller->arguments && caller->key)
+    if (caller->job && caller->memo_job && caller->arguments && caller->key && caller->repeat)
         return caller;
     free_caller(caller);
     return NULL;
 }
 
-Caller *caller_acquire(Runner *runner)
+static Caller *acquire_shared(Runner *runner)
 {
     for (Caller *caller = runner->callers; caller; caller = caller->next)
         if (!caller->is_busy && !atomic_exchange(&caller->is_busy, true))
             return caller;
-    Caller *caller = new_caller(runner);
+    Caller *caller = new_caller(runner), *none = NULL;
+    if (caller && atomic_compare_exchange_strong(&runner->first, &none, caller))
+        return caller;
     while (caller && !atomic_compare_exchange_weak(&runner->callers, &caller->next, caller))
         continue;
     return caller;
+}
+
+inline Caller *caller_acquire(Runner *runner)
+{
+    Caller *first = runner->first;
+    if (!first || !pthread_equal(first->maker, pthread_self()) || first->is_busy)
+        return acquire_shared(runner);
+    atomic_store_explicit(&first->is_busy, true, memory_order_relaxed);
+    return first;
 }
 
 void caller_release(Caller *caller)
 {
     job_reset(caller->job);
     atomic_store_explicit(&caller->is_busy, false, memory_order_release);
+}
+
+bool runner_repeat(Runner *runner, const SxArgument *arguments, int count)
+{
+    Caller *caller = caller_acquire(runner);
+    if (!caller)
+        return false;
+    bool has_run = repeat_run(caller->repeat, arguments, count);
+    if (!has_run)
+        repeat_forget(caller->repeat);
+    atomic_store_explicit(&caller->is_busy, false, memory_order_release);
+    return has_run;
 }
 
 static void forward_messages(Job *job, void *caller)
@@ -431,6 +455,9 @@ static void forward_messages(Job *job, void *caller)
 
 void runner_run(Job *job, Runner *runner, Call *call)
 {
+    call->workspace_bytes = 0;
+    if (runner_repeat(runner, call->arguments, call->count))
+        return;
     Caller *caller = caller_acquire(runner);
     if (!caller)
         job_out_of_memory(job);
@@ -448,6 +475,8 @@ void runner_compile(Job *job, Runner *runner, const Setting *setting)
 static void free_runner(void *resource)
 {
     Runner *runner = resource;
+    if (runner->first)
+        free_caller(runner->first);
     for (Caller *caller = runner->callers, *next; caller; caller = next) {
         next = caller->next;
         free_caller(caller);

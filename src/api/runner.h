@@ -43,6 +43,9 @@ void runner_run(Job *job, Runner *runner, Call *call);
 // Compiles the code for such calls ahead of the first, and runs nothing.
 void runner_compile(Job *job, Runner *runner, const Setting *setting);
 
+// Tries the short way of repeat.h. False if nothing was run.
+bool runner_repeat(Runner *runner, const SxArgument *arguments, int count);
+
 // runner_run in steps, for those who have no job. A caller holds what one call at a time needs, and
 // is NULL if memory is short.
 typedef struct Caller Caller;

@@ -140,6 +140,10 @@ SxStatus sx_run(SxKernel *kernel, const SxArgument *arguments, int count, void *
 {
     if (!kernel || !kernel->has_device)
         return boundary_run(refuse_kernel, kernel, false, error);
+    if (error)
+        error->message[0] = '\0';
+    if (runner_repeat(kernel->runner, arguments, count))
+        return SX_OK;
     Call call = {arguments, count, .queue = stream, .never_waits = kernel->never_waits};
     return serve(kernel->runner, caller_run, &call, error);
 }

@@ -150,12 +150,18 @@ static void *cpu_find_entry(Job *job, const DeviceModule *module, const DeviceEn
     return function;
 }
 
+static bool cpu_try_launch(Device *device, const DeviceEntry *entry, int64_t blocks,
+                           void **arguments)
+{
+    return thread_pool_run(((Cpu *)device)->pool, (BlockFunction *)entry->handle, arguments, blocks,
+                           entry->local_bytes);
+}
+
 static void cpu_launch(Job *job, Device *device, Queue queue, const DeviceEntry *entry,
                        int64_t blocks, void **arguments)
 {
     (void)queue;
-    if (!thread_pool_run(((Cpu *)device)->pool, (BlockFunction *)entry->handle, arguments, blocks,
-                         entry->local_bytes))
+    if (!cpu_try_launch(device, entry, blocks, arguments))
         diag_abandon(job, STATUS_NO_MEMORY, "no-memory",
                      "the kernel needs %zu bytes of stack, and no thread could be started for it",
                      entry->local_bytes);
@@ -181,4 +187,5 @@ const DeviceKind cpu_kind = {
     .unload = cpu_unload,
     .find_entry = cpu_find_entry,
     .launch = cpu_launch,
+    .try_launch = cpu_try_launch,
 };

@@ -75,6 +75,8 @@ typedef struct DeviceKind {
     // Each of `arguments` points to a value or to an Address, and is read before the call returns.
     void (*launch)(Job *job, Device *device, Queue queue, const DeviceEntry *entry, int64_t blocks,
                    void **arguments);
+    // The same, but false if it could not start. NULL for a kind that has queues.
+    bool (*try_launch)(Device *device, const DeviceEntry *entry, int64_t blocks, void **arguments);
 } DeviceKind;
 
 extern const DeviceKind cpu_kind, cuda_kind, opencl_kind, fpga_kind;

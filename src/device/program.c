@@ -1,8 +1,9 @@
 // Host code never reads a device's memory, so what a call will do follows from its arguments. That
-// makes calls cheap in three ways:
+// makes calls cheap in four ways:
 // - What depends only on sizes, strides and scalars (the shape) is kept from the call before.
 // - A rehearsal without launches adds up the workspace, which then takes one allocation. It too
 //   is repeated only for a new shape, and so are the launches that fill lasting workspace.
+// - A call that is just one launch can be repeated without its host code.
 // - A tile map is encoded again only when its layout has changed.
 
 #include "device/program.h"
@@ -11,6 +12,7 @@
 #include <stdlib.h>
 
 #include "base/diag.h"
+#include "base/float_mode.h"
 #include "device/kind.h"
 #include "device/slots.h"
 
@@ -35,6 +37,12 @@ typedef struct {
     TileLayout layout; // what `map` was encoded from
 } TileSlot;
 
+typedef struct {
+    const DeviceEntry *entry;
+    int64_t blocks;
+    void **arguments;
+} LoneLaunch;
+
 struct ProgramFrame {
     const Program *program;
     Slots slots;
@@ -44,12 +52,11 @@ struct ProgramFrame {
     Address workspace;
     void *lasting; // in the host's memory
     size_t lasting_bytes;
-    bool is_filled;      // what lasts suits the shape
-    Address fault_word;  // the workspace's first, or null if the host will not read it
-    Value *given;        // by id: what a parameter's slot was last filled from
-    femode_t plain_mode; // the default for floating point, which is slow to set
-    bool has_mode;
+    bool is_filled;     // what lasts suits the shape
+    Address fault_word; // the workspace's first, or null if the host will not read it
+    Value *given;       // by id: what a parameter's slot was last filled from
     void **arguments;
+    LoneLaunch lone; // if it was all that the latest call did; otherwise it has no entry
 };
 
 struct Program {
@@ -193,6 +200,8 @@ typedef struct {
     bool reads_faults;
     void *workspace;
     size_t used_bytes, most_bytes, lasting_bytes;
+    int deeds; // launches, and host code that a repeat could not leave out
+    LoneLaunch latest;
     ProgramResult result;
 } Run;
 
@@ -236,20 +245,25 @@ static inline void set_numbers(Run *run, const IrValues *parameters)
     }
 }
 
-static void set_parameters(Run *run)
+static void set_tensors(ProgramFrame *frame, const ProgramArgument *arguments)
 {
-    ProgramFrame *frame = run->frame;
-    const ProgramCall *call = run->call;
-    list_each (it, &run->program->tensors) {
+    list_each (it, &frame->program->tensors) {
         // A store would take the line from the workers, and a copy of the whole would wait for the
         // caller's store of one field to reach the cache.
-        const Address *given = &call->arguments[(*it)->parameter.index].data;
+        const Address *given = &arguments[(*it)->parameter.index].data;
         Address *slot = slot_address(&frame->slots, *it);
         if (slot->at != given->at)
             slot->at = given->at;
         if (slot->object != given->object)
             slot->object = given->object;
     }
+}
+
+static void set_parameters(Run *run)
+{
+    ProgramFrame *frame = run->frame;
+    const ProgramCall *call = run->call;
+    set_tensors(frame, call->arguments);
     set_numbers(run, &run->program->scalars);
     if (!call->layout || call->layout != frame->layout)
         set_numbers(run, &run->program->layout);
@@ -304,8 +318,10 @@ static void run_launch(Run *run, const Step *step)
     const Launch *launch = step->launch;
     list_each (map, &launch->tile_maps)
         refresh_tile_map(run, *map);
-    device->kind->launch(run->job, device, run->call->queue, &launch->entry, blocks,
-                         run->frame->arguments + launch->first_argument);
+    void **arguments = run->frame->arguments + launch->first_argument;
+    device->kind->launch(run->job, device, run->call->queue, &launch->entry, blocks, arguments);
+    run->latest = (LoneLaunch){&launch->entry, blocks, arguments};
+    run->deeds++;
 }
 
 static void check_faults(Run *run)
@@ -331,6 +347,7 @@ static void run_loop(Run *run, const Step *step)
     int64_t stride = count_of(run, loop->args.items[2], "steps");
     while (index < end && !run->result.has_fault) {
         value_store(slot_of(&run->frame->slots, loop), loop->type.scalar, (Value){.i = index});
+        run->deeds++;
         run_steps(run, &step->blocks[0]);
         if (__builtin_add_overflow(index, stride, &index))
             break;
@@ -354,7 +371,10 @@ static void run_steps(Run *run, const Steps *steps)
             break;
         case IR_LAUNCH: run_launch(run, step); break;
         case IR_CHECK_FAULTS: check_faults(run); break;
-        default: slot_compute(&run->frame->slots, value); break;
+        default:
+            slot_compute(&run->frame->slots, value);
+            run->deeds++;
+            break;
         }
     }
 }
@@ -364,6 +384,7 @@ static void run_body(Run *run, bool is_rehearsal)
     run->is_rehearsal = is_rehearsal;
     run->used_bytes = run->program->has_faults ? DEVICE_ALIGN_BYTES : 0;
     run->lasting_bytes = 0;
+    run->deeds = 0;
     run_steps(run, &run->program->steps);
 }
 
@@ -430,18 +451,21 @@ static void run_call(Job *job, void *data)
         take_workspace(run);
     run_body(run, false);
     frame->is_filled |= !run->result.has_fault;
+    if (run->deeds == 1 && !frame->workspace_bytes && program->device->kind->try_launch)
+        frame->lone = run->latest;
 }
 
 // A call that may have to give something back, however it ends.
-static void run_guarded(Run *run, const femode_t *host_mode)
+static void run_guarded(Run *run, bool is_plain)
 {
-    if (host_mode) {
+    femode_t host_mode;
+    if (!is_plain) {
+        fegetmode(&host_mode);
         fesetmode(FE_DFL_MODE);
-        run->frame->has_mode = fegetmode(&run->frame->plain_mode) == 0;
     }
     Status status = job_run(run->job, run_call, run);
-    if (host_mode)
-        fesetmode(host_mode);
+    if (!is_plain)
+        fesetmode(&host_mode);
     Device *device = run->program->device;
     if (run->workspace)
         device->kind->give_workspace(device, run->call->queue, run->workspace);
@@ -451,15 +475,30 @@ static void run_guarded(Run *run, const femode_t *host_mode)
 ProgramResult program_run(Job *job, ProgramFrame *frame, const ProgramCall *call)
 {
     Run run = {.job = job, .program = frame->program, .call = call, .frame = frame};
+    frame->lone.entry = NULL;
     set_parameters(&run);
 
     // This thread computes too, and its owner may flush subnormals or round another way.
-    femode_t mode = {0};
-    fegetmode(&mode);
-    bool is_plain = frame->has_mode && memcmp(&mode, &frame->plain_mode, sizeof mode) == 0;
+    bool is_plain = float_mode_is_plain();
     if (is_plain && frame->is_measured && !frame->workspace_bytes)
         run_call(job, &run);
     else
-        run_guarded(&run, is_plain ? NULL : &mode);
+        run_guarded(&run, is_plain);
     return run.result;
+}
+
+bool program_can_repeat(const ProgramFrame *frame)
+{
+    return frame->lone.entry;
+}
+
+bool program_repeat(ProgramFrame *frame, const ProgramArgument *arguments)
+{
+    if (!float_mode_is_plain())
+        return false;
+    if (arguments)
+        set_tensors(frame, arguments);
+    Device *device = frame->program->device;
+    return device->kind->try_launch(device, frame->lone.entry, frame->lone.blocks,
+                                    frame->lone.arguments);
 }

@@ -8,12 +8,12 @@
 #include <xxhash.h>
 
 #include "base/diag.h"
+#include "base/float_mode.h"
 #include "base/processor.h"
 #include "base/target.h"
 #include "clprogram/loader.h"
 #include "device/cpu_work.h"
 #include "icd/backend.h"
-#include "icd/float_mode.h"
 
 enum {
     MAX_GROUP_SIZE = 4096,

@@ -1,5 +1,6 @@
 // The C API's calls: what they accept, what they refuse, and what they say of a kernel.
 
+#include <fenv.h>
 #include <pthread.h>
 
 #include "calls.h"
@@ -126,6 +127,36 @@ SCRATCH_TEST(a_call_is_checked_however_like_the_one_before)
     }
 }
 
+SCRATCH_TEST(a_repeated_call_follows_what_has_changed)
+{
+    SxKernel *kernel = compile_on(job, "cpu", scale_text);
+    float m[8] = {1, 2, 3, 4, 5, 6, 7, 8};
+    int64_t stride = 1;
+    SxArgument x = FLOATS(m, 1, DIMS(2), &stride), y = VECTOR(m + 6, 2), two = sx_int(2);
+    run(kernel, ARGUMENTS(VECTOR(m, 2), two, VECTOR(m, 2)));
+    run(kernel, ARGUMENTS(VECTOR(m + 2, 2), two, VECTOR(m + 2, 2)));
+    run(kernel, ARGUMENTS(VECTOR(m + 2, 2), two, VECTOR(m + 4, 2)));
+    run(kernel, ARGUMENTS(VECTOR(m + 4, 2), two, VECTOR(m + 4, 2)));
+    expect_refusal("[overlap]", kernel, ARGUMENTS(VECTOR(m + 4, 2), two, VECTOR(m + 5, 2)));
+    run(kernel, ARGUMENTS(x, two, y));
+    run(kernel, ARGUMENTS(x, sx_int(3), y));
+    assert_memory_equal(m, ((float[]){2, 4, 6, 8, 24, 32, 6, 12}), sizeof m);
+    stride = 2;
+    run(kernel, ARGUMENTS(x, sx_int(3), y));
+    assert_memory_equal(m + 6, ((float[]){6, 18}), 2 * sizeof *m);
+}
+
+SCRATCH_TEST(a_repeated_call_ignores_the_callers_rounding)
+{
+    SxKernel *kernel = compile_on(job, "cpu", scale_text);
+    float x = 0x1.000002p0F, nearest, again;
+    run(kernel, ARGUMENTS(VECTOR(&x, 1), sx_int(5), VECTOR(&nearest, 1)));
+    fesetround(FE_UPWARD);
+    run(kernel, ARGUMENTS(VECTOR(&x, 1), sx_int(5), VECTOR(&again, 1)));
+    fesetround(FE_TONEAREST);
+    assert_true(again == nearest);
+}
+
 SCRATCH_TEST(refuses_overlap_but_not_interleaving)
 {
     SxKernel *kernel = compile_on(job, "cpu",
@@ -206,6 +237,8 @@ int main(void)
         cmocka_unit_test(reports_a_bad_spec_or_option),
         cmocka_unit_test(refuses_arguments_that_do_not_suit),
         cmocka_unit_test(a_call_is_checked_however_like_the_one_before),
+        cmocka_unit_test(a_repeated_call_follows_what_has_changed),
+        cmocka_unit_test(a_repeated_call_ignores_the_callers_rounding),
         cmocka_unit_test(refuses_overlap_but_not_interleaving),
         cmocka_unit_test(checks_ranges_and_requirements_on_every_call),
         cmocka_unit_test(threads_share_a_kernel),
