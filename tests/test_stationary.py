@@ -120,7 +120,8 @@ def test_pivoting(device, tmp_path):
 def test_random_kernels(device, write_spec, seed):
     text, sizes = random_case(seed)
     spec = write_spec(text)
-    assert ON_CHIP in device("explain", spec, *sizes).stdout, text
+    plan = device("explain", spec, *sizes).stdout
+    assert ON_CHIP in plan or "in register tiles, over its own history" in plan, text
     device("bench", spec, *sizes, "--check", "--runs", "1")
 
 

@@ -211,6 +211,19 @@ def test_columns_are_packed_while_tiles_multiply(words, write_spec):
         assert "packing_tile" in done.stdout + done.stderr
 
 
+@pytest.mark.parametrize(("arch", "width"), [("avx512", 16), ("avx512", 48), ("avx2", 8)])
+def test_strips_of_every_height(arch, width, write_spec):
+    """Sizes on both sides of those that have a launch of their own."""
+    spec = write_spec(f"""{(KERNELS / "batched_gemm.ure").read_text()}
+        schedule batched_gemm {{
+            tile j by 4, {width} as j0, j1  tile k by 16 as k0  A >> reg  B >> reg
+        }}""")
+    assert "_strips" in CPU("emit", spec, "--arch", arch).stdout
+    for m, n, k in [(9, -1, 3), (12, 0, 16), (5, -7, 0), (23, 1, 5), (16, 0, 17), (7, -15, 2)]:
+        sizes = ["L=3", f"M={m}", f"N={max(width + n, 1)}", f"K={k}"]
+        CPU("run", spec, *sizes, "--arch", arch, "--check")
+
+
 def test_threads_share_a_large_product(tmp_path):
     a, b = draw("f32", 1100, 530), draw("f32", 530, 300)
     (found,) = CPU.run(tmp_path, GEMM, {"A": a, "B": b}, ["C"])

@@ -13,6 +13,9 @@
 //
 // A tile that overhangs the result has code of its own, with fewer rows or vectors. Any rows that
 // it still has too many repeat the last real one.
+//
+// A product that is one tile wide and one step deep may take as long to cut up as to multiply. It
+// has a launch of its own, which is a loop over the rows and no more.
 
 #include "lower/tiles/finish.h"
 #include "lower/tiles/pack.h"
@@ -47,7 +50,7 @@ typedef struct {
 typedef struct {
     Span rows, columns;
     Span terms;     // those of the step that it needs, counted from the step's first
-    IrValue *home;  // of its sums between steps
+    IrValue *home;  // of its sums between steps; NULL in a strip
     IrValue *place; // where this step leaves them
     IrValue *rows_ahead[PREFETCHED_ROWS]; // offsets in the rows' tensor; NULL if there are none
 } Tile;
@@ -56,6 +59,7 @@ typedef struct {
 typedef struct {
     int rows, vectors;
     bool is_direct;     // for the columns' operand
+    bool is_masked;     // it is read where it lies, but may not fill its one vector
     bool is_exact;      // for pairs of terms that may be tiny
     PackedPiece *piece; // that it packs, or NULL
 } Shape;
@@ -156,6 +160,17 @@ static IrValue *vector_start(const Block *k, const Tile *tile, Shape shape, int 
                : ir_index(k->b, (int64_t)vector * lanes);
 }
 
+static Planes load_columns(const Block *k, const Tile *tile, Shape shape, Planes views,
+                           IrValue *offset)
+{
+    const TilesPlan *plan = k->t->plan;
+    if (!shape.is_masked)
+        return load(k, views, offset, plan->lanes);
+    IrValue *args[] = {views.of[0], offset, span_length(k->b, tile->columns)};
+    return (Planes){{ir_intrinsic(k->b, INTRINSIC_LOAD_FIRST, type_of(plan->scalar, plan->lanes),
+                                  args, COUNT_OF(args))}};
+}
+
 static IrValue *sum_offset(const Block *k, const Tile *tile, Shape shape, int n)
 {
     int64_t row = n / shape.vectors, width = k->t->plan->sides[SIDE_COLUMNS].cells;
@@ -204,7 +219,7 @@ static void store_results(const Block *k, const Tile *tile, const Planes *sums, 
         Element first = tiling_element(t, contraction_target(t->plan->contraction));
         IrValue *place = ir_add(b, first.offset, vector_start(k, tile, shape, n % shape.vectors));
         IrValue *sum = ir_get(b, sums[n].of[0]);
-        if (shape.is_direct)
+        if (shape.is_direct && !shape.is_masked)
             ir_store_lanes(b, first.buffer, place, sum, 1);
         else
             ir_call(b, STORE_FIRST, VOID, first.buffer, place, span_length(b, tile->columns), sum);
@@ -237,7 +252,7 @@ static void multiply_tile(const Block *k, const Tile *tile, Shape shape,
     Planes sums[MAX_CELLS], across[MAX_CELLS], row_views[MAX_CELLS];
     for (int n = 0; n < rows * vectors; n++)
         sums[n] = tiling_new_sum(t, t->plan->lanes);
-    if (keeps_order)
+    if (keeps_order && tile->home)
         recall_sums(k, tile, sums, shape, false);
 
     for (int row = 0; row < rows; row++)
@@ -255,7 +270,7 @@ static void multiply_tile(const Block *k, const Tile *tile, Shape shape,
     IrValue *line = term_offset(k, SIDE_COLUMNS, is_direct, term);
     for (int v = 0; v < vectors; v++)
         across[v] =
-            load(k, columns, ir_add(b, line, vector_start(k, tile, shape, v)), t->plan->lanes);
+            load_columns(k, tile, shape, columns, ir_add(b, line, vector_start(k, tile, shape, v)));
     IrValue *along = term_offset(k, SIDE_ROWS, has_direct_rows, term);
     for (int n = 0; n < PREFETCHED_ROWS && tile->rows_ahead[n] && vectors > 2; n++)
         walk_prefetch(t, ahead_views[n], term_offset(k, SIDE_ROWS, true, term));
@@ -266,6 +281,10 @@ static void multiply_tile(const Block *k, const Tile *tile, Shape shape,
     }
     ir_end(b);
 
+    if (!tile->home) {
+        store_results(k, tile, sums, shape);
+        return;
+    }
     if (!keeps_order)
         recall_sums(k, tile, sums, shape, true);
     if (k->skips_finish) {
@@ -647,27 +666,37 @@ static int count_slab_rows(const TilesPlan *plan)
     return rows;
 }
 
-void tiles_lower_for_cores(const Tiling *t)
+static Block new_block(const Tiling *t)
+{
+    return (Block){.t = t,
+                   .b = t->b,
+                   .vectors = t->plan->sides[SIDE_COLUMNS].cells / t->plan->lanes,
+                   .skips_finish = finish_is_needless(t),
+                   .slab_rows = count_slab_rows(t->plan)};
+}
+
+// Opens a launch, and a loop over `count` blocks.
+static IrValue *begin_blocks(const Tiling *t, const char *name, IrValue *count, IrValue *threads)
+{
+    IrBuilder *b = t->b;
+    lower_begin_launch(t->l, name,
+                       ir_select(b, ir_binary_int(b, OP_GT, threads, 1), count, threads),
+                       (IrLaunch){.threads = 1, .is_tuned = true});
+    IrValue *block = ir_begin_for(b, "block", ir_block_id(b), count, ir_block_count(b));
+    block->count = 1;
+    return block;
+}
+
+static void launch_blocks(const Tiling *t, IrValue *threads, const Cut cuts[2])
 {
     IrBuilder *b = t->b;
     const TilesPlan *plan = t->plan;
     const TiledSide *sides = plan->sides;
-    IrValue *useful = count_useful_threads(t);
-    IrValue *threads = ir_binary_int(b, OP_MAX, ir_binary(b, OP_MIN, useful, t->l->processors), 1);
-    Cut cuts[2];
-    cut_blocks(t, threads, useful, cuts);
     IrValue *counts[3] = {t->counts[SIDE_BATCH], cuts[SIDE_ROWS].count, cuts[SIDE_COLUMNS].count};
     IrValue *step_length = choose_step(t), *places[3];
-    IrValue *blocks = ir_mul(b, counts[0], ir_mul(b, counts[1], counts[2]));
-
-    lower_begin_launch(t->l, "tiles",
-                       ir_select(b, ir_binary_int(b, OP_GT, threads, 1), blocks, threads),
-                       (IrLaunch){.threads = 1, .is_tuned = true});
-    Block k = {.t = t,
-               .b = b,
-               .vectors = sides[SIDE_COLUMNS].cells / plan->lanes,
-               .skips_finish = finish_is_needless(t),
-               .slab_rows = count_slab_rows(plan)};
+    IrValue *block =
+        begin_blocks(t, "tiles", ir_mul(b, counts[0], ir_mul(b, counts[1], counts[2])), threads);
+    Block k = new_block(t);
     int64_t cells = (int64_t)sides[SIDE_ROWS].cells * sides[SIDE_COLUMNS].cells *
                     (sides[SIDE_ROWS].tiles * sides[SIDE_COLUMNS].tiles + 1);
     for (int p = 0; p < plan->plane_count; p++)
@@ -677,8 +706,6 @@ void tiles_lower_for_cores(const Tiling *t)
     k.has_tiny = ir_named(ir_alloc(b, SPACE_PRIVATE, TYPE(I32), 2, 0), "has_tiny");
     for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
         ir_store(b, k.has_tiny, ir_index(b, side), ir_int(b, SCALAR_I32, 0));
-    IrValue *block = ir_begin_for(b, "block", ir_block_id(b), blocks, ir_block_count(b));
-    block->count = 1;
     lower_unflatten(t->l, block, counts, 3, places);
     tiling_bind_flat(t, SIDE_BATCH, places[0]);
     k.rows = piece_of(t, SIDE_ROWS, cuts[SIDE_ROWS], places[1]);
@@ -686,4 +713,81 @@ void tiles_lower_for_cores(const Tiling *t)
     run_block(&k, step_length);
     ir_end(b);
     ir_end(b);
+}
+
+static void multiply_strip_rows(Block *k, Span rows, int count)
+{
+    const Tiling *t = k->t;
+    IrValue *row_offsets[MAX_CELLS];
+    k->slab = places_new(t, SIDE_ROWS, rows, count);
+    locate_rows(k, rows, row_offsets);
+    bool is_masked = k->vectors == 1 && t->l->setting->target->has_masked_loads;
+    multiply_tile(k, &(Tile){rows, k->columns, .terms = k->terms.span},
+                  (Shape){count, k->vectors, .is_direct = true, .is_masked = is_masked},
+                  row_offsets);
+}
+
+static void launch_strips(const Tiling *t, IrValue *threads)
+{
+    IrBuilder *b = t->b;
+    int height = t->plan->sides[SIDE_ROWS].cells;
+    IrValue *zero = ir_index(b, 0), *rows = t->counts[SIDE_ROWS];
+    IrValue *left = ir_binary_int(b, OP_MOD, rows, height), *whole = ir_sub(b, rows, left);
+    tiling_bind_flat(t, SIDE_BATCH, begin_blocks(t, "strips", t->counts[SIDE_BATCH], threads));
+    Block k = new_block(t);
+    k.columns = (Span){zero, t->counts[SIDE_COLUMNS]};
+    k.terms = places_new(t, SIDE_DEPTH, (Span){zero, t->counts[SIDE_DEPTH]}, SHORT_STEP);
+    IrValue *top = walk_begin(t, "row", (Span){zero, whole}, height);
+    ir_begin_apart(b, "tile", ir_binary(b, OP_LT, top, rows));
+    multiply_strip_rows(&k, (Span){top, tiling_plus(t, top, height)}, height);
+    ir_end(b);
+    ir_end(b);
+    for (int count = 2; count <= height; count += 2) {
+        IrValue *fits = ir_binary(b, OP_AND, ir_binary_int(b, OP_GT, left, count - 2),
+                                  ir_binary_int(b, OP_LE, left, count));
+        ir_begin_apart(b, "low_tile", fits);
+        multiply_strip_rows(&k, (Span){whole, rows}, count);
+        ir_end(b);
+    }
+    ir_end(b);
+    ir_end(b);
+}
+
+// Whether each product of the batch is a strip: one block, one tile wide and one step deep.
+static IrValue *is_strip(const Tiling *t, const Cut cuts[2])
+{
+    IrBuilder *b = t->b;
+    const TilesPlan *plan = t->plan;
+    int widest = plan->sides[SIDE_COLUMNS].cells, least = widest - plan->lanes + 1;
+    if (!t->l->setting->target->has_masked_loads && least < plan->lanes)
+        least = plan->lanes;
+    IrValue *tests[] = {
+        ir_binary_int(b, OP_EQ, cuts[SIDE_ROWS].count, 1),
+        ir_binary_int(b, OP_GE, t->counts[SIDE_COLUMNS], least),
+        ir_binary_int(b, OP_LE, t->counts[SIDE_COLUMNS], widest),
+        ir_binary_int(b, OP_LE, t->counts[SIDE_DEPTH], plan->sides[SIDE_DEPTH].cells),
+    };
+    return ir_binary(b, OP_AND, ir_binary(b, OP_AND, tests[0], tests[1]),
+                     ir_binary(b, OP_AND, tests[2], tests[3]));
+}
+
+void tiles_lower_for_cores(const Tiling *t)
+{
+    IrBuilder *b = t->b;
+    const TilesPlan *plan = t->plan;
+    IrValue *useful = count_useful_threads(t);
+    IrValue *threads = ir_binary_int(b, OP_MAX, ir_binary(b, OP_MIN, useful, t->l->processors), 1);
+    Cut cuts[2];
+    cut_blocks(t, threads, useful, cuts);
+    bool has_strips = finish_is_needless(t) && plan->operands[SIDE_ROWS].is_direct &&
+                      tiles_has_lone_loops(plan) && !plan->contraction->limits.count &&
+                      plan->sides[SIDE_ROWS].cells % 2 == 0;
+    if (has_strips) {
+        ir_begin_if(b, is_strip(t, cuts));
+        launch_strips(t, threads);
+        ir_else(b);
+    }
+    launch_blocks(t, threads, cuts);
+    if (has_strips)
+        ir_end(b);
 }
