@@ -2,6 +2,10 @@
 
 #include "clc/instruction.h"
 
+#include <sys/param.h>
+
+#include "base/map.h"
+
 LLVMOpcode opcode_of(LLVMValueRef value)
 {
     return LLVMGetInstructionOpcode(value);
@@ -102,4 +106,27 @@ LLVMValueRef address_base(LLVMValueRef address)
            opcode_of(address) == LLVMFreeze)
         address = LLVMGetOperand(address, 0);
     return address;
+}
+
+// A value counts as live from where it is made to its last use, in the order of the blocks.
+int peak_live_size(Job *job, LLVMValueRef function,
+                   int (*size_of)(const void *data, LLVMValueRef value), const void *data)
+{
+    Values all = instructions_of(job, function);
+    Map used_later = {0};
+    int size = 0, peak = 0;
+    for (int i = all.count - 1; i >= 0; i--) {
+        LLVMValueRef it = all.items[i];
+        if (map_get(&used_later, it))
+            size -= size_of(data, it);
+        for (int k = 0; !LLVMIsAPHINode(it) && k < LLVMGetNumOperands(it); k++) {
+            LLVMValueRef operand = LLVMGetOperand(it, (unsigned)k);
+            if (LLVMIsAInstruction(operand) && !map_get(&used_later, operand)) {
+                map_put(job, &used_later, operand, operand);
+                size += size_of(data, operand);
+            }
+        }
+        peak = MAX(peak, size);
+    }
+    return peak;
 }

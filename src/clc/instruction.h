@@ -26,3 +26,7 @@ LLVMValueRef phi_value_from(LLVMValueRef phi, LLVMBasicBlockRef block);
 LLVMValueRef first_after_phis(LLVMBasicBlockRef block);
 // The address that steps and casts lead from.
 LLVMValueRef address_base(LLVMValueRef address);
+
+// The most that the function's live values come to at any point, by the given measure.
+int peak_live_size(Job *job, LLVMValueRef function,
+                   int (*size_of)(const void *data, LLVMValueRef value), const void *data);

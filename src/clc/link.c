@@ -87,10 +87,29 @@ void check_program(Unit *unit)
         check_defined(unit, variable);
 }
 
+static void set_linkage_of_bodies(Unit *unit, LLVMLinkage linkage)
+{
+    each_function (function, unit->module)
+        if (value_name_starts(function, KERNEL_BODY_PREFIX) && !LLVMIsDeclaration(function))
+            LLVMSetLinkage(function, linkage);
+}
+
+// A kernel does not see its groups by handing a local id to a function that ignores it. Kernels'
+// bodies are exported meanwhile, so that they keep their parameters.
+static void drop_ignored_arguments(Unit *unit)
+{
+    set_linkage_of_bodies(unit, LLVMExternalLinkage);
+    unit_run_llvm(unit, "deadargelim,function(dce)");
+    set_linkage_of_bodies(unit, LLVMInternalLinkage);
+}
+
 // Enough to see which arguments are only read, and what strings printf gets.
 void opt_tidy(Unit *unit)
 {
     if (unit->program.machine == CLC_CPU)
         guard_divisions(unit->builder, unit->module);
-    unit_run_llvm(unit, "function(lower-expect,sroa,early-cse,simplifycfg),cgscc(function-attrs)");
+    unit_run_llvm(unit, "function(lower-expect,sroa,early-cse,simplifycfg)");
+    drop_ignored_arguments(unit);
+    // Last, or the call of a body that does nothing would go too.
+    unit_run_llvm(unit, "cgscc(function-attrs)");
 }

@@ -6,7 +6,7 @@ from ctypes import byref, c_size_t, c_uint64
 
 import numpy as np
 import pytest
-from conftest import BUILD, ROOT, seeds
+from conftest import BUILD, ROOT, seeds, systolix
 from opencl import Local, call, create, data
 
 LOCAL_MEM_SIZE, MEM_USE_HOST_PTR = 0x1023, 8
@@ -123,6 +123,22 @@ def test_variants_hold_only_for_their_launches(queue):
         run([count], target, source, ids, group=[group], offset=[offset])
         call("clReleaseMemObject", source)
         assert (ids == np.arange(count) + offset + 1000 * group + overlaps).all()
+
+
+def test_ignored_arguments_go_but_a_kernels_stay(queue, tmp_path):
+    source = """
+        int twice(int x, size_t ignored) { return 2 * x; }
+        kernel void inner(int ignored, global int *out) {
+            out[get_global_id(0)] = twice(get_global_id(0), get_local_id(0));
+        }
+        kernel void test(global int *ignored, global int *out) { inner(*ignored, out); }"""
+    out = np.zeros(4099, np.int32)
+    queue.build(source)([out.size], out.copy(), out, group=[1])
+    assert (out == 2 * np.arange(out.size)).all()
+    (path := tmp_path / "k.cl").write_text(source)
+    phases = systolix("clc", path, "--target", "cpu", "--show-phases").stderr
+    asks = ["call i64 @_Z12get_local_id" in phase for phase in phases.split("==== ")]
+    assert asks[1] and not asks[-1]
 
 
 def test_values_are_assumed_only_while_they_hold(queue):

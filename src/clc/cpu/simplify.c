@@ -79,6 +79,7 @@ static void weigh(const Code *code, Layouts *costs, LLVMValueRef instruction, in
     if (!is_vector(type))
         return;
     int count = lanes_of(type), steps = 32 - __builtin_clz(count | 1) - 1;
+    int64_t registers = MAX(count, allocated_bytes(code, type) / 4); // once it is taken apart
     costs->widest_bytes = MAX(costs->widest_bytes, allocated_bytes(code, type));
     if (opcode == LLVMLoad || opcode == LLVMStore)
         costs->apart += weight * count * steps;
@@ -88,8 +89,15 @@ static void weigh(const Code *code, Layouts *costs, LLVMValueRef instruction, in
         costs->together += weight * steps;
     else if (opcode == LLVMShuffleVector)
         costs->together += weight * count;
-    else if (2 * count >= code->simd.registers)
-        costs->apart += weight * count / 2; // two such values would leave no register free
+    else if (2 * registers >= code->simd.registers)
+        costs->apart += weight * registers / 2; // two such values would leave no register free
+}
+
+// A splat is nearly always of something that a loop does not change, and can wait in memory.
+static int busy_vector_bytes(const void *code, LLVMValueRef value)
+{
+    LLVMTypeRef type = LLVMTypeOf(value);
+    return is_vector(type) && !is_splat_step(value) ? (int)allocated_bytes(code, type) : 0;
 }
 
 // A vector that is used whole keeps its elements together, as they lie in memory. One that is
@@ -108,8 +116,12 @@ static void lay_out_vectors(Item *item)
         run_passes(code, item->function, "scalarizer,early-cse");
         return;
     }
+    // Work-items hide each other's latency, which is worth spilling as much again as there are
+    // registers.
+    int live_bytes = peak_live_size(code->job, item->function, busy_vector_bytes, code);
     while (!item->has_sub_groups && item->lanes > 2 &&
-           costs.widest_bytes * item->lanes > REGISTERS_PER_VALUE * code->simd.bytes)
+           (costs.widest_bytes * item->lanes > REGISTERS_PER_VALUE * code->simd.bytes ||
+            live_bytes * item->lanes > 2 * code->simd.registers * code->simd.bytes))
         item->lanes /= 2;
 }
 

@@ -16,32 +16,22 @@ int value_words(const Unit *unit, LLVMValueRef value)
                : 0;
 }
 
-static int merged_words(const Unit *unit, const Agreement *agreement, int groups,
-                        LLVMValueRef value)
+typedef struct {
+    const Unit *unit;
+    const Agreement *agreement;
+    int groups;
+} Merged;
+
+static int merged_words(const void *data, LLVMValueRef value)
 {
-    return value_words(unit, value) * (agreement && difference_of(agreement, value) ? groups : 1);
+    const Merged *it = data;
+    return value_words(it->unit, value) *
+           (it->agreement && difference_of(it->agreement, value) ? it->groups : 1);
 }
 
-// A value counts as live from where it is made to its last use, in the order of the blocks.
 int peak_live_words(const Unit *unit, const Agreement *agreement, int groups)
 {
-    Values all = instructions_of(unit->job, unit->entry);
-    Map used_later = {0};
-    int words = 0, peak = 0;
-    for (int i = all.count - 1; i >= 0; i--) {
-        LLVMValueRef it = all.items[i];
-        if (map_get(&used_later, it))
-            words -= merged_words(unit, agreement, groups, it);
-        for (int k = 0; !LLVMIsAPHINode(it) && k < LLVMGetNumOperands(it); k++) {
-            LLVMValueRef operand = LLVMGetOperand(it, (unsigned)k);
-            if (LLVMIsAInstruction(operand) && !map_get(&used_later, operand)) {
-                map_put(unit->job, &used_later, operand, operand);
-                words += merged_words(unit, agreement, groups, operand);
-            }
-        }
-        peak = MAX(peak, words);
-    }
-    return peak;
+    return peak_live_size(unit->job, unit->entry, merged_words, &(Merged){unit, agreement, groups});
 }
 
 // ptxas aims for a multiprocessor that is full of threads, with 32 registers each, and puts loads
