@@ -225,6 +225,7 @@ Exprs plan_limits(Job *job, const Plan *plan, const Target *target)
         case MAPPING_pipeline: limit_pipeline(&l, part->mapping_plan); break;
         case MAPPING_stencil:
         case MAPPING_network:
+        case MAPPING_filter:
         case MAPPING_sweep:
         case MAPPING_scan:
         case MAPPING_history:

@@ -26,6 +26,7 @@
     X(lockstep, "with a strip in each lane of a vector")                                           \
     X(stencil, "as a stencil, several steps at a time")                                            \
     X(network, "as butterflies in registers")                                                      \
+    X(filter, "as a filter, on tiles in shared memory")                                            \
     X(sweep, "as sweeps over its rows")                                                            \
     X(scan, "as a scan")                                                                           \
     X(solve, "in register tiles, over its own history")                                            \

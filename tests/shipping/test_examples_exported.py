@@ -64,6 +64,7 @@ MAPPINGS = [
     ("stencil", "c", "examples/heat", "N=2048 M=2048 steps=8 rate=0.2", "N=8 M=8 steps=3"),
     ("network", "cuda", "examples/fft", "B=512", "B=2"),
     ("network", "c", "examples/fft", "B=512", "B=2"),
+    ("filter", "cuda", "bench/kernels/depthwise", "N=2 C=2 H=64 W=64 K=3", "N=1 C=2 H=8 W=8"),
     ("sweep", "cuda", "bench/kernels/streaming/softmax", "M=64 N=256", "M=4 N=8"),
     ("sweep", "c", "examples/blas/symv", "N=256 alpha=2 beta=3", "N=8"),
     ("scan", "cuda", "examples/iir", "C=2 N=4096 gain=0.5", "C=2 N=8"),

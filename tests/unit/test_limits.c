@@ -148,10 +148,11 @@ static void test_limits_cover_what_each_mapping_turns_down(void **state)
 {
     (void)state;
     glob_t paths;
-    assert_int_equal(glob("{examples/{*,blas/{dot,gemv,trsv,syrk}},bench/kernels/{min_plus,dtw}}"
-                          ".ure",
-                          GLOB_BRACE, NULL, &paths),
-                     0);
+    assert_int_equal(
+        glob("{examples/{*,blas/{dot,gemv,trsv,syrk}},bench/kernels/{min_plus,dtw,fir}}"
+             ".ure",
+             GLOB_BRACE, NULL, &paths),
+        0);
     Audit audit = {0};
     for (size_t i = 0; i < paths.gl_pathc; i++) {
         Job *job = job_new();
