@@ -62,6 +62,7 @@ typedef struct {
     bool has_blocks, has_threads, has_stages, is_shaped; // by the user
     Map batch;                                           // of names
     Map vetoed;                                          // axes that may not be in a run
+    Map hosted; // axes that lie outside a run that is spread
     Cuts cuts;
     bool spreads_runs, shares_runs;
     Map element_marks; // the name of each `space` loop to the Piece that says what it becomes
@@ -458,7 +459,8 @@ static Pieces pieces_of(const Chooser *c, const Step *step)
             list_push(c->job, &pieces, cut->pieces[i]);
         if (cut)
             continue;
-        Piece piece = {name, c->spreads_runs && run >> at ? SLOT_HOST : SLOT_REST, .rank = at};
+        bool is_hosted = c->spreads_runs && map_get(&c->hosted, level->axis);
+        Piece piece = {name, is_hosted ? SLOT_HOST : SLOT_REST, .rank = at};
         const Piece *element = name ? map_get_bytes(&c->element_marks, name, strlen(name)) : NULL;
         if (c->shares_runs && run & level_bit(at))
             piece.mark = MARK_THREADS;
@@ -646,6 +648,14 @@ static void read_directives(Chooser *c)
                             !map_get(&c->cluster->carriers, level->axis);
 }
 
+// The steps that share such a loop must all have it outermost, also those with no run of their own.
+static void find_hosted(Chooser *c)
+{
+    list_each (step, &c->cluster->steps)
+        for (int at = 0; run_of(c, *step) >> at; at++)
+            map_put(c->job, &c->hosted, (*step)->levels.items[at].axis, *step);
+}
+
 static void choose_shape(Chooser *c)
 {
     const Step *main = c->cluster->main;
@@ -660,6 +670,7 @@ static void choose_shape(Chooser *c)
         add_cuts(c, main, batch_of(c, main));
         return;
     }
+    find_hosted(c);
     cut_step(c, main);
     list_each (step, &c->cluster->steps)
         cut_step(c, *step);
