@@ -69,16 +69,9 @@ static bool add_storage(Splitter *s, const Tensor *variable)
         !is_worth_storing(s, variable, storage->ranges))
         return false;
 
-    Tensor *tensor = job_copy(job, variable, sizeof *variable);
-    tensor->role = TENSOR_OUTPUT;
+    Tensor *tensor = tensor_of_box(s->x->forms.facts, variable, storage->ranges);
     for (int n = 2; is_name_taken(s, tensor->name); n++)
         tensor->name = job_format(job, "%s%d", variable->name, n);
-    for (int d = 0; d < tensor->rank; d++) {
-        const Expr *zero = expr_index(job, 0);
-        const Expr *extent = index_minus(job, storage->ranges[d].end, storage->ranges[d].begin);
-        bool is_size = facts_imply(s->x->forms.facts, expr_binary(job, OP_GE, extent, zero));
-        tensor->shape[d] = is_size ? extent : expr_binary(job, OP_MAX, extent, zero);
-    }
     storage->tensor = tensor;
     map_put(job, &s->storage, variable, storage);
     list_push(job, &s->parts.intermediates, tensor);

@@ -327,6 +327,19 @@ bool steps_extent(Job *job, const Steps *steps, const Tensor *tensor, RangeFinde
     return tensor->role != TENSOR_RECURRENCE || definitions.count > 0;
 }
 
+Tensor *tensor_of_box(const Facts *facts, const Tensor *variable, const Range *box)
+{
+    Job *job = facts->job;
+    Tensor *tensor = job_copy(job, variable, sizeof *variable);
+    tensor->role = TENSOR_OUTPUT;
+    for (int d = 0; d < tensor->rank; d++) {
+        const Expr *zero = expr_index(job, 0), *extent = index_minus(job, box[d].end, box[d].begin);
+        bool is_size = facts_imply(facts, expr_binary(job, OP_GE, extent, zero));
+        tensor->shape[d] = is_size ? extent : expr_binary(job, OP_MAX, extent, zero);
+    }
+    return tensor;
+}
+
 // Whether each extent is small, or within a constant of its own dimension of the tensor.
 static bool fits_shape(Job *job, const Range *box, int rank, const Tensor *tensor)
 {

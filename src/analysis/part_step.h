@@ -32,6 +32,9 @@ bool steps_depend(Job *job, const Steps *steps, const Tensor *tensor, const Tens
 bool steps_extent(Job *job, const Steps *steps, const Tensor *tensor, RangeFinder *find,
                   Range ranges[MAX_RANK]);
 
+// An intermediate that holds a box of a recurrence variable, with subscripts from 0.
+Tensor *tensor_of_box(const Facts *facts, const Tensor *variable, const Range *box);
+
 // Whether a box is no larger than one of the kernel's tensors, but for a small factor.
 bool box_fits_an_argument(Job *job, const Kernel *kernel, const Range *box, int rank);
 

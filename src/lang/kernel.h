@@ -42,7 +42,7 @@ typedef LIST(const Var *) Vars;
 
 typedef enum { TENSOR_INPUT, TENSOR_OUTPUT, TENSOR_RECURRENCE } TensorRole;
 
-typedef struct {
+typedef struct Tensor {
     TensorRole role;
     const char *name;
     Loc loc;
@@ -50,6 +50,7 @@ typedef struct {
     int rank;
     const Expr *shape[MAX_RANK]; // of sizes and scalars alone; a recurrence variable has none
     Range range;
+    const struct Tensor *home; // if it is only another name for that one's memory
 } Tensor;
 
 typedef LIST(const Tensor *) Tensors;

@@ -210,6 +210,38 @@ static void require_what_was_planned(Lowering *l, const Plan *plan)
         lower_require(l, *limit, IR_BY_CODE, "this code was built for");
 }
 
+static void lower_part(Lowering *l, const PartPlan *part)
+{
+    if (part->mapping_plan)
+        lower_mapping[part->mapping](l, part->mapping_plan);
+    else
+        lower_loop_plan(l, part->loop_plan);
+}
+
+// All rounds use the same workspace, beyond what passes between them.
+static void lower_rounds(Lowering *l, const Plan *plan)
+{
+    IrBuilder *b = l->b;
+    list_each (alias, &plan->rounds->aliases)
+        map_put(l->job, &l->placements, *alias, map_get(&l->placements, (*alias)->home));
+    IrValue *start = ir_workspace(b, "round", TYPE(U8), ir_index(b, 0));
+    const PartPlan *part = plan->parts.items;
+    list_each (stretch, &plan->rounds->stretches) {
+        const Loop *rounds = &stretch->rounds;
+        if (rounds->index)
+            lower_bind(l, rounds->index,
+                       ir_begin_for(b, rounds->index->name, lower_index(l, rounds->begin),
+                                    lower_index(l, rounds->end), ir_index(b, 1)));
+        ir_give_back(b, start);
+        list_each (tensor, &stretch->parts.intermediates)
+            lower_place_intermediate(l, *tensor);
+        for (int n = 0; n < stretch->parts.parts.count; n++)
+            lower_part(l, part++);
+        if (rounds->index)
+            ir_end(b);
+    }
+}
+
 // Opens a loop for each axis. All portions use the same workspace.
 static void begin_portions(Lowering *l, const Portions *portions)
 {
@@ -238,12 +270,11 @@ IrFunc *lower_plan(Job *job, const Plan *plan, const Setting *setting)
         begin_portions(l, plan->portions);
     list_each (tensor, &plan->intermediates)
         lower_place_intermediate(l, *tensor);
-    list_each (part, &plan->parts) {
-        if (part->mapping_plan)
-            lower_mapping[part->mapping](l, part->mapping_plan);
-        else
-            lower_loop_plan(l, part->loop_plan);
-    }
+    if (plan->rounds)
+        lower_rounds(l, plan);
+    else
+        list_each (part, &plan->parts)
+            lower_part(l, part);
     for (int n = 0; plan->portions && n < plan->portions->axes.count; n++)
         ir_end(l->b);
     return ir_builder_func(l->b);

@@ -44,7 +44,7 @@ static bool has_parameter(const Kernel *kernel, const Tensor *tensor)
 
 bool plan_stores_once(const Plan *plan, const Tensor *output)
 {
-    if (plan->portions) // They may overlap.
+    if (plan->portions || plan->rounds) // Portions may overlap, and rounds write under other names.
         return false;
     list_each (part, &plan->parts)
         if (has_parameter(part->part.kernel, output) && !stores_once(part))

@@ -196,42 +196,58 @@ static void limit_pipeline(Limits *l, const PipelinePlan *plan)
     }
 }
 
-// A portion's limits are widest at one end or the other.
-static Exprs limit_portions(Job *job, const Portions *portions, const Exprs *conditions)
+// The sizes that the host counts, at the first or the last of a part's portions or rounds.
+static Map counted_values(Job *job, const Plan *plan, const PartPlan *part, bool is_last)
+{
+    Map values = plan->portions ? portions_values(job, plan->portions, is_last) : (Map){0};
+    const Loop *rounds = part->stretch ? &part->stretch->rounds : NULL;
+    if (rounds && rounds->index)
+        map_put(job, &values, rounds->index,
+                is_last
+                    ? index_extreme(job, OP_MAX, index_plus(job, rounds->end, -1), rounds->begin)
+                    : rounds->begin);
+    return values;
+}
+
+static Exprs limit_part(Job *job, const PartPlan *part, const Target *target)
 {
     Limits l = {.job = job};
-    for (int is_last = 0; is_last <= 1; is_last++) {
-        Map values = portions_values(job, portions, is_last);
-        list_each (condition, conditions)
-            demand(&l, expr_substitute(job, *condition, &values));
+    switch (part->mapping) {
+    case MAPPING_tensor: limit_tensor(&l, part->mapping_plan); break;
+    case MAPPING_tiles: limit_tiles(&l, part->mapping_plan, target); break;
+    case MAPPING_wavefront: limit_wavefront(&l, part->mapping_plan); break;
+    case MAPPING_lockstep: limit_lockstep(&l, part->mapping_plan); break;
+    case MAPPING_solve: limit_solve(&l, part->mapping_plan); break;
+    case MAPPING_stationary: limit_stationary(&l, part->mapping_plan); break;
+    case MAPPING_chain: limit_chain(&l, part->mapping_plan); break;
+    case MAPPING_pipeline: limit_pipeline(&l, part->mapping_plan); break;
+    case MAPPING_stencil:
+    case MAPPING_network:
+    case MAPPING_filter:
+    case MAPPING_sweep:
+    case MAPPING_scan:
+    case MAPPING_history:
+    case MAPPING_systolic:
+    case MAPPING_COUNT: break;
     }
     return l.conditions;
 }
 
+// Where the host counts a part's sizes, its limits are widest at one end or the other.
 Exprs plan_limits(Job *job, const Plan *plan, const Target *target)
 {
     Limits l = {.job = job};
     list_each (part, &plan->parts) {
-        if (!part->mapping_plan)
-            continue;
-        switch (part->mapping) {
-        case MAPPING_tensor: limit_tensor(&l, part->mapping_plan); break;
-        case MAPPING_tiles: limit_tiles(&l, part->mapping_plan, target); break;
-        case MAPPING_wavefront: limit_wavefront(&l, part->mapping_plan); break;
-        case MAPPING_lockstep: limit_lockstep(&l, part->mapping_plan); break;
-        case MAPPING_solve: limit_solve(&l, part->mapping_plan); break;
-        case MAPPING_stationary: limit_stationary(&l, part->mapping_plan); break;
-        case MAPPING_chain: limit_chain(&l, part->mapping_plan); break;
-        case MAPPING_pipeline: limit_pipeline(&l, part->mapping_plan); break;
-        case MAPPING_stencil:
-        case MAPPING_network:
-        case MAPPING_filter:
-        case MAPPING_sweep:
-        case MAPPING_scan:
-        case MAPPING_history:
-        case MAPPING_systolic:
-        case MAPPING_COUNT: break;
+        Exprs own = part->mapping_plan ? limit_part(job, part, target) : (Exprs){0};
+        Map first = counted_values(job, plan, part, false),
+            last = counted_values(job, plan, part, true);
+        list_each (condition, &own) {
+            const Expr *ends[] = {expr_substitute(job, *condition, &first),
+                                  expr_substitute(job, *condition, &last)};
+            demand(&l, ends[0]);
+            if (!expr_equal(ends[0], ends[1]))
+                demand(&l, ends[1]);
         }
     }
-    return plan->portions ? limit_portions(job, plan->portions, &l.conditions) : l.conditions;
+    return l.conditions;
 }

@@ -6,6 +6,7 @@
 #include "base/lazy.h"
 #include "lang/expr.h"
 #include "schedule/loop_plan.h"
+#include "schedule/round_worth.h"
 #include "schedule/route.h"
 
 static const struct {
@@ -20,6 +21,7 @@ static const struct {
 
 typedef struct {
     Part part;
+    const Stretch *stretch;
     const char *name;
     Directives directives; // the user's
     // These cost milliseconds, and most parts need few of them.
@@ -35,15 +37,17 @@ typedef struct {
 struct Planner {
     const Kernel *kernel;
     Tensors intermediates;
-    LIST(const PartPlanner *) parts;
-    const Portions *portions; // NULL if the parts are those of the whole kernel
-    Lazy *in_portions;        // a Planner, or NULL
+    LIST(PartPlanner *) parts;
+    const Portions *portions;      // NULL if the parts are those of the whole kernel
+    const Rounds *rounds;          // likewise
+    Lazy *in_portions, *in_rounds; // each a Planner, or NULL
 };
 
 typedef struct {
     const Kernel *kernel;
     Directives directives;
     const Target *target;
+    Parts parts; // of the whole kernel
 } Request;
 
 // Whether the directives still speak of the parts. A `time` clause speaks of the recurrences as
@@ -101,22 +105,61 @@ static const void *plan_portions(Job *job, const void *input)
     return planner;
 }
 
+static const void *plan_rounds(Job *job, const void *input)
+{
+    const Request *request = input;
+    const Rounds *rounds = rounds_find(job, &request->parts);
+    if (!rounds)
+        return NULL;
+    Parts parts = {.intermediates = rounds->stored};
+    list_each (stretch, &rounds->stretches)
+        list_each (part, &stretch->parts.parts)
+            list_push(job, &parts.parts, *part);
+    const Directives *routed = route_directives(job, &parts, &request->directives);
+    if (!fits(&parts, routed))
+        return NULL;
+    Planner *planner = planner_of_parts(job, request, &parts, routed);
+    PartPlanner **next = planner->parts.items;
+    list_each (stretch, &rounds->stretches)
+        for (int n = 0; n < stretch->parts.parts.count; n++)
+            (*next++)->stretch = stretch;
+    planner->rounds = rounds;
+    return planner;
+}
+
+static bool names_nests(const Directives *directives)
+{
+    list_each (directive, directives)
+        if (!directive->nest.text)
+            return false;
+    return true;
+}
+
 const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_schedule,
                            const Target *target)
 {
-    const Request *request = job_make(
-        job, Request, kernel, user_schedule ? user_schedule->directives : (Directives){0}, target);
     Parts parts = parts_split(job, kernel, !target->is_spatial);
+    const Request *request =
+        job_make(job, Request, kernel, user_schedule ? user_schedule->directives : (Directives){0},
+                 target, parts);
     const Directives *routed = route_directives(job, &parts, &request->directives);
+    // Host code that stands alone gives no workspace back before it ends.
+    bool has_host_loops = !target->is_spatial && !target->is_standalone;
     if (!fits(&parts, routed)) {
+        // The parts of rounds have names of their own, by which a schedule asks for them.
+        const Planner *in_rounds =
+            has_host_loops && names_nests(&request->directives) ? plan_rounds(job, request) : NULL;
+        if (in_rounds)
+            return in_rounds;
         parts = (Parts){0};
         list_push(job, &parts.parts, (Part){.kernel = kernel});
         routed = &request->directives;
     }
     Planner *planner = planner_of_parts(job, request, &parts, routed);
-    // Host code that stands alone gives no workspace back before it ends.
-    if (!target->is_spatial && !target->is_standalone)
+    if (has_host_loops)
         planner->in_portions = lazy_new(job, plan_portions, request);
+    if (has_host_loops && !request->directives.count)
+        planner->in_rounds = lazy_new(job, plan_rounds, request);
     return planner;
 }
 
@@ -128,19 +171,24 @@ static const Planner *planner_for_sizes(Job *job, const Planner *planner, const 
     return in_portions ? in_portions : planner;
 }
 
-// With the sizes of the last portion too.
-static const Setting *setting_of_portion(Job *job, const Setting *whole, const Plan *plan)
+// With the sizes of the last portion too, or of a round half way through the part's stretch.
+static const Setting *setting_of_part(Job *job, const Setting *whole, const Plan *plan,
+                                      const Part *part, const Stretch *stretch)
 {
-    if (!plan->portions)
+    Map values = {0};
+    if (plan->portions)
+        values = portions_values(job, plan->portions, true);
+    else if (stretch && stretch->rounds.index)
+        map_put(job, &values, stretch->rounds.index, stretch_middle(job, stretch));
+    else
         return whole;
     Setting *setting = job_copy(job, whole, sizeof *whole);
     setting->sizes = (Map){0};
-    const Kernel *narrowed = plan->portions->parts.parts.items[0].kernel;
+    const Kernel *narrowed = part->kernel;
     list_each (parameter, &narrowed->parameters)
         if (parameter->scalar)
             map_put(job, &setting->sizes, parameter->scalar,
                     map_get(&whole->sizes, parameter->scalar));
-    Map values = portions_values(job, plan->portions, true);
     list_each (size, &narrowed->sizes) {
         Value *value = job_array(job, Value, 1);
         if (expr_evaluate(expr_substitute(job, expr_var(job, *size), &values), &whole->sizes,
@@ -204,6 +252,7 @@ static PartPlan complete_part(Job *job, const PartPlanner *planner, const Settin
                               bool is_alone, Text *comment)
 {
     PartPlan plan = {.part = planner->part,
+                     .stretch = planner->stretch,
                      .directives = copy_directives(job, &planner->directives)};
     Text declined = text_new(job), unused = text_new(job);
     if (!offer(job, planner, setting, &plan, &declined)) {
@@ -241,28 +290,53 @@ Estimate plan_estimate(const Plan *plan)
     return whole;
 }
 
-Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting)
+static Plan *complete_parts(Job *job, const Planner *planner, const Setting *setting)
 {
-    Plan *plan = job_make(job, Plan, .planner = planner, .kernel = planner->kernel);
-    planner = planner_for_sizes(job, planner, &setting->sizes);
-    plan->intermediates = planner->intermediates;
-    plan->portions = planner->portions;
-    setting = setting_of_portion(job, setting, plan);
+    Plan *plan =
+        job_make(job, Plan, .kernel = planner->kernel, .intermediates = planner->intermediates,
+                 .portions = planner->portions, .rounds = planner->rounds);
     Schedule schedule = {.kernel.text = planner->kernel->name,
                          .target.text = setting->target->name};
     Text text = text_new(job);
     if (plan->portions)
         text_printf(&text, "# All of this runs for a portion of the outputs at a time.\n");
+    if (plan->rounds)
+        text_printf(&text,
+                    "# The recurrence runs a round at a time, each round as parts of its own.\n");
     if (setting->target->is_spatial && planner->parts.count > 1)
         setting = share_fabric(job, setting, planner->parts.count);
     list_each (part, &planner->parts) {
+        const Setting *own = setting_of_part(job, setting, plan, &(*part)->part, (*part)->stretch);
         list_push(job, &plan->parts,
-                  complete_part(job, *part, setting, planner->parts.count == 1, &text));
+                  complete_part(job, *part, own, planner->parts.count == 1, &text));
         list_each (directive, &list_last(&plan->parts).directives)
             list_push(job, &schedule.directives, *directive);
     }
     schedule_print(&text, &schedule);
     plan->text = text_string(&text);
+    return plan;
+}
+
+// NULL unless rounds are faster than the whole.
+static Plan *complete_rounds(Job *job, const Planner *planner, const Plan *whole,
+                             const Setting *setting)
+{
+    bool may_gain = false;
+    list_each (part, &whole->parts)
+        may_gain |= rounds_may_beat(part, setting->target);
+    bool is_open = may_gain && planner->in_rounds && !whole->portions && !setting->is_plain;
+    const Planner *in_rounds = is_open ? lazy_get(job, planner->in_rounds) : NULL;
+    if (!in_rounds || !rounds_are_large(job, in_rounds->rounds, whole, setting))
+        return NULL;
+    Plan *plan = complete_parts(job, in_rounds, setting);
+    return rounds_are_mapped(job, plan, setting) ? plan : NULL;
+}
+
+Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting)
+{
+    Plan *plan = complete_parts(job, planner_for_sizes(job, planner, &setting->sizes), setting);
+    plan = complete_rounds(job, planner, plan, setting) ?: plan;
+    plan->planner = planner;
     return plan;
 }
 
@@ -275,10 +349,11 @@ const char *plan_explain(Job *job, const Plan *plan, const Target *target)
 
 void plan_check(Job *job, Plan *plan, const Setting *setting)
 {
-    setting = setting_of_portion(job, setting, plan);
     if (setting->target->is_spatial)
         estimate_check_fit(job, plan_estimate(plan), setting->target);
     list_each (part, &plan->parts)
         if (!part->mapping_plan)
-            part->loop_plan = loop_plan_build(job, part->part.kernel, &part->directives, setting);
+            part->loop_plan =
+                loop_plan_build(job, part->part.kernel, &part->directives,
+                                setting_of_part(job, setting, plan, &part->part, part->stretch));
 }

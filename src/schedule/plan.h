@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/portion.h"
+#include "analysis/round.h"
 #include "schedule/mapping.h"
 #include "schedule/spatial/estimate.h"
 
@@ -11,6 +12,7 @@ typedef struct LoopPlan LoopPlan;     // any kernel, as loops
 
 typedef struct {
     Part part;
+    const Stretch *stretch; // that it belongs to, if the kernel runs in rounds
     Directives directives;
     MappingId mapping;
     const void *mapping_plan;  // NULL if the part runs as loops
@@ -26,6 +28,7 @@ typedef struct {
     Tensors intermediates;
     LIST(PartPlan) parts;
     const Portions *portions; // NULL unless the parts run once for each
+    const Rounds *rounds;     // NULL unless they are those of its stretches
     // The complete schedule, with comments. With the target, the math mode and the layouts, it
     // determines the code; passed back as the user's schedule, it gives itself.
     const char *text;

@@ -4,7 +4,7 @@
 
 Layout setting_layout(const Setting *setting, const Tensor *tensor)
 {
-    const Layout *given = map_get(&setting->layouts, tensor);
+    const Layout *given = map_get(&setting->layouts, tensor->home ?: tensor);
     // One bitstream must serve every call, so nothing about it may follow from a layout.
     if (given && setting->target->is_spatial && !setting->is_exported)
         return (Layout){.unit_dimension = -1,
