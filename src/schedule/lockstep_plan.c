@@ -154,6 +154,18 @@ static void choose_shape(LockstepPlan *plan, const Target *target)
     plan->width = target->access_bytes / lane_bytes;
 }
 
+// A short call had better not count on many cores: they may be asleep, or not be there.
+static double count_cores(const PlaneSizes *sizes, const Target *target)
+{
+    enum { CELLS_FOR_TWO = 1 << 18, GROWTH = 32 };
+    double cells = sizes->outer * sizes->inner * sizes->extents[0] * sizes->extents[1];
+    int cores = 1;
+    for (int64_t least = CELLS_FOR_TWO; cells >= (double)least && 2 * cores <= target->processors;
+         least *= GROWTH)
+        cores *= 2;
+    return cores;
+}
+
 // In vector operations. What differs between the lanes and is hoisted is done lane by lane.
 static double model_time(const LockstepPlan *plan, const PlaneSizes *sizes, const Target *target)
 {
@@ -167,6 +179,7 @@ static double model_time(const LockstepPlan *plan, const PlaneSizes *sizes, cons
     if (plan->is_chain) {
         groups = sizes->outer * sizes->inner;
         columns += LANE_LAG * width;
+        columns += fmin(columns, 2 * LANE_LAG * width); // steps with idle lanes take twice as long
         column = work->step_operations + work->common_step_operations;
     }
     if (work->table.symbol) {
@@ -175,11 +188,10 @@ static double model_time(const LockstepPlan *plan, const PlaneSizes *sizes, cons
         row += MAX_SYMBOLS * (table->is_common || plan->row_symbol >= 0 ? 8 : 12 * width);
     }
     cell += lockstep_is_ragged(plan) && !plan->is_chain;
+    double cores = count_cores(sizes, target);
     double legs =
-        plan->is_chain
-            ? 1
-            : fmax(floor(fmin(target->processors / groups, columns / MIN_LEG_COLUMNS)), 1);
-    return ceil(groups / target->processors) *
+        plan->is_chain ? 1 : fmax(floor(fmin(cores / groups, columns / MIN_LEG_COLUMNS)), 1);
+    return ceil(groups / cores) *
            (rows * (columns / legs * cell + row) + columns * column);
 }
 

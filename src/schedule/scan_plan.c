@@ -9,6 +9,7 @@ enum {
     RUN_NODES = 3000, // of a run's expressions, which are written out
     MIN_RUN = 4,
     MIN_SIMD_SEQUENCES = 16,
+    MIN_TURNED_SEQUENCES = 3, // in plain loops, each would wait for its own steps
     MAX_RUN = 64,
     MIN_PARALLEL_RUN = 2 * START_STEPS, // the first run holds all boundary cases
     MIN_PARALLEL_TRIPS = 256,
@@ -197,8 +198,9 @@ static bool gains_from_simd(const Context *c, const Scan *scan, const Expr *lead
 {
     const Linear *linear = scan->linear;
     bool only_adds = linear && linear->plus == OP_ADD && linear->entry_count == 0;
-    return across->size >= MIN_SIMD_SEQUENCES &&
-           (!only_adds || (lead && spread_runs_along(c, across, lead)));
+    if (lead && spread_runs_along(c, across, lead))
+        return across->size >= MIN_SIMD_SEQUENCES;
+    return !only_adds && across->size >= MIN_TURNED_SEQUENCES;
 }
 
 // Each lane of a vector takes a sequence, in order. Several vectors hide a step's latency.
