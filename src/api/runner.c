@@ -455,7 +455,6 @@ static void forward_messages(Job *job, void *caller)
 
 void runner_run(Job *job, Runner *runner, Call *call)
 {
-    call->workspace_bytes = 0;
     if (runner_repeat(runner, call->arguments, call->count))
         return;
     Caller *caller = caller_acquire(runner);

@@ -32,7 +32,7 @@ typedef struct {
     int count;
     Queue queue;
     bool never_waits;
-    size_t workspace_bytes; // a result
+    size_t workspace_bytes; // a result, which a repeated call leaves as it is
     int output;             // these two are for caller_find_shape
     int64_t *shape;
 } Call;

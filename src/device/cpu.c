@@ -150,18 +150,24 @@ static void *cpu_find_entry(Job *job, const DeviceModule *module, const DeviceEn
     return function;
 }
 
-static bool cpu_try_launch(Device *device, const DeviceEntry *entry, int64_t blocks,
-                           void **arguments)
+// Each asks for the largest stack. Once the first has found a thread with that, none can fail.
+static bool cpu_try_launches(Device *device, const DeviceLaunch *launches, int count)
 {
-    return thread_pool_run(((Cpu *)device)->pool, (BlockFunction *)entry->handle, arguments, blocks,
-                           entry->local_bytes);
+    size_t most_bytes = 0;
+    for (const DeviceLaunch *it = launches; it < launches + count; it++)
+        most_bytes = it->entry->local_bytes > most_bytes ? it->entry->local_bytes : most_bytes;
+    for (const DeviceLaunch *it = launches; it < launches + count; it++)
+        if (!thread_pool_run(((Cpu *)device)->pool, (BlockFunction *)it->entry->handle,
+                             it->arguments, it->blocks, most_bytes))
+            return false;
+    return true;
 }
 
 static void cpu_launch(Job *job, Device *device, Queue queue, const DeviceEntry *entry,
                        int64_t blocks, void **arguments)
 {
     (void)queue;
-    if (!cpu_try_launch(device, entry, blocks, arguments))
+    if (!cpu_try_launches(device, &(DeviceLaunch){entry, blocks, arguments}, 1))
         diag_abandon(job, STATUS_NO_MEMORY, "no-memory",
                      "the kernel needs %zu bytes of stack, and no thread could be started for it",
                      entry->local_bytes);
@@ -187,5 +193,5 @@ const DeviceKind cpu_kind = {
     .unload = cpu_unload,
     .find_entry = cpu_find_entry,
     .launch = cpu_launch,
-    .try_launch = cpu_try_launch,
+    .try_launches = cpu_try_launches,
 };

@@ -34,6 +34,12 @@ typedef struct Compiler {
     const void *library;
 } Compiler;
 
+typedef struct {
+    const DeviceEntry *entry;
+    int64_t blocks;
+    void **arguments;
+} DeviceLaunch;
+
 typedef struct DeviceKind {
     const char *name;
     int64_t max_blocks; // in one launch
@@ -75,8 +81,8 @@ typedef struct DeviceKind {
     // Each of `arguments` points to a value or to an Address, and is read before the call returns.
     void (*launch)(Job *job, Device *device, Queue queue, const DeviceEntry *entry, int64_t blocks,
                    void **arguments);
-    // The same, but false if it could not start. NULL for a kind that has queues.
-    bool (*try_launch)(Device *device, const DeviceEntry *entry, int64_t blocks, void **arguments);
+    // Runs all of them, or else none. NULL but for the host's own cores.
+    bool (*try_launches)(Device *device, const DeviceLaunch *launches, int count);
 } DeviceKind;
 
 extern const DeviceKind cpu_kind, cuda_kind, opencl_kind, fpga_kind;

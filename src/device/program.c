@@ -3,7 +3,7 @@
 // - What depends only on sizes, strides and scalars (the shape) is kept from the call before.
 // - A rehearsal without launches adds up the workspace, which then takes one allocation. It too
 //   is repeated only for a new shape, and so are the launches that fill lasting workspace.
-// - A call that is just one launch can be repeated without its host code.
+// - A call that is just a few launches can be repeated without its host code.
 // - A tile map is encoded again only when its layout has changed.
 
 #include "device/program.h"
@@ -37,11 +37,7 @@ typedef struct {
     TileLayout layout; // what `map` was encoded from
 } TileSlot;
 
-typedef struct {
-    const DeviceEntry *entry;
-    int64_t blocks;
-    void **arguments;
-} LoneLaunch;
+enum { MAX_REPEATED_LAUNCHES = 8, MAX_OWN_BYTES = 32 << 10 };
 
 struct ProgramFrame {
     const Program *program;
@@ -50,13 +46,15 @@ struct ProgramFrame {
     bool is_measured;   // the shape's values and `workspace_bytes` are up to date
     size_t workspace_bytes;
     Address workspace;
-    void *lasting; // in the host's memory
+    void *lasting; // in the host's memory: the lasting workspace, and then the other if it is small
     size_t lasting_bytes;
+    bool owns_workspace;
     bool is_filled;     // what lasts suits the shape
     Address fault_word; // the workspace's first, or null if the host will not read it
     Value *given;       // by id: what a parameter's slot was last filled from
     void **arguments;
-    LoneLaunch lone; // if it was all that the latest call did; otherwise it has no entry
+    DeviceLaunch launches[MAX_REPEATED_LAUNCHES]; // of the latest call
+    int launch_count;                             // 0 unless they were all that it did
 };
 
 struct Program {
@@ -200,8 +198,8 @@ typedef struct {
     bool reads_faults;
     void *workspace;
     size_t used_bytes, most_bytes, lasting_bytes;
-    int deeds; // launches, and host code that a repeat could not leave out
-    LoneLaunch latest;
+    int launch_count;
+    bool has_host_work; // that a repeat could not leave out
     ProgramResult result;
 } Run;
 
@@ -320,8 +318,10 @@ static void run_launch(Run *run, const Step *step)
         refresh_tile_map(run, *map);
     void **arguments = run->frame->arguments + launch->first_argument;
     device->kind->launch(run->job, device, run->call->queue, &launch->entry, blocks, arguments);
-    run->latest = (LoneLaunch){&launch->entry, blocks, arguments};
-    run->deeds++;
+    run->has_host_work |= run->launch_count == MAX_REPEATED_LAUNCHES;
+    if (!run->has_host_work && !step->value->launch.is_lasting)
+        run->frame->launches[run->launch_count++] =
+            (DeviceLaunch){&launch->entry, blocks, arguments};
 }
 
 static void check_faults(Run *run)
@@ -347,7 +347,7 @@ static void run_loop(Run *run, const Step *step)
     int64_t stride = count_of(run, loop->args.items[2], "steps");
     while (index < end && !run->result.has_fault) {
         value_store(slot_of(&run->frame->slots, loop), loop->type.scalar, (Value){.i = index});
-        run->deeds++;
+        run->has_host_work = true;
         run_steps(run, &step->blocks[0]);
         if (__builtin_add_overflow(index, stride, &index))
             break;
@@ -373,7 +373,7 @@ static void run_steps(Run *run, const Steps *steps)
         case IR_CHECK_FAULTS: check_faults(run); break;
         default:
             slot_compute(&run->frame->slots, value);
-            run->deeds++;
+            run->has_host_work = true;
             break;
         }
     }
@@ -384,23 +384,27 @@ static void run_body(Run *run, bool is_rehearsal)
     run->is_rehearsal = is_rehearsal;
     run->used_bytes = run->program->has_faults ? DEVICE_ALIGN_BYTES : 0;
     run->lasting_bytes = 0;
-    run->deeds = 0;
+    run->has_host_work = false;
     run_steps(run, &run->program->steps);
 }
 
 static void renew_lasting(Run *run)
 {
     ProgramFrame *frame = run->frame;
+    Device *device = run->program->device;
     frame->is_filled = false;
-    if (frame->lasting_bytes >= run->lasting_bytes)
-        return;
-    free(frame->lasting);
-    frame->lasting =
-        aligned_alloc(DEVICE_ALIGN_BYTES, round_up(run->lasting_bytes, DEVICE_ALIGN_BYTES));
-    frame->lasting_bytes = frame->lasting ? run->lasting_bytes : 0;
-    if (!frame->lasting)
-        device_lacks_memory(run->job, run->program->device, "the kernel's tables",
-                            run->lasting_bytes);
+    frame->owns_workspace = device->kind->try_launches && !run->program->has_faults &&
+                            frame->workspace_bytes && frame->workspace_bytes <= MAX_OWN_BYTES;
+    size_t bytes = run->lasting_bytes + (frame->owns_workspace ? frame->workspace_bytes : 0);
+    if (frame->lasting_bytes < bytes) {
+        free(frame->lasting);
+        frame->lasting = aligned_alloc(DEVICE_ALIGN_BYTES, round_up(bytes, DEVICE_ALIGN_BYTES));
+        frame->lasting_bytes = frame->lasting ? bytes : 0;
+        if (!frame->lasting)
+            device_lacks_memory(run->job, device, "the kernel's tables", bytes);
+    }
+    if (frame->owns_workspace)
+        frame->workspace.at = (uintptr_t)frame->lasting + run->lasting_bytes;
 }
 
 static bool may_wait(const Run *run)
@@ -439,20 +443,20 @@ static void run_call(Job *job, void *data)
             slot_compute(&frame->slots, *value);
         frame->workspace = (Address){0};
         run_body(run, true);
-        renew_lasting(run);
         frame->workspace_bytes =
             run->used_bytes > run->most_bytes ? run->used_bytes : run->most_bytes;
+        renew_lasting(run);
         frame->is_measured = true;
     }
 
     run->reads_faults = may_wait(run) && program->has_faults;
     run->result.workspace_bytes = frame->workspace_bytes;
-    if (run->result.workspace_bytes)
+    if (frame->workspace_bytes && !frame->owns_workspace)
         take_workspace(run);
     run_body(run, false);
     frame->is_filled |= !run->result.has_fault;
-    if (run->deeds == 1 && !frame->workspace_bytes && program->device->kind->try_launch)
-        frame->lone = run->latest;
+    if (!run->has_host_work && !run->workspace && program->device->kind->try_launches)
+        frame->launch_count = run->launch_count;
 }
 
 // A call that may have to give something back, however it ends.
@@ -475,12 +479,12 @@ static void run_guarded(Run *run, bool is_plain)
 ProgramResult program_run(Job *job, ProgramFrame *frame, const ProgramCall *call)
 {
     Run run = {.job = job, .program = frame->program, .call = call, .frame = frame};
-    frame->lone.entry = NULL;
+    frame->launch_count = 0;
     set_parameters(&run);
 
     // This thread computes too, and its owner may flush subnormals or round another way.
     bool is_plain = float_mode_is_plain();
-    if (is_plain && frame->is_measured && !frame->workspace_bytes)
+    if (is_plain && frame->is_measured && (!frame->workspace_bytes || frame->owns_workspace))
         run_call(job, &run);
     else
         run_guarded(&run, is_plain);
@@ -489,7 +493,7 @@ ProgramResult program_run(Job *job, ProgramFrame *frame, const ProgramCall *call
 
 bool program_can_repeat(const ProgramFrame *frame)
 {
-    return frame->lone.entry;
+    return frame->launch_count > 0;
 }
 
 bool program_repeat(ProgramFrame *frame, const ProgramArgument *arguments)
@@ -499,6 +503,5 @@ bool program_repeat(ProgramFrame *frame, const ProgramArgument *arguments)
     if (arguments)
         set_tensors(frame, arguments);
     Device *device = frame->program->device;
-    return device->kind->try_launch(device, frame->lone.entry, frame->lone.blocks,
-                                    frame->lone.arguments);
+    return device->kind->try_launches(device, frame->launches, frame->launch_count);
 }

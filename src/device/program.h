@@ -41,7 +41,7 @@ typedef struct {
 // input outside its range fails the device's queue instead.
 ProgramResult program_run(Job *job, ProgramFrame *frame, const ProgramCall *call);
 
-// Whether the frame's latest call was one launch on the host's cores, and nothing else.
+// Whether the frame's latest call was a few launches on the host's cores, and nothing else.
 bool program_can_repeat(const ProgramFrame *frame);
-// Makes it again, with the tensors of `arguments` unless that is NULL. False if nothing was run.
+// Makes them again, with the tensors of `arguments` unless that is NULL. False if nothing was run.
 bool program_repeat(ProgramFrame *frame, const ProgramArgument *arguments);

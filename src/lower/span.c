@@ -27,9 +27,11 @@ Span span_intersect(IrBuilder *b, Span x, Span y)
 Span span_begin_margins(IrBuilder *b, Span whole, Span part)
 {
     IrValue *is_empty = ir_binary(b, OP_GE, part.begin, part.end);
+    bool has_before = part.begin != whole.begin, has_after = part.end != whole.end;
     part.begin = ir_select(b, is_empty, whole.end, part.begin);
-    part.end = ir_select(b, is_empty, whole.end, part.end);
-    IrValue *side = ir_begin_for(b, "side", ir_index(b, 0), ir_index(b, 2), ir_index(b, 1));
+    part.end = ir_select(b, is_empty, has_before ? whole.end : whole.begin, part.end);
+    IrValue *side = ir_begin_for(b, "side", ir_index(b, !has_before),
+                                 ir_index(b, 1 + (has_after || !has_before)), ir_index(b, 1));
     side->count = 1;
     IrValue *is_before = ir_binary_int(b, OP_EQ, side, 0);
     IrValue *begin = ir_select(b, is_before, whole.begin, part.end);

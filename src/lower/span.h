@@ -22,6 +22,6 @@ Span span_limit(IrBuilder *b, Span span, int64_t factor, IrValue *rest);
 
 Span span_intersect(IrBuilder *b, Span x, Span y);
 
-// Opens a loop of two trips, and returns what `whole` has before `part` and then what it has after.
-// A part that is not empty lies within the whole.
+// Opens a loop, and returns what `whole` has before `part` and then what it has after. A side that
+// is plainly empty takes no trip. A part that is not empty lies within the whole.
 Span span_begin_margins(IrBuilder *b, Span whole, Span part);
