@@ -191,8 +191,7 @@ static double model_time(const LockstepPlan *plan, const PlaneSizes *sizes, cons
     double cores = count_cores(sizes, target);
     double legs =
         plan->is_chain ? 1 : fmax(floor(fmin(cores / groups, columns / MIN_LEG_COLUMNS)), 1);
-    return ceil(groups / cores) *
-           (rows * (columns / legs * cell + row) + columns * column);
+    return ceil(groups / cores) * (rows * (columns / legs * cell + row) + columns * column);
 }
 
 static bool follow_tiles(LockstepPlan *plan, const Tiles *tiles)

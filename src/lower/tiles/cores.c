@@ -298,13 +298,14 @@ static void multiply_tile(const Block *k, const Tile *tile, Shape shape,
 }
 
 // Tries the shapes from the smallest. One that may be narrower than a vector reads a pack.
-static void multiply_any_tile(const Block *k, const Tile *tile, IrValue *const *row_offsets)
+static void multiply_any_tile(const Block *k, const Tile *tile, IrValue *width,
+                              IrValue *const *row_offsets)
 {
     IrBuilder *b = k->b;
     const TilesPlan *plan = k->t->plan;
     int rows = plan->sides[SIDE_ROWS].cells, columns = plan->sides[SIDE_COLUMNS].cells, open = 0;
     bool is_direct = plan->operands[SIDE_COLUMNS].is_direct;
-    IrValue *width = span_length(k->b, tile->columns), *height = span_length(k->b, tile->rows);
+    IrValue *height = span_length(k->b, tile->rows);
     IrValue *fits = ir_int(b, SCALAR_BOOL, 0);
     if (plan->half == SCALAR_BF16) {
         IrValue *tiny = ir_load(b, k->has_tiny, ir_index(b, SIDE_ROWS));
@@ -386,6 +387,33 @@ static void locate_rows(const Block *k, Span rows, IrValue **offsets)
     }
 }
 
+// Returns how many of a tile's columns are to be multiplied. Where a triangle's edge crosses it,
+// its last vectors may need no term, and are given empty sums.
+static IrValue *trim_tile(const Block *k, const Tile *tile)
+{
+    const Tiling *t = k->t;
+    IrBuilder *b = k->b;
+    const TilesPlan *plan = t->plan;
+    IrValue *whole = span_length(b, tile->columns);
+    if (plan->operands[SIDE_COLUMNS].is_direct || k->vectors == 1)
+        return whole;
+    IrValue *end = tiling_needed_columns(t, tile->rows, tile->columns).end;
+    if (end == tile->columns.end)
+        return whole;
+    IrValue *width = ir_binary_int(b, OP_MAX, ir_sub(b, end, tile->columns.begin), 1);
+    IrValue *first = tiling_times(t, tiling_cover(t, width, plan->lanes), plan->lanes);
+    Planes empty = planes_of(t, ir_constant(b, plan->scalar, plan->contraction->identity));
+    IrValue *column =
+        walk_begin(t, "empty", (Span){first, ir_select(b, k->is_last, whole, first)}, plan->lanes);
+    for (int64_t row = 0; row < plan->sides[SIDE_ROWS].cells; row++)
+        for (int p = 0; p < plan->plane_count; p++)
+            ir_store_lanes(b, k->sums.of[p],
+                           tiling_plus(t, column, row * plan->sides[SIDE_COLUMNS].cells),
+                           ir_splat(b, empty.of[p], plan->lanes), 1);
+    ir_end(b);
+    return width;
+}
+
 static void run_tile(const Block *k, Span rows, Span columns, IrValue *const *row_offsets)
 {
     const Tiling *t = k->t;
@@ -405,7 +433,7 @@ static void run_tile(const Block *k, Span rows, Span columns, IrValue *const *ro
     tile.place = ir_select(b, k->is_last, ir_index(b, 0), tile.home);
 
     choose_rows_ahead(k, &tile);
-    multiply_any_tile(k, &tile, row_offsets);
+    multiply_any_tile(k, &tile, trim_tile(k, &tile), row_offsets);
     if (!k->skips_finish) {
         ir_begin_apart(t->b, "finish", k->is_last);
         finish_tile(t, k->sums, &k->slab, tile.rows, tile.columns);

@@ -160,8 +160,8 @@ static void fill_run(const Tiling *t, Filling *filling, const Run *run)
 // Part of an operand that lies across the pack's lines in memory, as half a symmetric matrix does.
 typedef struct {
     const Expr *value;
-    const Expr *limit; // is at least 0 just where that part is
-    int64_t factor;    // of the lines' index in it
+    const Expr *limit;                 // is at least 0 just where that part is
+    int64_t line_factor, along_factor; // of the two sides' indices in it
 } Crossing;
 
 static bool runs_along(const Tiling *t, const Expr *value, Side side)
@@ -185,7 +185,9 @@ static Crossing take_crossing(const Tiling *t, Filling *filling, Side lines, Sid
         if (!crossing.limit || !runs_along(t, kept, along) ||
             !runs_along(t, crossing.value, lines) ||
             !index_factor(job, crossing.limit, tiles_inner_loop(t->plan, lines)->index,
-                          &crossing.factor))
+                          &crossing.line_factor) ||
+            !index_factor(job, crossing.limit, tiles_inner_loop(t->plan, along)->index,
+                          &crossing.along_factor))
             continue;
         filling->value = expr_select(job, condition_of_argument(job, choice, 3 - side), kept,
                                      expr_constant(job, choice->type.scalar, (Value){0}));
@@ -195,29 +197,47 @@ static Crossing take_crossing(const Tiling *t, Filling *filling, Side lines, Sid
     return (Crossing){0};
 }
 
-// Reads it in its own order, an element at a time, which takes each cache line once.
+// What the bound line has of it within a span.
+static Span find_crossed(const Tiling *t, Crossing crossing, Side along, Span span)
+{
+    tiling_bind_flat(t, along, ir_index(t->b, 0));
+    return span_limit(t->b, span, crossing.along_factor, lower_expr(t->l, crossing.limit));
+}
+
+// An element at a time, in pieces so short that the band's lines find them in the cache.
 static void fill_crossing(const Tiling *t, Filling filling, Crossing crossing, const Places *lines,
                           Span band, Side along, Span span)
 {
+    enum { PIECE = 8 };
     IrBuilder *b = t->b;
-    IrValue *index = walk_begin(t, "place", span, 1);
-    places_bind(t, lines, ir_index(b, 0));
-    tiling_bind_flat(t, along, index);
-    Span part = span_limit(b, band, crossing.factor, lower_expr(t->l, crossing.limit));
-    IrValue *line = walk_begin(t, "line", part, 1);
-    places_bind(t, lines, line);
-    filling.value = crossing.value;
-    filling.line = tiling_times(t, line, filling.pack->pitch);
-    fill_lane(t, ir_sub(b, index, span.begin), NULL, &filling);
-    ir_end(b);
+    places_bind(t, lines, crossing.line_factor > 0 ? tiling_plus(t, band.end, -1) : band.begin);
+    Span longest = find_crossed(t, crossing, along, span);
+    IrValue *first = walk_begin(t, "piece", longest, PIECE);
     const Expr *access = operand_main_access(crossing.value);
-    if (!tiles_is_gather(access)) {
+    for (int n = 0; n < PIECE && !tiles_is_gather(access); n++) {
         places_bind(t, lines, band.end);
-        tiling_bind_flat(t, along, tiling_plus(t, index, BAND_LINES));
+        tiling_bind_flat(t, along, tiling_plus(t, first, BAND_LINES + n));
         Element ahead = tiling_element(t, access);
         walk_prefetch(t, ahead.buffer, tiling_plus(t, ahead.offset, -1));
     }
-    ir_end(b);
+
+    IrValue *line = walk_begin(t, "line", band, 1);
+    places_bind(t, lines, line);
+    filling.value = crossing.value;
+    filling.line = tiling_times(t, line, filling.pack->pitch);
+    Span part = find_crossed(t, crossing, along, span_cut(b, first, ir_index(b, PIECE), span.end));
+    ir_begin_if(b, ir_binary_int(b, OP_EQ, span_length(b, part), PIECE));
+    for (int n = 0; n < PIECE; n++) {
+        IrValue *index = tiling_plus(t, first, n);
+        tiling_bind_flat(t, along, index);
+        fill_lane(t, ir_sub(b, index, span.begin), NULL, &filling);
+    }
+    ir_else(b);
+    IrValue *index = walk_begin(t, "place", part, 1);
+    tiling_bind_flat(t, along, index);
+    fill_lane(t, ir_sub(b, index, span.begin), NULL, &filling);
+    for (int open = 4; open; open--)
+        ir_end(b);
 }
 
 // A line is written from left to right, so that what overruns one stretch is overwritten by the

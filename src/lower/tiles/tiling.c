@@ -56,14 +56,15 @@ void tiling_bind_flat(const Tiling *t, Side side, IrValue *flat)
     tiling_bind(t, side, tiling_locate(t, side, flat));
 }
 
-// Only a side's lone loop is held to its span.
+// Only a lone loop of the rows or the columns is held to its span.
 static Map spans_of(const Tiling *t, Span rows, Span columns, Side last)
 {
     Map spans = {0};
     for (Side side = SIDE_ROWS; side <= last; side++) {
         const TiledSide *own = &t->plan->sides[side];
         for (int i = 0; i < own->loop_count && side != SIDE_BATCH; i++) {
-            Span span = own->loop_count > 1 ? (Span){ir_index(t->b, 0), t->extents[side][i]}
+            Span span = own->loop_count > 1 || side == SIDE_DEPTH
+                            ? (Span){ir_index(t->b, 0), t->extents[side][i]}
                         : side == SIDE_ROWS ? rows
                                             : columns;
             map_put(t->l->job, &spans, own->loops[i]->index,
@@ -79,6 +80,15 @@ Span tiling_needed_depth(const Tiling *t, Span rows, Span columns, Span depth)
     const Var *along = own->loop_count == 1 ? own->loops[0]->index : NULL;
     Map spans = spans_of(t, rows, columns, along ? SIDE_COLUMNS : SIDE_DEPTH);
     return lower_needed_depth(t->l, t->plan->contraction, &spans, along, depth);
+}
+
+Span tiling_needed_columns(const Tiling *t, Span rows, Span columns)
+{
+    if (t->plan->sides[SIDE_COLUMNS].loop_count > 1)
+        return columns;
+    const Var *along = tiles_inner_loop(t->plan, SIDE_COLUMNS)->index;
+    Map spans = spans_of(t, rows, columns, SIDE_DEPTH);
+    return lower_needed_depth(t->l, t->plan->contraction, &spans, along, columns);
 }
 
 IrValue *tiling_has_effect(const Tiling *t, Span rows, Span columns)

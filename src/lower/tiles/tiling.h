@@ -49,7 +49,9 @@ void tiling_bind_flat(const Tiling *t, Side side, IrValue *flat);
 // The part of `depth` outside which no term matters to any of these cells of the bound batch. It
 // may end before it begins. The other sides are left bound to anything.
 Span tiling_needed_depth(const Tiling *t, Span rows, Span columns, Span depth);
-// In the same way, whether the epilogue may change anything at one of them.
+// In the same way, the columns outside which no term of any step matters to these rows.
+Span tiling_needed_columns(const Tiling *t, Span rows, Span columns);
+// And whether the epilogue may change anything at one of them.
 IrValue *tiling_has_effect(const Tiling *t, Span rows, Span columns);
 
 typedef struct {
