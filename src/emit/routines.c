@@ -30,13 +30,16 @@ const Routine common_routines[] = {
     {"abs", FOR_INTEGERS, "$T", "$T x", "return x < 0 ? ($T)(0 - ($U)x) : x;"},
     {"min", FOR_INTEGERS, "$T", "$T x, $T y", "return x < y ? x : y;"},
     {"max", FOR_INTEGERS, "$T", "$T x, $T y", "return x > y ? x : y;"},
-    // Without branches, so that loops of them vectorise. Equal numbers differ at most in sign.
+    // Equal numbers differ at most in sign. With two tests in one choice, GCC 12.2 does not
+    // vectorise a loop in which an operand is itself a choice.
     {"min", FOR_FLOATS, "$T", "$T x, $T y",
-     "union { $T number; $U bits; } least = {((x < y) | (y != y)) ? x : y}, first = {x};\n"
+     "const $T z = y != y ? x : y;\n"
+     "union { $T number; $U bits; } least = {x < z ? x : z}, first = {x};\n"
      "least.bits |= x == y ? first.bits : 0;\n"
      "return least.number;"},
     {"max", FOR_FLOATS, "$T", "$T x, $T y",
-     "union { $T number; $U bits; } most = {((x > y) | (y != y)) ? x : y}, first = {x};\n"
+     "const $T z = y != y ? x : y;\n"
+     "union { $T number; $U bits; } most = {x > z ? x : z}, first = {x};\n"
      "most.bits &= x == y ? first.bits : ~($U)0;\n"
      "return most.number;"},
     {"isnan", FOR_FLOATS, "u8", "$T x", "return x != x;"},

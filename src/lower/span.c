@@ -2,6 +2,8 @@
 
 #include "lower/span.h"
 
+#include "lower/fetch.h"
+
 Span span_cut(IrBuilder *b, IrValue *begin, IrValue *length, IrValue *end)
 {
     return (Span){begin, ir_binary(b, OP_MIN, ir_add(b, begin, length), end)};
@@ -36,4 +38,17 @@ Span span_begin_margins(IrBuilder *b, Span whole, Span part)
     IrValue *is_before = ir_binary_int(b, OP_EQ, side, 0);
     IrValue *begin = ir_select(b, is_before, whole.begin, part.end);
     return (Span){begin, ir_select(b, is_before, part.begin, whole.end)};
+}
+
+IrValue *span_begin_lanes(IrBuilder *b, Span span)
+{
+    return ir_add(b, span.begin, simd_begin(b, span_length(b, span)));
+}
+
+IrValue *span_begin_vectors(IrBuilder *b, Span span, int lanes, IrValue *end)
+{
+    IrValue *first = ir_begin_for(b, "vector", span.begin, span.end, ir_index(b, lanes));
+    first->count = 1;
+    first = ir_binary(b, OP_MIN, first, ir_binary_int(b, OP_SUB, end, lanes));
+    return ir_add(b, first, simd_begin(b, ir_index(b, lanes)));
 }

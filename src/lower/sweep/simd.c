@@ -24,11 +24,6 @@ static IrValue *begin_loop(const Sweeper *s, const char *name, Span span, int st
     return ir_begin_for(s->b, name, span.begin, span.end, ir_index(s->b, step));
 }
 
-static IrValue *begin_lanes(const Sweeper *s, Span span)
-{
-    return ir_add(s->b, span.begin, simd_begin(s->b, span_length(s->b, span)));
-}
-
 static IrValue *begin_totals(const Sweeper *s, Span columns)
 {
     IrValue *column = begin_loop(s, "column", columns, 1);
@@ -93,7 +88,7 @@ static void run_point(const Sweeper *s, const Pass *pass, IrValue *row, IrValue 
 static void run_along(const Sweeper *s, const Pass *pass, Span columns)
 {
     run_point(s, pass, s->first_row,
-              pass->totals.count ? begin_totals(s, columns) : begin_lanes(s, columns));
+              pass->totals.count ? begin_totals(s, columns) : span_begin_lanes(s->b, columns));
     ir_end(s->b);
 }
 
@@ -113,7 +108,8 @@ static void run_across(const Sweeper *s, const Pass *pass, Span columns)
     const SweepPlan *plan = s->plan;
     if (!is_light(pass)) {
         IrValue *column = begin_loop(s, "column", columns, 1);
-        run_point(s, pass, begin_lanes(s, narrow(s, plan->row, own_rows(s), column, column)),
+        run_point(s, pass,
+                  span_begin_lanes(s->b, narrow(s, plan->row, own_rows(s), column, column)),
                   column);
         ir_end(b);
         ir_end(b);
@@ -124,7 +120,7 @@ static void run_across(const Sweeper *s, const Pass *pass, Span columns)
     IrValue *is_whole = ir_binary(b, OP_LT, last, columns.end);
     Span common = narrow(s, plan->row, own_rows(s), last, first);
     common.end = ir_select(b, is_whole, common.end, common.begin);
-    IrValue *row = begin_lanes(s, common);
+    IrValue *row = span_begin_lanes(s->b, common);
     for (int n = 0; n < JAMMED_COLUMNS; n++)
         run_point(s, pass, row, ir_binary_int(b, OP_ADD, first, n));
     ir_end(b);
@@ -135,7 +131,7 @@ static void run_across(const Sweeper *s, const Pass *pass, Span columns)
     IrValue *column = begin_loop(s, "column", group, 1);
     column->count = 1;
     Span margin = span_begin_margins(b, narrow(s, plan->row, own_rows(s), column, column), common);
-    run_point(s, pass, begin_lanes(s, margin), column);
+    run_point(s, pass, span_begin_lanes(s->b, margin), column);
     for (int open = 4; open; open--)
         ir_end(b);
 }
@@ -227,7 +223,7 @@ static void run_pass(const Sweeper *s, const Pass *pass)
 static void store_results(const Sweeper *s)
 {
     const Sweep *sweep = s->plan->sweep;
-    bind_row(s, sweep->passes.items + sweep->passes.count, begin_lanes(s, own_rows(s)));
+    bind_row(s, sweep->passes.items + sweep->passes.count, span_begin_lanes(s->b, own_rows(s)));
     list_each (result, &sweep->results)
         lower_step(s->l, *result);
     ir_end(s->b);
@@ -452,7 +448,7 @@ static void run_unlike_rows(const Sweeper *s, const Sweeper *across)
     run_along(own, pass, span_begin_margins(b, line.own, common));
     ir_end(b);
     if (across) {
-        IrValue *place = begin_lanes(across, span_begin_margins(b, line.others, common));
+        IrValue *place = span_begin_lanes(across->b, span_begin_margins(b, line.others, common));
         run_point(across, across->plan->sweep->passes.items, place, row);
         ir_end(b);
         ir_end(b);
