@@ -181,6 +181,61 @@ def test_cores_share_the_columns_of_random_planes(write_spec, seed):
     assert "await_count" in done.stdout + done.stderr
 
 
+def random_table(r):
+    """A plane with an input and an output for each cell, of any types and in any direction."""
+    types = ["u8", "i16", "i32", "i64", "f16", "f32", "f64"]
+    kind, given, made = r.choice(["u8", "i16", "i32", "i32", "f32", "f64"]), *r.sample(types, 2)
+    i, j = r.choice(["i", "i", "N - 1 - i"]), r.choice(["j", "j", "M - 1 - j"])
+    reads = [
+        f"x[p, {i}, {j}]",
+        "(i + 1 < N && j + 2 < M ? x[p, i + 1, j + 2] : x[p, i, j])",
+        "(j >= i ? x[p, i, j - i] : 1)",
+        "(2 * j < M ? x[p, i, 2 * j] : 2)",
+        "(a[i] >= 0 && a[i] < N ? x[p, a[i], j] : 3)",
+        "turned[p, j, i]",
+        "w[a[i] & 3, b[p, j]]",
+    ]
+    first, second = (f"{kind}({read})" for read in r.sample(reads, 2))
+    up, left = "H[p, i - 1, j]", "H[p, i, j - 1]"
+    value = r.choice(
+        [
+            "H[p, i, j]",
+            f"i > 0 && j > 0 && {up} < {left} ? 1 : j > 1 && H[p, i, j - 2] > 0 ? 2 : 0",
+            f"max(H[p, i, j], {second})",
+        ]
+    )
+    shape, cell = r.choice([("N, M", f"{i}, {j}"), ("N, M", "i, j"), ("M, N", "j, i")])
+    stores = r.choice(
+        [
+            f"y[p, {cell}] = {made}({value})",
+            f"y[p, {cell}] = {made}({value}) when j > i  y[p, {cell}] = 7 when j <= i",
+            f"y[p, {cell}] = {made}({value}) when j % 3 == 1  y[p, {cell}] = 7 when j % 3 != 1",
+        ]
+    )
+    return f"""kernel plane(x: {given}[P, N, M], turned: {given}[P, M, N], w: i8[4, 4], a: i8[N],
+            b: u8[P, M] in 0..4) -> (y: {made}[P, {shape}], z: bool[P, N, M]) {{
+        for p in 0..P, i in 0..N, j in 0..M {{
+            H[p, i, j]: {kind} = {first} + (i == 0 || j == 0 ? 1 : min({up}, {left} + {second}))
+            {stores}
+            z[p, i, j] = H[p, i, j] > {first}
+        }}
+    }}"""
+
+
+@pytest.mark.parametrize("seed", seeds(5))
+def test_random_tables_in_lockstep(write_spec, seed):
+    r = random.Random(seed)
+    spec = write_spec(random_table(r))
+    axis, width, rows = r.choice("iij"), r.choice([1, 3, 8, 16, 32]), r.randint(2, 5)
+    wish = r.choice([f"tile p by {width} as l", f"tile {axis} by {width}, {rows} as l, r"])
+    words = [f"P={r.choice([1, 3] if ',' in wish else [5, 19])}", f"N={r.randint(0, 90)}"]
+    words += [f"M={r.choice([r.randint(0, 150), 600])}", "--device", "cpu"]
+    words += ["--arch", r.choice(["native", "sse2"]), "--math", r.choice(["default", "strict"])]
+    words += ["--schedule", write_spec(f"schedule plane {{ {wish} }}", "s.ure")]
+    assert "runs with a strip in each lane of a vector" in systolix("explain", spec, *words).stdout
+    systolix("run", spec, *words, "--check")
+
+
 def align(score, query, subject):
     """Gotoh's algorithm, a row at a time, with the example's gap penalties."""
     best, above, gaps = 0, np.zeros(len(subject) + 1, np.int64), np.zeros(len(subject), np.int64)

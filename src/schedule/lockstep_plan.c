@@ -12,7 +12,7 @@
 
 #include <math.h>
 
-#include "lang/expr.h"
+#include "analysis/part_index.h"
 #include "schedule/agreement.h"
 
 enum {
@@ -21,6 +21,11 @@ enum {
     MAX_WIDTH = 64,
     SPARE_VECTORS = 6,
     MAX_CHOSEN_ROWS = 8,
+    // By the time that these are loaded in vectors, the lanes' entries have reached the cache.
+    GATHERED_STEPS = 16,
+    MOVED_STEPS = 64,
+    TURN_OPERATIONS = 10,
+    LINK_OPERATIONS = 32, // in a step of a chain, which short strips do not hide
 };
 
 // The user's, or NULL.
@@ -51,6 +56,43 @@ bool lockstep_is_ragged(const LockstepPlan *plan)
            expr_uses_var(plane->extents[!plan->work.rows_axis], list_last(&plane->batch).index);
 }
 
+static int count_moves(const LockstepPlan *plan)
+{
+    int count = cell_count_stores(&plan->work, plan->plane, STORE_STAGED);
+    list_each (hoist, &plan->work.hoists)
+        count += hoist->frequency == PER_CELL;
+    return count;
+}
+
+bool lockstep_moves_cells(const LockstepPlan *plan)
+{
+    return count_moves(plan) > 0;
+}
+
+int lockstep_staged_steps(const LockstepPlan *plan)
+{
+    return lockstep_moves_cells(plan) ? MOVED_STEPS : GATHERED_STEPS;
+}
+
+int lockstep_direction(Job *job, const LockstepPlan *plan, const Setting *setting,
+                       const Expr *access)
+{
+    if (access->kind != EXPR_ACCESS)
+        return 0;
+    int unit = setting_layout(setting, access->tensor).unit_dimension, direction = 0;
+    for (int d = 0; d < access->args.count; d++) {
+        const Expr *subscript = expr_cast(job, SCALAR_INDEX, access->args.items[d]);
+        int64_t factor;
+        if (expr_reads_tensor(subscript, NULL) ||
+            !index_factor(job, subscript, plan->plane->coordinates[!plan->work.rows_axis],
+                          &factor) ||
+            factor > (d == unit) || factor < -(d == unit))
+            return 0;
+        direction += (int)factor;
+    }
+    return direction;
+}
+
 static bool note_scalar_work(const Expr *node, void *has_any)
 {
     *(bool *)has_any |= node->kind == EXPR_ACCESS || node->kind == EXPR_REDUCE;
@@ -70,7 +112,7 @@ static bool note_past(const Expr *node, void *data)
     return true;
 }
 
-// Inner cells must read nothing but what is hoisted, and stores nothing but their own cell.
+// Inner cells must read nothing but what is hoisted, and late stores nothing but their own cell.
 static bool suits_vectors(const LockstepPlan *plan)
 {
     const Plane *plane = plan->plane;
@@ -79,9 +121,11 @@ static bool suits_vectors(const LockstepPlan *plan)
         expr_walk(plan->work.inner[v], note_scalar_work, &search.is_found);
         search.is_found |= scalar_is_complex(plane->variables[v]->type.scalar);
     }
-    list_each (store, &plane->stores) {
-        expr_walk((*store)->value, note_past, &search);
-        expr_walk((*store)->condition, note_past, &search);
+    for (int k = 0; k < plane->stores.count; k++) {
+        if (plan->work.stores[k].route != STORE_LATE)
+            continue;
+        expr_walk(plane->stores.items[k]->value, note_past, &search);
+        expr_walk(plane->stores.items[k]->condition, note_past, &search);
     }
     return !search.is_found;
 }
@@ -149,6 +193,10 @@ static void choose_shape(LockstepPlan *plan, const Target *target)
     int room = target->vector_registers - SPARE_VECTORS - plan->work.step_registers;
     int rows_that_fit = room / (row_vectors ? row_vectors : 1);
     plan->strip_rows = (int)fmax(fmin(rows_that_fit, MAX_CHOSEN_ROWS), fmax(least_rows, 2));
+    if (lockstep_moves_cells(plan)) { // What is staged should fit the first-level cache.
+        int most = count_moves(plan) > 2 && !plan->is_chain ? 2 : 4;
+        plan->strip_rows = (int)fmax(fmin(plan->strip_rows, most), least_rows);
+    }
     if (lockstep_gathers(plan)) // A move for each lane and step costs more than spilled rows.
         plan->strip_rows = MAX_CHOSEN_ROWS;
     plan->width = target->access_bytes / lane_bytes;
@@ -166,15 +214,34 @@ static double count_cores(const PlaneSizes *sizes, const Target *target)
     return cores;
 }
 
-// In vector operations. What differs between the lanes and is hoisted is done lane by lane.
-static double model_time(const LockstepPlan *plan, const PlaneSizes *sizes, const Target *target)
+// For a vector of cells. Their squares are turned over either way.
+static double model_moves(Job *job, const LockstepPlan *plan, const Setting *setting)
 {
+    const CellWork *work = &plan->work;
+    double operations = TURN_OPERATIONS * count_moves(plan), by_lane = work->read_operations;
+    list_each (hoist, &work->hoists)
+        if (hoist->frequency == PER_CELL && lockstep_direction(job, plan, setting, hoist->value))
+            by_lane -= ACCESS_OPERATIONS;
+    for (int k = 0; k < plan->plane->stores.count; k++)
+        if (work->stores[k].route == STORE_STAGED &&
+            !lockstep_direction(job, plan, setting, plan->plane->stores.items[k]->target))
+            operations += ACCESS_OPERATIONS * plan->width;
+    if (plan->is_chain && lockstep_moves_cells(plan))
+        operations += (double)LINK_OPERATIONS / plan->strip_rows;
+    return operations + by_lane * plan->width;
+}
+
+// In vector operations. What differs between the lanes and is hoisted is done lane by lane.
+static double model_time(Job *job, const LockstepPlan *plan, const PlaneSizes *sizes,
+                         const Setting *setting)
+{
+    const Target *target = setting->target;
     const CellWork *work = &plan->work;
     double width = plan->width, groups = sizes->outer * ceil(sizes->inner / width);
     double rows =
         ceil(sizes->extents[work->rows_axis] / lockstep_sweep_rows(plan)) * plan->strip_rows;
     double columns = sizes->extents[!work->rows_axis];
-    double cell = work->operations + work->read_operations * width;
+    double cell = work->operations + model_moves(job, plan, setting);
     double row = work->row_operations * width, column = work->step_operations * width;
     if (plan->is_chain) {
         groups = sizes->outer * sizes->inner;
@@ -306,7 +373,8 @@ const void *lockstep_complete(Job *job, const void *match, const Setting *settin
         if (!directives_find_tile(directives, plane->coordinates[!axis]) &&
             plane_keeps_contract(plane, axis, setting->math) &&
             design(job, &plan, axis, setting, &tiles) &&
-            (!best.plane || model_time(&plan, &sizes, target) < model_time(&best, &sizes, target)))
+            (!best.plane ||
+             model_time(job, &plan, &sizes, setting) < model_time(job, &best, &sizes, setting)))
             best = plan;
     }
     if (!best.plane)

@@ -45,3 +45,13 @@ static inline bool lockstep_gathers(const LockstepPlan *plan)
 
 // Whether some lanes may have a column at a step where others have none.
 bool lockstep_is_ragged(const LockstepPlan *plan);
+
+// Whether each cell has a read or a store of its own, which is staged.
+bool lockstep_moves_cells(const LockstepPlan *plan);
+
+// The steps for which the lanes stage that, or their entries of the table, at a time.
+int lockstep_staged_steps(const LockstepPlan *plan);
+
+// 1 or -1 if each step takes an access to the next element in memory or the one before; else 0.
+int lockstep_direction(Job *job, const LockstepPlan *plan, const Setting *setting,
+                       const Expr *access);

@@ -3,9 +3,12 @@
 #include "schedule/plane_cell.h"
 
 #include "analysis/part_index.h"
+#include "analysis/part_step.h"
 
 // What an expression follows.
 enum { ROW = PER_ROW, STEP = PER_STEP, NEIGHBOUR = 4, PLANE = 8, ABOVE = 16, SYMBOL = 32 };
+
+enum { MAX_WIDENED_NODES = 1024 };
 
 typedef struct {
     Job *job;
@@ -156,6 +159,8 @@ static const Expr *try_table(Sorter *s, const Expr *node, bool is_guarded)
     TableSearch search = {.sorter = s};
     bool is_in_lanes = s->setting->target->has_simd_loops;
     const Expr *extent = s->plane->extents[s->work->rows_axis];
+    if (is_in_lanes && table->symbol && expr_equal(node, table->written))
+        return expr_var(s->job, s->work->hoists.items[table->number].placeholder);
     if (table->symbol ||
         (!is_in_lanes && (type_bytes(node->type) != 4 || follows(s, extent) & PLANE)))
         return NULL;
@@ -169,6 +174,7 @@ static const Expr *try_table(Sorter *s, const Expr *node, bool is_guarded)
     bool is_open = !cell_has_small_range(s->job, symbols, s->setting);
     *table = (SymbolTable){
         .symbol = search.symbol,
+        .written = node,
         .tensor = is_open ? symbols : search.tensor,
         .symbol_count = is_open ? NULL : expr_cast(s->job, SCALAR_INDEX, symbols->range.end)};
     table->symbol_number = add_hoist(
@@ -342,13 +348,69 @@ static const Expr *hoist_from(Sorter *s, const Expr *node, bool is_guarded)
     return hoisted;
 }
 
+// Stores
+
+static bool note_unfit_for_lanes(const Expr *node, void *is_found)
+{
+    *(bool *)is_found |=
+        node->kind == EXPR_REDUCE || node->type.lanes > 1 || scalar_is_complex(node->type.scalar);
+    return true;
+}
+
+// Whether a term of a condition pins a coordinate to 0.
+static bool is_at_edge(const Plane *plane, const Expr *term)
+{
+    int64_t bound;
+    if (term->kind != EXPR_OP || (term->op != OP_LT && term->op != OP_LE && term->op != OP_EQ) ||
+        term->args.items[0]->kind != EXPR_VAR || !expr_match_int(term->args.items[1], &bound))
+        return false;
+    const Var *var = term->args.items[0]->var;
+    return (var == plane->coordinates[0] || var == plane->coordinates[1]) &&
+           bound <= (term->op == OP_LT);
+}
+
+// A loop's vectors are as long as its narrowest values make them.
+static const Expr *widen_choices(Job *job, const Expr *value)
+{
+    if (value->kind != EXPR_SELECT || tree_size(value) > MAX_WIDENED_NODES)
+        return expr_cast(job, SCALAR_I32, value);
+    return expr_select(job, value->args.items[0], widen_choices(job, value->args.items[1]),
+                       widen_choices(job, value->args.items[2]));
+}
+
+static CellStore sort_store(Sorter *s, const Stmt *store)
+{
+    const Plane *plane = s->plane;
+    Exprs terms = condition_terms(s->job, store->condition);
+    list_each (term, &terms)
+        if (is_at_edge(plane, *term))
+            return (CellStore){.route = STORE_AT_EDGE};
+    bool is_late = cell_reads_neighbour(plane, store->condition) ||
+                   (follows(s, store->target) & (ROW | STEP | NEIGHBOUR)) != (ROW | STEP);
+    expr_walk(store->value, note_unfit_for_lanes, &is_late);
+    if (is_late)
+        return (CellStore){.route = STORE_LATE};
+    const Expr *value = store->value;
+    if (type_bytes(value->type) == 1 && type_bytes(plane->variables[0]->type) > 1)
+        value = widen_choices(s->job, value);
+    return (CellStore){STORE_STAGED, hoist_from(s, value, terms.count > 0)};
+}
+
+int cell_count_stores(const CellWork *work, const Plane *plane, StoreRoute route)
+{
+    int count = 0;
+    for (int k = 0; k < plane->stores.count; k++)
+        count += work->stores[k].route == route;
+    return count;
+}
+
 // Costs
 
 static bool count_operation(const Expr *node, void *data)
 {
     double *operations = data;
     if (node->kind == EXPR_ACCESS)
-        *operations += 6;
+        *operations += ACCESS_OPERATIONS;
     else if (node->kind == EXPR_REDUCE)
         *operations += 50;
     else if (node->kind == EXPR_OP &&
@@ -399,6 +461,9 @@ static void count_costs(CellWork *work, const Plane *plane)
         work->step_registers += registers_of(hoist->value->type);
         work->common_step_words += hoist->is_common ? registers_of(hoist->value->type) : 0;
     }
+    for (int k = 0; k < plane->stores.count; k++)
+        if (work->stores[k].inner)
+            expr_walk(work->stores[k].inner, count_operation, &work->operations);
     int single_rows = 0;
     list_each (sink, &plane->sinks)
         if (sink->is_single[work->rows_axis] && !sink->is_last[!work->rows_axis]) {
@@ -423,6 +488,9 @@ CellWork cell_work_sort(Job *job, const Plane *plane, int rows_axis, const Setti
         work.top[v] = hoist_from(&edge, plane->values[rows_axis][!rows_axis][v], true);
         work.left[v] = hoist_from(&edge, plane->values[!rows_axis][rows_axis][v], true);
     }
+    work.stores = job_array(job, CellStore, plane->stores.count);
+    for (int k = 0; k < plane->stores.count && setting->target->has_simd_loops; k++)
+        work.stores[k] = sort_store(&inner, plane->stores.items[k]);
     count_costs(&work, plane);
     cell_work_measure_drift(&work, plane);
     work.row_registers += work.is_narrowable && work.table.symbol; // for the second plane's entry

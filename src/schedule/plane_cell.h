@@ -11,6 +11,7 @@
 enum {
     MAX_SYMBOLS = 32,       // of a declared alphabet that is small enough for a table
     NARROW_LIMIT = 1 << 14, // planes run in 16 bits while their values stay within this of 0
+    ACCESS_OPERATIONS = 6,  // what one element of a tensor costs
 };
 
 typedef enum {
@@ -35,17 +36,31 @@ typedef struct {
     const Var *symbol;         // NULL if there is no table
     int number, symbol_number; // of the hoist, and of the PER_STEP one that reads the symbol
     const Expr *symbol_count;  // NULL for a byte that may have any value
+    const Expr *written;       // what an entry stands for
     const Tensor *tensor;      // gives the table's stream its name
     // A cell adds it to a neighbour. For pairs, it is then held as 16 bits with this added.
     bool is_addend;
     int64_t offset;
 } SymbolTable;
 
+// How a store leaves a vector's lanes, but for the cells of the edges.
+typedef enum {
+    STORE_LATE,    // lane by lane, after each step
+    STORE_AT_EDGE, // no inner cell has it
+    STORE_STAGED,  // its value is worked out with the cell's, and goes to memory along the rows
+} StoreRoute;
+
+typedef struct {
+    StoreRoute route;
+    const Expr *inner; // the value, if it is staged. A byte may have been widened
+} CellStore;
+
 typedef struct {
     int rows_axis;
     LIST(Hoist) hoists;
     SymbolTable table;
     const Expr *inner[MAX_PLANE_VARIABLES];
+    CellStore *stores; // for each of the plane's
     // The edges above the rows and before the steps, with what is PER_PLANE hoisted.
     const Expr *top[MAX_PLANE_VARIABLES], *left[MAX_PLANE_VARIABLES];
     int rows_back[MAX_PLANE_VARIABLES], steps_back[MAX_PLANE_VARIABLES]; // the furthest reads
@@ -73,6 +88,8 @@ static inline bool cell_is_table_entry(const CellWork *work, const Expr *expr)
     return work->table.symbol &&
            cell_work_hoist(work, expr) == &work->hoists.items[work->table.number];
 }
+
+int cell_count_stores(const CellWork *work, const Plane *plane, StoreRoute route);
 
 // Whether an expression of a cell reads any neighbour.
 bool cell_reads_neighbour(const Plane *plane, const Expr *expr);

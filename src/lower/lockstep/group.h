@@ -10,9 +10,7 @@
 #include "lower/span.h"
 #include "schedule/lockstep_plan.h"
 
-// What the lanes fetch one by one is staged for this many steps at a time. By the time that it is
-// loaded in vectors, it has reached the cache.
-enum { STAGED_STEPS = 16 };
+enum { LINE_BYTES = 64 };
 
 // Numbered values for each lane, at `index * pitch + lane * lane_pitch`.
 typedef struct {
@@ -20,6 +18,19 @@ typedef struct {
     int pitch;
     int lane_pitch; // 0 if they are common to the lanes
 } Lanes;
+
+// What each cell reads or stores, for some steps.
+typedef struct {
+    Lanes cells; // by step, then row
+    Lanes lines; // one row of each lane, as it lies in memory
+} Staging;
+
+// The steps of a strip that are staged together.
+typedef struct {
+    IrValue *first_row;
+    Span steps;
+    IrValue *end_step; // of the strip
+} Stretch;
 
 // See relay.c.
 typedef struct {
@@ -64,7 +75,8 @@ typedef struct {
     IrValue *item; // numbers the legs of all groups
     Span leg;      // the inner columns that this block sweeps
     IrValue *is_first_leg, *is_last_leg;
-    Lanes *hoists; // by hoist: each row of the strip, each step, or each staged cell
+    Lanes *hoists;           // by hoist: each row of the strip, each step, or each staged cell
+    Staging *reads, *stores; // by hoist and by store, for those that are staged
     StripTable table;
     Lanes borders[MAX_PLANE_VARIABLES]; // by column, then how far above the strip
     Lanes spans[MAX_PLANE_SINKS];       // begin and end, along each axis
@@ -114,12 +126,19 @@ typedef struct {
 void group_hoist(Group *g);
 void group_hoist_rows(Group *g, IrValue *first_row);
 bool group_stages(const Group *g);
-void group_stage(Group *g, IrValue *first_row, IrValue *first_step, IrValue *end_step);
+void group_stage(Group *g, const Stretch *stretch);
 // Reads what is common to the lanes, ahead of their loop.
 Lookup group_begin_lookup(const Group *g, IrValue *step, IrValue *staged);
 // These two bind hoists for the open lane: all of a cell's, or one from an index.
 void group_bind_hoists(const Group *g, const Lookup *lookup, int row);
 void group_bind_hoist(const Group *g, int number, IrValue *index);
+
+// stage.c
+
+Staging stage_new(Group *g, const char *name, Scalar scalar);
+IrValue *stage_index(const Group *g, IrValue *staged, IrValue *row); // in its cells
+void stage_read(Group *g, const Staging *stage, const Hoist *hoist, const Stretch *stretch);
+void stage_store(Group *g, const Staging *stage, const Stmt *store, const Stretch *stretch);
 
 // table.c
 

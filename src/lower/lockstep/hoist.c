@@ -28,13 +28,12 @@ static Lanes place_hoist(Group *g, int number)
         steps.buffer = group_view(g, steps.buffer, ir_binary_int(b, OP_MUL, start, steps.pitch));
         return steps;
     }
-    int count = hoist->frequency == PER_CELL  ? STAGED_STEPS * rows
-                : hoist->frequency == PER_ROW ? rows
-                                              : 1;
-    Lanes lanes = group_new_lanes(g, hoist->placeholder->name, scalar, count, hoist->is_common);
-    if (hoist->frequency == PER_CELL) // Only the cells that exist are staged.
-        group_clear(g, lanes, count);
-    return lanes;
+    if (hoist->frequency == PER_CELL) {
+        g->reads[number] = stage_new(g, hoist->placeholder->name, scalar);
+        return g->reads[number].cells;
+    }
+    return group_new_lanes(g, hoist->placeholder->name, scalar,
+                           hoist->frequency == PER_ROW ? rows : 1, hoist->is_common);
 }
 
 // A chain keeps one value for each column. Columns that are LANE_LAG apart are neighbours, the
@@ -75,6 +74,7 @@ void group_hoist(Group *g)
 {
     IrBuilder *b = g->b;
     g->hoists = job_array(g->l->job, Lanes, g->work->hoists.count);
+    g->reads = job_array(g->l->job, Staging, g->work->hoists.count);
     if (g->work->table.symbol)
         table_begin(g);
     for (int i = 0; i < g->work->hoists.count; i++) {
@@ -121,47 +121,19 @@ void group_hoist_rows(Group *g, IrValue *first_row)
 
 bool group_stages(const Group *g)
 {
-    return lockstep_gathers(g->plan) || g->work->read_operations > 0;
+    return lockstep_gathers(g->plan) || lockstep_moves_cells(g->plan);
 }
 
-static IrValue *cell_index(const Group *g, IrValue *staged, IrValue *row)
-{
-    return ir_add(g->b, ir_binary_int(g->b, OP_MUL, staged, g->plan->strip_rows), row);
-}
-
-static void stage_cells(Group *g, int number, IrValue *first_row, IrValue *first_step,
-                        IrValue *end_step)
-{
-    IrBuilder *b = g->b;
-    const Hoist *hoist = hoist_at(g, number);
-    group_begin_lanes(g, false, false);
-    IrValue *rows = ir_convert(b, SCALAR_INDEX, group_get_at(g, g->rows, 0));
-    IrValue *columns = ir_convert(b, SCALAR_INDEX, group_get_at(g, g->columns, 0));
-    IrValue *first = group_column(g, first_step);
-    IrValue *row = begin_rows(
-        g, first_row,
-        ir_binary_int(b, OP_MIN, ir_sub(b, rows, group_row(g, first_row)), g->plan->strip_rows));
-    IrValue *column =
-        ir_begin_for(b, "column", ir_binary_int(b, OP_MAX, first, 1),
-                     ir_binary(b, OP_MIN, group_column(g, end_step), columns), ir_index(b, 1));
-    column->count = 4;
-    lower_bind(g->l, g->plane->coordinates[!g->work->rows_axis], column);
-    group_set(g, g->hoists[number], cell_index(g, ir_sub(b, column, first), row),
-              (hoist->is_guarded ? lower_carefully : lower_expr)(g->l, hoist->value));
-    for (int depth = 0; depth < 3; depth++)
-        ir_end(b);
-}
-
-void group_stage(Group *g, IrValue *first_row, IrValue *first_step, IrValue *end_step)
+void group_stage(Group *g, const Stretch *stretch)
 {
     IrBuilder *b = g->b;
     for (int i = 0; i < g->work->hoists.count; i++)
         if (hoist_at(g, i)->frequency == PER_CELL)
-            stage_cells(g, i, first_row, first_step, end_step);
+            stage_read(g, &g->reads[i], hoist_at(g, i), stretch);
     if (!lockstep_gathers(g->plan))
         return;
-    IrValue *staged = group_begin_count(g, "staged", ir_sub(b, end_step, first_step));
-    IrValue *index = step_index(g, ir_add(b, first_step, staged));
+    IrValue *staged = group_begin_count(g, "staged", span_length(b, stretch->steps));
+    IrValue *index = step_index(g, ir_add(b, stretch->steps.begin, staged));
     group_begin_lanes(g, false, false);
     g->lane->count = g->width;
     table_stage(g, group_get(g, g->hoists[g->work->table.symbol_number], index), staged);
@@ -182,7 +154,7 @@ static IrValue *kept_index(const Group *g, const Lookup *lookup, int number, int
     case PER_PLANE: return ir_index(b, 0);
     case PER_ROW: return ir_index(b, row);
     case PER_STEP: return step_index(g, lookup->step);
-    case PER_CELL: return cell_index(g, lookup->staged, ir_index(b, row));
+    case PER_CELL: return stage_index(g, lookup->staged, ir_index(b, row));
     default:
         return table_index(
             g,

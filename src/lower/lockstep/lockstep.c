@@ -53,6 +53,11 @@ static void place_memory(Group *g)
         border.buffer = group_view(g, border.buffer, ir_binary_int(b, OP_MUL, start, per_column));
         g->borders[v] = border;
     }
+    g->stores = job_array(g->l->job, Staging, g->plane->stores.count);
+    for (int k = 0; k < g->plane->stores.count; k++)
+        if (g->work->stores[k].route == STORE_STAGED)
+            g->stores[k] = stage_new(g, g->plane->stores.items[k]->target->tensor->name,
+                                     g->work->stores[k].inner->type.scalar);
     g->excess = group_new_lanes(g, "excess", SCALAR_I16, 1, false);
     for (int k = 0; k < g->plane->sinks.count; k++)
         g->totals[k] =

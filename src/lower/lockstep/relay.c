@@ -7,10 +7,7 @@
 
 #include "lower/lockstep/group.h"
 
-enum {
-    LINE_BYTES = 64,
-    COUNTER_WORDS = 32, // two cache lines, which processors fetch in pairs
-};
+enum { COUNTER_WORDS = 32 }; // two cache lines, which processors fetch in pairs
 
 // Each array starts a cache line.
 static int64_t place_array(int64_t *bytes, int64_t count, Type type)

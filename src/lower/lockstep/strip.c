@@ -48,11 +48,16 @@ static int halo_rows(const Strip *s, int variable)
     return s->is_edge ? 0 : s->g->work->rows_back[variable];
 }
 
-// Stores, and sinks of the last column, read the latest column afterwards.
+static bool stores_late(const Group *g)
+{
+    return cell_count_stores(g->work, g->plane, STORE_LATE) > 0;
+}
+
+// Late stores, and sinks of the last column, read the latest column afterwards.
 static int kept_columns(const Strip *s, int variable)
 {
     const Group *g = s->g;
-    bool is_read_later = g->plane->stores.count > 0;
+    bool is_read_later = stores_late(g);
     list_each (sink, &g->plane->sinks)
         is_read_later |= sink->is_last[!g->work->rows_axis];
     return g->work->steps_back[variable] ? g->work->steps_back[variable] : is_read_later;
@@ -167,6 +172,40 @@ static void take_column(const Strip *s, const Window *window, IrValue *column, b
     }
 }
 
+static IrValue *has_row(const Strip *s, int row)
+{
+    IrBuilder *b = s->g->b;
+    IrValue *coordinate = ir_convert(b, SCALAR_I32, row_at(s, row));
+    return ir_binary(b, OP_LT, coordinate, group_get_at(s->g, s->g->rows, 0));
+}
+
+// Runs a store as it is written, in those of the open lane's cells that exist.
+static void store_column(const Strip *s, const Window *window, const Stmt *store, IrValue *step)
+{
+    const Group *g = s->g;
+    IrBuilder *b = g->b;
+    IrValue *column = column_at(s, step);
+    IrValue *exists =
+        step ? has_column(s, column) : ir_binary_int(b, OP_GT, group_get_at(g, g->columns, 0), 0);
+    ir_begin_if(b, ir_binary(b, OP_AND, ir_binary(b, OP_LT, g->lane, g->real_count), exists));
+    for (int row = 0; row < s->rows; row++) {
+        ir_begin_if(b, has_row(s, row));
+        bind_cell(s, window, row, column);
+        lower_stmt(g->l, store);
+        ir_end(b);
+    }
+    ir_end(b);
+}
+
+// For the bound cell, which is an inner one.
+static void stage_results(const Group *g, IrValue *staged, int row)
+{
+    for (int k = 0; k < g->plane->stores.count; k++)
+        if (g->work->stores[k].route == STORE_STAGED)
+            group_set(g, g->stores[k].cells, stage_index(g, staged, ir_index(g->b, row)),
+                      lower_expr(g->l, g->work->stores[k].inner));
+}
+
 // A plane that has ended keeps its last column. Rows past a plane's end hold values of no use.
 static void compute_column(const Strip *s, IrValue *step, IrValue *staged)
 {
@@ -176,7 +215,8 @@ static void compute_column(const Strip *s, IrValue *step, IrValue *staged)
     for (int is_written = 0; is_written < 2; is_written++)
         slots[is_written] = is_chained(s) ? chain_slot(g, step, is_written) : step ?: ir_index(b, 0);
     Lookup lookup = group_begin_lookup(g, s->is_edge ? NULL : step, staged);
-    group_begin_lanes(g, false, step || !is_chained(s));
+    bool is_inner = step && !s->is_edge;
+    group_begin_lanes(g, false, is_inner || ((step || !is_chained(s)) && !g->plane->stores.count));
     IrValue *column = column_at(s, step), *inner_column = step ? column : NULL;
     Window *window = read_state(s, 1);
     for (int v = 0; v < g->plane->variable_count; v++)
@@ -190,7 +230,13 @@ static void compute_column(const Strip *s, IrValue *step, IrValue *staged)
             bind_cell(s, window, row, column);
             window->at[v][HALO + row][0] = evaluate_cell(s, v, inner_column);
         }
+        if (is_inner && g->plane->stores.count) {
+            bind_cell(s, window, row, column);
+            stage_results(g, staged, row);
+        }
     }
+    for (int k = 0; k < g->plane->stores.count && !is_inner; k++)
+        store_column(s, window, g->plane->stores.items[k], step);
     take_column(s, window, column, !inner_column);
 
     for (int v = 0; v < g->plane->variable_count; v++)
@@ -207,46 +253,30 @@ static void compute_column(const Strip *s, IrValue *step, IrValue *staged)
     ir_end(b);
 }
 
-static IrValue *has_row(const Strip *s, int row)
-{
-    IrBuilder *b = s->g->b;
-    IrValue *coordinate = ir_convert(b, SCALAR_I32, row_at(s, row));
-    return ir_binary(b, OP_LT, coordinate, group_get_at(s->g, s->g->rows, 0));
-}
-
-static void run_store(const Strip *s, const Stmt *store, IrValue *step)
+static void store_late(const Strip *s, const Stmt *store, IrValue *step)
 {
     Group *g = s->g;
     IrBuilder *b = g->b;
     const Expr *condition = plane_column_condition(g->l->job, g->plane, g->work->rows_axis, store);
     bool is_common =
         !g->plan->is_chain && !expr_uses_var(condition, list_last(&g->plane->batch).index);
-    lower_bind(g->l, g->plane->coordinates[!g->work->rows_axis], step ?: ir_index(b, 0));
+    lower_bind(g->l, g->plane->coordinates[!g->work->rows_axis], step);
     ir_begin_if(b, is_common ? lower_carefully(g->l, condition) : ir_int(b, SCALAR_BOOL, 1));
     group_begin_lanes(g, false, false);
-    IrValue *column = column_at(s, step);
-    IrValue *exists =
-        step ? has_column(s, column) : ir_binary_int(b, OP_GT, group_get_at(g, g->columns, 0), 0);
-    ir_begin_if(b, ir_binary(b, OP_AND, ir_binary(b, OP_LT, g->lane, g->real_count), exists));
-    const Window *window = read_state(s, 0);
-    for (int row = 0; row < s->rows; row++) {
-        ir_begin_if(b, has_row(s, row));
-        bind_cell(s, window, row, column);
-        lower_stmt(g->l, store);
-        ir_end(b);
-    }
-    ir_end(b);
+    store_column(s, read_state(s, 0), store, step);
     ir_end(b);
     ir_end(b);
 }
 
 static void run_column(const Strip *s, IrValue *step, IrValue *staged)
 {
+    const Group *g = s->g;
     compute_column(s, step, staged);
     if (is_chained(s))
-        chain_end_step(s->g, &s->links, step);
-    list_each (store, &s->g->plane->stores)
-        run_store(s, *store, step);
+        chain_end_step(g, &s->links, step);
+    for (int k = 0; k < g->plane->stores.count && step && !s->is_edge; k++)
+        if (g->work->stores[k].route == STORE_LATE)
+            store_late(s, g->plane->stores.items[k], step);
 }
 
 // Whether a loop over the lanes becomes one pass of vector instructions.
@@ -259,7 +289,7 @@ static bool fits_registers(const Strip *s)
         if (it->buffer && type_bytes(it->buffer->type) < bytes)
             bytes = type_bytes(it->buffer->type);
     }
-    return !s->g->plane->stores.count &&
+    return !stores_late(s->g) &&
            (int64_t)bytes * s->g->width == s->g->l->setting->target->access_bytes;
 }
 
@@ -345,12 +375,19 @@ static void run_inner_columns(const Strip *s)
     int64_t lag = is_chained(s) ? (int64_t)(g->width - 1) * LANE_LAG : 0;
     IrValue *first = g->leg.begin, *end = ir_binary_int(b, OP_ADD, g->leg.end, lag);
     bool stages = !s->is_edge && group_stages(g);
-    begin_pieces(b, &first, &end, CHECKED_COLUMNS);
+    Stretch stretch = {s->first_row, .end_step = end};
+    int steps = lockstep_staged_steps(g->plan);
+    begin_pieces(b, &first, &end,
+                 g->is_narrow || steps < CHECKED_COLUMNS ? CHECKED_COLUMNS : steps);
     if (stages) {
-        begin_pieces(b, &first, &end, STAGED_STEPS);
-        group_stage(g, s->first_row, first, end);
+        begin_pieces(b, &first, &end, steps);
+        stretch.steps = (Span){first, end};
+        group_stage(g, &stretch);
     }
     run_stretch(s, first, end);
+    for (int k = 0; stages && k < g->plane->stores.count; k++)
+        if (g->work->stores[k].route == STORE_STAGED)
+            stage_store(g, &g->stores[k], g->plane->stores.items[k], &stretch);
     if (stages)
         ir_end(b);
     if (g->is_narrow) {

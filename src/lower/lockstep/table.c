@@ -70,7 +70,8 @@ void table_begin(Group *g)
         .entries = new_runs(g, "table", possible, table_hoist(g)->is_common),
     };
     g->hoists[g->work->table.number] =
-        lockstep_gathers(g->plan) ? new_runs(g, "entries", STAGED_STEPS, false) : g->table.entries;
+        lockstep_gathers(g->plan) ? new_runs(g, "entries", lockstep_staged_steps(g->plan), false)
+                                  : g->table.entries;
 }
 
 void table_note_symbol(const Group *g, IrValue *symbol)
