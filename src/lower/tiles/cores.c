@@ -571,16 +571,19 @@ typedef struct {
     IrValue *count, *unit, *units;
 } Cut;
 
+// The longer pieces are spread out, since each thread takes a stretch of neighbours.
 static Span piece_of(const Tiling *t, Side side, Cut cut, IrValue *place)
 {
+    enum { WHOLE_SHARE = 1 << 10 };
     IrBuilder *b = t->b;
     IrValue *least = ir_quotient(b, cut.units, cut.count),
             *longer = ir_residue(b, cut.units, cut.count);
-    IrValue *ends[2];
+    IrValue *share = ir_quotient_up(b, tiling_times(t, longer, WHOLE_SHARE), cut.count), *ends[2];
     for (int n = 0; n < 2; n++) {
         IrValue *before = tiling_plus(t, place, n);
+        IrValue *extra = ir_quotient(b, ir_mul(b, before, share), ir_index(b, WHOLE_SHARE));
         ends[n] = ir_mul(
-            b, ir_add(b, ir_mul(b, before, least), ir_binary(b, OP_MIN, before, longer)), cut.unit);
+            b, ir_add(b, ir_mul(b, before, least), ir_binary(b, OP_MIN, extra, longer)), cut.unit);
     }
     return (Span){ends[0], ir_binary(b, OP_MIN, ends[1], t->counts[side])};
 }
