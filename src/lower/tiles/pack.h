@@ -47,6 +47,7 @@ void pieces_fill(const Pieces *p, IrValue *column);
 typedef struct {
     const Pieces *pieces;
     IrValue *source, *place; // offsets, in the tensor and in the pack
+    IrValue *ahead;          // the source of the next piece, which is prefetched
     IrValue *period;         // of its masks, in terms
     IrValue *kind;           // a variable: where the next term's masks lie
 } PackedPiece;

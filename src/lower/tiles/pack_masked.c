@@ -9,7 +9,7 @@
 #include "lower/tiles/pack.h"
 
 // In vectors, as measured on Zen 5.
-enum { LONG_RUN = 2, LONG_PADDED_RUN = 6, AHEAD_VECTORS = 4 };
+enum { LONG_RUN = 2, LONG_PADDED_RUN = 6 };
 
 struct Pieces {
     const Tiling *t;
@@ -184,8 +184,11 @@ PackedPiece piece_take(const Pieces *p)
     ir_begin_apart(t->b, "make_masks", ir_binary_int(b, OP_GT, length, 0));
     make_masks(p, first, length, period);
     ir_end(b);
-    return (PackedPiece){p, ir_load(b, p->column_offsets, first), pack_place(t, p->pack, first),
-                         period, NULL};
+    return (PackedPiece){.pieces = p,
+                         .source = ir_load(b, p->column_offsets, first),
+                         .ahead = ir_load(b, p->column_offsets, next_first(p)),
+                         .place = pack_place(t, p->pack, first),
+                         .period = period};
 }
 
 void piece_start(PackedPiece *piece)
@@ -220,8 +223,11 @@ void piece_move(const PackedPiece *piece, IrValue *term)
     IrValue *kind = ir_get(b, piece->kind), *after = tiling_plus(t, kind, reach);
     IrValue *wraps = ir_binary(b, OP_EQ, after, tiling_times(t, piece->period, reach));
     ir_set(b, piece->kind, ir_select(b, wraps, ir_index(b, 0), after));
-    IrValue *source = ir_add(b, piece->source, ir_load(b, p->term_offsets, term));
-    walk_prefetch(t, buffer, tiling_plus(t, source, (int64_t)AHEAD_VECTORS * reach));
+    IrValue *offset = ir_load(b, p->term_offsets, term), *source = ir_add(b, piece->source, offset);
+    for (int n = 0; n <= p->stride; n++)
+        walk_prefetch(
+            t, buffer,
+            tiling_plus(t, ir_add(b, piece->ahead, offset), (int64_t)n * lanes - (n > 0)));
 
     IrValue *loaded[2], *picked[MAX_LANES];
     for (int n = 0; n < p->stride; n++)
