@@ -175,11 +175,11 @@ void run_once(Run *run)
     tensors_download_outputs(&run->tensors);
 }
 
-void run_check(Run *run)
+void run_check(Run *run, Expectations *kept)
 {
     Arguments results =
         binding_host_arguments(run->job, run->operands.binding, run->tensors.on_host);
-    run->check = interp_check(run->job, run->spec->kernel, &results, run->options->math);
+    run->check = interp_check(run->job, run->spec->kernel, &results, run->options->math, kept);
 }
 
 void command_run(Command *command)
@@ -192,7 +192,7 @@ void command_run(Command *command)
         tensors_poison_outputs(&run->tensors);
     run_once(run);
     if (options->check)
-        run_check(run);
+        run_check(run, NULL);
     if (options->verb == VERB_BENCH)
         run_time(run, BENCH_SECONDS);
     if (options->roofline)

@@ -22,7 +22,7 @@ Run *run_prepare(Command *command, const Place *place, const SpecTexts *texts);
 
 // Runs it once, and brings the outputs to the host.
 void run_once(Run *run);
-void run_check(Run *run);
+void run_check(Run *run, Expectations *kept); // which may be NULL
 Work run_count_work(const Run *run);
 // For about `budget_seconds`, unless --runs is given. Returns the median.
 double run_time(Run *run, double budget_seconds);

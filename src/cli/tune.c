@@ -5,7 +5,6 @@
 
 #include <stdio.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "api/tuning.h"
 #include "cli/json.h"
@@ -35,8 +34,8 @@ struct Tuner {
     Run *run;
     const Setting *setting;
     Plan *automatic;
-    Map tried;   // texts
-    Map checked; // hashes of outputs that have passed
+    Map tried; // texts
+    Expectations *expected;
     int tried_count;
     double start, budget_seconds, automatic_seconds;
     ThreadPool *pool;
@@ -54,20 +53,6 @@ static void show_progress(const Tuner *t)
         fputc(column < share * BAR_COLUMNS ? '#' : '.', stderr);
     fprintf(stderr, "] %d tried, best %.4g ms (%.2fx)\033[K", t->tried_count, t->best.seconds * 1e3,
             t->automatic_seconds / t->best.seconds);
-}
-
-// Outputs with the very bits of ones that have passed need no second look.
-static void check_outputs(Tuner *t, Run *run)
-{
-    uint64_t hash = 0;
-    for (int i = 0; i < run->tensors.count; i++)
-        if (parameter_is_output(run->spec->kernel->parameters.items[i]))
-            hash = XXH3_64bits_withSeed(run->tensors.on_host[i].tensor->data, run->tensors.bytes[i],
-                                        hash);
-    if (map_get_bytes(&t->checked, &hash, sizeof hash))
-        return;
-    run_check(run);
-    map_put_bytes(t->job, &t->checked, &hash, sizeof hash, t);
 }
 
 // A schedule that falls from a tuned mapping to plain loops may take hours to run.
@@ -123,7 +108,9 @@ static void time_candidate(Job *job, void *data)
     tensors_poison_outputs(&run.tensors);
     run_once(&run);
     candidate->has_run = true;
-    check_outputs(t, &run);
+    // The reference is worked out for the first candidate, and again only to describe a fault.
+    if (!expectations_are_met(t->expected))
+        run_check(&run, t->expected);
     candidate->seconds = run_time(&run, TIMING_SECONDS);
     if (t->best.job && candidate->seconds < LEAST_GAIN * t->best.seconds) {
         retime_best(t, run);
@@ -267,8 +254,9 @@ void command_tune(Command *command)
     const Place *place = run_open_place(command);
     SpecTexts texts = command_parse(command);
     Run *run = run_prepare(command, place, &texts);
-    Tuner *t = job_make(job, Tuner, .job = job, .run = run, .start = phase_clock(),
-                        .budget_seconds = (double)command->options.budget_seconds);
+    Tuner *t =
+        job_make(job, Tuner, .job = job, .run = run, .expected = expectations_new(job),
+                 .start = phase_clock(), .budget_seconds = (double)command->options.budget_seconds);
     int cores = thread_pool_processors();
     t->batch_capacity = cores < MAX_BATCH ? cores : MAX_BATCH;
     t->pool = thread_pool_new(t->batch_capacity);

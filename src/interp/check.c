@@ -15,8 +15,9 @@ static const int64_t WORK_BUDGET = 40 << 20;
 static const size_t KEPT_BYTES = (size_t)256 << 20;
 
 enum {
-    MAX_DEPTH = 96,         // of evaluations on the C stack, past which an element is put off
-    CORNER_RANK = 6,        // the dimensions whose every corner is sampled
+    MAX_DEPTH = 96,  // of evaluations on the C stack, past which an element is put off
+    CORNER_RANK = 6, // the dimensions whose every corner is sampled
+    MAX_EXPECTATIONS = 1 << 20,
     FIRST_SAMPLE_SHARE = 8, // times the budget, to check anything at all
 };
 
@@ -26,12 +27,25 @@ typedef struct {
     int guesses;
 } Element;
 
+typedef struct {
+    const void *address;
+    Scalar scalar;
+    Number number;
+} Expectation;
+
+struct Expectations {
+    Job *job;
+    Contract contract;
+    LIST(Expectation) elements;
+};
+
 typedef enum { ATTEMPT_STARTED, ATTEMPT_TOO_DEEP, ATTEMPT_TOO_DEAR } Attempt;
 
 typedef struct {
     Machine machine; // first, so that its callbacks find the rest
     Contract contract;
     CheckReport report;
+    Expectations *kept;          // or NULL
     LIST(Element) pending;       // each is needed by the one before it
     LIST(int64_t) saved_indices; // of the evaluations under way
     jmp_buf retry;
@@ -73,6 +87,24 @@ static void judge(Check *check, const Array *array, const Key *key, const Number
         report_mismatch(check, array, key, expected, found);
     check->report.checked += !isinf(expected->radius);
     check->report.worst_share = fmax(check->report.worst_share, share);
+    Expectations *kept = check->kept;
+    if (kept && kept->elements.count < MAX_EXPECTATIONS)
+        list_push(kept->job, &kept->elements,
+                  (Expectation){array_address(array, key), scalar, *expected});
+}
+
+Expectations *expectations_new(Job *job)
+{
+    return job_make(job, Expectations, .job = job);
+}
+
+bool expectations_are_met(const Expectations *expectations)
+{
+    list_each (it, &expectations->elements)
+        if (!(number_judge(&expectations->contract, &it->number, it->scalar,
+                           value_load(it->address, it->scalar)) <= 1))
+            return false;
+    return expectations->elements.count > 0;
 }
 
 static _Noreturn void give_up(Machine *machine)
@@ -256,10 +288,14 @@ static Check *check_new(Job *job, const Kernel *kernel, const Arguments *argumen
     return check;
 }
 
-CheckReport interp_check(Job *job, const Kernel *kernel, const Arguments *arguments, MathMode math)
+CheckReport interp_check(Job *job, const Kernel *kernel, const Arguments *arguments, MathMode math,
+                         Expectations *kept)
 {
     Check *check = check_new(job, kernel, arguments, math);
     Machine *machine = &check->machine;
+    check->kept = kept;
+    if (kept)
+        kept->contract = check->contract;
     LIST(Tour) tours = {0};
     list_each (array, &machine->script->arrays) {
         if ((*array)->host && (*array)->store) {

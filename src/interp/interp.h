@@ -26,6 +26,14 @@ typedef struct {
     double worst_share;     // the largest error as a share of what the contract allows
 } CheckReport;
 
+// What a check expected of the elements that it compared, and where those lie.
+typedef struct Expectations Expectations;
+Expectations *expectations_new(Job *job);
+
+// Whether that memory now holds right results. This takes a small share of a check's time.
+bool expectations_are_met(const Expectations *expectations);
+
 // Compares the outputs in `arguments` with the reference, under the contract of `math`. Abandons
-// the job at an element that breaks it, giving the element and both values.
-CheckReport interp_check(Job *job, const Kernel *kernel, const Arguments *arguments, MathMode math);
+// the job at an element that breaks it, giving the element and both values. `kept` may be NULL.
+CheckReport interp_check(Job *job, const Kernel *kernel, const Arguments *arguments, MathMode math,
+                         Expectations *kept);

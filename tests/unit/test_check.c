@@ -145,7 +145,7 @@ static void check_case(Job *job, void *data)
     for (int n = 0; n < other.kernel->parameters.count; n++)
         map_put(job, &reference.arguments.tensors, reference.kernel->parameters.items[n].tensor,
                 map_get(&other.arguments.tensors, other.kernel->parameters.items[n].tensor));
-    CheckReport report = interp_check(job, reference.kernel, &reference.arguments, c->math);
+    CheckReport report = interp_check(job, reference.kernel, &reference.arguments, c->math, NULL);
     assert_true(c->verdict != RIGHT || report.checked == report.total);
     assert_true(report.checked > report.total / 2);
 }
@@ -176,7 +176,7 @@ static void check_large(Job *job, void *data)
         tensor->data = c = job_array(job, float, (size_t)(tensor->shape[0] * tensor->shape[1]));
     }
     c[sizes[0] * sizes[2] - 1] = 1;
-    interp_check(job, kernel, &host.arguments, MATH_DEFAULT);
+    interp_check(job, kernel, &host.arguments, MATH_DEFAULT, NULL);
 }
 
 static void a_sample_reaches_the_far_corner(void **state)

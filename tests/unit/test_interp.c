@@ -73,7 +73,7 @@ static void run_case(Job *job, void *data)
                 value_store(element, scalar, value);
         }
     }
-    CheckReport report = interp_check(job, host.kernel, &host.arguments, MATH_STRICT);
+    CheckReport report = interp_check(job, host.kernel, &host.arguments, MATH_STRICT, NULL);
     assert_true(report.checked == report.total && report.worst_share == 0);
 }
 

@@ -297,7 +297,7 @@ static void compare(Job *job, const Kernel *whole, const Parts *parts, const int
             assert_memory_equal(host_data(&exact, p->tensor), host_data(&original, p->tensor),
                                 host_count(&exact, p->tensor) * type_bytes(p->tensor->type));
     Host reordered = run_parts(job, whole, parts, sizes, true);
-    CheckReport report = interp_check(job, whole, &reordered.arguments, MATH_DEFAULT);
+    CheckReport report = interp_check(job, whole, &reordered.arguments, MATH_DEFAULT, NULL);
     assert_int_equal(report.checked, report.total);
 }
 
