@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from conftest import ROOT, directives, open_device, systolix
+from conftest import EXAMPLES, ROOT, directives, open_device, systolix
 
 SPECS = sorted((ROOT / "tests/rounds").glob("*.ure"))
 IN_ROUNDS = "runs a round at a time"
@@ -21,6 +21,14 @@ def test_agrees_with_the_interpreter(device, write_spec, spec):
     assert explain(device.name, spec, "--schedule", schedule) == schedule.read_text()
     for sizes in directives(spec, "run"):
         device("run", spec, *sizes.split(), "--schedule", schedule, "--check")
+
+
+def test_a_round_whose_reductions_feed_each_other(device, write_spec):
+    spec = EXAMPLES / "qr.ure"
+    schedule = systolix("explain", spec, "B=1", "M=3000", "N=700", "--target", device.name).stdout
+    assert "R_next runs as sweeps" in schedule
+    for sizes in ["B=2 M=37 N=5", "B=1 M=1 N=1", "B=1 M=3 N=0"]:
+        device("run", spec, *sizes.split(), "--schedule", write_spec(schedule), "--check")
 
 
 def test_memory_does_not_grow_with_the_rounds():

@@ -191,8 +191,9 @@ def test_a_saved_schedule_serves_a_larger_batch(write_spec):
     assert systolix("explain", *words, "B=4096", "--schedule", write_spec(saved)).stdout == saved
 
 
-def test_one_problem_too_large_for_the_chip():
+def test_one_problem_too_large_for_the_chip(write_spec):
     """Its steps are launches, and some of its equations have no parallel loop of their own."""
-    open_device("cpu")("run", EXAMPLES / "qr.ure", "B=1", "M=70000", "N=6", "--check")
-    for spec in EXAMPLES / "qr.ure", ROOT / "bench/kernels/pivoted_lu.ure":
-        systolix("explain", spec, "B=1", "N=2000", "--target", "cuda")
+    spec = ROOT / "bench/kernels/pivoted_lu.ure"
+    schedule = systolix("explain", spec, "B=1", "N=2000", "--target", "cpu").stdout
+    assert "order k, b" in schedule
+    open_device("cpu")("run", spec, "B=2", "N=9", "--schedule", write_spec(schedule), "--check")

@@ -6,7 +6,7 @@
 #include "analysis/round.h"
 
 #include "analysis/round_loop.h"
-#include "analysis/tap.h"
+#include "analysis/sweep.h"
 
 enum { MAX_EQUATIONS = 64 };
 
@@ -21,16 +21,25 @@ typedef struct {
 typedef struct {
     Job *job;
     Rounds *rounds;
-    Map *names;
+    Tensors *named; // whose names are taken
     int origin;
     const Kernel *kernel;
     Steps steps;
     const RoundLoop *r;
-    Map homes;     // each such Tensor to its Home
-    Tensors pasts; // of those
+    bool is_layered; // a round is a kernel for each reduction, and for what lies between
+    Map homes;       // each such Tensor to its Home
+    Tensors pasts;   // of those
 } Cutter;
 
 // Storage
+
+static bool is_taken(const Cutter *c, const char *name)
+{
+    list_each (tensor, c->named)
+        if (strcmp((*tensor)->name, name) == 0)
+            return true;
+    return false;
+}
 
 static Tensor *renamed(const Cutter *c, const Tensor *tensor, const char *suffix, TensorRole role)
 {
@@ -38,9 +47,9 @@ static Tensor *renamed(const Cutter *c, const Tensor *tensor, const char *suffix
     copy->role = role;
     const char *stem = (tensor->home ?: tensor)->name;
     copy->name = job_format(c->job, "%s_%s", stem, suffix);
-    for (int n = 2; map_get_bytes(c->names, copy->name, strlen(copy->name)); n++)
+    for (int n = 2; is_taken(c, copy->name); n++)
         copy->name = job_format(c->job, "%s_%s%d", stem, suffix, n);
-    map_put_bytes(c->job, c->names, copy->name, strlen(copy->name), copy);
+    list_push(c->job, c->named, copy);
     return copy;
 }
 
@@ -69,7 +78,7 @@ static bool passes_on(const Cutter *c, const Tensor *tensor)
         if (c->steps.items[n]->target->tensor == tensor || tensors_have(&used, tensor))
             sides |= 1U << side_of(c, n);
     }
-    return sides & (sides - 1) || (sliced && sliced->lag > 0);
+    return sides & (sides - 1) || (sliced && (sliced->lag > 0 || c->is_layered));
 }
 
 // False if it has no box, or would be a history that is far larger than any argument.
@@ -150,7 +159,8 @@ static const Expr *relocate(const Expr *node, void *data)
     access->args = (Exprs){0};
     for (int d = 0; d < node->args.count; d++) {
         const Expr *subscript = expr_rewrite(job, node->args.items[d], relocate, w);
-        if (!home && sliced && d == sliced->dimension)
+        if (sliced && d == sliced->dimension &&
+            (!home || (d == home->ring_dimension && !sliced->lag)))
             subscript = expr_index(job, 0);
         else if (home && d == home->ring_dimension)
             subscript = expr_binary(job, OP_MOD, subscript, home->ranges[d].end);
@@ -267,18 +277,27 @@ static bool decide_tests(const Cutter *c, Range range, Steps *steps)
     return d.has_decided;
 }
 
-static Steps steps_between(const Cutter *c, int first, int end)
+static Steps steps_between(const Cutter *c, const Steps *all, int first, int end)
 {
     Steps steps = {0};
     for (int n = first; n < end; n++)
-        list_push(c->job, &steps, c->steps.items[n]);
+        list_push(c->job, &steps, all->items[n]);
     return steps;
 }
 
-static void add_stretch(const Cutter *c, const Kernel *kernel, Loop rounds)
+static void add_parts(const Cutter *c, const Kernel *kernel)
 {
-    list_push(c->job, &c->rounds->stretches,
-              (Stretch){rounds, c->origin, parts_split(c->job, kernel, true)});
+    Parts parts = parts_split(c->job, kernel, true), *all = &list_last(&c->rounds->stretches).parts;
+    list_each (part, &parts.parts)
+        list_push(c->job, &all->parts, *part);
+    list_each (tensor, &parts.intermediates)
+        list_push(c->job, &all->intermediates, *tensor);
+}
+
+static void add_once(const Cutter *c, const Kernel *kernel)
+{
+    list_push(c->job, &c->rounds->stretches, (Stretch){.origin = c->origin});
+    add_parts(c, kernel);
 }
 
 static void add_rounds(Cutter *c, const Steps *steps, Range range, const char *suffix)
@@ -286,7 +305,14 @@ static void add_rounds(Cutter *c, const Steps *steps, Range range, const char *s
     const Var *index = c->r->loop.index;
     Loop rounds = {job_make(c->job, Var, VAR_SIZE, index->name, index->loc, .type = index->type),
                    range.begin, range.end};
-    add_stretch(c, write_kernel(c, steps, &rounds, suffix), rounds);
+    list_push(c->job, &c->rounds->stretches, (Stretch){.rounds = rounds, .origin = c->origin});
+    for (int first = 0, end = 1; end <= steps->count; end++) {
+        if (end < steps->count && !(c->is_layered && round_loop_can_part(c->job, c->r, steps, end)))
+            continue;
+        Steps layer = steps_between(c, steps, first, end);
+        add_parts(c, write_kernel(c, &layer, &rounds, suffix));
+        first = end;
+    }
 }
 
 // The first rounds run apart if the others then need no guard against reading before the start.
@@ -295,7 +321,8 @@ static void add_loop(Cutter *c)
     const RoundLoop *r = c->r;
     Range all = {r->loop.begin, r->loop.end};
     Range rest = {index_plus(c->job, all.begin, r->lag), all.end};
-    Steps first = steps_between(c, r->first, r->end), later = steps_between(c, r->first, r->end);
+    Steps first = steps_between(c, &c->steps, r->first, r->end);
+    Steps later = steps_between(c, &c->steps, r->first, r->end);
     decide_tests(c, all, &later);
     if (decide_tests(c, rest, &later)) {
         Range opening = {all.begin, index_extreme(c->job, OP_MIN, rest.begin, all.end)};
@@ -306,46 +333,72 @@ static void add_loop(Cutter *c)
     add_rounds(c, &later, all, "next");
 }
 
-// Adds nothing if it fails.
-static bool cut(Cutter *c)
+// Whether the latest stretch has a reduction that is neither a contraction nor in a sweep.
+static bool is_tangled(const Cutter *c)
+{
+    list_each (part, &list_last(&c->rounds->stretches).parts.parts) {
+        Steps steps = {0};
+        if (part->contraction || !steps_of_kernel(c->job, part->kernel, &steps))
+            continue;
+        list_each (step, &steps)
+            if (tree_holds_reduction((*step)->value) && !sweeps_find(c->job, part->kernel))
+                return true;
+    }
+    return false;
+}
+
+// Up to the end of the rounds. Adds nothing if it fails.
+static bool try_cut(Cutter *c, bool is_layered)
 {
     Rounds so_far = *c->rounds;
+    Tensors named = *c->named;
+    *c = (Cutter){c->job,    c->rounds, c->named, c->origin,
+                  c->kernel, c->steps,  c->r,     .is_layered = is_layered};
+    if (find_homes(c)) {
+        Steps before = steps_between(c, &c->steps, 0, c->r->first);
+        if (before.count)
+            add_once(c, write_kernel(c, &before, NULL, "start"));
+        add_loop(c);
+        if (is_layered || !is_tangled(c))
+            return true;
+    }
+    *c->rounds = so_far;
+    *c->named = named;
+    return false;
+}
+
+static bool cut(Cutter *c)
+{
     if (!steps_of_kernel(c->job, c->kernel, &c->steps) || c->steps.count > MAX_EQUATIONS)
         return false;
     c->r = round_loop_find(c->job, &c->steps);
-    if (!c->r || !find_homes(c)) {
-        *c->rounds = so_far;
+    if (!c->r || !(try_cut(c, false) || try_cut(c, true)))
         return false;
-    }
-    Steps before = steps_between(c, 0, c->r->first);
-    Steps after = steps_between(c, c->r->end, c->steps.count);
-    if (before.count)
-        add_stretch(c, write_kernel(c, &before, NULL, "start"), (Loop){0});
-    add_loop(c);
+    Steps after = steps_between(c, &c->steps, c->r->end, c->steps.count);
     if (!after.count)
         return true;
-    Cutter next = {c->job, c->rounds, c->names, c->origin,
+    Cutter next = {c->job, c->rounds, c->named, c->origin,
                    .kernel = write_kernel(c, &after, NULL, "end")};
     if (!cut(&next))
-        add_stretch(c, next.kernel, (Loop){0});
+        add_once(c, next.kernel);
     return true;
 }
 
 const Rounds *rounds_find(Job *job, const Parts *parts)
 {
     Rounds *rounds = job_array(job, Rounds, 1);
-    Map names = {0};
+    Tensors named = {0};
     bool has_cut = false;
     list_each (tensor, &parts->intermediates)
         list_push(job, &rounds->stored, *tensor);
     list_each (part, &parts->parts)
         list_each (it, &part->kernel->parameters)
             if (it->tensor)
-                map_put_bytes(job, &names, it->tensor->name, strlen(it->tensor->name), part);
+                tensors_add(job, &named, it->tensor);
     list_each (part, &parts->parts) {
         Stretch whole = {.origin = (int)(part - parts->parts.items)};
         list_push(job, &whole.parts.parts, *part);
-        if (cut(&(Cutter){job, rounds, &names, whole.origin, .kernel = part->kernel}))
+        if (cut(&(Cutter){job, rounds, &named, whole.origin, .kernel = part->kernel}))
             has_cut = true;
         else
             list_push(job, &rounds->stretches, whole);

@@ -151,3 +151,24 @@ const RoundLoop *round_loop_find(Job *job, const Steps *steps)
     }
     return NULL;
 }
+
+static bool note_need(const Expr *node, void *data)
+{
+    Search *s = data;
+    if (node->kind == EXPR_ACCESS && is_defined_from(s, s->at, node->tensor))
+        s->has_failed |= !round_loop_sliced(&s->r, node->tensor) ||
+                         !round_loop_lag(s->job, &s->r, node, expr_var(s->job, s->r.loop.index));
+    return true;
+}
+
+bool round_loop_can_part(Job *job, const RoundLoop *r, const Steps *steps, int place)
+{
+    Search s = {job, steps, *r, .at = place};
+    for (int n = 0; n < place; n++) {
+        expr_walk(steps->items[n]->target, note_need, &s);
+        expr_walk(steps->items[n]->value, note_need, &s);
+        expr_walk(steps->items[n]->condition, note_need, &s);
+    }
+    return !s.has_failed && (tree_holds_reduction(steps->items[place - 1]->value) ||
+                             tree_holds_reduction(steps->items[place]->value));
+}

@@ -28,3 +28,7 @@ const Sliced *round_loop_sliced(const RoundLoop *r, const Tensor *tensor);
 
 // How many rounds before `round` an access's slice is defined; -1 unless that is a small constant.
 int round_loop_lag(Job *job, const RoundLoop *r, const Expr *access, const Expr *round);
+
+// Whether a round's steps before `place` can run to their end ahead of the others, and one of the
+// two next to that place holds a reduction.
+bool round_loop_can_part(Job *job, const RoundLoop *r, const Steps *steps, int place);

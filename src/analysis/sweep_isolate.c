@@ -2,6 +2,7 @@
 // replaces reads of what is computed element by element with that computation.
 
 #include "analysis/part_closed.h"
+#include "analysis/part_product.h"
 #include "analysis/sweep.h"
 
 enum { MAX_NESTING = 32 };
@@ -79,6 +80,14 @@ static const Expr *with_term(Job *job, const Expr *reduction, const Expr *term)
     return copy;
 }
 
+// A glance settles most. A subscript that only the requirements bound takes a proof.
+static bool is_safe(const Isolation *x, const Expr *reduction, const Loops *nest)
+{
+    return taps_are_safe(x->job, reduction, nest) ||
+           (!tree_holds_reduction(reduction->args.items[0]) &&
+            product_is_safe(facts_in_loops(x->forms.facts, nest), &x->written, reduction));
+}
+
 static const Expr *give_step(const Site *site, const Expr *node, const Expr *term)
 {
     Isolation *x = site->x;
@@ -99,7 +108,7 @@ static const Expr *give_step(const Site *site, const Expr *node, const Expr *ter
     }
     // It now runs even where a guard fails, or where a loop that it has left is empty.
     bool is_certain = site->is_certain && step->loops.count == site->loops.count;
-    if (x->has_failed || (!is_certain && !taps_are_safe(job, reduction, &nest)))
+    if (x->has_failed || (!is_certain && !is_safe(x, reduction, &nest)))
         return fail(x, node);
     step->target = access_new(job, total, indices_of(job, &step->loops));
     list_push(job, &x->isolated->steps, step);
