@@ -205,7 +205,8 @@ def test_old_sloppiness_is_only_a_warning(clc):
 def test_ladder_keeps_its_tiles_in_registers(clc, tmp_path):
     source = (EXAMPLES / "opencl" / "matmul.cl").read_text()
     words = "--target", "cuda", "--show-code", "--kernel", "vectors", "-I", ROOT / "include"
-    (tmp_path / "k.ptx").write_text(clc(source, *words).stdout)
+    (tmp_path / "k.ptx").write_text(ptx := clc(source, *words).stdout)
+    assert re.findall(r"ld\.global\S*", ptx) == ["ld.global.nc.v4.b32"] * 4
     line = ["ptxas", "-v", "-arch", "sm_90", "k.ptx"]
     report = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     assert " 0 bytes stack frame" in report

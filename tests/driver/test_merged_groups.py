@@ -150,6 +150,34 @@ def test_loop_has_several_trips_of_loads_in_flight(ptx_of):
     assert max(len(re.findall(r"ld\.global", block)) for block in ptx.split("bra")) >= 8
 
 
+STAGED = f"""
+    kernel void test(global int *out, global const int4 *in, int n) {{
+        local int own[4][64];
+        int id = get_local_id(0), sum = 0;
+        int4 v = BY_HAND ? in[id] : 0;
+        for (int t = 0; t < n; t += 64) {{
+            if (!BY_HAND)
+                v = in[t + id];
+            own[0][id] = v.x, own[1][id] = v.y, own[2][id] = v.z, own[3][id] = v.w;
+            {SYNC};
+            if (BY_HAND && t + 64 < n)
+                v = in[t + 64 + id];
+            sum += own[id % 4][id / 4];
+            {SYNC};
+        }}
+        out[id] = sum;
+    }}"""
+
+
+@pytest.mark.parametrize("by_hand", [0, 1])
+def test_vectors_are_loaded_whole_and_one_trip_ahead(queue, ptx_of, by_hand):
+    a, out = numbers(5, 256), np.zeros(64, np.int32)
+    queue.build(STAGED, f"-DBY_HAND={by_hand}")([64], out, a, np.int32(5 * 64), group=[64])
+    assert (out == a[:, :64].sum(axis=0)).all()
+    ptx = ptx_of(STAGED, "64", f"-DBY_HAND={by_hand}")
+    assert re.findall(r"ld\.global\S*?(\.v4)?\.b32", ptx) == [".v4"] * 2
+
+
 def test_wide_vectors_are_loaded_in_order(queue, ptx_of):
     source = """kernel void test(global int16 *out, global const int16 *in) {
         int16 sum = 0;

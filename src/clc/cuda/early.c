@@ -162,7 +162,8 @@ static const Flow *flow_with_fixed_loads(Unit *unit)
 typedef struct {
     Blocks blocks;
     int length;
-    bool has_barrier, has_loop, has_early_exit;
+    LLVMValueRef last_barrier;
+    bool has_loop, has_early_exit;
 } Loop;
 
 static Loop loop_at(Job *job, const Flow *flow, const Block *header)
@@ -176,7 +177,8 @@ static Loop loop_at(Job *job, const Flow *flow, const Block *header)
             loop.has_early_exit |= !loop_holds(header, block->successors[side]);
         each_in_block (it, block->llvm) {
             loop.length++;
-            loop.has_barrier |= is_barrier(it);
+            if (is_barrier(it))
+                loop.last_barrier = it;
         }
     }
     return loop;
@@ -210,7 +212,31 @@ static Early start_of_trip(Unit *unit, const Map *order, const Block *header)
     return early;
 }
 
-// The loads that can be made a trip ahead.
+// Whether the trip does more with the value than hand it to the next.
+static bool is_awaited(const Block *header, LLVMValueRef value, int *effort)
+{
+    each_use (use, value) {
+        LLVMValueRef user = LLVMGetUser(use);
+        if (LLVMIsAPHINode(user) && LLVMGetInstructionParent(user) == header->llvm)
+            continue;
+        bool hands_on =
+            LLVMIsAPHINode(user) || LLVMIsAExtractElementInst(user) || LLVMIsABitCastInst(user);
+        if (!hands_on || --*effort <= 0 || is_awaited(header, user, effort))
+            return true;
+    }
+    return false;
+}
+
+// A kernel may load for its next trip by itself, ahead of a barrier. To start that load earlier
+// still would hide no wait, and take its registers twice.
+static bool is_early(const Early *trip, const Loop *loop, LLVMValueRef load)
+{
+    return loop->last_barrier &&
+           number_of(trip->order, load) < number_of(trip->order, loop->last_barrier) &&
+           !is_awaited(trip->block, load, &(int){LONGEST_SLICE});
+}
+
+// The loads that can be made a trip ahead, and gain by it.
 static Values foreseen_loads(Early *trip, const Loop *loop, int *words)
 {
     const Block *latch = trip->block->latch;
@@ -220,7 +246,7 @@ static Values foreseen_loads(Early *trip, const Loop *loop, int *words)
     list_each (block, &loop->blocks) {
         each_in_block (it, (*block)->llvm) {
             if (is_fixed_load(trip->unit, it) && can_foresee(trip, *block) &&
-                can_build(trip, LLVMGetOperand(it, 0))) {
+                can_build(trip, LLVMGetOperand(it, 0)) && !is_early(trip, loop, it)) {
                 list_push(trip->unit->job, &loads, it);
                 *words += value_words(trip->unit, it);
             }
@@ -280,11 +306,22 @@ static void unroll_with_exits(Unit *unit, const Block *header, int copies)
     ask_to_unroll(header, copies);
 }
 
+static bool has_barrier(LLVMValueRef function)
+{
+    each_instruction (it, function)
+        if (is_barrier(it))
+            return true;
+    return false;
+}
+
 void opt_loads_in_loops(Unit *unit)
 {
     const Flow *flow = flow_with_fixed_loads(unit);
     if (!flow)
         return;
+    // LLVM has taken vectors' loads apart, and cannot join those that have a predicate.
+    if (has_barrier(unit->entry))
+        unit_run_llvm(unit, "function(load-store-vectorizer)");
     Map order = order_of(unit->job, flow);
     bool unrolls = false;
     list_each (header, &flow->blocks) {
@@ -298,9 +335,9 @@ void opt_loads_in_loops(Unit *unit)
             continue;
         int copies =
             MIN(words_in_flight(unit) / MAX(words, 2), LONGEST_UNROLLED / MAX(loop.length, 1));
-        if (loop.has_barrier && words <= WORDS_A_TRIP_AHEAD) {
+        if (loop.last_barrier && words <= WORDS_A_TRIP_AHEAD) {
             load_a_trip_ahead(&trip, flow, &loads);
-        } else if (!loop.has_barrier && !loop.has_loop && copies > 1) {
+        } else if (!loop.last_barrier && !loop.has_loop && copies > 1) {
             unroll_with_exits(unit, *header, copies);
             unrolls = true;
         }

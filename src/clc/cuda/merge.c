@@ -325,6 +325,7 @@ void merge_groups(Unit *unit, const Agreement *agreement, int count)
     LLVMPositionBuilderAtEnd(b, left_over);
     build_groups(&merger, multiply_add(unit, full, count - 1, block), 1);
 
-    unit_run_llvm(unit, "function(unreachableblockelim,mem2reg,instsimplify,reassociate,early-cse)");
+    unit_run_llvm(unit,
+                  "function(unreachableblockelim,mem2reg,instsimplify,reassociate,early-cse)");
     unit->reply->merge = (ClcMerge){(uint32_t)count, (uint32_t)agreement->dimension};
 }
