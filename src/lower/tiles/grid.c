@@ -5,6 +5,7 @@
 // What overhangs the rows, the columns or the depth is read at the nearest real element. Such cells
 // are never stored, and such terms never taken, so no operator needs an identity for padding.
 
+#include "lang/expr.h"
 #include "lower/tiles/tiling.h"
 
 enum { WARP_THREADS = 32 }; // whose loads are merged, where they are neighbours
@@ -321,13 +322,23 @@ static void finish(const Block *k)
         ir_end(k->b);
 }
 
+static bool count_access(const Expr *node, void *count)
+{
+    *(int *)count += node->kind == EXPR_ACCESS;
+    return true;
+}
+
 // As many blocks as leave each thread registers for its sums, and enough besides not to spill.
 static int resident_blocks(const TilesPlan *plan, int threads)
 {
-    enum { PROCESSOR_REGISTERS = 64 << 10, MOST = 8 };
+    enum { PROCESSOR_REGISTERS = 64 << 10, MOST = 8, FURTHER_ACCESS_REGISTERS = 8 };
     int words = (scalars[plan->scalar].bytes + 3) / 4;
     int sums = plan->sides[SIDE_ROWS].cells * plan->sides[SIDE_COLUMNS].cells * words;
-    int registers = sums + (tiles_has_lone_loops(plan) && words == 1 ? 96 : 160);
+    int further_accesses = -2;
+    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
+        expr_walk(plan->operands[side].value, count_access, &further_accesses);
+    int registers = sums + (tiles_has_lone_loops(plan) && words == 1 ? 96 : 160) +
+                    further_accesses * FURTHER_ACCESS_REGISTERS;
     int blocks = least(PROCESSOR_REGISTERS / registers / threads, MOST);
     return blocks ? blocks : 1;
 }
