@@ -148,6 +148,6 @@ def test_schedule_round_trips_and_steers(target, write_spec):
     schedule, code = systolix("explain", *words).stdout, systolix("emit", *words).stdout
     assert TAKEN in schedule
     assert systolix("emit", *words, "--schedule", write_spec(schedule)).stdout == code
-    narrower = write_spec("schedule fft { tile o by 256, 4 as thread, slot }")
+    narrower = write_spec("schedule fft { tile o by 64, 16 as thread, slot }")
     assert TAKEN in systolix("explain", *words, "--schedule", narrower).stdout
     assert systolix("emit", *words, "--schedule", narrower).stdout != code
