@@ -39,3 +39,13 @@ def test_an_infinity_reaches_only_its_own_windows(gpu, write_spec, tmp_path):
 def test_strict_math_keeps_the_order_of_terms():
     assert AS_FILTER not in explain(CAUSAL, "--math", "strict")
     assert AS_FILTER in explain(ROOT / "tests/filters/template.ure", "--math", "strict")
+
+
+def test_a_short_window_with_sliding_bounds_does_not_span_the_row(write_spec):
+    spec = write_spec("""
+        kernel sliding(x: f32[N], h: f32[K]) -> (y: f32[N]) {
+            for i in 0..N { y[i] = sum(x[t] * h[i - t] for t in max(0, i - K + 1)..i + 1) }
+        }""")
+    for taps, is_filter in [(9, False), (50000, True)]:
+        schedule = systolix("explain", spec, "N=100000", f"K={taps}", "--target", "cuda").stdout
+        assert (AS_FILTER in schedule) == is_filter

@@ -15,7 +15,7 @@ typedef struct {
     Job *job;
     const Kernel *kernel;
     Filter filter;
-    Loops nest, depth;
+    Loops depth;
     Exprs reductions;       // as written, one for each total
     FilterAxis *axis;       // whose taps are sought
     FilterOperand *operand; // whose reads are
@@ -43,7 +43,7 @@ static const Stmts *enter_nest(Finder *f, const Stmts *body)
         return body;
     Loop loop = {inner->loop.index, without_lets(f, inner->loop.begin),
                  without_lets(f, inner->loop.end)};
-    list_push(f->job, &f->nest, loop);
+    list_push(f->job, &f->filter.nest, loop);
     return count == 1 && loop_is_invariant(&loop) ? enter_nest(f, &inner->body) : NULL;
 }
 
@@ -67,7 +67,8 @@ static const Expr *take_total(const Expr *node, void *data)
             return expr_var(f->job, f->filter.totals.items[n].var);
     const Var *var = job_make(f->job, Var, VAR_INDEX, "total", node->loc, .type = node->type);
     list_push(f->job, &f->reductions, node);
-    list_push(f->job, &f->filter.totals, (FilterTotal){var, node->op, node->args.items[0]});
+    list_push(f->job, &f->filter.totals,
+              (FilterTotal){var, node->op, node->args.items[0], node->loops});
     return expr_var(f->job, var);
 }
 
@@ -115,7 +116,7 @@ static bool share_depth(Finder *f, const Expr *reduction, FilterTotal *total)
     bool is_first = !f->depth.count;
     if (!is_first && reduction->loops.count != f->depth.count)
         return false;
-    Loops around = loops_join(job, &f->nest, &reduction->loops);
+    Loops around = loops_join(job, &f->filter.nest, &reduction->loops);
     const Expr *inside = condition_constant(job, true);
     Map indices = {0};
     for (int n = 0; n < reduction->loops.count; n++) {
@@ -181,7 +182,7 @@ static void find_axes(Finder *f)
     const Exprs *subscripts = &f->filter.epilogue.items[0]->target->args;
     for (int a = FILTER_COLUMNS, d = subscripts->count - 1; a >= 0 && d >= 0; a--, d--) {
         f->axis = &f->filter.axes[a];
-        list_each (loop, &f->nest)
+        list_each (loop, &f->filter.nest)
             if (expr_uses_var(subscripts->items[d], loop->index) &&
                 !is_on_axis(&f->filter, loop->index))
                 f->axis->cells = *loop;
@@ -189,7 +190,7 @@ static void find_axes(Finder *f)
             if (f->axis->cells.index)
                 expr_walk(total->term, seek_taps, f);
     }
-    f->filter.batch = off_the_axes(f, &f->nest);
+    f->filter.batch = off_the_axes(f, &f->filter.nest);
     f->filter.outer = off_the_axes(f, &f->depth);
 }
 

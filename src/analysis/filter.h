@@ -40,10 +40,12 @@ typedef struct {
     const Var *var;
     Op op;
     const Expr *term; // of the operands' Vars, sizes and scalars
+    Loops written;    // its own, whose bounds may vary
 } FilterTotal;
 
 // Every loop's bounds depend on sizes and scalars alone.
 typedef struct {
+    Loops nest; // around the totals, as written
     Loops batch, outer;
     FilterAxis axes[FILTER_AXES];
     LIST(FilterOperand) operands;

@@ -29,6 +29,7 @@ enum {
     MANY_TAPS = 40,         // from which arithmetic costs more than memory
     TABLE_BYTES = 40 << 10, // which leave room for several blocks on a processor
     CHEAP_NODES = 8,        // of terms whose loads would cost as much as they do
+    MAX_WIDENING = 8,       // of the terms of a cell
     MAX_FACTOR = 1024,
     MAX_TOTAL_WORDS = 96,
     MAX_UNROLLED_NODES = 4096,
@@ -145,17 +146,29 @@ static bool fits_tables(const FilterPlan *plan, double most_bytes)
 typedef struct {
     int64_t cells[FILTER_AXES], taps[FILTER_AXES];
     double batch;
+    double terms, written_terms; // of a cell: with the bounds widened, and in the kernel
 } Extents;
+
+// Of loops that lie inside the filter's nest, for the cell in its middle.
+static double count_terms(const Context *c, const Filter *filter, const Loops *loops)
+{
+    Context inner = *c;
+    inner.nest = loops_join(c->job, &filter->nest, loops);
+    return spread_count_iterations(&inner, filter->nest.count);
+}
 
 static Extents find_extents(const Context *c, const Filter *filter)
 {
-    Extents e = {.batch = 1};
+    Extents e = {.batch = 1, .terms = count_terms(c, filter, &filter->outer)};
+    list_each (total, &filter->totals)
+        e.written_terms = fmax(e.written_terms, count_terms(c, filter, &total->written));
     list_each (loop, &filter->batch)
         e.batch *= (double)spread_new(c, loop).size;
     for (int a = 0; a < FILTER_AXES; a++) {
         const FilterAxis *axis = &filter->axes[a];
         e.cells[a] = axis->cells.index ? spread_new(c, &axis->cells).size : 1;
         e.taps[a] = axis->taps.index ? spread_new(c, &axis->taps).size : 1;
+        e.terms *= (double)e.taps[a];
     }
     return e;
 }
@@ -242,7 +255,8 @@ static bool choose_threads(FilterPlan *plan, const Extents *e, const Target *tar
     return best < INFINITY;
 }
 
-// Loops do as well where windows do not overlap, or where tiles would be mostly empty.
+// Loops do as well where windows do not overlap, or where tiles would be mostly empty. They do far
+// better where a short window's bounds slide along a long row, all of which would be taps.
 static bool gains(const FilterPlan *plan, const Extents *e, const Setting *setting)
 {
     const Filter *filter = plan->filter;
@@ -255,6 +269,7 @@ static bool gains(const FilterPlan *plan, const Extents *e, const Setting *setti
         overlaps |= filter->axes[a].taps.index && e->taps[a] > filter->axes[a].stride;
     }
     return overlaps && block_threads(plan) >= MIN_BLOCK_THREADS && 3 * cells >= room &&
+           e->terms <= MAX_WIDENING * e->written_terms &&
            operand_closeness(target, filter->axes[FILTER_COLUMNS].cells.index, setting) == MAX_RANK;
 }
 

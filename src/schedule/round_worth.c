@@ -27,15 +27,6 @@ typedef struct {
     bool is_reached;
 } Scale;
 
-// Of the loops of the context's nest, from `first` on.
-static double count_iterations(const Context *c, int first)
-{
-    double count = 1;
-    for (int n = first; n < c->nest.count; n++)
-        count *= (double)spread_new(c, &c->nest.items[n]).size;
-    return count;
-}
-
 static bool weigh_reduction(const Expr *node, void *data)
 {
     Scale *scale = data;
@@ -44,8 +35,8 @@ static bool weigh_reduction(const Expr *node, void *data)
     Context *c = &scale->context;
     Loops around = c->nest;
     c->nest = loops_join(c->job, &around, &node->loops);
-    scale->is_reached |= count_iterations(c, around.count) >= (double)scale->least.depth &&
-                         count_iterations(c, 0) >= (double)scale->least.terms;
+    scale->is_reached |= spread_count_iterations(c, around.count) >= (double)scale->least.depth &&
+                         spread_count_iterations(c, 0) >= (double)scale->least.terms;
     expr_walk(node->args.items[0], weigh_reduction, scale);
     c->nest = around;
     return false;

@@ -50,6 +50,14 @@ static int64_t count_trips(const Context *c, const Loop *loop)
     return value.i < 0 ? 0 : value.i;
 }
 
+double spread_count_iterations(const Context *c, int first)
+{
+    double count = 1;
+    for (int n = first; n < c->nest.count; n++)
+        count *= (double)count_trips(c, &c->nest.items[n]);
+    return count;
+}
+
 static Spread untiled(Loop loop, int64_t size)
 {
     Spread spread = {.loop = loop, .size = size};

@@ -48,6 +48,9 @@ typedef struct {
 Spread spread_new(const Context *c, const Loop *loop);
 Spread spread_of_one(Job *job);
 
+// Of the loops of the context's nest, from `first` on, at this call or as a guess.
+double spread_count_iterations(const Context *c, int first);
+
 // The loops in the order of an access's memory, if there is one and their bounds allow, and fused
 // where they can be. There is at least one.
 Spreads spreads_new(const Context *c, const Loops *loops, const Expr *lead);
