@@ -31,6 +31,27 @@ def test_a_round_whose_reductions_feed_each_other(device, write_spec):
         device("run", spec, *sizes.split(), "--schedule", write_spec(schedule), "--check")
 
 
+GROWING = """
+kernel growing(A: f32[N, N], L: f32[T, T], x: f32[N]) -> (h: f32[T, N], s: f32[T, T]) {
+    require N >= 1
+    for t in 0..T {
+        fn product(i) = sum(A[i, j] * h[t - 1, j] for j in 0..N)
+        for i in 0..N { h[t, i] = t == 0 ? x[i] : tanh(product(i) / N + s[t - 1, 0]) }
+        for i in 0..LENGTH { s[t, i] = h[t, 0] - sum(L[i, j] * s[t, j] for j in 0..i) / T }
+        for i in LENGTH..T { s[t, i] = 0 }
+    }
+}
+"""
+
+
+@pytest.mark.parametrize("length", ["t + 1", "T - t"])
+def test_a_design_has_room_for_the_longest_round(write_spec, length):
+    words = write_spec(GROWING.replace("LENGTH", length)), "N=260", "T=40"
+    gpu = open_device("emulated cuda")
+    assert "s_next runs with its state on chip" in gpu("explain", *words).stdout
+    gpu("run", *words, "--check")
+
+
 def test_memory_does_not_grow_with_the_rounds():
     def workspace_bytes(steps):
         words = ROOT / "tests/rounds/power.ure", "N=1100", f"steps={steps}"

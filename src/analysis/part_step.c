@@ -280,16 +280,21 @@ void tensors_add_read(Job *job, Tensors *tensors, const Expr *expr)
     expr_walk(expr, note_read, &(Reads){job, tensors});
 }
 
-void tensors_add_step(Job *job, Tensors *tensors, const Step *step)
+void step_walk_reads(const Step *step, bool (*visit)(const Expr *node, void *data), void *data)
 {
     list_each (loop, &step->loops) {
-        tensors_add_read(job, tensors, loop->begin);
-        tensors_add_read(job, tensors, loop->end);
+        expr_walk(loop->begin, visit, data);
+        expr_walk(loop->end, visit, data);
     }
     list_each (subscript, &step->target->args)
-        tensors_add_read(job, tensors, *subscript);
-    tensors_add_read(job, tensors, step->condition);
-    tensors_add_read(job, tensors, step->value);
+        expr_walk(*subscript, visit, data);
+    expr_walk(step->condition, visit, data);
+    expr_walk(step->value, visit, data);
+}
+
+void tensors_add_step(Job *job, Tensors *tensors, const Step *step)
+{
+    step_walk_reads(step, note_read, &(Reads){job, tensors});
 }
 
 bool steps_depend(Job *job, const Steps *steps, const Tensor *tensor, const Tensor *source)

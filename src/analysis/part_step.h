@@ -41,6 +41,10 @@ bool box_fits_an_argument(Job *job, const Kernel *kernel, const Range *box, int 
 Step step_rewrite(Job *job, const Step *step, const Expr *(*replace)(const Expr *node, void *data),
                   void *data);
 
+// Walks all that a step evaluates: its bounds, its target's subscripts, its condition and its
+// value.
+void step_walk_reads(const Step *step, bool (*visit)(const Expr *node, void *data), void *data);
+
 // The one instance of a step at which each of `unknown`, an expression of its loops, equals the
 // same entry of `given`. The result has no loops, and its condition says where there is such an
 // instance. False if several instances may fit.

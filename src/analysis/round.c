@@ -14,7 +14,7 @@ enum { MAX_EQUATIONS = 64 };
 typedef struct {
     const Tensor *tensor;
     Range ranges[MAX_RANK];
-    int ring_dimension; // or -1
+    bool is_ring;
     const Tensor *past; // its alias as an input
 } Home;
 
@@ -89,7 +89,7 @@ static bool store_variable(Cutter *c, const Tensor *variable, Home *home)
         !steps_extent(c->job, &c->steps, variable, index_range_for_any_data, home->ranges))
         return false;
     if (sliced && !sliced->is_read_whole) {
-        home->ring_dimension = sliced->dimension;
+        home->is_ring = true;
         home->ranges[sliced->dimension] =
             (Range){expr_index(c->job, 0), expr_index(c->job, sliced->lag + 1)};
     } else if (!box_fits_an_argument(c->job, c->kernel, home->ranges, variable->rank)) {
@@ -111,10 +111,10 @@ static bool find_homes(Cutter *c)
 {
     list_each (parameter, &c->kernel->parameters)
         if (parameter->tensor && parameter->tensor->role == TENSOR_OUTPUT)
-            add_home(c, parameter->tensor, (Home){parameter->tensor, .ring_dimension = -1});
+            add_home(c, parameter->tensor, (Home){.tensor = parameter->tensor});
     list_each (step, &c->steps) {
         const Tensor *variable = (*step)->target->tensor;
-        Home home = {.ring_dimension = -1};
+        Home home = {0};
         if (map_get(&c->homes, variable) || !passes_on(c, variable))
             continue;
         if (!store_variable(c, variable, &home))
@@ -143,6 +143,15 @@ static const Tensor *own_tensor(const Writer *w, const Expr *access)
     return is_past ? NULL : map_get(&w->own, access->tensor);
 }
 
+static const Expr *place_in_ring(Job *job, const Sliced *sliced, const Expr *subscript)
+{
+    if (!sliced->lag)
+        return expr_index(job, 0);
+    if (sliced->spacing > 1)
+        subscript = expr_binary(job, OP_DIV, subscript, expr_index(job, sliced->spacing));
+    return expr_binary(job, OP_MOD, subscript, expr_index(job, sliced->lag + 1));
+}
+
 static const Expr *relocate(const Expr *node, void *data)
 {
     Writer *w = data;
@@ -159,11 +168,8 @@ static const Expr *relocate(const Expr *node, void *data)
     access->args = (Exprs){0};
     for (int d = 0; d < node->args.count; d++) {
         const Expr *subscript = expr_rewrite(job, node->args.items[d], relocate, w);
-        if (sliced && d == sliced->dimension &&
-            (!home || (d == home->ring_dimension && !sliced->lag)))
-            subscript = expr_index(job, 0);
-        else if (home && d == home->ring_dimension)
-            subscript = expr_binary(job, OP_MOD, subscript, home->ranges[d].end);
+        if (sliced && d == sliced->dimension && (!home || home->is_ring))
+            subscript = place_in_ring(job, sliced, subscript);
         else if (home && home->ranges[d].begin)
             subscript = index_minus(job, subscript, home->ranges[d].begin);
         list_push(job, &access->args, subscript);

@@ -3,6 +3,8 @@
 
 #include "analysis/round_loop.h"
 
+#include <stdlib.h>
+
 #include "analysis/tap.h"
 
 enum { MAX_LAG = 4 };
@@ -53,7 +55,7 @@ static void find_slice(Search *s, const Expr *target)
         if (index_factor(s->job, subscript, index, &factor) && factor &&
             index_is_invariant(index_replace(s->job, subscript, index, s->r.loop.begin)))
             list_push(s->job, &s->r.sliced,
-                      (Sliced){.tensor = target->tensor, .dimension = d, .subscript = subscript});
+                      (Sliced){target->tensor, d, subscript, .spacing = llabs(factor)});
     }
 }
 
@@ -115,8 +117,7 @@ static void check_step(Search *s)
         int lag = note_slice(s, step->target);
         s->has_failed |= s->at >= s->r.end || (s->at >= s->r.first && lag != 0);
     }
-    expr_walk(step->value, check_read, s);
-    expr_walk(step->condition, check_read, s);
+    step_walk_reads(step, check_read, s);
 }
 
 static const RoundLoop *try_loop(Job *job, const Steps *steps, int member, const Loop *loop)
@@ -165,9 +166,8 @@ bool round_loop_can_part(Job *job, const RoundLoop *r, const Steps *steps, int p
 {
     Search s = {job, steps, *r, .at = place};
     for (int n = 0; n < place; n++) {
-        expr_walk(steps->items[n]->target, note_need, &s);
-        expr_walk(steps->items[n]->value, note_need, &s);
-        expr_walk(steps->items[n]->condition, note_need, &s);
+        note_need(steps->items[n]->target, &s);
+        step_walk_reads(steps->items[n], note_need, &s);
     }
     return !s.has_failed && (tree_holds_reduction(steps->items[place - 1]->value) ||
                              tree_holds_reduction(steps->items[place]->value));

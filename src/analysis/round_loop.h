@@ -9,6 +9,7 @@ typedef struct {
     const Tensor *tensor;
     int dimension;
     const Expr *subscript; // of a round's own slice
+    int64_t spacing;       // of the subscripts of neighbouring rounds
     int lag;               // the most rounds back at which a slice is read, or is defined ahead
     bool is_read_whole;    // after the rounds
 } Sliced;

@@ -113,11 +113,7 @@ static bool have_same_design(const Draft *a, const Draft *b)
 
 static bool serves(const Draft *draft, const Binding *point)
 {
-    Value holds;
-    list_each (limit, &draft->variant.limits)
-        if (!expr_evaluate(*limit, &point->sizes.values, &holds) || !holds.i)
-            return false;
-    return true;
+    return limits_hold(&draft->variant.limits, &point->sizes.values);
 }
 
 static bool is_served(const Chooser *c, const Draft *wanted)

@@ -15,12 +15,46 @@
 typedef struct {
     Job *job;
     Exprs conditions;
+    Loops counted; // over the sizes that the host counts: a portion's start, or the round
+    Map lengths;   // of portions
 } Limits;
+
+static bool is_counted(const Limits *l, const Expr *expr)
+{
+    list_each (loop, &l->counted)
+        if (expr_uses_var(expr, loop->index))
+            return true;
+    return false;
+}
+
+// Over all that the host counts. An index that rises and falls rules out every size.
+static const Expr *highest(Limits *l, const Expr *index)
+{
+    Job *job = l->job;
+    Range range;
+    index = expr_substitute(job, expr_cast(job, SCALAR_INDEX, index), &l->lengths);
+    if (!is_counted(l, index))
+        return index;
+    if (index_range(job, index, &l->counted, &range))
+        return index_plus(job, range.end, -1);
+    list_push(job, &l->conditions, condition_constant(job, false));
+    return expr_index(job, 0);
+}
 
 static void demand(Limits *l, const Expr *condition)
 {
-    if (condition->kind != EXPR_CONSTANT || !condition->constant.i)
-        list_push(l->job, &l->conditions, condition);
+    Job *job = l->job;
+    Exprs terms = condition_terms(job, expr_substitute(job, condition, &l->lengths));
+    list_each (term, &terms) {
+        const Expr *holds = *term, *zero = expr_index(job, 0);
+        if (is_counted(l, holds)) {
+            const Expr *room = condition_as_limit(job, holds);
+            holds = room ? expr_binary(job, OP_LE, highest(l, index_minus(job, zero, room)), zero)
+                         : condition_constant(job, false);
+        }
+        if (!condition_is_true(holds))
+            list_push(job, &l->conditions, holds);
+    }
 }
 
 static void at_most(Limits *l, const Expr *amount, int64_t most)
@@ -39,7 +73,7 @@ static const Expr *real(Limits *l, int64_t number)
 static const Expr *times(Limits *l, const Expr *product, const Expr *extent, int box)
 {
     Job *job = l->job;
-    extent = expr_binary(job, OP_MAX, expr_cast(job, SCALAR_INDEX, extent), expr_index(job, 1));
+    extent = expr_binary(job, OP_MAX, highest(l, extent), expr_index(job, 1));
     extent = expr_binary(job, OP_DIV, expr_binary(job, OP_ADD, extent, expr_index(job, box - 1)),
                          expr_index(job, box));
     return expr_binary(job, OP_MUL, product, expr_cast(job, SCALAR_F64, extent));
@@ -196,22 +230,28 @@ static void limit_pipeline(Limits *l, const PipelinePlan *plan)
     }
 }
 
-// The sizes that the host counts, at the first or the last of a part's portions or rounds.
-static Map counted_values(Job *job, const Plan *plan, const PartPlan *part, bool is_last)
-{
-    Map values = plan->portions ? portions_values(job, plan->portions, is_last) : (Map){0};
-    const Loop *rounds = part->stretch ? &part->stretch->rounds : NULL;
-    if (rounds && rounds->index)
-        map_put(job, &values, rounds->index,
-                is_last
-                    ? index_extreme(job, OP_MAX, index_plus(job, rounds->end, -1), rounds->begin)
-                    : rounds->begin);
-    return values;
-}
-
-static Exprs limit_part(Job *job, const PartPlan *part, const Target *target)
+// A stretch with no rounds counts as having its first.
+static Limits limits_new(Job *job, const Portions *portions, const Stretch *stretch)
 {
     Limits l = {.job = job};
+    for (int n = 0; portions && n < portions->axes.count; n++) {
+        const PortionAxis *axis = &portions->axes.items[n];
+        const Expr *last = index_minus(job, axis->range.end, axis->length);
+        map_put(job, &l.lengths, axis->count, axis->length);
+        list_push(job, &l.counted,
+                  (Loop){axis->first, axis->range.begin, index_plus(job, last, 1)});
+    }
+    if (stretch && stretch->rounds.index) {
+        Loop rounds = stretch->rounds;
+        rounds.end = index_extreme(job, OP_MAX, rounds.end, index_plus(job, rounds.begin, 1));
+        list_push(job, &l.counted, rounds);
+    }
+    return l;
+}
+
+Exprs part_limits(Job *job, const Portions *portions, const PartPlan *part, const Target *target)
+{
+    Limits l = limits_new(job, portions, part->stretch);
     switch (part->mapping) {
     case MAPPING_tensor: limit_tensor(&l, part->mapping_plan); break;
     case MAPPING_tiles: limit_tiles(&l, part->mapping_plan, target); break;
@@ -233,21 +273,23 @@ static Exprs limit_part(Job *job, const PartPlan *part, const Target *target)
     return l.conditions;
 }
 
-// Where the host counts a part's sizes, its limits are widest at one end or the other.
 Exprs plan_limits(Job *job, const Plan *plan, const Target *target)
 {
-    Limits l = {.job = job};
+    Exprs all = {0};
     list_each (part, &plan->parts) {
-        Exprs own = part->mapping_plan ? limit_part(job, part, target) : (Exprs){0};
-        Map first = counted_values(job, plan, part, false),
-            last = counted_values(job, plan, part, true);
-        list_each (condition, &own) {
-            const Expr *ends[] = {expr_substitute(job, *condition, &first),
-                                  expr_substitute(job, *condition, &last)};
-            demand(&l, ends[0]);
-            if (!expr_equal(ends[0], ends[1]))
-                demand(&l, ends[1]);
-        }
+        Exprs own =
+            part->mapping_plan ? part_limits(job, plan->portions, part, target) : (Exprs){0};
+        list_each (condition, &own)
+            list_push(job, &all, *condition);
     }
-    return l.conditions;
+    return all;
+}
+
+bool limits_hold(const Exprs *limits, const Map *sizes)
+{
+    Value holds;
+    list_each (limit, limits)
+        if (!expr_evaluate(*limit, sizes, &holds) || !holds.i)
+            return false;
+    return true;
 }

@@ -5,6 +5,7 @@
 
 #include "base/lazy.h"
 #include "lang/expr.h"
+#include "schedule/limits.h"
 #include "schedule/loop_plan.h"
 #include "schedule/round_worth.h"
 #include "schedule/route.h"
@@ -21,8 +22,9 @@ static const struct {
 
 typedef struct {
     Part part;
+    const Portions *portions;
     const Stretch *stretch;
-    const char *name;
+    PartNames names;
     Directives directives; // the user's
     // These cost milliseconds, and most parts need few of them.
     Lazy *matches[MAPPING_COUNT];
@@ -79,9 +81,10 @@ static Planner *planner_of_parts(Job *job, const Request *request, const Parts *
 {
     Planner *planner =
         job_make(job, Planner, .kernel = request->kernel, .intermediates = parts->intermediates);
+    const PartNames *names = route_names(job, parts);
     for (int p = 0; p < parts->parts.count; p++) {
         PartPlanner *next = job_make(job, PartPlanner, .part = parts->parts.items[p],
-                                     .name = route_name(job, parts, p), .directives = routed[p]);
+                                     .names = names[p], .directives = routed[p]);
         next->survey = lazy_new(job, survey_part, next);
         for (int m = 0; m < MAPPING_COUNT; m++)
             if (mapping_is_spatial(m) == request->target->is_spatial)
@@ -101,6 +104,8 @@ static const void *plan_portions(Job *job, const void *input)
     if (!routed || !fits(&portions->parts, routed))
         return NULL;
     Planner *planner = planner_of_parts(job, request, &portions->parts, routed);
+    list_each (part, &planner->parts)
+        (*part)->portions = portions;
     planner->portions = portions;
     return planner;
 }
@@ -171,20 +176,34 @@ static const Planner *planner_for_sizes(Job *job, const Planner *planner, const 
     return in_portions ? in_portions : planner;
 }
 
-// With the sizes of the last portion too, or of a round half way through the part's stretch.
-static const Setting *setting_of_part(Job *job, const Setting *whole, const Plan *plan,
-                                      const Part *part, const Stretch *stretch)
+// Which portion or round a part is planned for. A typical one is the last portion, or the round
+// half way through the stretch.
+typedef enum { SAMPLE_TYPICAL, SAMPLE_LAST, SAMPLE_FIRST, SAMPLE_COUNT } Sample;
+
+static const Expr *sample_round(Job *job, const Stretch *stretch, Sample sample)
+{
+    const Loop *rounds = &stretch->rounds;
+    return sample == SAMPLE_TYPICAL ? stretch_middle(job, stretch)
+           : sample == SAMPLE_FIRST
+               ? rounds->begin
+               : index_extreme(job, OP_MAX, index_plus(job, rounds->end, -1), rounds->begin);
+}
+
+// With the sizes of that portion or round too. It is `whole` itself for a part that runs once.
+static const Setting *setting_of_part(Job *job, const Setting *whole, const Portions *portions,
+                                      const PartPlan *part, Sample sample)
 {
     Map values = {0};
-    if (plan->portions)
-        values = portions_values(job, plan->portions, true);
+    const Stretch *stretch = part->stretch;
+    if (portions)
+        values = portions_values(job, portions, sample != SAMPLE_FIRST);
     else if (stretch && stretch->rounds.index)
-        map_put(job, &values, stretch->rounds.index, stretch_middle(job, stretch));
+        map_put(job, &values, stretch->rounds.index, sample_round(job, stretch, sample));
     else
         return whole;
     Setting *setting = job_copy(job, whole, sizeof *whole);
     setting->sizes = (Map){0};
-    const Kernel *narrowed = part->kernel;
+    const Kernel *narrowed = part->part.kernel;
     list_each (parameter, &narrowed->parameters)
         if (parameter->scalar)
             map_put(job, &setting->sizes, parameter->scalar,
@@ -215,6 +234,36 @@ static bool suits(MappingId mapping, const PartPlanner *planner, const Target *t
            (planner->directives.count && target->shared_bytes);
 }
 
+// Has the plan's mapping complete its directives, for sizes at which the code comes out right for
+// every portion or round. Returns whether it has.
+static bool try_mapping(Job *job, const PartPlanner *planner, const Setting *whole, PartPlan *plan,
+                        const char **why_not)
+{
+    const void *match = lazy_get(job, planner->matches[plan->mapping]);
+    for (Sample sample = 0; sample < SAMPLE_COUNT; sample++) {
+        const Setting *setting = setting_of_part(job, whole, planner->portions, plan, sample);
+        PartPlan trial = *plan;
+        trial.directives = copy_directives(job, &plan->directives);
+        list_each (directive, &trial.directives)
+            directive->nest = (Name){0}; // To a mapping, the whole part is one nest.
+        trial.mapping_plan =
+            mappings[plan->mapping].complete(job, match, setting, &trial.directives, why_not);
+        if (!trial.mapping_plan && sample == SAMPLE_TYPICAL)
+            return false;
+        if (!trial.mapping_plan)
+            continue;
+        Exprs limits = setting == whole
+                           ? (Exprs){0}
+                           : part_limits(job, planner->portions, &trial, whole->target);
+        if (limits_hold(&limits, &whole->sizes)) {
+            *plan = trial;
+            return true;
+        }
+    }
+    *why_not = "no one design suits all the times that it runs";
+    return false;
+}
+
 // Offers the plan's directives to each mapping, until one takes them. Adds to `declined` what kept
 // the others from it.
 static bool offer(Job *job, const PartPlanner *planner, const Setting *setting, PartPlan *plan,
@@ -223,23 +272,16 @@ static bool offer(Job *job, const PartPlanner *planner, const Setting *setting, 
     for (int m = 0; m < MAPPING_COUNT; m++) {
         bool is_open =
             planner->matches[m] && !setting->is_plain && suits(m, planner, setting->target);
-        const void *match = is_open ? lazy_get(job, planner->matches[m]) : NULL;
         const char *why_not = NULL, *why_never = NULL;
-        if (!match)
+        if (!is_open || !lazy_get(job, planner->matches[m]))
             continue;
         plan->mapping = m;
-        Directives own = copy_directives(job, &plan->directives);
-        list_each (directive, &own)
-            directive->nest = (Name){0}; // To a mapping, the whole part is one nest.
-        plan->mapping_plan = mappings[m].complete(job, match, setting, &own, &why_not);
-        if (plan->mapping_plan) {
-            plan->directives = own;
+        if (try_mapping(job, planner, setting, plan, &why_not))
             return true;
-        }
         // A reason that holds under any schedule comes first, and reads the same when the complete
         // one is passed back.
-        if (plan->directives.count &&
-            !mappings[m].complete(job, match, setting, &(Directives){0}, &why_never))
+        PartPlan bare = {plan->part, plan->stretch, .mapping = m};
+        if (plan->directives.count && !try_mapping(job, planner, setting, &bare, &why_never))
             why_not = why_never;
         if (why_not)
             text_printf(declined, "# It does not run %s: %s.\n", mappings[m].phrase, why_not);
@@ -254,20 +296,22 @@ static PartPlan complete_part(Job *job, const PartPlanner *planner, const Settin
     PartPlan plan = {.part = planner->part,
                      .stretch = planner->stretch,
                      .directives = copy_directives(job, &planner->directives)};
+    const char *name = route_address(&planner->names, planner->names.nest);
     Text declined = text_new(job), unused = text_new(job);
     if (!offer(job, planner, setting, &plan, &declined)) {
-        loop_plan_complete(job, lazy_get(job, planner->survey), setting, is_alone,
-                           &plan.directives);
+        loop_plan_complete(job, lazy_get(job, planner->survey),
+                           setting_of_part(job, setting, planner->portions, &plan, SAMPLE_TYPICAL),
+                           is_alone, &plan.directives);
         // A mapping that would take the complete schedule when it is passed back takes it now.
         if (!offer(job, planner, setting, &plan, &unused)) {
-            text_printf(comment, "# %s runs as loops.\n%s", planner->name, text_string(&declined));
+            text_printf(comment, "# %s runs as loops.\n%s", name, text_string(&declined));
             return plan;
         }
     }
     list_each (directive, &plan.directives)
         if (!is_alone)
-            directive->nest.text = planner->name;
-    text_printf(comment, "# %s runs %s.\n", planner->name, mappings[plan.mapping].phrase);
+            directive->nest.text = planner->names.nest;
+    text_printf(comment, "# %s runs %s.\n", name, mappings[plan.mapping].phrase);
     return plan;
 }
 
@@ -306,11 +350,14 @@ static Plan *complete_parts(Job *job, const Planner *planner, const Setting *set
     if (setting->target->is_spatial && planner->parts.count > 1)
         setting = share_fabric(job, setting, planner->parts.count);
     list_each (part, &planner->parts) {
-        const Setting *own = setting_of_part(job, setting, plan, &(*part)->part, (*part)->stretch);
         list_push(job, &plan->parts,
-                  complete_part(job, *part, own, planner->parts.count == 1, &text));
-        list_each (directive, &list_last(&plan->parts).directives)
-            list_push(job, &schedule.directives, *directive);
+                  complete_part(job, *part, setting, planner->parts.count == 1, &text));
+        list_each (directive, &list_last(&plan->parts).directives) {
+            Directive printed = *directive;
+            if (printed.nest.text)
+                printed.nest.text = route_address(&(*part)->names, printed.nest.text);
+            list_push(job, &schedule.directives, printed);
+        }
     }
     schedule_print(&text, &schedule);
     plan->text = text_string(&text);
@@ -353,7 +400,7 @@ void plan_check(Job *job, Plan *plan, const Setting *setting)
         estimate_check_fit(job, plan_estimate(plan), setting->target);
     list_each (part, &plan->parts)
         if (!part->mapping_plan)
-            part->loop_plan =
-                loop_plan_build(job, part->part.kernel, &part->directives,
-                                setting_of_part(job, setting, plan, &part->part, part->stretch));
+            part->loop_plan = loop_plan_build(
+                job, part->part.kernel, &part->directives,
+                setting_of_part(job, setting, plan->portions, part, SAMPLE_TYPICAL));
 }

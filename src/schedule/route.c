@@ -8,6 +8,8 @@
 typedef struct {
     Job *job;
     Map loops, touched, defined;
+    LIST(const char *) nests; // the keys of `defined`
+    Map numbered, plain;      // a nest that other parts have too, to its numbered name and back
 } Vocabulary;
 
 static void learn(Job *job, Map *words, const char *word)
@@ -30,6 +32,13 @@ static bool learn_node(const Expr *node, void *data)
     return true;
 }
 
+static void learn_nest(Vocabulary *v, const char *nest)
+{
+    if (!knows(&v->defined, nest))
+        list_push(v->job, &v->nests, nest);
+    learn(v->job, &v->defined, nest);
+}
+
 static void learn_body(Vocabulary *v, const Stmts *body)
 {
     list_each (it, body) {
@@ -38,13 +47,36 @@ static void learn_body(Vocabulary *v, const Stmts *body)
             learn(v->job, &v->loops, stmt->loop.index->name);
             learn_body(v, &stmt->body);
         } else if (stmt->kind == STMT_LET) {
-            learn(v->job, &v->defined, stmt->var->name);
+            learn_nest(v, stmt->var->name);
         } else {
-            learn(v->job, &v->defined, stmt->target->tensor->name);
+            learn_nest(v, stmt->target->tensor->name);
             expr_walk(stmt->target, learn_node, v);
             expr_walk(stmt->value, learn_node, v);
             if (stmt->condition)
                 expr_walk(stmt->condition, learn_node, v);
+        }
+    }
+}
+
+static int count_definers(const Vocabulary *all, int count, const char *nest)
+{
+    int definers = 0;
+    for (int p = 0; p < count; p++)
+        definers += knows(&all[p].defined, nest);
+    return definers;
+}
+
+static void number_shared_nests(Vocabulary *all, int count)
+{
+    for (int p = 0; p < count; p++) {
+        Vocabulary *v = &all[p];
+        list_each (nest, &v->nests) {
+            if (count_definers(all, count, *nest) == 1)
+                continue;
+            const char *name =
+                job_format(v->job, "%s.%d", *nest, count_definers(all, p + 1, *nest));
+            map_put_bytes(v->job, &v->numbered, *nest, strlen(*nest), name);
+            map_put_bytes(v->job, &v->plain, name, strlen(name), *nest);
         }
     }
 }
@@ -59,6 +91,7 @@ static Vocabulary *vocabularies(Job *job, const Parts *parts)
         for (int i = 0; part->contraction && i < part->contraction->loops.count; i++)
             learn(job, &all[p].loops, part->contraction->loops.items[i].index->name);
     }
+    number_shared_nests(all, parts->parts.count);
     return all;
 }
 
@@ -115,8 +148,11 @@ bool route_narrow(Job *job, Map *loops, Directive *directive)
 // A directive for one nest is left whole, since a mapping may have loops of its own.
 static bool narrow(Vocabulary *v, Directive *directive)
 {
-    if (directive->nest.text)
+    const char *nest = directive->nest.text;
+    if (nest) {
+        directive->nest.text = map_get_bytes(&v->plain, nest, strlen(nest)) ?: nest;
         return knows(&v->defined, directive->nest.text);
+    }
     const Map *tensors = directive->kind == DIRECTIVE_READ    ? &v->touched
                          : directive->kind == DIRECTIVE_WRITE ? &v->defined
                                                               : NULL;
@@ -158,20 +194,30 @@ Directives *route_directives(Job *job, const Parts *parts, const Directives *dir
     return routed;
 }
 
-const char *route_name(Job *job, const Parts *parts, int part)
+// After an output, if it has one, and if it can be after one that no other part defines.
+static const char *name_part(const Vocabulary *v, const Kernel *kernel)
 {
-    const Vocabulary *all = vocabularies(job, parts);
-    const Kernel *kernel = parts->parts.items[part].kernel;
-    const char *shared = kernel->name;
+    const char *name = v->nests.count ? list_last(&v->nests) : kernel->name;
     list_each (parameter, &kernel->parameters) {
-        if (!parameter->tensor || !knows(&all[part].defined, parameter->tensor->name))
+        if (!parameter->tensor || !knows(&v->defined, parameter->tensor->name))
             continue;
-        shared = parameter->tensor->name;
-        int definers = 0;
-        for (int p = 0; p < parts->parts.count; p++)
-            definers += knows(&all[p].defined, shared);
-        if (definers == 1)
+        name = parameter->tensor->name;
+        if (!knows(&v->numbered, name))
             break;
     }
-    return shared;
+    return name;
+}
+
+PartNames *route_names(Job *job, const Parts *parts)
+{
+    const Vocabulary *all = vocabularies(job, parts);
+    PartNames *names = job_array(job, PartNames, (size_t)parts->parts.count);
+    for (int p = 0; p < parts->parts.count; p++)
+        names[p] = (PartNames){name_part(&all[p], parts->parts.items[p].kernel), all[p].numbered};
+    return names;
+}
+
+const char *route_address(const PartNames *names, const char *nest)
+{
+    return map_get_bytes(&names->numbered, nest, strlen(nest)) ?: nest;
 }

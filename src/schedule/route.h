@@ -14,5 +14,12 @@ Directives *route_directives(Job *job, const Parts *parts, const Directives *dir
 // False if nothing is left.
 bool route_narrow(Job *job, Map *loops, Directive *directive);
 
-// What `for TENSOR { }` calls a part.
-const char *route_name(Job *job, const Parts *parts, int part);
+typedef struct {
+    const char *nest; // that stands for the whole part
+    Map numbered;
+} PartNames;
+
+PartNames *route_names(Job *job, const Parts *parts); // for each part
+
+// What `for NAME { }` calls a nest of this part alone: "C.2" in the second of those that define C.
+const char *route_address(const PartNames *names, const char *nest);

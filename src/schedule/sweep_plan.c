@@ -366,7 +366,8 @@ static const void *plan_sweeps(Job *job, const Sweeps *sweeps, const Setting *se
     Directives written = {0};
     const char *obstacle = NULL;
     const char *doubt = has_room(&shared, sweeps) ? NULL : "its totals would take too much memory";
-    // Plain loops cannot follow a schedule of several sweeps, or one that reorders a reduction.
+    // Plain loops cannot follow a schedule of several sweeps, or one that reorders a reduction, or
+    // one whose streams serve several nests.
     bool gains = false, is_demanded = false;
     list_each (plan, &plans->sweeps) {
         Context c = context_of(&shared, (*plan)->sweep);
@@ -374,7 +375,9 @@ static const void *plan_sweeps(Job *job, const Sweeps *sweeps, const Setting *se
         obstacle = obstacle ? obstacle : own;
         doubt = is_bound_by_memory(&c, *plan) ? doubt : "it reads each element many times";
         gains |= beats_loops(*plan, target);
-        is_demanded |= directives->count && (sweeps->sweeps.count > 1 || reorders(*plan, target));
+        bool serves_several = (*plan)->panel && (*plan)->sweep->passes.items[0].stores.count > 1;
+        is_demanded |= directives->count &&
+                       (sweeps->sweeps.count > 1 || reorders(*plan, target) || serves_several);
     }
     if ((directives->count && !spreads_agree(job, directives, &written)) || !(gains || is_demanded))
         return NULL;

@@ -64,14 +64,10 @@ static void plan_with_schedule(Job *job, void *data)
     trial->plan = plan_complete(job, trial->audit->planner, &setting);
 }
 
-static bool limits_hold(Job *job, const Audit *audit, const Binding *point)
+static bool is_within_limits(Job *job, const Audit *audit, const Binding *point)
 {
     Exprs limits = plan_limits(job, audit->plan, audit->spec->target);
-    Value holds;
-    list_each (limit, &limits)
-        if (!expr_evaluate(*limit, &point->sizes.values, &holds) || !holds.i)
-            return false;
-    return true;
+    return limits_hold(&limits, &point->sizes.values);
 }
 
 // Sweeps turn down the sizes at which loops are as fast, and their code is right for all.
@@ -91,7 +87,8 @@ static void try_larger(Job *parent, Audit *audit, const Var *size, int64_t facto
 {
     Job *job = job_new_child(parent);
     Trial trial = {audit, audit->point, size, factor, .divisor = 1};
-    if (job_run(job, bind_scaled, &trial) != STATUS_OK || !limits_hold(job, audit, trial.point))
+    if (job_run(job, bind_scaled, &trial) != STATUS_OK ||
+        !is_within_limits(job, audit, trial.point))
         return;
     job_run(job, plan_with_schedule, &trial);
     if (has_same_mappings(audit->plan, trial.plan))
@@ -110,7 +107,7 @@ static void audit_point(Job *job, void *data)
     Setting setting = audit->point->setting;
     setting.is_exported = true;
     const Plan *plan = audit->plan = plan_complete(job, spec->planner, &setting);
-    assert_true(limits_hold(job, audit, audit->point));
+    assert_true(is_within_limits(job, audit, audit->point));
     const Module *schedules = module_parse(
         job, &(ModuleSource){"schedule", plan->text, .text_bytes = strlen(plan->text)});
     audit->planner = planner_new(job, spec->kernel, schedules->schedules.items[0], spec->target);
