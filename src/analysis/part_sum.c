@@ -283,7 +283,8 @@ static bool join_sums(const Site *site, const Expr *node, Series *series)
         const Expr *partner = other->args.items[n ^ is_crossed];
         if (!follow_same_loops(&site->loops, own[n], partner))
             return false;
-        factors[n] = expr_select(job, is_first, own[n], partner);
+        factors[n] =
+            expr_equal(own[n], partner) ? own[n] : expr_select(job, is_first, own[n], partner);
     }
     *series = (Series){.op = OP_ADD, .term = expr_binary(job, OP_MUL, factors[0], factors[1])};
     list_push(job, &series->loops, which);

@@ -5,10 +5,12 @@
 // What overhangs the rows, the columns or the depth is read at the nearest real element. Such cells
 // are never stored, and such terms never taken, so no operator needs an identity for padding.
 
-#include "lang/expr.h"
 #include "lower/tiles/tiling.h"
 
 enum { WARP_THREADS = 32 }; // whose loads are merged, where they are neighbours
+
+// With more terms, the assembler starts their loads so early that it runs out of registers.
+enum { MAX_UNROLLED_STEP = 16 };
 
 // How the block's threads share out one step of an operand. They lie along the way that its memory
 // runs and then across, and that pattern repeats in both directions.
@@ -209,7 +211,7 @@ static void take_turns(const Block *k, Span turns, Phase phase, IrValue *depth_e
         IrValue *left = ir_sub(b, depth_end, ir_mul(b, tiling_plus(t, turn, -2), step));
         IrValue *terms = phase == PHASE_STEADY ? step : ir_binary(b, OP_MIN, left, step);
         IrValue *term = ir_begin_for(b, "term", ir_index(b, 0), terms, ir_index(b, 1));
-        term->count = phase == PHASE_STEADY ? k->step : 2;
+        term->count = phase == PHASE_STEADY ? least(k->step, MAX_UNROLLED_STEP) : 2;
         take_term(k, slot, term);
         ir_end(b);
     }
@@ -322,23 +324,13 @@ static void finish(const Block *k)
         ir_end(k->b);
 }
 
-static bool count_access(const Expr *node, void *count)
-{
-    *(int *)count += node->kind == EXPR_ACCESS;
-    return true;
-}
-
 // As many blocks as leave each thread registers for its sums, and enough besides not to spill.
 static int resident_blocks(const TilesPlan *plan, int threads)
 {
-    enum { PROCESSOR_REGISTERS = 64 << 10, MOST = 8, FURTHER_ACCESS_REGISTERS = 8 };
+    enum { PROCESSOR_REGISTERS = 64 << 10, MOST = 8 };
     int words = (scalars[plan->scalar].bytes + 3) / 4;
     int sums = plan->sides[SIDE_ROWS].cells * plan->sides[SIDE_COLUMNS].cells * words;
-    int further_accesses = -2;
-    for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
-        expr_walk(plan->operands[side].value, count_access, &further_accesses);
-    int registers = sums + (tiles_has_lone_loops(plan) && words == 1 ? 96 : 160) +
-                    further_accesses * FURTHER_ACCESS_REGISTERS;
+    int registers = sums + (tiles_has_lone_loops(plan) && words == 1 ? 96 : 160);
     int blocks = least(PROCESSOR_REGISTERS / registers / threads, MOST);
     return blocks ? blocks : 1;
 }
