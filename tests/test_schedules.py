@@ -225,13 +225,15 @@ def test_mapping_of_one_part_among_several_round_trips(write_spec):
     assert_round_trip(write_spec, spec, "cuda", "B=5", "M=3", "N=1")
 
 
-HALVES = """kernel halves(A: f32[N, N], B: f32[N, N]) -> (C: f32[2 * N, N]) {
+HALVES = """
+kernel halves(A: f32[N, N], B: f32[N, N]) -> (C: f32[2 * N, N]) {
     for i in 0..N, j in 0..N { C[i, j] = sum(A[i, k] * B[k, j] for k in 0..N) }
     for i in 0..N, j in 0..N { C[N + i, j] = sum(B[i, k] * A[k, j] for k in 0..N) }
 }
 """
 
-TWO_TURNS = """kernel turns(A: f32[N, N], B: f32[N, N]) -> (P: f32[N, N], X: f32[N, N], Y: f32[N, N]) {
+TWO_TURNS = """
+kernel turns(A: f32[N, N], B: f32[N, N]) -> (P: f32[N, N], X: f32[N, N], Y: f32[N, N]) {
     for i in 0..N, j in 0..N { P[i, j] = sum(A[i, k] * B[k, j] for k in 0..N) }
     for i in 0..N, j in 0..N {
         X[j, i] = A[i, j] + 1
