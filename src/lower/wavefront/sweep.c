@@ -109,9 +109,12 @@ static void run_unsteady_steps(Array *a, IrValue *begin, IrValue *end)
 }
 
 // Where the loop goes round, the compiler still moves some values and waits for loads. Going round
-// half as often gained 5 to 9% on an H100, except where it took registers for older columns.
+// half as often gained 5 to 9% on an H100, except where it took registers for older columns. A
+// relay lost a fifth.
 static int count_unrolled_pairs(const Array *a)
 {
+    if (a->plan->is_relay)
+        return 1;
     for (int v = 0; v < a->plane->variable_count; v++)
         if (array_kept_columns(a, v) > 1)
             return 1;
