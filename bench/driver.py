@@ -1,10 +1,10 @@
 """Times OpenCL drivers against each other on the kernels in opencl/, after checking each result.
 
-    python3 bench/driver.py Systolix=build/systolix.icd Intel=PREFIX/etc/OpenCL/vendors
-    python3 bench/driver.py --device gpu Systolix=build/systolix.icd NVIDIA
+    python3 bench/driver.py Systolix=build/ Intel=PREFIX/etc/OpenCL/vendors
+    python3 bench/driver.py --device gpu Systolix=build/ NVIDIA
 
-A driver is a part of its platform's name, and may be followed by its .icd file or a folder of
-them. Each runs in a process of its own, and they take turns. Ratios above 1 favour the first.
+A driver is a part of its platform's name, and may be followed by the folder of its .icd file.
+Each runs in a process of its own, and they take turns. Ratios above 1 favour the first.
 Under `taskset` with one core, launches are timed by processor time and not by the clock.
 """
 
@@ -31,7 +31,7 @@ CACHE_VARIABLES = "SYSTOLIX_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"
 def serve(pipe: Connection, spelling: str, device: str) -> None:
     name, _, vendors = spelling.partition("=")
     if vendors:
-        os.environ["OCL_ICD_VENDORS"] = os.path.abspath(vendors)
+        os.environ["OCL_ICD_VENDORS"] = os.path.abspath(vendors) + "/"
         os.environ.pop("OCL_ICD_FILENAMES", None)
     driver = Driver(name, device)
     while request := pipe.recv():
@@ -121,7 +121,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("drivers", nargs="+", metavar="NAME[=ICD]")
+    parser.add_argument("drivers", nargs="+", metavar="NAME[=VENDORS]")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--only", default="", help="a pattern for kernels' names, or 'overheads'")
     parser.add_argument("--rounds", type=int, default=7)

@@ -1,6 +1,6 @@
 """Compares OpenCL drivers on programs that were written elsewhere: CLBlast, clpeak and hashcat.
 
-    python3 bench/driver_clients.py Systolix=build/systolix.icd Intel=PREFIX/etc/OpenCL/vendors
+    python3 bench/driver_clients.py Systolix=build/ Intel=PREFIX/etc/OpenCL/vendors
 
 Each driver needs its .icd file or folder here. The product is checked against NumPy, and hashcat
 tests its own kernels; clpeak checks nothing. Ratios above 1 favour the first driver.
@@ -42,7 +42,7 @@ def measure_gemm(drivers: Sequence[str], device: str) -> None:
 def output_of(spelling: str, command: str) -> str:
     with tempfile.TemporaryDirectory() as home:
         env = {**os.environ, "XDG_CACHE_HOME": home, "XDG_DATA_HOME": home}
-        env["OCL_ICD_VENDORS"] = os.path.abspath(spelling.partition("=")[2])
+        env["OCL_ICD_VENDORS"] = os.path.abspath(spelling.partition("=")[2]) + "/"
         env.pop("OCL_ICD_FILENAMES", None)
         done = subprocess.run(command.split(), env=env, capture_output=True, text=True, check=True)
     return done.stdout
@@ -82,7 +82,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("drivers", nargs="+", metavar="NAME=ICD")
+    parser.add_argument("drivers", nargs="+", metavar="NAME=VENDORS")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--only", default="", help="a pattern, such as 'clpeak.*sp'")
     options = parser.parse_args()

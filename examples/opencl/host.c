@@ -64,7 +64,7 @@ Host host_open(const char *wanted, const char *path)
 {
     Host host = {.device = find_device(wanted, CL_DEVICE_TYPE_GPU)};
     if (!host.device && !(host.device = find_device(wanted, CL_DEVICE_TYPE_ALL)))
-        errx(1, "no OpenCL device matches '%s'; try OCL_ICD_VENDORS=build/systolix.icd", wanted);
+        errx(1, "no OpenCL device matches '%s'; try OCL_ICD_VENDORS=build/", wanted);
     cl_int error;
     host.context = clCreateContext(NULL, 1, &host.device, NULL, NULL, &error);
     check(error, "clCreateContext");

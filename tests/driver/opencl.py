@@ -71,7 +71,7 @@ def data(array):
 @functools.cache
 def our_platform():
     # The loader reads this once. The commands that other tests run must not see it.
-    with mock.patch.dict(os.environ, OCL_ICD_VENDORS=str(BUILD / "systolix.icd")):
+    with mock.patch.dict(os.environ, OCL_ICD_VENDORS=f"{BUILD}/"):
         platforms, count = (c_void_p * 16)(), c_uint()
         call("clGetPlatformIDs", len(platforms), platforms, byref(count))
     return next(

@@ -210,7 +210,7 @@ def test_examples_pass_their_own_checks(example, size, last):
     program = BUILD / "bin" / f"example_{example}"
     if not program.exists():
         pytest.skip("the driver was not built")
-    env = {**os.environ, "OCL_ICD_VENDORS": str(BUILD / "systolix.icd"), "SYSTOLIX_SHOW": "code"}
+    env = {**os.environ, "OCL_ICD_VENDORS": f"{BUILD}/", "SYSTOLIX_SHOW": "code"}
     done = subprocess.run(
         [program, str(size)], cwd=ROOT, env=env, capture_output=True, text=True, check=True
     )

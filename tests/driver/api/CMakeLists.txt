@@ -21,11 +21,11 @@ file(COPY ${pocl} DESTINATION ${vendors})
 
 function(add_driver_test name vendors)
     add_test(NAME ${name} COMMAND test_driver ${ARGN})
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT OCL_ICD_VENDORS=${vendors})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT OCL_ICD_VENDORS=${vendors}/)
 endfunction()
 
-add_driver_test(test_driver ${PROJECT_BINARY_DIR}/systolix.icd)
-add_driver_test(test_driver_simulated ${PROJECT_BINARY_DIR}/simulated/systolix.icd)
+add_driver_test(test_driver ${PROJECT_BINARY_DIR})
+add_driver_test(test_driver_simulated ${PROJECT_BINARY_DIR}/simulated)
 add_driver_test(test_driver_beside_another ${vendors} "*another_driver*")
 
 # For scripts/test-driver-threads. Only what threads share is compiled again, and the compiler is
