@@ -67,7 +67,7 @@ static FilterStrip cut_strip(int threads, int rows, int begin, int end, int acro
 
 FilterTable filter_table(const FilterPlan *plan, const Following follows[FILTER_AXES], Type type)
 {
-    int reach[FILTER_AXES], lanes = (int)fmax(plan->access_bytes / type_bytes(type), 1);
+    int reach[FILTER_AXES], lanes = plan->access_bytes / type_bytes(type) ?: 1;
     for (int a = 0; a < FILTER_AXES; a++) {
         const FilterSide *side = &plan->sides[a];
         reach[a] = filter_reach(&plan->filter->axes[a], follows[a], side->threads * side->cells,
@@ -198,8 +198,8 @@ static void choose_cells(FilterPlan *plan, const Extents *e)
     rows->cells = !has_rows ? 1 : is_heavy || axis->stride > 1 ? 2 : 4;
     choose_taps(columns, e->taps[FILTER_COLUMNS], MOST_TAPS, has_rows ? 2 * MOST_TAPS : LINE_SPAN);
     choose_taps(rows, e->taps[FILTER_ROWS], is_heavy ? 1 : MOST_TAPS / columns->taps, MOST_TAPS);
-    rows->runs = (int)fmin((double)cover(e->taps[FILTER_ROWS], rows->taps), MOST_TAPS / rows->taps);
-    rows->runs = rows->runs ?: 1;
+    int most_runs = MOST_TAPS / rows->taps;
+    rows->runs = (int)fmin((double)cover(e->taps[FILTER_ROWS], rows->taps), most_runs) ?: 1;
 }
 
 // False if nothing is left to give up.
