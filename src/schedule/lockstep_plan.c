@@ -21,6 +21,7 @@ enum {
     MAX_WIDTH = 64,
     SPARE_VECTORS = 6,
     MAX_CHOSEN_ROWS = 8,
+    SPILLED_ROWS = 4, // which hide the wait for values that a step left on the stack
     // By the time that these are loaded in vectors, the lanes' entries have reached the cache.
     GATHERED_STEPS = 16,
     MOVED_STEPS = 64,
@@ -192,7 +193,8 @@ static void choose_shape(LockstepPlan *plan, const Target *target)
         row_vectors += !sink->is_last[!plan->work.rows_axis];
     int room = target->vector_registers - SPARE_VECTORS - plan->work.step_registers;
     int rows_that_fit = room / (row_vectors ? row_vectors : 1);
-    plan->strip_rows = (int)fmax(fmin(rows_that_fit, MAX_CHOSEN_ROWS), fmax(least_rows, 2));
+    int rows = rows_that_fit < 2 ? SPILLED_ROWS : rows_that_fit;
+    plan->strip_rows = (int)fmax(fmin(rows, MAX_CHOSEN_ROWS), least_rows);
     if (lockstep_moves_cells(plan)) { // What is staged should fit the first-level cache.
         int most = count_moves(plan) > 2 && !plan->is_chain ? 2 : 4;
         plan->strip_rows = (int)fmax(fmin(plan->strip_rows, most), least_rows);
