@@ -168,9 +168,33 @@ static void choose_streams(Job *job, TilesPlan *plan, const bool has_stream[2],
     }
 }
 
+// Of the columns' operand.
+typedef struct {
+    int step, bytes;
+} PackSize;
+
+// A tile of two vectors does too little with what it loads to hide a miss, or any packing.
+static PackSize choose_pack(const TilesPlan *plan, const Target *target)
+{
+    enum { STEP_BYTES = 2048 };
+    const TiledSide *columns = &plan->sides[SIDE_COLUMNS];
+    const TiledOperand *rows = &plan->operands[SIDE_ROWS];
+    int step = STEP_BYTES / (int)fmax(scalars[plan->scalar].bytes, 4), bytes = target->shared_bytes;
+    if (plan->sides[SIDE_DEPTH].size <= SHORT_STEP)
+        return (PackSize){SHORT_STEP, bytes};
+    if (columns->cells > 2 * plan->lanes || plan->plane_count > 1 || step <= SHORT_STEP ||
+        plan->operands[SIDE_COLUMNS].is_piped)
+        return (PackSize){step, bytes};
+    if (!rows->is_direct && !rows->is_along_depth) // Their pack must stay in the first-level cache.
+        return (PackSize){SHORT_STEP, bytes / 2};
+    if (columns->loop_count > 1) // The source of overlapping windows needs room too.
+        return (PackSize){step / 2, bytes / 2};
+    return (PackSize){rows->is_direct ? step : step / 2, bytes}; // Rows are packed for each block.
+}
+
 static void choose_block(TilesPlan *plan, const Target *target)
 {
-    enum { STEP = 512, STREAMED_STEP = 16, STREAMED_BYTES = 4096, BLOCK_SIDE = 1024 };
+    enum { STREAMED_STEP = 16, STREAMED_BYTES = 4096, BLOCK_SIDE = 1024 };
     TiledSide *sides = plan->sides;
     int bytes = scalars[plan->scalar].bytes;
     // An operand that is read but once comes fastest as a few long rows at a time.
@@ -178,15 +202,12 @@ static void choose_block(TilesPlan *plan, const Target *target)
                    !plan->operands[SIDE_COLUMNS].is_along_depth &&
                    sides[SIDE_COLUMNS].size > 2 * sides[SIDE_COLUMNS].cells &&
                    sides[SIDE_COLUMNS].size * sides[SIDE_DEPTH].size * bytes > target->shared_bytes;
-    // A shorter step leaves room for more columns, and so for longer runs of memory.
-    int step = STEP * 4 / (bytes < 4 ? 4 : bytes);
-    if (sides[SIDE_DEPTH].size <= SHORT_STEP)
-        step = SHORT_STEP;
+    PackSize pack = choose_pack(plan, target);
     if (!sides[SIDE_DEPTH].cells)
-        sides[SIDE_DEPTH].cells = streams ? STREAMED_STEP : step;
+        sides[SIDE_DEPTH].cells = streams ? STREAMED_STEP : pack.step;
     sides[SIDE_DEPTH].tiles = 1;
-    int columns =
-        streams ? STREAMED_BYTES / bytes : target->shared_bytes / (sides[SIDE_DEPTH].cells * bytes);
+    // A shorter step leaves room for more columns, and so for longer runs of memory.
+    int columns = streams ? STREAMED_BYTES / bytes : pack.bytes / (sides[SIDE_DEPTH].cells * bytes);
     bool is_piped = plan->operands[SIDE_COLUMNS].is_piped;
     // Cores that have few columns to share out had better each read half of many rows.
     bool halves_rows =
@@ -247,9 +268,15 @@ static double model_cycles(Job *job, const TilesPlan *plan, const Setting *setti
         each += side == SIDE_COLUMNS && operand->is_along_depth ? 12.0 / plan->lanes : 0;
         if (operand->is_piped) // where the tiles' own work hides most of it
             each /= PIPED_GAIN;
+        double elements = plan->sides[side].size * depth;
+        if (operand->is_direct) {
+            // Rows that cross the depth take a few elements from each line that they wait for.
+            bool waits = side == SIDE_ROWS && !operand->is_along_depth &&
+                         elements * scalars[plan->scalar].bytes > setting->target->shared_bytes;
+            each = waits ? 3.0 / rows->cells : 1.0 / plan->lanes;
+        }
         Side other = side_opposite(side);
-        cycles += (operand->is_direct ? 1.0 / plan->lanes : each) * plan->sides[side].size * depth *
-                  ceil(plan->sides[other].size / tiles_block_size(plan, other));
+        cycles += each * elements * ceil(plan->sides[other].size / tiles_block_size(plan, other));
     }
     const Expr *result = contraction_target(plan->contraction);
     return cycles +
