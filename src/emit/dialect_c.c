@@ -106,8 +106,12 @@ static const Routine routines[] = {
 
 const Dialect dialect_c = {
     // For Intel's processors, GCC would use half of each vector that a schedule has planned on.
+    // Without AVX-512 it would copy a vector in halves, for which the next load of the whole waits.
+    // Before version 12, that pragma drops the command's other options.
     .heading = "#if defined __AVX512F__ && !defined __clang__\n"
                "#pragma GCC target(\"prefer-vector-width=512\")\n"
+               "#elif defined __AVX__ && !defined __clang__ && __GNUC__ >= 12\n"
+               "#pragma GCC optimize(\"no-tree-loop-distribute-patterns\")\n"
                "#endif\n"
                "#include <math.h>\n",
     .inline_function = "static inline __attribute__((always_inline))",
