@@ -14,6 +14,7 @@ bool opt_dead_code(IrFunc *func);
 bool opt_clear_guards(IrFunc *func);
 bool opt_hoist(IrFunc *func);
 bool opt_partial_totals(IrFunc *func);
+bool opt_split_pairs(IrFunc *func);
 bool opt_merge_accesses(IrFunc *func);
 bool opt_delay_stores(IrFunc *func);
 bool lower_overwritten(IrFunc *func);

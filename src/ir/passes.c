@@ -18,6 +18,7 @@ static const struct {
     {"clear guards", opt_clear_guards},
     {"hoist", opt_hoist},
     {"partial totals", opt_partial_totals},
+    {"split pairs", opt_split_pairs},
     {"merge accesses", opt_merge_accesses},
     {"dead code", opt_dead_code},
     {"delay stores", opt_delay_stores},

@@ -22,9 +22,11 @@ int64_t ir_access_stride(const IrValue *access, const IrValue *loop)
     IrSum index = sum_of(access->args.items[1]);
     int64_t stride = 0;
     for (const IrTerm *term = index.terms; term < index.terms + index.count; term++) {
-        if (term->atom == loop)
-            stride = term->factor;
-        else if (ir_moves_with(term->atom, loop))
+        const IrValue *atom = term->atom;
+        bool is_widened = atom->op == IR_CONVERT && atom->type.scalar == SCALAR_INDEX;
+        if (atom == loop || (is_widened && atom->args.items[0] == loop))
+            stride += term->factor;
+        else if (ir_moves_with(atom, loop))
             return INT64_MAX;
     }
     return stride;
