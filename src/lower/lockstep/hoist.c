@@ -49,23 +49,28 @@ static IrValue *step_index(const Group *g, IrValue *step)
     return ir_sub(b, ir_binary_int(b, OP_SUB, end, g->width), ir_quotient(b, step, lag));
 }
 
-static void hoist_step(Group *g, int number)
+// In one loop, so that they share their work.
+static void hoist_steps(Group *g, bool are_common)
 {
     IrBuilder *b = g->b;
-    const Hoist *hoist = hoist_at(g, number);
     int64_t lag = g->plan->is_chain ? (int64_t)(g->width - 1) * LANE_LAG : 0;
     // In a chain, the last lane meets every column that any does, if it goes on for long enough.
     IrValue *step =
         ir_begin_for(b, "step", ir_index(b, 1), ir_binary_int(b, OP_ADD, g->most_columns, 2 * lag),
                      ir_index(b, 1));
-    group_begin_lanes(g, hoist->is_common || g->plan->is_chain, false);
+    group_begin_lanes(g, are_common || g->plan->is_chain, false);
     if (g->plan->is_chain)
         g->lane = ir_index(b, g->width - 1);
     lower_bind(g->l, g->plane->coordinates[!g->work->rows_axis], group_column(g, step));
-    IrValue *value = lower_carefully(g->l, hoist->value);
-    group_set(g, g->hoists[number], step_index(g, step), value);
-    if (g->work->table.symbol && number == g->work->table.symbol_number)
-        table_note_symbol(g, value);
+    for (int i = 0; i < g->work->hoists.count; i++) {
+        const Hoist *hoist = hoist_at(g, i);
+        if (hoist->frequency != PER_STEP || hoist->is_common != are_common)
+            continue;
+        IrValue *value = lower_carefully(g->l, hoist->value);
+        group_set(g, g->hoists[i], step_index(g, step), value);
+        if (g->work->table.symbol && i == g->work->table.symbol_number)
+            table_note_symbol(g, value);
+    }
     ir_end(b);
     ir_end(b);
 }
@@ -81,14 +86,14 @@ void group_hoist(Group *g)
         const Hoist *hoist = hoist_at(g, i);
         if (hoist->frequency != PER_SYMBOL)
             g->hoists[i] = place_hoist(g, i);
-        if (hoist->frequency == PER_STEP)
-            hoist_step(g, i);
         if (hoist->frequency == PER_PLANE) {
             group_begin_lanes(g, hoist->is_common, false);
             group_set_at(g, g->hoists[i], 0, lower_carefully(g->l, hoist->value));
             ir_end(b);
         }
     }
+    hoist_steps(g, true);
+    hoist_steps(g, false);
     if (g->work->table.symbol)
         table_fill_pairs(g);
 }
