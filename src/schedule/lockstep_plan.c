@@ -253,7 +253,9 @@ static double model_time(Job *job, const LockstepPlan *plan, const PlaneSizes *s
     }
     if (work->table.symbol) {
         const Hoist *table = &work->hoists.items[work->table.number];
-        cell += lockstep_gathers(plan) ? 3 * width / plan->strip_rows : 0;
+        // Only the widest vectors pick from any lanes of two others in one instruction.
+        double each_lane = target->access_bytes < 64 ? 12 : 3;
+        cell += lockstep_gathers(plan) ? each_lane * width / plan->strip_rows : 0;
         row += MAX_SYMBOLS * (table->is_common || plan->row_symbol >= 0 ? 8 : 12 * width);
     }
     cell += lockstep_is_ragged(plan) && !plan->is_chain;
