@@ -370,7 +370,7 @@ static Plan *complete_rounds(Job *job, const Planner *planner, const Plan *whole
 {
     bool may_gain = false;
     list_each (part, &whole->parts)
-        may_gain |= rounds_may_beat(part, setting->target);
+        may_gain |= rounds_may_beat(job, part, setting->target);
     bool is_open = may_gain && planner->in_rounds && !whole->portions && !setting->is_plain;
     const Planner *in_rounds = is_open ? lazy_get(job, planner->in_rounds) : NULL;
     if (!in_rounds || !rounds_are_large(job, in_rounds->rounds, whole, setting))

@@ -63,11 +63,55 @@ static bool is_large(Job *job, const Stretch *stretch, const Part *part, const S
     return scale.is_reached;
 }
 
+typedef struct {
+    const Loops *loops;
+    bool is_reduced, is_found;
+} MatrixSearch;
+
+static bool has_loop_to_itself(const Loops *loops, const Expr *own, const Expr *other)
+{
+    list_each (loop, loops)
+        if (expr_uses_var(own, loop->index) && !expr_uses_var(other, loop->index))
+            return true;
+    return false;
+}
+
+static bool seek_matrices(const Expr *node, void *data)
+{
+    MatrixSearch *search = data;
+    const Expr *const *args = node->args.items;
+    if (node->kind == EXPR_REDUCE && !search->is_reduced) {
+        search->is_reduced = true;
+        expr_walk(args[0], seek_matrices, search);
+        search->is_reduced = false;
+        return false;
+    }
+    search->is_found |= search->is_reduced && node->kind == EXPR_OP && node->args.count == 2 &&
+                        has_loop_to_itself(search->loops, args[0], args[1]) &&
+                        has_loop_to_itself(search->loops, args[1], args[0]);
+    return true;
+}
+
+// A glance, since finding the rounds takes longer than a start from the cache should.
+static bool may_multiply_matrices(Job *job, const Kernel *kernel)
+{
+    Steps steps = {0};
+    MatrixSearch search = {0};
+    if (!steps_of_kernel(job, kernel, &steps))
+        return false;
+    list_each (step, &steps) {
+        search.loops = &(*step)->loops;
+        expr_walk((*step)->value, seek_matrices, &search);
+    }
+    return search.is_found;
+}
+
 // A core's register tiles take 1.3 to 2 times as many terms as its stationary design, on Zen 5.
-bool rounds_may_beat(const PartPlan *part, const Target *target)
+bool rounds_may_beat(Job *job, const PartPlan *part, const Target *target)
 {
     return !part->mapping_plan ||
-           (part->mapping == MAPPING_stationary && target->max_block_threads == 1);
+           (part->mapping == MAPPING_stationary && target->max_block_threads == 1 &&
+            may_multiply_matrices(job, part->part.kernel));
 }
 
 bool rounds_are_large(Job *job, const Rounds *rounds, const Plan *whole, const Setting *setting)
@@ -76,8 +120,8 @@ bool rounds_are_large(Job *job, const Rounds *rounds, const Plan *whole, const S
         const PartPlan *rival = &whole->parts.items[stretch->origin];
         list_each (part, &stretch->parts.parts) {
             bool is_product = part->contraction && product_is_matrix(part->contraction);
-            if (rounds_may_beat(rival, setting->target) && (is_product || !rival->mapping_plan) &&
-                is_large(job, stretch, part, setting))
+            if (rounds_may_beat(job, rival, setting->target) &&
+                (is_product || !rival->mapping_plan) && is_large(job, stretch, part, setting))
                 return true;
         }
     }

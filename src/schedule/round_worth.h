@@ -8,7 +8,7 @@
 const Expr *stretch_middle(Job *job, const Stretch *stretch);
 
 // Whether a part of the whole has a design that is slow on large reductions.
-bool rounds_may_beat(const PartPlan *part, const Target *target);
+bool rounds_may_beat(Job *job, const PartPlan *part, const Target *target);
 
 // Whether such a part has rounds with a large reduction.
 bool rounds_are_large(Job *job, const Rounds *rounds, const Plan *whole, const Setting *setting);
