@@ -108,3 +108,19 @@ def test_rows_that_run_together(kind, arch, op, write_spec, tmp_path):
             a[-1, 0] = np.inf
         (r,) = CPU.run(tmp_path, spec, {"A": a, "x": x}, ["r"], *words)
         np.testing.assert_array_equal(r, getattr(np, op)((a - 1) * x + 3, axis=1))
+
+
+def test_pairs_are_split_ahead_of_a_loop_on_avx2(write_spec, tmp_path):
+    spec = write_spec("""
+    kernel k(A: c64[M, N], x: c64[N], v: f32[2 * N]) -> (y: c64[M], s: f32[1]) {
+        for i in 0..M { y[i] = sum(A[i, j] * x[j] for j in 0..N) }
+        s[0] = sum(v[2 * j] * (v[2 * j + 1] + 1) for j in 0..N)
+    }""")
+    rng = np.random.default_rng(0)
+    a, x, v = (rng.integers(-9, 9, shape).astype(np.float32) for shape in ((5, 122), 122, 122))
+    inputs = {"A": a.view(np.complex64), "x": x.view(np.complex64), "v": v}
+    y, s = CPU.run(tmp_path, spec, inputs, ["y", "s"], "--arch", "avx2")
+    np.testing.assert_array_equal(y, inputs["A"] @ inputs["x"])
+    assert s[0] == v[::2] @ (v[1::2] + 1)
+    for arch, splits in [("avx2", True), ("avx512", False)]:
+        assert ("picked" in CPU("emit", spec, "M=5", "N=61", "--arch", arch).stdout) == splits
