@@ -194,6 +194,7 @@ def assert_accurate(device, found, a, b):
     assert error <= largest_error(peer, a, b) + UNIT * (device.name == "cpu")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("kind", [Gemm, Conv], ids=lambda kind: kind.name)
 def test_every_kind_of_data(kind, design, device, write_spec, tmp_path):

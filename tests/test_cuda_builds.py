@@ -28,6 +28,7 @@ def spilled_bytes(report):
     return {symbol: int(count) for symbol, count in re.findall(pattern, report)}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_compiles_for_sm_90a(path):
     if not has_nvrtc():

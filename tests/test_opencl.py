@@ -32,6 +32,7 @@ def opencl(request):
     pytest.skip(f"no {request.param} platform")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", AWKWARD_SIZES)
 def test_example(opencl, name):
     done = opencl("run", EXAMPLES / f"{name}.ure", *AWKWARD_SIZES[name].split(), "--check")

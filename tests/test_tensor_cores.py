@@ -130,6 +130,7 @@ def test_explained_schedule_gives_the_same_code(name, write_spec):
     assert for_cuda("emit", *TUNED[name], *passed_back).stdout == source
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", TUNED)
 def test_compiles_without_spills(name):
     if not has_nvrtc():
@@ -139,6 +140,7 @@ def test_compiles_without_spills(name):
     assert "Potential Performance Loss" not in done.stdout  # as when wgmma is serialized
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("arch", "kib"), [("sm_80", 163), ("sm_89", 99), ("sm_120", 99)])
 @pytest.mark.parametrize("name", ["f32", "f64", "bf16"])
 def test_compiles_for_other_gpus(name, arch, kib):

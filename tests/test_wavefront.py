@@ -153,6 +153,7 @@ class RandomReadingPlane(RandomPlane):
         return f"{self.type}({self.r.choice(reads)})" if self.r.random() < 0.3 else super().term()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("seed", seeds(14))
 def test_random_planes_in_lockstep(write_spec, seed):
     plane = RandomReadingPlane(seed)
@@ -222,6 +223,7 @@ def random_table(r):
     }}"""
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("seed", seeds(5))
 def test_random_tables_in_lockstep(write_spec, seed):
     r = random.Random(seed)
@@ -290,6 +292,7 @@ def test_cores_share_a_few_long_alignments(tmp_path, write_spec, match):
     assert best.tolist() == [match * 300] * 2 + [align(score, query, subject[2, :30]), 0]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("spec", "sizes"),
     [

@@ -4,6 +4,7 @@ import pytest
 from conftest import AWKWARD_SIZES, BUILD, EXAMPLES, systolix
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(not (BUILD / "systolix.icd").exists(), reason="the driver was not built")
 @pytest.mark.parametrize("name", AWKWARD_SIZES)
 def test_example(name):
