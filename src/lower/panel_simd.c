@@ -49,22 +49,15 @@ static void turn_over(const Tiler *t, IrValue *tile, IrValue *rows, bool to_rows
 {
     IrBuilder *b = t->l->b;
     int side = square_side(t, tile->type);
-    int pitches[] = {t->plan->across->by[LEVEL_VECTOR], t->plan->along->by[LEVEL_SERIAL]};
-    IrValue *buffers[] = {tile, rows}, *vectors[MAX_LANES], *firsts[2];
+    MemorySquare own = {tile, .pitch = t->plan->across->by[LEVEL_VECTOR]};
+    MemorySquare copy = {rows, .pitch = t->plan->along->by[LEVEL_SERIAL]};
     IrValue *row = ir_begin_for(b, "row", ir_index(b, 0), t->rows, ir_index(b, side));
     IrValue *step =
-        ir_begin_for(b, "step", ir_index(b, 0), ir_index(b, pitches[1]), ir_index(b, side));
+        ir_begin_for(b, "step", ir_index(b, 0), ir_index(b, copy.pitch), ir_index(b, side));
     row->count = step->count = 1;
-    firsts[0] = ir_add(b, ir_binary_int(b, OP_MUL, step, pitches[0]), row);
-    firsts[1] = ir_add(b, ir_binary_int(b, OP_MUL, row, pitches[1]), step);
-    int from = !to_rows, to = to_rows;
-    for (int64_t n = 0; n < side; n++)
-        vectors[n] = ir_load_lanes(
-            b, buffers[from], ir_binary_int(b, OP_ADD, firsts[from], n * pitches[from]), side, 1);
-    shuffle_square(b, vectors);
-    for (int64_t n = 0; n < side; n++)
-        ir_store_lanes(b, buffers[to], ir_binary_int(b, OP_ADD, firsts[to], n * pitches[to]),
-                       vectors[n], 1);
+    own.first = ir_add(b, ir_binary_int(b, OP_MUL, step, own.pitch), row);
+    copy.first = ir_add(b, ir_binary_int(b, OP_MUL, row, copy.pitch), step);
+    shuffle_copy_square(b, to_rows ? copy : own, to_rows ? own : copy, side);
     ir_end(b);
     ir_end(b);
 }

@@ -46,3 +46,16 @@ void shuffle_square(IrBuilder *b, IrValue **vectors)
         sources[d] = d < half ? d + half : d - half;
     shuffle_digits(b, vectors, sources, 2 * half);
 }
+
+void shuffle_copy_square(IrBuilder *b, MemorySquare to, MemorySquare from, int side)
+{
+    IrValue *vectors[MAX_LANES];
+    for (int n = 0; n < side; n++)
+        vectors[n] = ir_load_lanes(b, from.buffer,
+                                   ir_binary_int(b, OP_ADD, from.first, n * from.pitch), side, 1);
+    if (side > 1)
+        shuffle_square(b, vectors);
+    for (int n = 0; n < side; n++)
+        ir_store_lanes(b, to.buffer, ir_binary_int(b, OP_ADD, to.first, n * to.pitch), vectors[n],
+                       1);
+}

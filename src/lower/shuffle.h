@@ -11,3 +11,11 @@ void shuffle_digits(IrBuilder *b, IrValue **vectors, const int *sources, int cou
 
 // Transposes as many vectors as each has lanes.
 void shuffle_square(IrBuilder *b, IrValue **vectors);
+
+typedef struct {
+    IrValue *buffer, *first;
+    int64_t pitch; // of its lines
+} MemorySquare;
+
+// Copies a square of `side` lines, transposed.
+void shuffle_copy_square(IrBuilder *b, MemorySquare to, MemorySquare from, int side);

@@ -46,28 +46,19 @@ static void turn_over(const Transfer *t, IrValue *row)
     const Group *g = t->g;
     IrBuilder *b = g->b;
     int side = (int)common_divisor(vector_lanes(t), g->width);
-    int64_t pitches[] = {t->stage->lines.lane_pitch, (int64_t)g->plan->strip_rows * g->width};
     Type word = type_of(SCALAR_U8 + __builtin_ctz(type_bytes(t->stage->cells.buffer->type)), 1);
-    IrValue *buffers[] = {ir_view(b, t->stage->lines.buffer, ir_index(b, 0), word),
-                          ir_view(b, t->stage->cells.buffer, ir_index(b, 0), word)};
+    MemorySquare lines = {ir_view(b, t->stage->lines.buffer, ir_index(b, 0), word),
+                          .pitch = t->stage->lines.lane_pitch};
+    MemorySquare cells = {ir_view(b, t->stage->cells.buffer, ir_index(b, 0), word),
+                          .pitch = (int64_t)g->plan->strip_rows * g->width};
     IrValue *step = ir_begin_for(b, "step", ir_index(b, 0), span_length(b, t->stretch->steps),
                                  ir_index(b, side));
     IrValue *lane =
         ir_begin_for(b, "lane", ir_index(b, 0), ir_index(b, g->width), ir_index(b, side));
     step->count = lane->count = 1;
-    IrValue *firsts[] = {
-        ir_add(b, ir_binary_int(b, OP_MUL, lane, pitches[0]), step),
-        ir_add(b, ir_binary_int(b, OP_MUL, stage_index(g, step, row), g->width), lane)};
-    int from = t->is_store, to = !from;
-    IrValue *vectors[MAX_LANES];
-    for (int n = 0; n < side; n++)
-        vectors[n] = ir_load_lanes(
-            b, buffers[from], ir_binary_int(b, OP_ADD, firsts[from], n * pitches[from]), side, 1);
-    if (side > 1)
-        shuffle_square(b, vectors);
-    for (int n = 0; n < side; n++)
-        ir_store_lanes(b, buffers[to], ir_binary_int(b, OP_ADD, firsts[to], n * pitches[to]),
-                       vectors[n], 1);
+    lines.first = ir_add(b, ir_binary_int(b, OP_MUL, lane, lines.pitch), step);
+    cells.first = ir_add(b, ir_binary_int(b, OP_MUL, stage_index(g, step, row), g->width), lane);
+    shuffle_copy_square(b, t->is_store ? lines : cells, t->is_store ? cells : lines, side);
     ir_end(b);
     ir_end(b);
 }
