@@ -47,10 +47,11 @@ typedef struct {
     const char *single_suffix;           // of math.h's functions on f32
     const char *spaces[SPACE_COUNT];     // what qualifies memory in each, or NULL
     VectorStyle vectors;
-    const char *in_simd;     // defines SX_IN_SIMD, which goes before such a loop; or NULL
-    bool unroll_needs_count; // rather than meaning "fully" without one
-    bool has_grid;           // the device runs the blocks; otherwise an entry point loops
-    bool prefers_32_bits;    // a 64-bit integer takes two registers
+    const char *in_simd;       // defines SX_IN_SIMD, which goes before such a loop; or NULL
+    const char *grouped_loads; // makes them safe, and defines SX_GUARDED_GROUPS; or NULL
+    bool unroll_needs_count;   // rather than meaning "fully" without one
+    bool has_grid;             // the device runs the blocks; otherwise an entry point loops
+    bool prefers_32_bits;      // a 64-bit integer takes two registers
     bool has_namespaces;
     const Routine *routines; // each list ends with a NULL name
     void (*print_entry)(Printer *p, const Entry *entry);

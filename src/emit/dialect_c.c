@@ -107,7 +107,8 @@ static const Routine routines[] = {
 const Dialect dialect_c = {
     // For Intel's processors, GCC would use half of each vector that a schedule has planned on.
     // Without AVX-512 it would copy a vector in halves, for which the next load of the whole waits.
-    // Before version 12, that pragma drops the command's other options.
+    // Before version 12, `#pragma GCC optimize` turns on what -O3 implies, whatever the command
+    // says.
     .heading = "#if defined __AVX512F__ && !defined __clang__\n"
                "#pragma GCC target(\"prefer-vector-width=512\")\n"
                "#elif defined __AVX__ && !defined __clang__ && __GNUC__ >= 12\n"
@@ -122,6 +123,14 @@ const Dialect dialect_c = {
         "#else\n"
         "#define SX_IN_SIMD _Pragma(\"GCC ivdep\") _Pragma(\"GCC unroll 1\")\n"
         "#endif\n",
+    // See grouped_loads.h. Loads stay outside conditions, and a loop with guarded ones stays
+    // scalar.
+    .grouped_loads = "#if defined __clang__ || __GNUC__ >= 14\n"
+                     "#define SX_GUARDED_GROUPS\n"
+                     "#else\n"
+                     "#pragma GCC optimize(\"no-tree-sink\", \"no-strict-aliasing\")\n"
+                     "#define SX_GUARDED_GROUPS __asm__(\"\")\n"
+                     "#endif\n",
     .unroll = "#pragma GCC unroll",
     .long_type = "long long",
     .long_suffix = "ll",

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/diag.h"
+#include "emit/grouped_loads.h"
 #include "emit/printer.h"
 #include "ir/bounds.h"
 
@@ -64,8 +65,10 @@ static void choose_inlined(Printer *p, const IrBlock *block)
             size += p->notes[(*arg)->id].inlined_size;
             reads_memory |= p->notes[(*arg)->id].reads_memory;
         }
-        if (size <= MAX_INLINED_SIZE &&
-            (!reads_memory || p->notes[notes->user->id].effects_before == notes->effects_before)) {
+        bool gains_guard = p->dialect->grouped_loads && notes->user->op == IR_SELECT;
+        bool may_read_later =
+            p->notes[notes->user->id].effects_before == notes->effects_before && !gains_guard;
+        if (size <= MAX_INLINED_SIZE && (!reads_memory || may_read_later)) {
             notes->inlined_size = size;
             notes->reads_memory = reads_memory;
         }
@@ -99,6 +102,11 @@ static void print_for(Printer *p, const IrValue *loop)
     const char *name = print_new_name(p, loop);
     print_line(p, "for (%s %s = %s; %s < %s; %s += %s) {", type, name, print_use(p, args[0]).text,
                name, print_operand(p, args[1], BINDS_AS_SUM), name, print_use(p, args[2]).text);
+    LoadGroups groups = p->dialect->grouped_loads ? loop_load_groups(p->job, loop) : GROUPS_NONE;
+    if (groups != GROUPS_NONE)
+        prelude_add(&p->prelude, "SX_GUARDED_GROUPS", p->dialect->grouped_loads);
+    if (groups == GROUPS_GUARDED)
+        print_line(p, "    SX_GUARDED_GROUPS;");
     print_inner(p, loop->blocks[0]);
     print_line(p, "}");
 }

@@ -197,6 +197,13 @@ const IrValue *ir_buffer_root(const IrValue *buffer);
 // Whether a block holds an IR_LOAD or an IR_STORE of this root buffer.
 bool ir_block_accesses(const IrBlock *block, IrOp op, const IrValue *root);
 
+// Whether a value is a loop's index, perhaps widened.
+static inline bool ir_is_index_of(const IrValue *value, const IrValue *loop)
+{
+    bool is_widened = value->op == IR_CONVERT && value->type.scalar == SCALAR_INDEX;
+    return value == loop || (is_widened && value->args.items[0] == loop);
+}
+
 // What a load, a store or an atomic moves.
 Type ir_accessed_type(const IrValue *access);
 

@@ -1,9 +1,8 @@
 // Takes the pairs that a SIMD loop loads, such as complex numbers, apart ahead of it. For a vector
 // that is two halves, GCC's own way takes twice the time.
 //
-//     SIMD lanes { x = a[i + 2 * lane]  y = a[i + 2 * lane + 1] }
-//         =>   firsts, seconds = split(a[i ...])   SIMD lanes { x = firsts[lane]  y = seconds[lane]
-//         }
+//     SIMD lanes { x = a[2 * lane]  y = a[2 * lane + 1] }
+//         =>   xs, ys = split(a)   SIMD lanes { x = xs[lane]  y = ys[lane] }
 
 #include "ir/sum.h"
 #include "ir/widen.h"
@@ -39,6 +38,9 @@ static bool takes_every_other(const IrValue *value, const IrValue *loop)
 
 static Pairs find_pairs(Job *job, const IrValue *loop)
 {
+    ir_each_within (value, loop->blocks[0])
+        if (ir_ops[value->op].has_effect && value->op != IR_STORE && !value->blocks[0])
+            return (Pairs){0};
     IrValues loads = {0};
     ir_each (value, loop->blocks[0])
         if (loads.count < MAX_LOADS && takes_every_other(value, loop))

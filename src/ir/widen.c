@@ -22,11 +22,9 @@ int64_t ir_access_stride(const IrValue *access, const IrValue *loop)
     IrSum index = sum_of(access->args.items[1]);
     int64_t stride = 0;
     for (const IrTerm *term = index.terms; term < index.terms + index.count; term++) {
-        const IrValue *atom = term->atom;
-        bool is_widened = atom->op == IR_CONVERT && atom->type.scalar == SCALAR_INDEX;
-        if (atom == loop || (is_widened && atom->args.items[0] == loop))
+        if (ir_is_index_of(term->atom, loop))
             stride += term->factor;
-        else if (ir_moves_with(atom, loop))
+        else if (ir_moves_with(term->atom, loop))
             return INT64_MAX;
     }
     return stride;

@@ -21,7 +21,7 @@ enum {
     MAX_WIDTH = 64,
     SPARE_VECTORS = 6,
     MAX_CHOSEN_ROWS = 8,
-    SPILLED_ROWS = 4, // which hide the wait for values that a step left on the stack
+    SPILLED_ROWS = 4, // which hide the wait for values that a step left on the stack, on Zen 3
     // By the time that these are loaded in vectors, the lanes' entries have reached the cache.
     GATHERED_STEPS = 16,
     MOVED_STEPS = 64,
@@ -253,7 +253,8 @@ static double model_time(Job *job, const LockstepPlan *plan, const PlaneSizes *s
     }
     if (work->table.symbol) {
         const Hoist *table = &work->hoists.items[work->table.number];
-        // Only the widest vectors pick from any lanes of two others in one instruction.
+        // Only the widest vectors pick from any lanes of two others in one instruction. Measured
+        // on Zen 3 and Zen 5.
         double each_lane = target->access_bytes < 64 ? 12 : 3;
         cell += lockstep_gathers(plan) ? each_lane * width / plan->strip_rows : 0;
         row += MAX_SYMBOLS * (table->is_common || plan->row_symbol >= 0 ? 8 : 12 * width);

@@ -118,10 +118,11 @@ bool rounds_are_large(Job *job, const Rounds *rounds, const Plan *whole, const S
 {
     list_each (stretch, &rounds->stretches) {
         const PartPlan *rival = &whole->parts.items[stretch->origin];
+        if (!rounds_may_beat(job, rival, setting->target))
+            continue;
         list_each (part, &stretch->parts.parts) {
             bool is_product = part->contraction && product_is_matrix(part->contraction);
-            if (rounds_may_beat(job, rival, setting->target) &&
-                (is_product || !rival->mapping_plan) && is_large(job, stretch, part, setting))
+            if ((is_product || !rival->mapping_plan) && is_large(job, stretch, part, setting))
                 return true;
         }
     }

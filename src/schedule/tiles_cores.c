@@ -173,7 +173,8 @@ typedef struct {
     int step, bytes;
 } PackSize;
 
-// A tile of two vectors does too little with what it loads to hide a miss, or any packing.
+// A tile of two vectors does too little with what it loads to hide a miss, or any packing. These
+// sizes were the fastest on Zen 3.
 static PackSize choose_pack(const TilesPlan *plan, const Target *target)
 {
     enum { STEP_BYTES = 2048 };
@@ -270,7 +271,8 @@ static double model_cycles(Job *job, const TilesPlan *plan, const Setting *setti
             each /= PIPED_GAIN;
         double elements = plan->sides[side].size * depth;
         if (operand->is_direct) {
-            // Rows that cross the depth take a few elements from each line that they wait for.
+            // Rows that cross the depth take a few elements from each line that they wait for. The
+            // cost is Zen 3's.
             bool waits = side == SIDE_ROWS && !operand->is_along_depth &&
                          elements * scalars[plan->scalar].bytes > setting->target->shared_bytes;
             each = waits ? 3.0 / rows->cells : 1.0 / plan->lanes;
