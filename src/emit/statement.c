@@ -47,6 +47,12 @@ static bool can_inline(const IrValue *value, const IrValue *user)
     return user->parent == value->parent && user->op != IR_FOR && !print_is_rounding(user);
 }
 
+// Strict math turns the vectoriser off.
+static bool minds_load_groups(const Printer *p)
+{
+    return p->dialect->grouped_loads && p->func->math != MATH_STRICT;
+}
+
 static void choose_inlined(Printer *p, const IrBlock *block)
 {
     int effects = 0;
@@ -65,7 +71,7 @@ static void choose_inlined(Printer *p, const IrBlock *block)
             size += p->notes[(*arg)->id].inlined_size;
             reads_memory |= p->notes[(*arg)->id].reads_memory;
         }
-        bool gains_guard = p->dialect->grouped_loads && notes->user->op == IR_SELECT;
+        bool gains_guard = minds_load_groups(p) && notes->user->op == IR_SELECT;
         bool may_read_later =
             p->notes[notes->user->id].effects_before == notes->effects_before && !gains_guard;
         if (size <= MAX_INLINED_SIZE && (!reads_memory || may_read_later)) {
@@ -102,7 +108,7 @@ static void print_for(Printer *p, const IrValue *loop)
     const char *name = print_new_name(p, loop);
     print_line(p, "for (%s %s = %s; %s < %s; %s += %s) {", type, name, print_use(p, args[0]).text,
                name, print_operand(p, args[1], BINDS_AS_SUM), name, print_use(p, args[2]).text);
-    LoadGroups groups = p->dialect->grouped_loads ? loop_load_groups(p->job, loop) : GROUPS_NONE;
+    LoadGroups groups = minds_load_groups(p) ? loop_load_groups(p->job, loop) : GROUPS_NONE;
     if (groups != GROUPS_NONE)
         prelude_add(&p->prelude, "SX_GUARDED_GROUPS", p->dialect->grouped_loads);
     if (groups == GROUPS_GUARDED)
