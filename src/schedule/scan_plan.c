@@ -206,13 +206,13 @@ static bool gains_from_simd(const Context *c, const Scan *scan, const Expr *lead
 // Each lane of a vector takes a sequence, in order. Several vectors hide a step's latency.
 static void choose_simd(const Context *c, const Scan *scan, const Expr *lead, Spreads *loops)
 {
-    enum { STRAIGHT_LANES = 512, TILE_BYTES = 256 };
+    enum { STRAIGHT_LANES = 512, TURNED_LANES = 32, TILE_BYTES = 256 };
     const Target *target = c->setting->target;
     Spread *along = &list_last(loops), *across = along - 1;
     int64_t share = spreads_size(loops->items, loops->count - 1) / target->processors;
     bool is_straight = lead && spread_runs_along(c, across, lead);
     int most = is_straight ? power_within(share, MIN_SIMD_SEQUENCES, STRAIGHT_LANES)
-                           : target->access_bytes / 2;
+                           : power_within(across->size / 2, target->access_bytes / 2, TURNED_LANES);
     across->by[LEVEL_VECTOR] = power_within(across->size, 2, most);
     if (!is_straight)
         along->by[LEVEL_SERIAL] =
