@@ -10,7 +10,10 @@ from random_stationary import random_case
 
 KERNELS = ROOT / "bench" / "kernels"
 VARIED = ROOT / "tests" / "stationary.ure"
+VARIED_KERNELS = re.findall(r"^kernel (\w+)", VARIED.read_text(), re.MULTILINE)
 ON_CHIP = "runs with its state on chip"
+ABREAST = "vector bb"
+MANY = 517  # problems: enough to run abreast in any type, and not whole vectors
 DTYPES = {"f32": np.float32, "f64": np.float64, "c64": np.complex64}
 
 
@@ -93,21 +96,25 @@ def test_inverse(device, tmp_path):
     assert_close(inverse, np.linalg.inv(a))
 
 
-@pytest.mark.parametrize("kernel", re.findall(r"^kernel (\w+)", VARIED.read_text(), re.MULTILINE))
+def sizes_of(kernel, sizes):
+    used = {size for shape in signature(VARIED, kernel)[0].values() for size in shape}
+    return {size: sizes[size] for size in sorted(used)}
+
+
+@pytest.mark.parametrize("kernel", VARIED_KERNELS)
 def test_other_ways_to_write_it(device, tmp_path, kernel):
     rng = random.Random(kernel)
     n = rng.randint(9, 26)
-    sizes = {"B": 3, "C": 2, "N": n, "M": n + rng.randint(0, 9), "R": 5, "S": 37}
-    used = {size for shape in signature(VARIED, kernel)[0].values() for size in shape}
-    known = {size: sizes[size] for size in sorted(used)}
+    known = sizes_of(kernel, {"B": 3, "C": 2, "N": n, "M": n + rng.randint(0, 9), "R": 5, "S": 37})
     has_plane = kernel != "trsv"
     run(device, tmp_path, VARIED, kernel, known, is_on_chip=has_plane or device.name != "cpu")
 
 
-def test_pivoting(device, tmp_path):
-    spec, n = KERNELS / "pivoted_lu.ure", 21
-    assert ON_CHIP in device("explain", spec, "B=5", f"N={n}").stdout
-    a = np.random.default_rng(0).standard_normal((5, n, n), np.float32)
+@pytest.mark.parametrize(("batch", "n"), [(5, 21), (133, 6)])
+def test_pivoting(device, tmp_path, batch, n):
+    spec = KERNELS / "pivoted_lu.ure"
+    assert ON_CHIP in device("explain", spec, f"B={batch}", f"N={n}").stdout
+    a = np.random.default_rng(0).standard_normal((batch, n, n), np.float32)
     pivots, lu = device.run(tmp_path, spec, {"A": a}, ["Pivots", "LU"])
     for matrix, rows in zip(a, pivots, strict=True):
         for k, row in enumerate(rows):
@@ -169,6 +176,39 @@ def test_small_problems_take_turns_on_a_core(tmp_path, name, sizes):
     known = [f"{size}={number}" for size, number in sizes.items()]
     assert "tile b by 4" in cpu("explain", spec, *known).stdout
     run(cpu, tmp_path, spec, name, sizes)
+
+
+@pytest.mark.parametrize("kernel", sorted({*VARIED_KERNELS} - {"trsv", "right_solve", "forward"}))
+def test_the_smallest_problems_run_abreast(tmp_path, kernel):
+    cpu, n = open_device("cpu"), random.Random(kernel).randint(3, 9)
+    sizes = {"B": 2 if kernel == "ul" else MANY, "C": MANY, "N": n, "M": n + 2, "S": 11}
+    sizes = sizes_of(kernel, sizes)
+    known = [f"{size}={number}" for size, number in sizes.items()]
+    assert re.search("vector (bb|cc)", cpu("explain", VARIED, "--kernel", kernel, *known).stdout)
+    run(cpu, tmp_path, VARIED, kernel, sizes)
+
+
+@pytest.mark.parametrize(
+    ("spec", "words", "scalar"),
+    [(EXAMPLES / "lu.ure", ["--math", "strict"], "f32"), (KERNELS / "cholesky.ure", [], "c64")],
+)
+@pytest.mark.parametrize(("batch", "lanes"), [(3, 16), (23, 5)])
+def test_a_schedule_puts_problems_abreast(tmp_path, write_spec, spec, words, scalar, batch, lanes):
+    cpu, wishes = open_device("cpu"), f"tile b by {lanes} as bb  {ABREAST}"
+    schedule = ["--schedule", write_spec(f"schedule {spec.stem} {{ {wishes} }}")]
+    run(cpu, tmp_path, spec, spec.stem, {"B": batch, "N": 19}, *words, *schedule, scalar=scalar)
+    explain = ["explain", spec, f"B={batch}", "N=19"]
+    text = cpu(*explain, *schedule).stdout
+    assert all(directive in text for directive in wishes.split("  "))
+    assert cpu(*explain, "--schedule", write_spec(text)).stdout == text
+
+
+@pytest.mark.parametrize("seed", seeds(6))
+def test_random_kernels_abreast(write_spec, seed):
+    cpu, (text, sizes) = open_device("cpu"), random_case(seed)
+    spec = write_spec(f"{text}schedule random {{ tile b by 8 as bb  {ABREAST} }}")
+    assert ON_CHIP in cpu("explain", spec, *sizes).stdout
+    cpu("bench", spec, *sizes, "--check", "--runs", "1")
 
 
 def test_problems_of_several_tiles_take_turns(tmp_path, write_spec):

@@ -351,6 +351,14 @@ static void lower_equation(Walk *w, const Stmt *stmt)
         ir_end(w->b);
 }
 
+IrValue *lower_offset(Lowering *l, const Expr *access)
+{
+    Walk w = {.l = l, .b = l->b};
+    IrValue *indices[MAX_RANK];
+    lower_indices(&w, access, indices);
+    return locate(&w, access, indices).offset;
+}
+
 void lower_stmt(Lowering *l, const Stmt *stmt)
 {
     Walk w = {.l = l, .b = l->b};

@@ -51,6 +51,9 @@ IrValues lower_all(Lowering *l, const Exprs *exprs); // what they share, once
 IrValue *lower_carefully(Lowering *l, const Expr *expr);
 IrValues lower_all_carefully(Lowering *l, const Exprs *exprs);
 
+// Where an access falls in the buffer of its tensor's placement, in elements.
+IrValue *lower_offset(Lowering *l, const Expr *access);
+
 // The type in which a reduction of such terms keeps its total.
 Scalar lower_total_scalar(const Lowering *l, Op op, Scalar scalar);
 

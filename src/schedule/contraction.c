@@ -2,6 +2,7 @@
 
 #include "schedule/contraction.h"
 
+#include "analysis/part_index.h"
 #include "lang/expr.h"
 
 Side side_of_role(LoopRole role)
@@ -43,4 +44,20 @@ int operand_closeness(const Expr *access, const Var *index, const Setting *setti
         if (expr_uses_var(access->args.items[d], index))
             closeness = d == setting_layout(setting, access->tensor).unit_dimension ? MAX_RANK : d;
     return closeness;
+}
+
+int operand_direction(Job *job, const Expr *access, const Var *index, const Setting *setting)
+{
+    if (access->kind != EXPR_ACCESS)
+        return 0;
+    int unit = setting_layout(setting, access->tensor).unit_dimension, direction = 0;
+    for (int d = 0; d < access->args.count; d++) {
+        const Expr *subscript = expr_cast(job, SCALAR_INDEX, access->args.items[d]);
+        int64_t factor;
+        if (expr_reads_tensor(subscript, NULL) || !index_factor(job, subscript, index, &factor) ||
+            factor > (d == unit) || factor < -(d == unit))
+            return 0;
+        direction += (int)factor;
+    }
+    return direction;
 }

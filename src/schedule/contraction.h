@@ -27,3 +27,7 @@ const Expr *operand_main_access(const Expr *value);
 // Orders indices by how close they are to running along an access's memory: the higher, the
 // closer, and MAX_RANK along the stride of 1. -1 for an index that the access does not use.
 int operand_closeness(const Expr *access, const Var *index, const Setting *setting);
+
+// 1 or -1 if each step of an index takes an access to the next element in memory or the one before;
+// else 0.
+int operand_direction(Job *job, const Expr *access, const Var *index, const Setting *setting);

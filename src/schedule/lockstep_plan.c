@@ -14,6 +14,7 @@
 
 #include "analysis/part_index.h"
 #include "schedule/agreement.h"
+#include "schedule/contraction.h"
 
 enum {
     MIN_PLANES = 4, // fewer gain nothing over scalar code
@@ -78,20 +79,7 @@ int lockstep_staged_steps(const LockstepPlan *plan)
 int lockstep_direction(Job *job, const LockstepPlan *plan, const Setting *setting,
                        const Expr *access)
 {
-    if (access->kind != EXPR_ACCESS)
-        return 0;
-    int unit = setting_layout(setting, access->tensor).unit_dimension, direction = 0;
-    for (int d = 0; d < access->args.count; d++) {
-        const Expr *subscript = expr_cast(job, SCALAR_INDEX, access->args.items[d]);
-        int64_t factor;
-        if (expr_reads_tensor(subscript, NULL) ||
-            !index_factor(job, subscript, plan->plane->coordinates[!plan->work.rows_axis],
-                          &factor) ||
-            factor > (d == unit) || factor < -(d == unit))
-            return 0;
-        direction += (int)factor;
-    }
-    return direction;
+    return operand_direction(job, access, plan->plane->coordinates[!plan->work.rows_axis], setting);
 }
 
 static bool note_scalar_work(const Expr *node, void *has_any)

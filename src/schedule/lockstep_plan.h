@@ -52,6 +52,6 @@ bool lockstep_moves_cells(const LockstepPlan *plan);
 // The steps for which the lanes stage that, or their entries of the table, at a time.
 int lockstep_staged_steps(const LockstepPlan *plan);
 
-// 1 or -1 if each step takes an access to the next element in memory or the one before; else 0.
+// operand_direction along the steps.
 int lockstep_direction(Job *job, const LockstepPlan *plan, const Setting *setting,
                        const Expr *access);

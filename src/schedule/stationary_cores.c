@@ -5,10 +5,15 @@
 // Measured on Zen 5, with LU, QR and triangular solves of order 8 to 128.
 enum { CHUNK_STEPS = 8, CHOOSING_STEPS = 2, TILE_ROWS = 2, FREE_TILE = 128, GROUPS = 4 };
 
+// The largest planes that run abreast, measured on Zen 4. Past the first, a row fills a vector,
+// unless steps eat into it. Past the second, the state crowds the first-level cache.
+enum { MAX_ABREAST_ELEMENTS = 192, MAX_SHRINKING_ABREAST_ELEMENTS = 256 };
+
 enum {
     MIN_WIDTH = 4,
     MAX_WIDTH = 64,
     MAX_GROUPS = 16,
+    MAX_ABREAST = 128,
     MAX_TILE_OPERATIONS = 128, // rows times steps: each has code of its own
     // Past the second-level cache, a chunk still saves most of the passes over a plane.
     MAX_PLANE_BYTES = 8 << 20,
@@ -56,13 +61,53 @@ int stationary_vector_axis(int contiguous_axis, const int64_t extents[AXES])
     return contiguous_axis ^ is_short;
 }
 
+// Problems abreast share their loops, so they must have the same domains.
+static bool can_run_abreast(const Stationary *s)
+{
+    for (StepKind kind = 0; s->batch.count && kind < STEP_KINDS; kind++)
+        list_each (field, &s->programs[kind].fields)
+            if (expr_uses_var((*field)->domain, list_last(&s->batch).index))
+                return false;
+    return s->batch.count > 0;
+}
+
+static int count_abreast(const Stationary *s, const Target *target)
+{
+    return target->access_bytes / plane_element_bytes(s);
+}
+
+bool stationary_suits_abreast(const Stationary *s, const Target *target,
+                              const StationarySizes *sizes)
+{
+    if (!plane_element_bytes(s) || !can_run_abreast(s))
+        return false;
+    double lanes = count_abreast(s, target), most = MAX_ABREAST_ELEMENTS;
+    list_each (state, &s->states)
+        if ((*state)->shape == SHAPE_PLANE && (*state)->shrinks)
+            most = MAX_SHRINKING_ABREAST_ELEMENTS;
+    return sizes->neighbours >= lanes && sizes->problems >= lanes * target->processors &&
+           (double)sizes->extents[0] * (double)sizes->extents[1] <= most;
+}
+
+// Leaves the tiles of the axes to choose.
+static void choose_abreast(StationaryPlan *plan, const Target *target)
+{
+    plan->groups = plan->groups ?: count_abreast(plan->s, target);
+    plan->lanes[0] = plan->lanes[1] = plan->chunk_steps = 1;
+}
+
 const char *stationary_choose_for_cores(StationaryPlan *plan, const Target *target,
-                                        const int64_t extents[AXES], double problems)
+                                        const StationarySizes *sizes)
 {
     const Stationary *s = plan->s;
+    const int64_t *extents = sizes->extents;
     int fast = plan->fast_axis, bytes = plane_element_bytes(s);
     if (!bytes)
         return "it has no plane to keep in the cache";
+    if (plan->is_abreast && !can_run_abreast(s))
+        return "its problems differ in their bounds, so they cannot share a vector";
+    if (plan->is_abreast)
+        choose_abreast(plan, target);
     int width = MIN_WIDTH;
     while (width * bytes < target->access_bytes && width < extents[fast])
         width *= 2;
@@ -81,8 +126,11 @@ const char *stationary_choose_for_cores(StationaryPlan *plan, const Target *targ
     int64_t plane_bytes = (int64_t)stationary_tile(plan, 0) * stationary_tile(plan, 1) * bytes;
     // Beside a deferred plane lie a chunk's lines, and the inputs and outputs that they stream.
     bool has_room = (stationary_defers(s) ? 8 : 2) * GROUPS * plane_bytes <= target->cache_bytes;
-    plan->groups = plan->groups ?: has_room && problems >= GROUPS * target->processors ? GROUPS : 1;
-    if (plan->groups > MAX_GROUPS || plan->lanes[fast] > MAX_WIDTH ||
+    plan->groups = plan->groups
+                       ?: has_room && sizes->problems >= GROUPS * target->processors ? GROUPS
+                                                                                     : 1;
+    if (plan->groups > (plan->is_abreast ? MAX_ABREAST : MAX_GROUPS) ||
+        plan->lanes[fast] > MAX_WIDTH ||
         plan->lanes[!fast] * plan->chunk_steps > MAX_TILE_OPERATIONS)
         return "the schedule's tiles do not fit the processor";
     if (plane_bytes * plan->groups > MAX_PLANE_BYTES)

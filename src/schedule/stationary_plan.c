@@ -18,6 +18,15 @@
 //     blocks b, i, j
 //     unroll iii
 //     vector jjj
+//
+// Or they run abreast, and the steps and axes have no lanes or chunks:
+//
+//     tile b by 16 as bb
+//     tile i by 4 as ii
+//     tile j by 4 as jj
+//     order b, i, j, k, ii, jj, bb
+//     blocks b, i, j
+//     vector bb
 
 #include "schedule/stationary_plan.h"
 
@@ -89,8 +98,8 @@ static int factors_of(StationaryPlan *plan, int loop, int *factors[2])
     factors[0] = loop < AXES           ? &plan->cells[loop]
                  : loop == NAMING_STEP ? &plan->chunk_steps
                                        : &plan->groups;
-    factors[1] = loop < AXES ? &plan->lanes[loop] : NULL;
-    return loop < AXES ? 2 : 1;
+    factors[1] = loop < AXES && !plan->is_abreast ? &plan->lanes[loop] : NULL;
+    return factors[1] ? 2 : 1;
 }
 
 static bool read_tile(Design *d, const Directive *tile)
@@ -261,8 +270,49 @@ static Directives write_directives(Design *d)
     return out;
 }
 
+static Directives write_abreast(Design *d)
+{
+    Directives out = {0};
+    Directive order = {.kind = DIRECTIVE_ORDER}, blocks = {.kind = DIRECTIVE_BLOCKS};
+    Directive vector = {.kind = DIRECTIVE_VECTOR};
+    Names inner = {0};
+    for (int n = 0; n < d->plan->s->batch.count; n++)
+        list_push(d->job, &blocks.loops, d->taken.items[n]);
+    write_tile(d, NAMING_GROUPS, &out);
+    list_push(d->job, &vector.loops, inner_name(d, NAMING_GROUPS, 0));
+    list_push(d->job, &inner, (Name){.text = d->namings[NAMING_STEP].name});
+    for (int n = 0; n < AXES; n++) {
+        int axis = n ? d->plan->fast_axis : !d->plan->fast_axis;
+        if (!d->namings[axis].name)
+            continue;
+        write_tile(d, axis, &out);
+        list_push(d->job, &blocks.loops, (Name){.text = d->namings[axis].name});
+        list_push(d->job, &inner, inner_name(d, axis, 0));
+    }
+    append_names(d->job, &order.loops, &blocks.loops);
+    append_names(d->job, &order.loops, &inner);
+    append_names(d->job, &order.loops, &vector.loops);
+    list_push(d->job, &out, order);
+    list_push(d->job, &out, blocks);
+    list_push(d->job, &out, vector);
+    return out;
+}
+
+// Whether the directives put the tile of the batch's last loop in a vector.
+static bool asks_abreast(const Design *d, const Directives *directives)
+{
+    const char *batch = d->namings[NAMING_GROUPS].name;
+    list_each (tile, directives)
+        list_each (vector, directives)
+            if (batch && tile->kind == DIRECTIVE_TILE && vector->kind == DIRECTIVE_VECTOR &&
+                strcmp(tile->subject.text, batch) == 0 &&
+                strcmp(list_last(&tile->loops).text, vector->loops.items[0].text) == 0)
+                return true;
+    return false;
+}
+
 // Returns why the sizes do not suit, or NULL.
-static const char *measure(const Design *d, int64_t extents[AXES], double *problems)
+static const char *measure(const Design *d, StationarySizes *measured)
 {
     const Stationary *s = d->plan->s;
     const Map *sizes = &d->setting->sizes;
@@ -271,19 +321,20 @@ static const char *measure(const Design *d, int64_t extents[AXES], double *probl
         return "it has no steps, or its indices start below 0";
     if (!expr_evaluate(s->step_count, sizes, &value) || value.i >= MAX_STATIONARY_STEPS)
         return "it has too many steps";
-    *problems = 1;
+    measured->problems = measured->neighbours = 1;
     list_each (loop, &s->batch) {
         if (!expr_evaluate(loop->begin, sizes, &begin) || !expr_evaluate(loop->end, sizes, &value))
             return "a loop's extent is not known before it runs";
-        *problems *= value.i > begin.i ? (double)value.i - (double)begin.i : 0;
+        measured->neighbours = value.i > begin.i ? (double)value.i - (double)begin.i : 0;
+        measured->problems *= measured->neighbours;
     }
-    double tasks = *problems;
+    double tasks = measured->problems;
     for (int axis = 0; axis < AXES; axis++) {
         const Expr *end = s->axes[axis].range.end;
         if (end && !expr_evaluate(end, sizes, &value))
             return "a loop's extent is not known before it runs";
-        extents[axis] = end && value.i > 1 ? value.i : 1;
-        tasks *= s->axes[axis].is_coupled ? 1 : (double)extents[axis];
+        measured->extents[axis] = end && value.i > 1 ? value.i : 1;
+        tasks *= s->axes[axis].is_coupled ? 1 : (double)measured->extents[axis];
     }
     return tasks > INT32_MAX ? "it has too many problems" : NULL;
 }
@@ -304,14 +355,17 @@ const void *stationary_complete(Job *job, const void *match, const Setting *sett
     static const char other_design[] = "the schedule asks for another design";
     StationaryPlan *plan = job_make(job, StationaryPlan, .s = match);
     Design d = {.job = job, .setting = setting, .plan = plan};
-    int64_t extents[AXES];
-    double problems = 0;
+    StationarySizes sizes = {0};
     if (setting->target->warp_lanes == 1 && !setting->target->has_simd_loops)
         return NULL;
     *why_not = setting->math == MATH_STRICT && plan->s->reorders
                    ? "strict math keeps its sums in order"
-                   : measure(&d, extents, &problems);
+                   : measure(&d, &sizes);
     name_loops(&d);
+    plan->is_abreast =
+        setting->target->has_simd_loops &&
+        (directives->count ? asks_abreast(&d, directives)
+                           : stationary_suits_abreast(plan->s, setting->target, &sizes));
     list_each (tile, directives)
         if (!*why_not && tile->kind == DIRECTIVE_TILE && !read_tile(&d, tile))
             *why_not = other_design;
@@ -322,16 +376,17 @@ const void *stationary_complete(Job *job, const void *match, const Setting *sett
     list_each (directive, directives)
         if (directive->kind == DIRECTIVE_ORDER && !plan->groups)
             plan->groups = 1;
-    plan->fast_axis = choose_fast_axis(&d, directives, extents);
+    plan->fast_axis = choose_fast_axis(&d, directives, sizes.extents);
     if (setting->target->has_simd_loops)
-        *why_not = stationary_choose_for_cores(plan, setting->target, extents, problems);
-    else if (!stationary_choose(plan, setting, extents, problems) || !has_few_chunks(plan))
+        *why_not = stationary_choose_for_cores(plan, setting->target, &sizes);
+    else if (!stationary_choose(plan, setting, sizes.extents, sizes.problems) ||
+             !has_few_chunks(plan))
         *why_not = directives->count
                        ? "the schedule's tiles do not fit the problem or the processor"
                        : "one problem does not fit on a processor";
     if (*why_not)
         return NULL;
-    Directives complete = write_directives(&d);
+    Directives complete = plan->is_abreast ? write_abreast(&d) : write_directives(&d);
     list_each (directive, directives)
         if (!is_among(job, directive, &complete)) {
             *why_not = other_design;

@@ -6,7 +6,8 @@
 // so every thread loses work at the same rate as the steps eat into a plane.
 //
 // On a CPU a problem has one core. The lanes of the fast axis are a vector's, and those of the
-// other are the rows of a register tile.
+// other are the rows of a register tile. Small problems run abreast instead: each has one lane of
+// the vectors, and both axes have one lane.
 
 #pragma once
 
@@ -20,6 +21,7 @@ typedef struct {
     int fast_axis;   // along which threads are neighbours
     int chunk_steps; // that share a fetch of the streams, and a copy of the loop's code
     int groups;      // in a block; more than one only if each lies within a warp, or on a CPU
+    bool is_abreast; // the groups are neighbours in the batch's last loop, and a vector's lanes
 } StationaryPlan;
 
 // The step count of a plan is below this, so that it takes 32 bits.
@@ -67,6 +69,12 @@ typedef struct {
 
 StationaryFootprint stationary_footprint(const StationaryPlan *plan, const Setting *setting);
 
+typedef struct {
+    int64_t extents[AXES];
+    double problems;
+    double neighbours; // along the batch's last loop
+} StationarySizes;
+
 // Fills in each number of the plan that is 0, for problems of the given extents. False if they do
 // not fit on a processor.
 bool stationary_choose(StationaryPlan *plan, const Setting *setting, const int64_t extents[AXES],
@@ -78,6 +86,11 @@ bool stationary_defers(const Stationary *s);
 // For a CPU: the axis that its vectors lie along, given the one that memory runs along.
 int stationary_vector_axis(int contiguous_axis, const int64_t extents[AXES]);
 
+// For a CPU: whether the problems are so small, and so many, that they run best
+// abreast.
+bool stationary_suits_abreast(const Stationary *s, const Target *target,
+                              const StationarySizes *sizes);
+
 // As stationary_choose, but returns why the problems do not suit, or NULL.
 const char *stationary_choose_for_cores(StationaryPlan *plan, const Target *target,
-                                        const int64_t extents[AXES], double problems);
+                                        const StationarySizes *sizes);

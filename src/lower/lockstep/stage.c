@@ -102,14 +102,8 @@ static void prefetch(const Transfer *t, IrValue *row)
     bind_axis(g, false,
               group_column(g, ir_select(b, goes_on, t->stretch->steps.end, g->leg.begin)));
     const Placement *placement = map_get(&g->l->placements, access->tensor);
-    IrValue *offset = ir_index(b, 0);
-    for (int d = 0; d < access->args.count; d++)
-        offset =
-            ir_add(b, offset,
-                   ir_mul(b, ir_convert(b, SCALAR_INDEX, lower_expr(g->l, access->args.items[d])),
-                          placement->strides[d]));
     int bytes = type_bytes(access->type), length = lockstep_staged_steps(g->plan) * bytes;
-    offset = ir_binary_int(b, OP_MUL, offset, bytes);
+    IrValue *offset = ir_binary_int(b, OP_MUL, lower_offset(g->l, access), bytes);
     for (int byte = 0; byte < length; byte += LINE_BYTES)
         ir_call(b, PREFETCH, VOID, placement->buffer,
                 ir_binary_int(b, OP_ADD, offset, (int64_t)sign * (byte + LINE_BYTES - bytes)));

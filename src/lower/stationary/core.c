@@ -10,7 +10,7 @@
 //     the final step
 //
 // A step of a small problem is one long chain of latencies, so several tasks may take turns at each
-// of these, and the processor overlaps them.
+// of these, and the processor overlaps them. The smallest run abreast: see core_abreast.c.
 
 #include "lower/stationary/core.h"
 
@@ -24,7 +24,8 @@ enum {
 
 // The tasks that take turns.
 typedef struct {
-    IrValue *count;
+    int size;
+    IrValue *count;   // fewer at the end of a block's tasks
     IrValue *memory;  // of the first; each has `bytes`
     IrValue *indices; // for each, those of the batch and then its origins
     int64_t bytes;
@@ -120,7 +121,8 @@ static int64_t place_fields(Core *c, IrValue *memory)
                 map_put(job, &c->buffers, field,
                         ir_named(ir_view(c->b, memory, ir_index(c->b, bytes), field->type),
                                  field->name));
-            bytes += count_elements(c, field->shape) * type_bytes(field->type);
+            bytes += count_elements(c, field->shape) * type_bytes(field->type) *
+                     (c->plan->is_abreast ? c->plan->groups : 1);
             bytes += -bytes & (CACHE_LINE_BYTES - 1);
         }
     return bytes;
@@ -135,13 +137,17 @@ static void copy(Core *c, const Field *field, const Field *source, IrValue *from
         if (!shape_has(field->shape, axis))
             continue;
         Stretch all = {ir_index(c->b, 0), ir_index(c->b, stationary_tile(c->plan, axis)), NULL};
-        if (field->shape == SHAPE_PLANE && axis == c->slow) {
+        if (c->plan->is_abreast || (field->shape == SHAPE_PLANE && axis == c->slow)) {
             core_begin_each(c, axis, all);
             depth++;
         } else {
             core_begin_lanes(c, axis, core_begin_vectors(c, axis, all));
             depth += 2;
         }
+    }
+    if (c->plan->is_abreast) {
+        abreast_begin_problems(c);
+        depth++;
     }
     Core then = *c;
     then.turn = from;
@@ -155,6 +161,18 @@ static bool has_outbox(const Core *c, StepKind kind, const Field *field)
     return kind == STEP_STEADY && stationary_has_outbox(c->s, field, c->l->setting);
 }
 
+static void compute(Core *c, const Field *field)
+{
+    if (c->plan->is_abreast)
+        abreast_compute(c, field);
+    else if (field->kind == FIELD_REDUCTION)
+        core_reduce(c, field);
+    else if (field->kind == FIELD_SLICE)
+        core_slice(c, field, deferred_update(c, c->kind, field->reads.items[0].source));
+    else
+        core_compute(c, field, 1);
+}
+
 static void lower_step(Core *c, StepKind kind)
 {
     c->kind = kind;
@@ -166,13 +184,11 @@ static void lower_step(Core *c, StepKind kind)
                 copy(c, field, find_field(c, kind, FIELD_VALUE, field->state), c->turn);
             break;
         case FIELD_INPUT: core_fetch(c, field); break;
-        case FIELD_REDUCTION: core_reduce(c, field); break;
-        case FIELD_SLICE:
-            core_slice(c, field, deferred_update(c, kind, field->reads.items[0].source));
-            break;
+        case FIELD_REDUCTION:
+        case FIELD_SLICE: compute(c, field); break;
         case FIELD_VALUE:
             if (!deferred_update(c, kind, field) && !(kind == STEP_FIRST && sole_input(c, field)))
-                core_compute(c, field, 1);
+                compute(c, field);
             if (field->target && !has_outbox(c, kind, field))
                 core_deliver(c, field);
             break;
@@ -213,6 +229,8 @@ static void begin_members(Core *c, const Crew *crew)
     for (int n = 0; n < depth; n++)
         lower_bind(c->l, c->s->batch.items[n].index,
                    ir_load(b, crew->indices, index_slot(c, member, n)));
+    if (c->plan->is_abreast)
+        c->first_problem = map_get(&c->l->values, list_last(&c->s->batch).index);
     for (int axis = 0; axis < AXES; axis++)
         c->origins[axis] = c->s->axes[axis].is_coupled
                                ? ir_index(b, 0)
@@ -224,7 +242,7 @@ static void begin_members(Core *c, const Crew *crew)
 static void enlist(const Core *c, Crew *crew, const Tasks *tasks, IrValue *first, IrValue *end)
 {
     IrBuilder *b = c->b;
-    int size = c->plan->groups, depth = c->s->batch.count;
+    int size = crew->size, depth = c->s->batch.count;
     crew->count =
         size == 1 ? ir_index(b, 1) : ir_binary_int(b, OP_MIN, ir_sub(b, end, first), size);
     crew->indices = ir_alloc(b, SPACE_PRIVATE, TYPE(INDEX), (int64_t)size * (depth + AXES), 0);
@@ -375,8 +393,8 @@ void stationary_lower_for_cores(Lowering *l, const StationaryPlan *plan)
     Tasks tasks = tasks_count(l, plan);
     IrValue *blocks = ir_binary(b, OP_MIN, tasks.total,
                                 ir_binary_int(b, OP_MUL, l->processors, BLOCKS_PER_PROCESSOR));
-    Crew crew = {.bytes = place_fields(&c, NULL)};
-    int64_t bytes = crew.bytes * plan->groups;
+    Crew crew = {.size = plan->is_abreast ? 1 : plan->groups, .bytes = place_fields(&c, NULL)};
+    int64_t bytes = crew.bytes * crew.size;
     // In the workspace a core would fetch ahead into the next block's state, and take lines from
     // the core that is writing them.
     IrValue *workspace =
@@ -390,7 +408,7 @@ void stationary_lower_for_cores(Lowering *l, const StationaryPlan *plan)
     for (int n = 0; n < 2; n++)
         bounds[n] = ir_quotient(
             b, ir_mul(b, ir_binary_int(b, OP_ADD, ir_block_id(b), n), tasks.total), blocks);
-    IrValue *first = ir_begin_for(b, "task", bounds[0], bounds[1], ir_index(b, plan->groups));
+    IrValue *first = ir_begin_for(b, "task", bounds[0], bounds[1], ir_index(b, crew.size));
     enlist(&c, &crew, &tasks, first, bounds[1]);
     lower_tasks(&c, &crew);
     ir_end(b);

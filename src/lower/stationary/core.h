@@ -3,6 +3,9 @@
 // A plane is stored by rows, which run along the plan's fast axis. A line or a scalar has a slot
 // for each step of a chunk, and slot 0 for the step before the chunk. Everything is padded, so that
 // arithmetic takes whole vectors: outside its domain, a field may hold anything.
+//
+// Where problems run abreast, a vector along an axis has one lane, and each element is a vector
+// with a lane for each problem.
 
 #pragma once
 
@@ -22,7 +25,8 @@ typedef struct {
     IrValue *offsets[AXES]; // of the bound positions, within the tile
     StepKind kind;
     IrValue *chunk_start;
-    IrValue *turn; // the bound step, within the chunk
+    IrValue *turn;                         // the bound step, within the chunk
+    IrValue *first_problem, *problem_lane; // of those abreast
 } Core;
 
 // Offsets or turns, and what else an element must meet to be in a domain.
@@ -63,8 +67,15 @@ IrValue *core_begin_lanes(Core *c, int axis, IrValue *first);
 IrValue *core_begin_each(Core *c, int axis, Stretch stretch);
 
 // A field's element at the bound step and positions.
+IrValue *core_index(const Core *c, const Field *field); // in its buffer
 IrValue *core_get(const Core *c, const Field *field);
 void core_set(const Core *c, const Field *field, IrValue *value);
+
+// Between the bound element and global memory: to `access` if that is the field's target.
+void core_move_element(const Core *c, const Field *field, const Expr *access);
+
+// Asks for the bound element of a problem that the core will soon come to.
+void core_prefetch(const Core *c, const Expr *access);
 
 // Move the elements within a field's domain from its input, or to its target. The last two take the
 // first `count` steps of the chunk.
@@ -77,6 +88,16 @@ void core_deliver_chunk(Core *c, const Field *field, IrValue *count);
 // on, if it is deferred.
 void core_compute(Core *c, const Field *field, int steps);
 
+// A field's value at the bound step and positions, with each read loaded here.
+IrValue *core_evaluate(const Core *c, const Field *field);
+
 // `update` is the deferred field whose plane is cut, or NULL.
 void core_slice(Core *c, const Field *field, const Field *update);
 void core_reduce(Core *c, const Field *field);
+
+// core_abreast.c
+
+// Opens a loop over the problems, and binds each. Those past the batch's end repeat the last.
+IrValue *abreast_begin_problems(Core *c);
+void abreast_compute(Core *c, const Field *field); // a value, a slice or a reduction
+void abreast_move(Core *c, const Field *field, const Expr *access, const Expr *domain);

@@ -62,6 +62,11 @@ static IrValue *evaluate(const Core *c, const Field *field, IrValue *const *unif
     return lower_expr(c->l, field->value);
 }
 
+IrValue *core_evaluate(const Core *c, const Field *field)
+{
+    return evaluate(c, field, job_array(c->l->job, IrValue *, field->reads.count), NULL);
+}
+
 // A register tile: some rows of a plane, from `first_row` on, through some steps.
 typedef struct {
     IrValue *first_row, *first_turn;

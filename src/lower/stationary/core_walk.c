@@ -1,5 +1,6 @@
 // Loops over a core's fields, bounded by their domains, and copies to and from global memory.
 
+#include "lower/fetch.h"
 #include "lower/stationary/core.h"
 #include "schedule/contraction.h"
 
@@ -119,7 +120,7 @@ static bool lies_along_steps(const Core *c, const Field *field)
     return true;
 }
 
-static IrValue *index_of(const Core *c, const Field *field)
+static IrValue *element_of(const Core *c, const Field *field)
 {
     IrBuilder *b = c->b;
     if (field->shape == SHAPE_PLANE)
@@ -137,55 +138,58 @@ static IrValue *index_of(const Core *c, const Field *field)
                   c->offsets[line_axis(field->shape)]);
 }
 
+IrValue *core_index(const Core *c, const Field *field)
+{
+    IrValue *element = element_of(c, field);
+    if (!c->plan->is_abreast)
+        return element;
+    return ir_add(c->b, ir_binary_int(c->b, OP_MUL, element, c->plan->groups), c->problem_lane);
+}
+
 IrValue *core_get(const Core *c, const Field *field)
 {
     if (c->kind == STEP_FIRST && field->kind == FIELD_EARLIER)
         return ir_constant(c->b, field->type.scalar, field->state->initial);
     // With a name it is not printed inside a choice, where it would be a load under a branch.
-    IrValue *stored = ir_load(c->b, map_get(&c->buffers, field), index_of(c, field));
+    IrValue *stored = ir_load(c->b, map_get(&c->buffers, field), core_index(c, field));
     return ir_named(stored, field->name);
 }
 
 void core_set(const Core *c, const Field *field, IrValue *value)
 {
-    ir_store(c->b, map_get(&c->buffers, field), index_of(c, field), value);
+    ir_store(c->b, map_get(&c->buffers, field), core_index(c, field), value);
 }
 
-// Between the bound element and global memory, where `test` holds.
-static void move_element(Core *c, const Field *field, const Expr *access, const Expr *test)
+void core_move_element(const Core *c, const Field *field, const Expr *access)
 {
-    Job *job = c->l->job;
-    ir_begin_if(c->b, lower_expr(c->l, test));
-    if (access == field->target) {
-        const Var *held = job_make(job, Var, .kind = VAR_INDEX, .type = field->type);
-        lower_bind(c->l, held, core_get(c, field));
-        lower_stmt(c->l,
-                   &(Stmt){.kind = STMT_EQUATION, .target = access, .value = expr_var(job, held)});
-    } else {
+    if (access == field->target)
+        store_value(c->l, access, core_get(c, field));
+    else
         core_set(c, field, lower_expr(c->l, access));
-    }
+}
+
+static void move_where(Core *c, const Field *field, const Expr *access, const Expr *test)
+{
+    ir_begin_if(c->b, lower_expr(c->l, test));
+    core_move_element(c, field, access);
     ir_end(c->b);
 }
 
-// Asks for the bound element of a problem that the core will soon come to.
-static void prefetch(const Core *c, const Expr *access)
+void core_prefetch(const Core *c, const Expr *access)
 {
-    IrBuilder *b = c->b;
     if (!c->s->batch.count)
         return;
-    const Var *problem = list_last(&c->s->batch).index;
-    const Expr *later = index_plus(c->l->job, expr_var(c->l->job, problem), c->plan->groups);
-    const Placement *placement = map_get(&c->l->placements, access->tensor);
-    IrValue *offset = ir_index(b, 0);
-    for (int d = 0; d < access->args.count; d++) {
-        const Expr *subscript = index_replace(c->l->job, access->args.items[d], problem, later);
-        if (expr_reads_tensor(subscript, NULL))
+    list_each (subscript, &access->args)
+        if (expr_reads_tensor(*subscript, NULL))
             return;
-        IrValue *index = ir_convert(b, SCALAR_INDEX, lower_expr(c->l, subscript));
-        offset = ir_add(b, offset, ir_mul(b, index, placement->strides[d]));
-    }
-    offset = ir_binary_int(b, OP_MUL, offset, type_bytes(access->type));
-    ir_call(b, PREFETCH, VOID, placement->buffer, offset);
+    const Var *problem = list_last(&c->s->batch).index;
+    IrValue *now = map_get(&c->l->values, problem);
+    lower_bind(c->l, problem, ir_binary_int(c->b, OP_ADD, now, c->plan->groups));
+    IrValue *offset = lower_offset(c->l, access);
+    lower_bind(c->l, problem, now);
+    const Placement *placement = map_get(&c->l->placements, access->tensor);
+    ir_call(c->b, PREFETCH, VOID, placement->buffer,
+            ir_binary_int(c->b, OP_MUL, offset, type_bytes(access->type)));
 }
 
 // In a loop over lanes, for those within a stretch. That makes one masked access of it.
@@ -201,7 +205,7 @@ static void move_masked(Core *c, const Field *field, const Expr *access, IrValue
     lane = ir_convert(b, SCALAR_I32, lane);
     ir_begin_if(b, ir_binary(b, OP_AND, ir_binary(b, OP_GE, lane, ends[0]),
                              ir_binary(b, OP_LT, lane, ends[1])));
-    move_element(c, field, access, lanes.rest);
+    move_where(c, field, access, lanes.rest);
     ir_end(b);
 }
 
@@ -213,14 +217,14 @@ static void move_run(Core *c, const Field *field, const Expr *access, int axis, 
     ir_begin_if(b, ir_binary(b, OP_LE, run.begin, last));
     IrValue *first = begin_rolled(c, c->s->axes[axis].position, run.begin, run.end, c->width);
     core_bind_offset(c, axis, first);
-    prefetch(c, access);
+    core_prefetch(c, access);
     core_begin_lanes(c, axis, ir_binary(b, OP_MIN, first, last));
-    move_element(c, field, access, run.rest);
+    move_where(c, field, access, run.rest);
     ir_end(b);
     ir_end(b);
     ir_else(b);
     core_begin_each(c, axis, run);
-    move_element(c, field, access, run.rest);
+    move_where(c, field, access, run.rest);
     ir_end(b);
     ir_end(b);
 }
@@ -230,7 +234,7 @@ static void move_within(Core *c, const Field *field, const Expr *access, const E
                         Shape left)
 {
     if (left == SHAPE_SCALAR) {
-        move_element(c, field, access, domain);
+        move_where(c, field, access, domain);
         return;
     }
     int closeness[AXES], axis = line_axis(left);
@@ -252,7 +256,11 @@ static void move_within(Core *c, const Field *field, const Expr *access, const E
 
 static void move(Core *c, const Field *field, const Expr *access)
 {
-    move_within(c, field, access, core_begin_domain(c, field->domain), field->shape);
+    const Expr *domain = core_begin_domain(c, field->domain);
+    if (c->plan->is_abreast)
+        abreast_move(c, field, access, domain);
+    else
+        move_within(c, field, access, domain, field->shape);
     ir_end(c->b);
 }
 
@@ -280,7 +288,8 @@ static Stretch find_hull(Core *c, const Field *field, IrValue *count)
 static void move_chunk(Core *c, const Field *field, const Expr *access, IrValue *count)
 {
     const Var *step = c->s->step;
-    if (field->shape == SHAPE_SCALAR || !stationary_is_strided(c->s, access, c->l->setting)) {
+    if (field->shape == SHAPE_SCALAR || c->plan->is_abreast ||
+        !stationary_is_strided(c->s, access, c->l->setting)) {
         core_bind_turn(c, begin_rolled(c, step, ir_index(c->b, 0), count, 1));
         move(c, field, access);
         ir_end(c->b);
@@ -290,13 +299,13 @@ static void move_chunk(Core *c, const Field *field, const Expr *access, IrValue 
     core_begin_each(c, line_axis(field->shape), line);
     Stretch turns = find_stretch(c, line.rest, step, c->chunk_start, count, SHAPE_SCALAR);
     core_bind_turn(c, ir_index(c->b, 0));
-    prefetch(c, access);
+    core_prefetch(c, access);
     int whole = c->plan->chunk_steps;
     ir_begin_if(c->b, ir_binary_int(c->b, OP_EQ, ir_sub(c->b, turns.end, turns.begin), whole));
     IrValue *turn = begin_rolled(c, step, ir_index(c->b, 0), ir_index(c->b, whole), 1);
     turn->count = lies_along_steps(c, field) ? IR_IN_SIMD : whole;
     core_bind_turn(c, turn);
-    move_element(c, field, access, turns.rest);
+    move_where(c, field, access, turns.rest);
     ir_end(c->b);
     ir_else(c->b);
     if (lies_along_steps(c, field)) {
@@ -306,7 +315,7 @@ static void move_chunk(Core *c, const Field *field, const Expr *access, IrValue 
         move_masked(c, field, access, turn, turns);
     } else {
         core_bind_turn(c, begin_rolled(c, step, turns.begin, turns.end, 1));
-        move_element(c, field, access, turns.rest);
+        move_where(c, field, access, turns.rest);
     }
     ir_end(c->b);
     ir_end(c->b);

@@ -13,6 +13,12 @@ static IrValue *count_tiles(Lowering *l, const StationaryPlan *plan, int axis)
     return ir_quotient_up(l->b, extent, ir_index(l->b, stationary_tile(plan, axis)));
 }
 
+// How many problems a task takes along a loop of the batch.
+static int count_abreast(const StationaryPlan *plan, int loop)
+{
+    return plan->is_abreast && loop == plan->s->batch.count - 1 ? plan->groups : 1;
+}
+
 Tasks tasks_count(Lowering *l, const StationaryPlan *plan)
 {
     const Loops *batch = &plan->s->batch;
@@ -21,7 +27,8 @@ Tasks tasks_count(Lowering *l, const StationaryPlan *plan)
         if (n < batch->count) {
             const Loop *loop = &batch->items[n];
             IrValue *extent = lower_expr(l, index_minus(l->job, loop->end, loop->begin));
-            tasks.counts[n] = ir_binary_int(l->b, OP_MAX, extent, 0);
+            tasks.counts[n] = ir_quotient_up(l->b, ir_binary_int(l->b, OP_MAX, extent, 0),
+                                             ir_index(l->b, count_abreast(plan, n)));
         } else {
             tasks.counts[n] = count_tiles(l, plan, n - batch->count);
         }
@@ -39,7 +46,8 @@ void tasks_bind(Lowering *l, const StationaryPlan *plan, const Tasks *tasks, IrV
     lower_unflatten(l, ir_convert(b, SCALAR_U32, task), tasks->counts, depth + AXES, indices);
     for (int n = 0; n < depth; n++) {
         const Loop *loop = &plan->s->batch.items[n];
-        lower_bind(l, loop->index, ir_add(b, lower_expr(l, loop->begin), indices[n]));
+        IrValue *offset = ir_binary_int(b, OP_MUL, indices[n], count_abreast(plan, n));
+        lower_bind(l, loop->index, ir_add(b, lower_expr(l, loop->begin), offset));
     }
     for (int axis = 0; axis < AXES; axis++)
         origins[axis] =

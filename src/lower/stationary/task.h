@@ -1,4 +1,4 @@
-// A task is one tile of one problem of the batch.
+// A task is one tile of one problem of the batch, or of several that run abreast.
 
 #pragma once
 
