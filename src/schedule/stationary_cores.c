@@ -71,29 +71,18 @@ static bool can_run_abreast(const Stationary *s)
     return s->batch.count > 0;
 }
 
-static int count_abreast(const Stationary *s, const Target *target)
-{
-    return target->access_bytes / plane_element_bytes(s);
-}
-
 bool stationary_suits_abreast(const Stationary *s, const Target *target,
                               const StationarySizes *sizes)
 {
-    if (!plane_element_bytes(s) || !can_run_abreast(s))
+    int bytes = plane_element_bytes(s);
+    if (!bytes || !can_run_abreast(s))
         return false;
-    double lanes = count_abreast(s, target), most = MAX_ABREAST_ELEMENTS;
+    double lanes = (double)target->access_bytes / bytes, most = MAX_ABREAST_ELEMENTS;
     list_each (state, &s->states)
         if ((*state)->shape == SHAPE_PLANE && (*state)->shrinks)
             most = MAX_SHRINKING_ABREAST_ELEMENTS;
     return sizes->neighbours >= lanes && sizes->problems >= lanes * target->processors &&
            (double)sizes->extents[0] * (double)sizes->extents[1] <= most;
-}
-
-// Leaves the tiles of the axes to choose.
-static void choose_abreast(StationaryPlan *plan, const Target *target)
-{
-    plan->groups = plan->groups ?: count_abreast(plan->s, target);
-    plan->lanes[0] = plan->lanes[1] = plan->chunk_steps = 1;
 }
 
 const char *stationary_choose_for_cores(StationaryPlan *plan, const Target *target,
@@ -106,8 +95,10 @@ const char *stationary_choose_for_cores(StationaryPlan *plan, const Target *targ
         return "it has no plane to keep in the cache";
     if (plan->is_abreast && !can_run_abreast(s))
         return "its problems differ in their bounds, so they cannot share a vector";
-    if (plan->is_abreast)
-        choose_abreast(plan, target);
+    if (plan->is_abreast) {
+        plan->groups = plan->groups ?: target->access_bytes / bytes;
+        plan->lanes[0] = plan->lanes[1] = plan->chunk_steps = 1;
+    }
     int width = MIN_WIDTH;
     while (width * bytes < target->access_bytes && width < extents[fast])
         width *= 2;
@@ -126,9 +117,8 @@ const char *stationary_choose_for_cores(StationaryPlan *plan, const Target *targ
     int64_t plane_bytes = (int64_t)stationary_tile(plan, 0) * stationary_tile(plan, 1) * bytes;
     // Beside a deferred plane lie a chunk's lines, and the inputs and outputs that they stream.
     bool has_room = (stationary_defers(s) ? 8 : 2) * GROUPS * plane_bytes <= target->cache_bytes;
-    plan->groups = plan->groups
-                       ?: has_room && sizes->problems >= GROUPS * target->processors ? GROUPS
-                                                                                     : 1;
+    bool take_turns = has_room && sizes->problems >= GROUPS * target->processors;
+    plan->groups = plan->groups ?: take_turns ? GROUPS : 1;
     if (plan->groups > (plan->is_abreast ? MAX_ABREAST : MAX_GROUPS) ||
         plan->lanes[fast] > MAX_WIDTH ||
         plan->lanes[!fast] * plan->chunk_steps > MAX_TILE_OPERATIONS)
