@@ -86,8 +86,7 @@ bool stationary_defers(const Stationary *s);
 // For a CPU: the axis that its vectors lie along, given the one that memory runs along.
 int stationary_vector_axis(int contiguous_axis, const int64_t extents[AXES]);
 
-// For a CPU: whether the problems are so small, and so many, that they run best
-// abreast.
+// For a CPU: whether the problems are so small, and so many, that they run best abreast.
 bool stationary_suits_abreast(const Stationary *s, const Target *target,
                               const StationarySizes *sizes);
 

@@ -71,9 +71,6 @@ IrValue *core_index(const Core *c, const Field *field); // in its buffer
 IrValue *core_get(const Core *c, const Field *field);
 void core_set(const Core *c, const Field *field, IrValue *value);
 
-// Between the bound element and global memory: to `access` if that is the field's target.
-void core_move_element(const Core *c, const Field *field, const Expr *access);
-
 // Asks for the bound element of a problem that the core will soon come to.
 void core_prefetch(const Core *c, const Expr *access);
 
@@ -91,6 +88,9 @@ void core_compute(Core *c, const Field *field, int steps);
 // A field's value at the bound step and positions, with each read loaded here.
 IrValue *core_evaluate(const Core *c, const Field *field);
 
+// Binds the position, on a slice's other axis, at which it cuts its plane.
+void core_bind_cut(Core *c, const Field *slice);
+
 // `update` is the deferred field whose plane is cut, or NULL.
 void core_slice(Core *c, const Field *field, const Field *update);
 void core_reduce(Core *c, const Field *field);
@@ -99,5 +99,9 @@ void core_reduce(Core *c, const Field *field);
 
 // Opens a loop over the problems, and binds each. Those past the batch's end repeat the last.
 IrValue *abreast_begin_problems(Core *c);
+void abreast_begin_unrolled(Core *c); // the same, for work on global memory, where they lie apart
+
 void abreast_compute(Core *c, const Field *field); // a value, a slice or a reduction
-void abreast_move(Core *c, const Field *field, const Expr *access, const Expr *domain);
+
+// If a run lies along memory, moves what it can of it in vectors. Returns where the rest begins.
+IrValue *abreast_start_run(Core *c, const Field *field, const Expr *access, int axis, Stretch run);

@@ -27,35 +27,28 @@ IrValue *abreast_begin_problems(Core *c)
     return c->problem_lane;
 }
 
-// For work on global memory, where the problems lie apart.
-static void begin_problems_unrolled(Core *c)
+void abreast_begin_unrolled(Core *c)
 {
     abreast_begin_problems(c)->count = c->plan->groups;
 }
 
-// Opens a loop over each axis of `shape`, and leaves what they do not ensure in `domain`. The axes
-// of `inner` are bound later. Returns how many blocks are open.
-static int begin_axes(Core *c, Shape shape, Shape inner, const Expr **domain)
+// Opens a loop over each axis of `shape`, and a branch for what is left of the domain. Returns how
+// many blocks are open.
+static int begin_elements(Core *c, Shape shape, const Expr *domain)
 {
-    int depth = 0;
+    int depth = 1;
     for (int n = 0; n < AXES; n++) {
         int axis = n ? c->fast : c->slow;
         if (!shape_has(shape, axis))
             continue;
         shape &= ~shape_along(axis);
-        Stretch stretch = core_stretch(c, *domain, axis, shape | inner);
+        Stretch stretch = core_stretch(c, domain, axis, shape);
         core_begin_each(c, axis, stretch);
-        *domain = stretch.rest;
+        domain = stretch.rest;
         depth++;
     }
-    return depth;
-}
-
-static int begin_elements(Core *c, Shape shape, const Expr *domain)
-{
-    int depth = begin_axes(c, shape, SHAPE_SCALAR, &domain);
     ir_begin_if(c->b, lower_expr(c->l, domain));
-    return depth + 1;
+    return depth;
 }
 
 static void end_blocks(const Core *c, int depth)
@@ -69,9 +62,7 @@ static void end_blocks(const Core *c, int depth)
 // Each problem may cut its plane elsewhere.
 static IrValue *cut(Core *c, const Field *slice)
 {
-    int axis = !line_axis(slice->shape);
-    IrValue *at = ir_binary_int(c->b, OP_MAX, core_evaluate(c, slice), 0);
-    core_bind_offset(c, axis, ir_binary_int(c->b, OP_MIN, at, stationary_tile(c->plan, axis) - 1));
+    core_bind_cut(c, slice);
     return core_get(c, slice->reads.items[0].source);
 }
 
@@ -111,15 +102,6 @@ typedef struct {
     const Expr *access;
     int axis; // that memory runs along
 } Move;
-
-static void move_elements(const Move *m, Shape shape, const Expr *domain)
-{
-    Core *c = m->c;
-    int depth = begin_elements(c, shape, domain);
-    begin_problems_unrolled(c);
-    core_move_element(c, m->field, m->access);
-    end_blocks(c, depth + 1);
-}
 
 // SQUARE_SIDE elements of as many problems, which are turned over in registers.
 static void move_square(const Move *m, IrValue *first, IrValue *first_lane)
@@ -161,38 +143,18 @@ static IrValue *move_squares(const Move *m, Stretch run)
     return end;
 }
 
-static void move_run(const Move *m, const Expr *domain)
+IrValue *abreast_start_run(Core *c, const Field *field, const Expr *access, int axis, Stretch run)
 {
-    Core *c = m->c;
-    IrBuilder *b = c->b;
-    int tile = stationary_tile(c->plan, m->axis);
-    Stretch run = core_stretch(c, domain, m->axis, SHAPE_SCALAR);
-    if (tile * type_bytes(m->access->type) >= MIN_PREFETCHED_BYTES) {
-        core_bind_offset(c, m->axis, run.begin);
-        begin_problems_unrolled(c);
-        core_prefetch(c, m->access);
-        ir_end(b);
+    if (operand_direction(c->l->job, access, c->s->axes[axis].position, c->l->setting) != 1)
+        return run.begin;
+    int tile = stationary_tile(c->plan, axis);
+    if (tile * type_bytes(access->type) >= MIN_PREFETCHED_BYTES) {
+        core_bind_offset(c, axis, run.begin);
+        abreast_begin_unrolled(c);
+        core_prefetch(c, access);
+        ir_end(c->b);
     }
-    if (condition_is_true(run.rest) && c->plan->groups % SQUARE_SIDE == 0 && tile >= SQUARE_SIDE &&
-        op_has_simd(OP_ADD, m->field->type.scalar))
-        run.begin = move_squares(m, run);
-    core_begin_each(c, m->axis, run);
-    move_elements(m, SHAPE_SCALAR, run.rest);
-    ir_end(b);
-}
-
-void abreast_move(Core *c, const Field *field, const Expr *access, const Expr *domain)
-{
-    Move m = {c, field, access, .axis = -1};
-    for (int axis = 0; axis < AXES; axis++)
-        if (shape_has(field->shape, axis) &&
-            operand_direction(c->l->job, access, c->s->axes[axis].position, c->l->setting) == 1)
-            m.axis = axis;
-    if (m.axis < 0) {
-        move_elements(&m, field->shape, domain);
-        return;
-    }
-    int depth = begin_axes(c, field->shape & ~shape_along(m.axis), shape_along(m.axis), &domain);
-    move_run(&m, domain);
-    end_blocks(c, depth);
+    bool has_squares = condition_is_true(run.rest) && c->plan->groups % SQUARE_SIDE == 0 &&
+                       tile >= SQUARE_SIDE && op_has_simd(OP_ADD, field->type.scalar);
+    return has_squares ? move_squares(&(Move){c, field, access, axis}, run) : run.begin;
 }

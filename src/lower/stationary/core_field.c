@@ -217,14 +217,19 @@ static void load_run(Core *c, const Field *plane, const Run *run)
     ir_end(c->b);
 }
 
+void core_bind_cut(Core *c, const Field *slice)
+{
+    int axis = !line_axis(slice->shape);
+    IrValue *at = ir_binary_int(c->b, OP_MAX, core_evaluate(c, slice), 0);
+    core_bind_offset(c, axis, ir_binary_int(c->b, OP_MIN, at, stationary_tile(c->plan, axis) - 1));
+}
+
 void core_slice(Core *c, const Field *field, const Field *update)
 {
     IrBuilder *b = c->b;
     const Field *plane = field->reads.items[0].source;
     int axis = line_axis(field->shape);
-    IrValue *at = evaluate(c, field, load_uniform(c, field, axis), NULL);
-    at = ir_binary_int(b, OP_MAX, at, 0);
-    core_bind_offset(c, !axis, ir_binary_int(b, OP_MIN, at, stationary_tile(c->plan, !axis) - 1));
+    core_bind_cut(c, field);
 
     // A column is gathered element by element, so it takes no more vectors than it must.
     Run run = {axis, .count = update && axis == c->fast ? SLICED_VECTORS : 1};

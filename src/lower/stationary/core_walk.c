@@ -160,18 +160,18 @@ void core_set(const Core *c, const Field *field, IrValue *value)
     ir_store(c->b, map_get(&c->buffers, field), core_index(c, field), value);
 }
 
-void core_move_element(const Core *c, const Field *field, const Expr *access)
+// Between the bound element and global memory, where `test` holds.
+static void move_element(Core *c, const Field *field, const Expr *access, const Expr *test)
 {
+    ir_begin_if(c->b, lower_expr(c->l, test));
+    if (c->plan->is_abreast)
+        abreast_begin_unrolled(c);
     if (access == field->target)
         store_value(c->l, access, core_get(c, field));
     else
         core_set(c, field, lower_expr(c->l, access));
-}
-
-static void move_where(Core *c, const Field *field, const Expr *access, const Expr *test)
-{
-    ir_begin_if(c->b, lower_expr(c->l, test));
-    core_move_element(c, field, access);
+    if (c->plan->is_abreast)
+        ir_end(c->b);
     ir_end(c->b);
 }
 
@@ -205,7 +205,7 @@ static void move_masked(Core *c, const Field *field, const Expr *access, IrValue
     lane = ir_convert(b, SCALAR_I32, lane);
     ir_begin_if(b, ir_binary(b, OP_AND, ir_binary(b, OP_GE, lane, ends[0]),
                              ir_binary(b, OP_LT, lane, ends[1])));
-    move_where(c, field, access, lanes.rest);
+    move_element(c, field, access, lanes.rest);
     ir_end(b);
 }
 
@@ -219,12 +219,12 @@ static void move_run(Core *c, const Field *field, const Expr *access, int axis, 
     core_bind_offset(c, axis, first);
     core_prefetch(c, access);
     core_begin_lanes(c, axis, ir_binary(b, OP_MIN, first, last));
-    move_where(c, field, access, run.rest);
+    move_element(c, field, access, run.rest);
     ir_end(b);
     ir_end(b);
     ir_else(b);
     core_begin_each(c, axis, run);
-    move_where(c, field, access, run.rest);
+    move_element(c, field, access, run.rest);
     ir_end(b);
     ir_end(b);
 }
@@ -234,7 +234,7 @@ static void move_within(Core *c, const Field *field, const Expr *access, const E
                         Shape left)
 {
     if (left == SHAPE_SCALAR) {
-        move_where(c, field, access, domain);
+        move_element(c, field, access, domain);
         return;
     }
     int closeness[AXES], axis = line_axis(left);
@@ -245,7 +245,9 @@ static void move_within(Core *c, const Field *field, const Expr *access, const E
     left &= ~shape_along(axis);
     Stretch stretch = core_stretch(c, domain, axis, left);
     bool is_across = field->shape == SHAPE_PLANE && axis == c->slow;
-    if (!left && !is_across && closeness[axis] == MAX_RANK) {
+    if (!left && c->plan->is_abreast) {
+        stretch.begin = abreast_start_run(c, field, access, axis, stretch);
+    } else if (!left && !is_across && closeness[axis] == MAX_RANK) {
         move_run(c, field, access, axis, stretch);
         return;
     }
@@ -256,11 +258,7 @@ static void move_within(Core *c, const Field *field, const Expr *access, const E
 
 static void move(Core *c, const Field *field, const Expr *access)
 {
-    const Expr *domain = core_begin_domain(c, field->domain);
-    if (c->plan->is_abreast)
-        abreast_move(c, field, access, domain);
-    else
-        move_within(c, field, access, domain, field->shape);
+    move_within(c, field, access, core_begin_domain(c, field->domain), field->shape);
     ir_end(c->b);
 }
 
@@ -305,7 +303,7 @@ static void move_chunk(Core *c, const Field *field, const Expr *access, IrValue 
     IrValue *turn = begin_rolled(c, step, ir_index(c->b, 0), ir_index(c->b, whole), 1);
     turn->count = lies_along_steps(c, field) ? IR_IN_SIMD : whole;
     core_bind_turn(c, turn);
-    move_where(c, field, access, turns.rest);
+    move_element(c, field, access, turns.rest);
     ir_end(c->b);
     ir_else(c->b);
     if (lies_along_steps(c, field)) {
@@ -315,7 +313,7 @@ static void move_chunk(Core *c, const Field *field, const Expr *access, IrValue 
         move_masked(c, field, access, turn, turns);
     } else {
         core_bind_turn(c, begin_rolled(c, step, turns.begin, turns.end, 1));
-        move_where(c, field, access, turns.rest);
+        move_element(c, field, access, turns.rest);
     }
     ir_end(c->b);
     ir_end(c->b);
