@@ -277,6 +277,68 @@ def test_alignment_scores(device, tmp_path, write_spec, subjects, rows, columns,
     assert best[-1] == match * columns
 
 
+def random_local_plane(r):
+    """Its variables have floors and its maximum is taken, so it can be tried in bytes."""
+    kind = r.choice(["i16", "i32", "i32", "i64"])
+    opening, extension, floor = r.randint(1, 20), r.randint(0, 3), r.randint(-9, 9)
+    looked_up = "N", f"{kind}(w[a[i - 1], b[g, p, j - 1]])"
+    rows, entry = r.choice([looked_up, looked_up, ("min(n[p], N)", r.randint(1, 9))])
+    gaps = "E[g, p, i, j]", f"H[g, p, i - 1, j] - {r.choice([opening, 5])}"
+    inner = f"max({floor}, {', '.join(gaps)}, H[g, p, i - 1, j - 1] + {entry})"
+    inner = r.choice([inner, inner, f"min({inner}, H[g, p, i, j - 1] + {r.randint(1, 9)})"])
+    edge = r.choice(["0", "0", "0", "p % 3", "p % 40 - 1", "p % 9 * 40", "(i + j) % 7"])
+    columns = r.choice(["M", "min(n[p], M)"])
+    cells = f"i in 0..={rows}, j in 0..={columns}"
+    other = r.choice([f"min(E[g, p, i, j] for {cells})", f"E[g, p, {rows}, {columns}]"])
+    return f"""kernel plane(w: i8[S, S], a: u8[N] in 0..S, b: u8[G, P, M] in 0..S,
+            n: i32[P] in 0..60) -> (best: {kind}[G, P], other: {kind}[G, P]) {{
+        for g in 0..G, p in 0..P {{
+            for {cells} {{
+                E[g, p, i, j]: {kind} = i == 0 || j == 0 ? 0
+                    : max(E[g, p, i, j - 1] - {extension}, H[g, p, i, j - 1] - {opening})
+                H[g, p, i, j]: {kind} = i == 0 || j == 0 ? {kind}({edge}) : {inner}
+            }}
+            best[g, p] = max(H[g, p, i, j] for {cells})
+            other[g, p] = {other}
+        }}
+    }}"""
+
+
+@pytest.mark.parametrize("seed", seeds(4))
+def test_random_planes_in_bytes(tmp_path, write_spec, seed):
+    """The table's scale lets some planes overflow, or none, or all."""
+    r, rng = random.Random(seed), np.random.default_rng(seed)
+    spec, most = write_spec(random_local_plane(r)), r.choice([2, 4, 8, 14, 70])
+    planes, rows, columns = r.choice([7, 70, 270]), r.randint(0, 50), r.randint(0, 50)
+    inputs = {
+        "w": rng.integers(r.choice([-5, -16, -30]), most + 1, (4, 4), np.int8),
+        "a": rng.integers(0, 4, rows, np.uint8),
+        "b": rng.integers(0, 4, (r.choice([1, 2]), planes, columns), np.uint8),
+        "n": rng.integers(0, 60, planes, np.int32),
+    }
+    arch, width = r.choice([("sse2", 16), ("avx2", 32), ("avx512", 64)])
+    schedule = write_spec(f"schedule plane {{ tile p by {width} as l  tile j by 6 as r }}", "s.ure")
+    words = ["--arch", arch, "--schedule", schedule]
+    assert "are_left" in systolix("emit", spec, "S=4", "--target", "c", *words).stdout
+    found = open_device("cpu").run(tmp_path, spec, inputs, ["best", "other"], *words)
+    expected = open_device("interp").run(tmp_path, spec, inputs, ["best", "other"])
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_scores_on_both_sides_of_a_bytes_range(tmp_path):
+    rng, cpu = np.random.default_rng(0), open_device("cpu")
+    score = np.where(np.eye(20), 1, -9).astype(np.int8)
+    query, length = rng.integers(0, 20, 270, np.uint8), np.arange(1100, dtype=np.int32) % 271
+    inputs = {
+        "score": score,
+        "query": query,
+        "subject": np.tile(query, (1100, 1)),
+        "length": length,
+    }
+    (best,) = cpu.run(tmp_path, SMITH_WATERMAN, inputs, ["best"])
+    np.testing.assert_array_equal(best, length)
+
+
 @pytest.mark.parametrize("match", [9, 127])
 def test_cores_share_a_few_long_alignments(tmp_path, write_spec, match):
     """The best stretch ends within the first core's columns, past 16 bits or not."""

@@ -41,22 +41,57 @@ void planes_bind_outer(Lowering *l, const Planes *planes, IrValue *outer)
     }
 }
 
+IrValue *planes_count_inner(Lowering *l, const Planes *planes, IrValue *outer)
+{
+    return planes->counts ? ir_convert(l->b, SCALAR_INDEX, ir_load(l->b, planes->counts, outer))
+                          : planes->inner_count;
+}
+
+static IrValue *find_iteration(IrBuilder *b, const Planes *planes, IrValue *outer, IrValue *place)
+{
+    if (!planes->order)
+        return place;
+    IrValue *chosen = ir_variable(b, "iteration", place);
+    ir_begin_if(b, planes->is_ordered);
+    IrValue *at = ir_add(b, ir_mul(b, outer, planes->inner_count), place);
+    ir_set(b, chosen, ir_convert(b, SCALAR_INDEX, ir_load(b, planes->order, at)));
+    ir_end(b);
+    return ir_get(b, chosen);
+}
+
 IrValue *planes_index(Lowering *l, const Planes *planes, IrValue *outer, IrValue *place)
 {
     IrBuilder *b = l->b;
     if (!planes->plane->batch.count)
         return NULL;
-    place = ir_binary(b, OP_MIN, place, ir_binary_int(b, OP_SUB, planes->inner_count, 1));
-    if (planes->order) {
-        IrValue *chosen = ir_variable(b, "iteration", place);
-        ir_begin_if(b, planes->is_ordered);
-        IrValue *at = ir_add(b, ir_mul(b, outer, planes->inner_count), place);
-        ir_set(b, chosen, ir_convert(b, SCALAR_INDEX, ir_load(b, planes->order, at)));
-        ir_end(b);
-        place = ir_get(b, chosen);
-    }
+    IrValue *last = ir_binary_int(b, OP_SUB, planes_count_inner(l, planes, outer), 1);
+    IrValue *iteration = find_iteration(b, planes, outer, ir_binary(b, OP_MIN, place, last));
     const Loop *loop = &list_last(&planes->plane->batch);
-    return ir_named(ir_add(b, lower_expr(l, loop->begin), place), loop->index->name);
+    return ir_named(ir_add(b, lower_expr(l, loop->begin), iteration), loop->index->name);
+}
+
+Planes planes_select(Lowering *l, const Planes *planes, IrValue *flags)
+{
+    IrBuilder *b = l->b;
+    Planes some = *planes;
+    some.is_ordered = ir_int(b, SCALAR_BOOL, true);
+    some.order =
+        ir_workspace(b, "selected", TYPE(U32), ir_mul(b, some.outer_count, some.inner_count));
+    some.counts = ir_workspace(b, "counts", TYPE(U32), some.outer_count);
+
+    lower_begin_launch(l, "select", some.outer_count, (IrLaunch){.threads = 1});
+    IrValue *outer = ir_block_id(b), *start = ir_mul(b, outer, some.inner_count);
+    IrValue *count = ir_variable(b, "count", ir_index(b, 0));
+    IrValue *place = ir_begin_for(b, "place", ir_index(b, 0), some.inner_count, ir_index(b, 1));
+    ir_begin_if(b, ir_binary_int(b, OP_NE, ir_load(b, flags, ir_add(b, start, place)), 0));
+    ir_store(b, some.order, ir_add(b, start, ir_get(b, count)),
+             ir_convert(b, SCALAR_U32, find_iteration(b, planes, outer, place)));
+    ir_set(b, count, ir_binary_int(b, OP_ADD, ir_get(b, count), 1));
+    ir_end(b);
+    ir_end(b);
+    ir_store(b, some.counts, outer, ir_convert(b, SCALAR_U32, ir_get(b, count)));
+    ir_end(b);
+    return some;
 }
 
 typedef struct {

@@ -10,12 +10,18 @@ typedef struct {
     const Plane *plane;
     IrValue *inner_count, *outer_count; // iterations of the last batch loop, and of the others
     IrValue *order, *is_ordered;        // NULL if the planes are taken as they come
+    IrValue *counts; // by outer iteration, where the order holds only some of them. Or NULL
 } Planes;
 
 Planes planes_count(Lowering *l, const Plane *plane);
 
 // Launches what puts planes of like extent along `axis` side by side, if their extents differ.
 void planes_order(Lowering *l, Planes *planes, int axis);
+
+// Launches what lists the planes that have a flag. There is a U8 for each, in their order.
+Planes planes_select(Lowering *l, const Planes *planes, IrValue *flags);
+
+IrValue *planes_count_inner(Lowering *l, const Planes *planes, IrValue *outer);
 
 // Binds the batch loops but the last to their `outer`th iteration.
 void planes_bind_outer(Lowering *l, const Planes *planes, IrValue *outer);

@@ -268,10 +268,11 @@ static bool follow_tiles(LockstepPlan *plan, const Tiles *tiles)
     return true;
 }
 
+// The offsets with which values are held count as two moves more.
 static bool stays_narrow(const LockstepPlan *plan)
 {
-    int rows = (int)fmax(lockstep_sweep_rows(plan), CHECKED_ROWS) + MAX_STRIP_ROWS;
-    return rows * plan->work.row_drift + (CHECKED_COLUMNS + 1) * plan->work.step_drift <
+    int rows = (int)fmax(lockstep_sweep_rows(plan), CHECKED_ROWS) + MAX_STRIP_ROWS + 2;
+    return rows * plan->work.row_drift + (CHECKED_COLUMNS + 3) * plan->work.step_drift <
            NARROW_LIMIT;
 }
 
@@ -293,6 +294,22 @@ static bool design(Job *job, LockstepPlan *plan, int axis, const Setting *settin
         if (!plan->is_narrow || stays_narrow(plan))
             return true;
     }
+}
+
+// A group as wide as a vector has bytes asks for them. It is chosen where each core gets a full
+// one.
+static void consider_bytes(Job *job, LockstepPlan *plan, const PlaneSizes *sizes,
+                           const Target *target, const Tiles *tiles)
+{
+    int width = target->access_bytes;
+    bool is_wanted = tiles->batch ? plan->width == width
+                                  : sizes->inner >= width && sizes->outer * sizes->inner >=
+                                                                 width * count_cores(sizes, target);
+    if (!is_wanted || !plan->is_narrow || plan->is_chain || lockstep_gathers(plan) ||
+        lockstep_moves_cells(plan))
+        return;
+    plan->bytes = cell_find_byte_range(job, plan->plane, &plan->work);
+    plan->width = plan->bytes ? width : plan->width;
 }
 
 static Directives write_directives(Job *job, const LockstepPlan *plan, const Tiles *tiles)
@@ -374,6 +391,7 @@ const void *lockstep_complete(Job *job, const void *match, const Setting *settin
         return NULL;
 
     Tiles tiles = find_tiles(plane, best.work.rows_axis, directives);
+    consider_bytes(job, &best, &sizes, target, &tiles);
     Directives written = write_directives(job, &best, &tiles);
     if (!directives_include(job, &written, directives)) {
         *why_not = "the schedule asks for another design";

@@ -27,6 +27,8 @@ typedef struct {
     int strip_rows;
     bool is_chain;
     bool is_narrow; // planes are tried in 16 bits first
+    // Or even in bytes. Those that overflow them then run in groups of half the width.
+    const ByteRange *bytes;
     int row_symbol; // the hoist, below MAX_SYMBOLS, through which alone the table varies; or -1
 } LockstepPlan;
 

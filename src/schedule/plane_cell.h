@@ -12,6 +12,8 @@ enum {
     MAX_SYMBOLS = 32,       // of a declared alphabet that is small enough for a table
     NARROW_LIMIT = 1 << 14, // planes run in 16 bits while their values stay within this of 0
     ACCESS_OPERATIONS = 6,  // what one element of a tensor costs
+    LEAST_BYTE_ENTRY = -16, // of a table, for planes to run in bytes
+    MOST_BYTE_ENTRY = 64,
 };
 
 typedef enum {
@@ -38,7 +40,8 @@ typedef struct {
     const Expr *symbol_count;  // NULL for a byte that may have any value
     const Expr *written;       // what an entry stands for
     const Tensor *tensor;      // gives the table's stream its name
-    // A cell adds it to a neighbour. For pairs, it is then held as 16 bits with this added.
+    bool is_small;             // an entry is an integer within NARROW_LIMIT
+    // A cell adds it to a neighbour. In narrow lanes it is then held with this added.
     bool is_addend;
     int64_t offset;
 } SymbolTable;
@@ -73,9 +76,16 @@ typedef struct {
     // differs from the neighbours that it comes from by more than the drift of the way there.
     bool is_narrowable;
     int64_t row_drift, step_drift;
-    // In 16 bits a variable is held with the constant that several readers add to it.
+    // In narrow lanes a variable is held with the constant that several readers add to it.
     int64_t offsets[MAX_PLANE_VARIABLES];
 } CellWork;
+
+// Within these, a cell is exact in bytes.
+typedef struct {
+    int64_t floors[MAX_PLANE_VARIABLES]; // which inner cells keep to if the edges do
+    int64_t ceiling;                     // of a variable plus the table's largest entry
+    int64_t least;                       // of all that a cell works out; at most 0
+} ByteRange;
 
 // A table is made where the sizes in `setting` allow one.
 CellWork cell_work_sort(Job *job, const Plane *plane, int rows_axis, const Setting *setting);
@@ -102,3 +112,6 @@ bool cell_has_small_range(Job *job, const Tensor *tensor, const Setting *setting
 
 // Sets the fields from `is_narrowable` on.
 void cell_work_measure_drift(CellWork *work, const Plane *plane);
+
+// NULL if the planes cannot be tried in bytes.
+const ByteRange *cell_find_byte_range(Job *job, const Plane *plane, const CellWork *work);

@@ -142,6 +142,9 @@ void cell_work_measure_drift(CellWork *work, const Plane *plane)
             if (m.additions[i].variable == m.additions[j].variable &&
                 m.additions[i].constant == m.additions[j].constant)
                 work->offsets[m.additions[i].variable] = m.additions[i].constant;
+    work->table.is_small =
+        work->table.symbol && magnitude(&(Meter){.work = work, .plane = plane},
+                                        work->hoists.items[work->table.number].value) < UNBOUNDED;
     work->table.is_addend = m.table_carrier && type_bytes(m.table_carrier->placeholder->type) == 4;
     work->table.offset = work->table.is_addend ? -work->offsets[m.table_carrier->variable] : 0;
 }

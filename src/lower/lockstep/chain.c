@@ -78,7 +78,7 @@ void chain_end_step(const Group *g, const Links *links, IrValue *step)
 void chain_check(Group *g, const Links *links)
 {
     for (int v = 0; v < g->plane->variable_count; v++)
-        group_check_all(
+        narrow_check_all(
             g, links->above[v],
             (Span){ir_index(g->b, 0), ir_index(g->b, (int64_t)RING_SLOTS * g->work->rows_back[v])});
 }

@@ -97,7 +97,7 @@ IrValue *group_column(const Group *g, IrValue *step)
 
 Scalar group_variable_scalar(const LockstepPlan *plan, bool is_narrow, int variable)
 {
-    return is_narrow ? SCALAR_I16 : plan->plane->variables[variable]->type.scalar;
+    return is_narrow ? narrow_scalar(plan) : plan->plane->variables[variable]->type.scalar;
 }
 
 // A loop's vectors are as long as its narrowest values make them, so bytes are kept as wide as the
@@ -109,46 +109,10 @@ Scalar group_hoist_scalar(const LockstepPlan *plan, bool is_narrow, const Hoist 
     bool was_byte = value->kind == EXPR_CAST && scalar_is_integer(value->type.scalar) &&
                     scalars[value->type.scalar].class == CLASS_SIGNED &&
                     type_bytes(value->args.items[0]->type) == 1;
-    if (is_narrow && (is_byte || was_byte || hoist->frequency == PER_SYMBOL))
+    if (is_narrow && hoist->frequency == PER_SYMBOL && plan->work.table.is_small)
+        return plan->bytes ? SCALAR_I8 : SCALAR_I16;
+    if (is_narrow && (is_byte || was_byte))
         return SCALAR_I16;
     return is_byte && type_bytes(plan->plane->variables[0]->type) > 1 ? SCALAR_I32
                                                                       : value->type.scalar;
-}
-
-// Moved up by the limit, a 16-bit value that is beyond it has its sign set.
-static IrValue *find_excess(const Group *g, IrValue *value)
-{
-    IrBuilder *b = g->b;
-    if (value->type.scalar == SCALAR_I16)
-        return ir_binary_int(b, OP_ADD, value, NARROW_LIMIT);
-    IrValue *is_beyond = ir_binary(b, OP_OR, ir_binary_int(b, OP_LT, value, -NARROW_LIMIT),
-                                   ir_binary_int(b, OP_GE, value, NARROW_LIMIT));
-    return ir_select(b, is_beyond, ir_int(b, SCALAR_I16, -1), ir_int(b, SCALAR_I16, 0));
-}
-
-void group_check(const Group *g, IrValue *value)
-{
-    group_set_at(g, g->excess, 0,
-                 ir_binary(g->b, OP_OR, find_excess(g, value), group_get_at(g, g->excess, 0)));
-}
-
-// Each trip waits for the one before it through memory, so it takes several vectors. The last ones
-// repeat the last value. Common values are dealt out to the lanes.
-void group_check_all(Group *g, Lanes lanes, Span span)
-{
-    enum { CHECKED_VECTORS = 8 };
-    IrBuilder *b = g->b;
-    int vectors = lanes.lane_pitch ? CHECKED_VECTORS : 1;
-    IrValue *first = ir_begin_for(b, "index", span.begin, span.end,
-                                  ir_index(b, lanes.lane_pitch ? vectors : g->width));
-    first->count = 1;
-    group_begin_lanes(g, false, true);
-    for (int n = 0; n < vectors; n++) {
-        IrValue *index = ir_add(b, first, lanes.lane_pitch ? ir_index(b, n) : g->lane);
-        group_check(g,
-                    group_get(g, lanes,
-                              ir_binary(b, OP_MIN, index, ir_binary_int(b, OP_SUB, span.end, 1))));
-    }
-    ir_end(b);
-    ir_end(b);
 }

@@ -50,6 +50,7 @@ typedef struct {
     // For each block and column. Each is by whether the values are narrow.
     IrValue *borders[2][MAX_PLANE_VARIABLES];
     IrValue **step_hoists[2];
+    IrValue *are_left; // in bytes: whether each plane, in their order, must run again
 } Workspace;
 
 typedef struct {
@@ -70,6 +71,7 @@ typedef struct {
 
     IrValue *lane;       // while a loop over the lanes is open
     IrValue *real_count; // later lanes repeat the last plane, and store nothing
+    IrValue *place;      // of the first lane's plane among all, in their order
     Lanes indices, rows, columns;
     IrValue *most_rows, *most_columns, *least_columns;
     IrValue *item; // numbers the legs of all groups
@@ -81,7 +83,10 @@ typedef struct {
     Lanes borders[MAX_PLANE_VARIABLES]; // by column, then how far above the strip
     Lanes spans[MAX_PLANE_SINKS];       // begin and end, along each axis
     Lanes totals[MAX_PLANE_SINKS];
-    Lanes excess; // negative once a narrow value was out of range
+    // A lane's narrow values have been exact if they have left the room that is needed, which is a
+    // variable: in bytes, the table's largest entry.
+    Lanes room;
+    IrValue *needed_room;
 } Group;
 
 // group.c
@@ -110,9 +115,24 @@ IrValue *group_column(const Group *g, IrValue *step);
 Scalar group_variable_scalar(const LockstepPlan *plan, bool is_narrow, int variable);
 Scalar group_hoist_scalar(const LockstepPlan *plan, bool is_narrow, const Hoist *hoist);
 
-// Notes a value that is too far from 0 to go on in 16 bits; or any in a span of an array.
-void group_check(const Group *g, IrValue *value);
-void group_check_all(Group *g, Lanes lanes, Span span);
+// narrow.c
+
+Scalar narrow_scalar(const LockstepPlan *plan);
+// An inner cell's variable, from each of the plane's neighbours. All are as they are held.
+IrValue *narrow_evaluate(const Group *g, IrValue *const *held, int variable);
+IrValue *narrow_hold_edge(const Group *g, int variable, IrValue *value); // and checks it
+// These three also serve a group that is not narrow.
+IrValue *narrow_restore(const Group *g, int variable, IrValue *held);
+IrValue *narrow_hold_entry(const Group *g, IrValue *entry);
+IrValue *narrow_restore_entry(const Group *g, IrValue *held);
+
+void narrow_begin(Group *g);
+// In 16 bits, notes a held value that is too far from 0 to go on; or any in a span of an array.
+void narrow_check(const Group *g, IrValue *held);
+void narrow_check_all(Group *g, Lanes lanes, Span span);
+void narrow_check_peak(const Group *g, IrValue *peak); // in bytes: a variable's, restored
+IrValue *narrow_is_exact(const Group *g);              // the open lane
+IrValue *narrow_count_exact(Group *g);
 
 // hoist.c
 
@@ -164,10 +184,17 @@ Links chain_begin(Group *g);
 void chain_end_step(const Group *g, const Links *links, IrValue *step);
 void chain_check(Group *g, const Links *links);
 
-// relay.c. The first two are for host code.
+// relay.c
 
+static inline bool relay_serves(const LockstepPlan *plan)
+{
+    return !plan->is_chain && !plan->bytes;
+}
+
+// These two are for host code.
 IrValue *relay_count_legs(Lowering *l, const LockstepPlan *plan, IrValue *groups, IrValue *columns);
 void relay_prepare(Lowering *l, const LockstepPlan *plan, Relay *relay, IrValue *blocks);
+
 IrValue *relay_first_item(IrBuilder *b, const Relay *relay); // of this block
 void relay_take_leg(Group *g, IrValue *leg, IrValue *legs);
 // Hands a strip's arrays to the next leg, or waits for those of the one before.

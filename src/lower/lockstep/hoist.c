@@ -7,11 +7,17 @@ static const Hoist *hoist_at(const Group *g, int number)
     return &g->work->hoists.items[number];
 }
 
+static void bind_held(const Group *g, int number, IrValue *held)
+{
+    const Hoist *hoist = hoist_at(g, number);
+    IrValue *value = ir_convert(g->b, hoist->placeholder->type.scalar, held);
+    lower_bind(g->l, hoist->placeholder,
+               hoist->frequency == PER_SYMBOL ? narrow_restore_entry(g, value) : value);
+}
+
 void group_bind_hoist(const Group *g, int number, IrValue *index)
 {
-    const Var *placeholder = hoist_at(g, number)->placeholder;
-    lower_bind(g->l, placeholder,
-               ir_convert(g->b, placeholder->type.scalar, group_get(g, g->hoists[number], index)));
+    bind_held(g, number, group_get(g, g->hoists[number], index));
 }
 
 static Lanes place_hoist(Group *g, int number)
@@ -187,11 +193,10 @@ Lookup group_begin_lookup(const Group *g, IrValue *step, IrValue *staged)
 void group_bind_hoists(const Group *g, const Lookup *lookup, int row)
 {
     for (int i = 0; i < g->work->hoists.count; i++) {
-        const Var *placeholder = hoist_at(g, i)->placeholder;
         IrValue *found = lookup->common[row * g->work->hoists.count + i];
         if (found && g->hoists[i].lane_pitch)
             group_bind_hoist(g, i, found);
         else if (found)
-            lower_bind(g->l, placeholder, ir_convert(g->b, placeholder->type.scalar, found));
+            bind_held(g, i, found);
     }
 }

@@ -1,9 +1,15 @@
 // Lowers planes to a launch whose blocks each take groups of them, or single ones for chains.
 
+#include "lower/fetch.h"
 #include "lower/lockstep/group.h"
 #include "lower/mapping.h"
 
-enum { BLOCKS_PER_PROCESSOR = 4 }; // so that one slow core does not hold the others up
+enum {
+    BLOCKS_PER_PROCESSOR = 4, // so that one slow core does not hold the others up
+    // A group gives bytes up when under a quarter of its lanes are exact. So do the next few.
+    BYTE_BAND_ROWS = 32,
+    SKIPPED_GROUPS = 7,
+};
 
 static IrValue *clamped(const Group *g, const Expr *expr, IrValue *most)
 {
@@ -58,13 +64,12 @@ static void place_memory(Group *g)
         if (g->work->stores[k].route == STORE_STAGED)
             g->stores[k] = stage_new(g, g->plane->stores.items[k]->target->tensor->name,
                                      g->work->stores[k].inner->type.scalar);
-    g->excess = group_new_lanes(g, "excess", SCALAR_I16, 1, false);
+    narrow_begin(g);
     for (int k = 0; k < g->plane->sinks.count; k++)
         g->totals[k] =
             group_new_lanes(g, "totals", g->plane->sinks.items[k].result->type.scalar, 1, false);
 
     group_begin_lanes(g, false, true);
-    group_set_at(g, g->excess, 0, ir_index(b, 0));
     for (int k = 0; k < g->plane->sinks.count; k++)
         group_set_at(g, g->totals[k], 0, sink_identity(b, &g->plane->sinks.items[k]));
     ir_end(b);
@@ -75,24 +80,22 @@ static void take_all_columns(Group *g)
     relay_take_leg(g, ir_index(g->b, 0), ir_index(g->b, 1));
 }
 
-// Checks the borders too, and sets `is_exact` from every check so far. Only the last leg stops: the
-// others hand their excess on.
-static void check_group(Group *g, IrValue *is_exact)
+// Clears `goes_on` if too few lanes are exact. Only the last leg stops: the others hand their room
+// on.
+static void check_group(Group *g, IrValue *goes_on)
 {
     IrBuilder *b = g->b;
     IrValue *first = ir_binary_int(b, OP_SUB, g->leg.begin, 1);
-    for (int v = 0; v < g->plane->variable_count; v++) {
+    for (int v = 0; v < g->plane->variable_count && !g->plan->bytes; v++) {
         int depth = g->work->rows_back[v];
-        group_check_all(g, g->borders[v],
-                        (Span){ir_binary_int(b, OP_MUL, first, depth),
-                               ir_binary_int(b, OP_MUL, g->leg.end, depth)});
+        narrow_check_all(g, g->borders[v],
+                         (Span){ir_binary_int(b, OP_MUL, first, depth),
+                                ir_binary_int(b, OP_MUL, g->leg.end, depth)});
     }
     ir_begin_if(b, g->is_last_leg);
-    group_begin_lanes(g, false, false);
-    ir_set(b, is_exact,
-           ir_binary(b, OP_AND, ir_get(b, is_exact),
-                     ir_binary_int(b, OP_GE, group_get_at(g, g->excess, 0), 0)));
-    ir_end(b);
+    ir_set(
+        b, goes_on,
+        ir_binary_int(b, OP_GE, narrow_count_exact(g), g->plan->bytes ? g->width / 4 : g->width));
     ir_end(b);
 }
 
@@ -110,30 +113,39 @@ static void join_totals(const Group *g)
     ir_end(b);
 }
 
-static void run_ending(Group *g)
+// In bytes, each plane is either finished or left.
+static void run_ending(Group *g, IrValue *has_swept)
 {
     IrBuilder *b = g->b;
     if (g->plan->is_chain)
         join_totals(g);
     group_begin_lanes(g, g->plan->is_chain, false);
     ir_begin_if(b, ir_binary(b, OP_LT, g->lane, g->real_count));
+    IrValue *is_exact = g->plan->bytes ? both(b, has_swept, narrow_is_exact(g)) : has_swept;
+    if (g->plan->bytes)
+        ir_store(b, g->workspace->are_left, ir_add(b, g->place, g->lane),
+                 ir_convert(b, SCALAR_U8, ir_unary(b, OP_NOT, is_exact)));
+    ir_begin_if(b, is_exact);
     for (int k = 0; k < g->plane->sinks.count; k++)
         lower_bind(g->l, g->plane->sinks.items[k].result, group_get_at(g, g->totals[k], 0));
     list_each (stmt, &g->plane->ending)
         lower_stmt(g->l, *stmt);
-    ir_end(b);
-    ir_end(b);
+    for (int open = 0; open < 3; open++)
+        ir_end(b);
 }
 
-// Returns whether the results are stored, which they are unless 16 bits were not enough.
-static IrValue *sweep_group(Group g)
+static int count_band_rows(const Group *g)
+{
+    int rows = lockstep_sweep_rows(g->plan), most = g->plan->bytes ? BYTE_BAND_ROWS : CHECKED_ROWS;
+    return !g->is_narrow ? MAX_PLANE_COUNT : rows > most ? rows : most / rows * rows;
+}
+
+// Returns whether it has swept to the end, which it does unless narrow values were not enough.
+static IrValue *sweep_group(Group g, IrValue *is_worth_trying)
 {
     IrBuilder *b = g.b;
-    int rows = lockstep_sweep_rows(g.plan);
-    int band_rows = !g.is_narrow          ? MAX_PLANE_COUNT
-                    : rows > CHECKED_ROWS ? rows
-                                          : CHECKED_ROWS / rows * rows;
-    IrValue *is_exact = ir_variable(b, "is_exact", ir_int(b, SCALAR_BOOL, 1));
+    int rows = lockstep_sweep_rows(g.plan), band_rows = count_band_rows(&g);
+    IrValue *goes_on = ir_variable(b, "goes_on", is_worth_trying);
     place_memory(&g);
     group_hoist(&g);
     Group top = g;
@@ -145,19 +157,40 @@ static IrValue *sweep_group(Group g)
     // There is at least one band, so that the top edge is checked.
     IrValue *band = ir_begin_for(b, "band", ir_index(b, 1),
                                  ir_binary_int(b, OP_MAX, g.most_rows, 2), ir_index(b, band_rows));
-    ir_begin_if(b, ir_get(b, is_exact));
+    ir_begin_if(b, ir_get(b, goes_on));
     IrValue *end = ir_binary(b, OP_MIN, g.most_rows, ir_binary_int(b, OP_ADD, band, band_rows));
     strip_sweep(&g, ir_begin_for(b, "first_row", band, end, ir_index(b, rows)), false);
     ir_end(b);
     if (g.is_narrow)
-        check_group(&g, is_exact);
+        check_group(&g, goes_on);
     ir_end(b);
     ir_end(b);
 
-    ir_begin_if(b, ir_binary(b, OP_AND, g.is_last_leg, ir_get(b, is_exact)));
-    run_ending(&g);
+    guard_begin(b, g.is_last_leg);
+    run_ending(&g, ir_get(b, goes_on));
+    guard_end(b, g.is_last_leg);
+    return ir_get(b, goes_on);
+}
+
+static void sweep_in_bytes(Group g, IrValue *skips)
+{
+    IrBuilder *b = g.b;
+    IrValue *before = ir_get(b, skips), *tries = ir_binary_int(b, OP_EQ, before, 0);
+    IrValue *after = ir_select(b, sweep_group(g, tries), before, ir_index(b, SKIPPED_GROUPS));
+    ir_set(b, skips, ir_select(b, tries, after, ir_binary_int(b, OP_SUB, before, 1)));
+}
+
+static void sweep_until_exact(Group g)
+{
+    IrBuilder *b = g.b;
+    IrValue *always = ir_int(b, SCALAR_BOOL, true), *has_swept = sweep_group(g, always);
+    if (!g.is_narrow)
+        return;
+    ir_begin_if(b, ir_unary(b, OP_NOT, has_swept));
+    g.is_narrow = false;
+    take_all_columns(&g);
+    sweep_group(g, always);
     ir_end(b);
-    return ir_get(b, is_exact);
 }
 
 // Binds the planes of a chunk of the last batch loop.
@@ -174,29 +207,32 @@ static void enter_planes(Group *g, IrValue *outer, IrValue *chunk)
         return;
     }
     IrValue *first = ir_binary_int(b, OP_MUL, chunk, g->width);
-    g->real_count = ir_sub(b, planes->inner_count, first);
+    g->real_count = ir_sub(b, planes_count_inner(g->l, planes, outer), first);
+    g->place = ir_add(b, ir_mul(b, outer, planes->inner_count), first);
     g->indices = group_new_lanes(g, "indices", SCALAR_INDEX, 1, false);
     g->lane = group_begin_count(g, "lane", ir_index(b, g->width));
     group_set_at(g, g->indices, 0, planes_index(g->l, planes, outer, ir_add(b, first, g->lane)));
     ir_end(b);
 }
 
-static void run_group(Group g, IrValue *chunk_count)
+static void run_group(Group g, IrValue *chunk_count, IrValue *skips)
 {
     IrBuilder *b = g.b;
+    const Planes *planes = &g.workspace->planes;
     IrValue *legs = g.workspace->relay.legs, *group = ir_quotient(b, g.item, legs);
-    enter_planes(&g, ir_quotient(b, group, chunk_count), ir_residue(b, group, chunk_count));
+    IrValue *outer = ir_quotient(b, group, chunk_count), *chunk = ir_residue(b, group, chunk_count);
+    IrValue *exists = planes->counts ? ir_binary(b, OP_LT, ir_binary_int(b, OP_MUL, chunk, g.width),
+                                                 planes_count_inner(g.l, planes, outer))
+                                     : ir_int(b, SCALAR_BOOL, true);
+    guard_begin(b, exists);
+    enter_planes(&g, outer, chunk);
     measure_planes(&g);
     relay_take_leg(&g, ir_residue(b, g.item, legs), legs);
-    g.is_narrow = g.plan->is_narrow;
-    IrValue *is_exact = sweep_group(g);
-    if (!g.is_narrow)
-        return;
-    ir_begin_if(b, ir_unary(b, OP_NOT, is_exact));
-    g.is_narrow = false;
-    take_all_columns(&g);
-    sweep_group(g);
-    ir_end(b);
+    if (g.plan->bytes)
+        sweep_in_bytes(g, skips);
+    else
+        sweep_until_exact(g);
+    guard_end(b, exists);
 }
 
 static int planes_per_group(const LockstepPlan *plan)
@@ -226,33 +262,31 @@ static void take_workspace(Lowering *l, const LockstepPlan *plan, Workspace *wor
     }
 }
 
-void lockstep_lower(Lowering *l, const void *settled)
+static void launch_groups(Lowering *l, const LockstepPlan *plan, Planes planes, IrValue *are_left)
 {
-    const LockstepPlan *plan = settled;
     const Plane *plane = plan->plane;
     IrBuilder *b = l->b;
-    int steps_axis = !plan->work.rows_axis;
-    IrValue *columns = ir_binary_int(b, OP_MAX, lower_expr(l, plane->most[steps_axis]), 1);
+    IrValue *columns =
+        ir_binary_int(b, OP_MAX, lower_expr(l, plane->most[!plan->work.rows_axis]), 1);
     int padding = plan->is_chain ? 2 * plan->width * LANE_LAG : 0;
-    Workspace workspace = {.planes = planes_count(l, plane),
+    Workspace workspace = {.planes = planes,
                            .column_count = columns,
-                           .step_count = ir_binary_int(b, OP_ADD, columns, padding)};
-    if (!plan->is_chain)
-        planes_order(l, &workspace.planes, lockstep_is_ragged(plan) ? steps_axis : !steps_axis);
-
+                           .step_count = ir_binary_int(b, OP_ADD, columns, padding),
+                           .are_left = are_left};
     IrValue *chunk_count =
-        ir_quotient_up(b, workspace.planes.inner_count, ir_index(b, planes_per_group(plan)));
-    IrValue *groups = ir_mul(b, workspace.planes.outer_count, chunk_count);
+        ir_quotient_up(b, planes.inner_count, ir_index(b, planes_per_group(plan)));
+    IrValue *groups = ir_mul(b, planes.outer_count, chunk_count);
     workspace.relay.legs = relay_count_legs(l, plan, groups, columns);
     IrValue *item_count = ir_mul(b, groups, workspace.relay.legs);
     IrValue *blocks = ir_binary(b, OP_MIN, item_count,
                                 ir_binary_int(b, OP_MUL, l->processors, BLOCKS_PER_PROCESSOR));
-    for (int is_narrow = 0; is_narrow <= plan->is_narrow; is_narrow++)
+    for (int is_narrow = plan->bytes != NULL; is_narrow <= plan->is_narrow; is_narrow++)
         take_workspace(l, plan, &workspace, blocks, is_narrow);
-    if (!plan->is_chain)
+    if (relay_serves(plan))
         relay_prepare(l, plan, &workspace.relay, blocks);
 
     lower_begin_launch(l, "lockstep", blocks, (IrLaunch){.threads = 1, .is_tuned = true});
+    IrValue *skips = ir_variable(b, "skips", ir_index(b, 0));
     IrValue *item = ir_begin_for(b, "item", relay_first_item(b, &workspace.relay), item_count,
                                  ir_block_count(b));
     run_group((Group){.l = l,
@@ -261,9 +295,28 @@ void lockstep_lower(Lowering *l, const void *settled)
                       .plane = plane,
                       .work = &plan->work,
                       .workspace = &workspace,
+                      .is_narrow = plan->is_narrow,
                       .width = plan->width,
                       .item = item},
-              chunk_count);
+              chunk_count, skips);
     ir_end(b);
     ir_end(b);
+}
+
+void lockstep_lower(Lowering *l, const void *settled)
+{
+    LockstepPlan plan = *(const LockstepPlan *)settled;
+    Planes planes = planes_count(l, plan.plane);
+    if (!plan.is_chain)
+        planes_order(l, &planes,
+                     lockstep_is_ragged(&plan) ? !plan.work.rows_axis : plan.work.rows_axis);
+    if (plan.bytes) {
+        IrValue *are_left = ir_workspace(l->b, "are_left", TYPE(U8),
+                                         ir_mul(l->b, planes.outer_count, planes.inner_count));
+        launch_groups(l, &plan, planes, are_left);
+        planes = planes_select(l, &planes, are_left);
+        plan.bytes = NULL;
+        plan.width /= 2;
+    }
+    launch_groups(l, &plan, planes, NULL);
 }

@@ -17,7 +17,7 @@ static int64_t place_array(int64_t *bytes, int64_t count, Type type)
     return start;
 }
 
-// No less than the arrays of a strip take, with `excess`.
+// No less than the arrays of a strip take, with `room`.
 static int64_t count_baton_bytes(const LockstepPlan *plan)
 {
     const Plane *plane = plan->plane;
@@ -36,7 +36,7 @@ static int64_t count_baton_bytes(const LockstepPlan *plan)
 IrValue *relay_count_legs(Lowering *l, const LockstepPlan *plan, IrValue *groups, IrValue *columns)
 {
     IrBuilder *b = l->b;
-    if (plan->is_chain)
+    if (!relay_serves(plan))
         return ir_index(b, 1);
     IrValue *cores = ir_quotient(b, l->processors, ir_binary_int(b, OP_MAX, groups, 1));
     IrValue *most = ir_quotient(b, columns, ir_index(b, MIN_LEG_COLUMNS));
@@ -110,7 +110,7 @@ void relay_pass(Group *g, IrValue *first_row, const Lanes *kept, int count, bool
                                    relay->baton_bytes);
     int64_t bytes = 0;
     for (int n = 0; n <= count; n++) {
-        Lanes own = n < count ? kept[n] : g->excess;
+        Lanes own = n < count ? kept[n] : g->room;
         if (!own.buffer)
             continue;
         int64_t place = place_array(&bytes, own.buffer->count, own.buffer->type);
@@ -121,7 +121,7 @@ void relay_pass(Group *g, IrValue *first_row, const Lanes *kept, int count, bool
         group_begin_lanes(g, false, true);
         IrValue *value = group_get(g, is_handing ? own : baton, index);
         if (!is_handing && n == count)
-            value = ir_binary(b, OP_OR, value, group_get(g, own, index));
+            value = ir_binary(b, OP_MIN, value, group_get(g, own, index));
         group_set(g, is_handing ? baton : own, index, value);
         ir_end(b);
         ir_end(b);

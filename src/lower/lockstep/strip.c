@@ -83,45 +83,47 @@ static Window *read_state(const Strip *s, int age)
     return window;
 }
 
+// What the window lacks lies outside the plane, or is not yet due: no cell goes by it.
+static IrValue *find_held(const Strip *s, const Window *window, int row, const Neighbour *neighbour)
+{
+    const Group *g = s->g;
+    int rows_axis = g->work->rows_axis;
+    IrValue *held = window->at[neighbour->variable][HALO + row - neighbour->back[rows_axis]]
+                              [neighbour->back[!rows_axis]];
+    return held
+               ?: ir_int(g->b, group_variable_scalar(g->plan, g->is_narrow, neighbour->variable),
+                         0);
+}
+
 static void bind_cell(const Strip *s, const Window *window, int row, IrValue *column)
 {
     const Group *g = s->g;
     int rows_axis = g->work->rows_axis;
     lower_bind(g->l, g->plane->coordinates[rows_axis], row_at(s, row));
     lower_bind(g->l, g->plane->coordinates[!rows_axis], column);
-    list_each (neighbour, &g->plane->neighbours) {
-        Scalar scalar = neighbour->placeholder->type.scalar;
-        IrValue *held = window->at[neighbour->variable][HALO + row - neighbour->back[rows_axis]]
-                                  [neighbour->back[!rows_axis]];
-        // What the window lacks lies outside the plane, or is not yet due: no cell goes by it.
+    list_each (neighbour, &g->plane->neighbours)
         lower_bind(g->l, neighbour->placeholder,
-                   held ? ir_convert(g->b, scalar, held) : ir_int(g->b, scalar, 0));
-    }
+                   narrow_restore(g, neighbour->variable, find_held(s, window, row, neighbour)));
 }
 
-// An inner cell's minima, maxima and sums in 16 bits. Its other terms are known to fit.
-static IrValue *evaluate_narrowly(const Strip *s, const Expr *expr)
+static IrValue *evaluate_inner(const Strip *s, const Window *window, int row, int variable)
 {
     const Group *g = s->g;
-    if (expr->kind != EXPR_OP || !cell_reads_neighbour(g->plane, expr))
-        return ir_convert(g->b, SCALAR_I16, lower_expr(g->l, expr));
-    IrValue *first = evaluate_narrowly(s, expr->args.items[0]);
-    return ir_binary(g->b, expr->op, first, evaluate_narrowly(s, expr->args.items[1]));
+    if (!g->is_narrow)
+        return lower_expr(g->l, g->work->inner[variable]);
+    IrValues held = {0};
+    list_each (neighbour, &g->plane->neighbours)
+        list_push(g->l->job, &held, find_held(s, window, row, neighbour));
+    return narrow_evaluate(g, held.items, variable);
 }
 
-// `column` is NULL for the left edge.
-static IrValue *evaluate_cell(const Strip *s, int variable, IrValue *column)
+static IrValue *evaluate_edge(const Strip *s, int variable, bool is_left)
 {
     const Group *g = s->g;
-    if (column && !s->is_edge)
-        return g->is_narrow ? evaluate_narrowly(s, g->work->inner[variable])
-                            : lower_expr(g->l, g->work->inner[variable]);
-
     const Expr *const *left = s->is_edge ? g->plane->values[0][0] : g->work->left;
-    IrValue *value = lower_carefully(g->l, column ? g->work->top[variable] : left[variable]);
-    if (g->is_narrow)
-        group_check(g, value);
-    return ir_convert(g->b, group_variable_scalar(g->plan, g->is_narrow, variable), value);
+    IrValue *value = lower_carefully(g->l, is_left ? left[variable] : g->work->top[variable]);
+    return g->is_narrow ? narrow_hold_edge(g, variable, value)
+                        : ir_convert(g->b, g->plane->variables[variable]->type.scalar, value);
 }
 
 static IrValue *border_index(const Strip *s, int variable, IrValue *column, int up)
@@ -161,7 +163,10 @@ static void take_column(const Strip *s, const Window *window, IrValue *column, b
         for (int row = 0; row < s->rows && !sink->is_last[axis]; row++) {
             bind_cell(s, window, row, column);
             IrValue *old = group_get_at(g, s->kept[TOTALS + k], row);
-            IrValue *term = ir_convert(g->b, old->type.scalar, lower_carefully(g->l, sink->term));
+            IrValue *term =
+                g->is_narrow
+                    ? find_held(s, window, row, plane_neighbour(g->plane, sink->term))
+                    : ir_convert(g->b, old->type.scalar, lower_carefully(g->l, sink->term));
             IrValue *total = sink_combine(g->b, sink, old, term);
             IrValue *counts = is_left ? ir_int(g->b, SCALAR_BOOL, 1) : has_column(s, column);
             if (is_left || !sink->covers[axis])
@@ -217,7 +222,7 @@ static void compute_column(const Strip *s, IrValue *step, IrValue *staged)
     Lookup lookup = group_begin_lookup(g, s->is_edge ? NULL : step, staged);
     bool is_inner = step && !s->is_edge;
     group_begin_lanes(g, false, is_inner || ((step || !is_chained(s)) && !g->plane->stores.count));
-    IrValue *column = column_at(s, step), *inner_column = step ? column : NULL;
+    IrValue *column = column_at(s, step);
     Window *window = read_state(s, 1);
     for (int v = 0; v < g->plane->variable_count; v++)
         for (int up = 1; up <= halo_rows(s, v); up++)
@@ -228,7 +233,8 @@ static void compute_column(const Strip *s, IrValue *step, IrValue *staged)
         group_bind_hoists(g, &lookup, row);
         for (int v = 0; v < g->plane->variable_count; v++) {
             bind_cell(s, window, row, column);
-            window->at[v][HALO + row][0] = evaluate_cell(s, v, inner_column);
+            window->at[v][HALO + row][0] =
+                is_inner ? evaluate_inner(s, window, row, v) : evaluate_edge(s, v, !step);
         }
         if (is_inner && g->plane->stores.count) {
             bind_cell(s, window, row, column);
@@ -237,7 +243,7 @@ static void compute_column(const Strip *s, IrValue *step, IrValue *staged)
     }
     for (int k = 0; k < g->plane->stores.count && !is_inner; k++)
         store_column(s, window, g->plane->stores.items[k], step);
-    take_column(s, window, column, !inner_column);
+    take_column(s, window, column, !step);
 
     for (int v = 0; v < g->plane->variable_count; v++)
         for (int up = 1; up <= g->work->rows_back[v]; up++) {
@@ -390,10 +396,10 @@ static void run_inner_columns(const Strip *s)
             stage_store(g, &g->stores[k], g->plane->stores.items[k], &stretch);
     if (stages)
         ir_end(b);
-    if (g->is_narrow) {
+    if (g->is_narrow && !g->plan->bytes) {
         group_begin_lanes(g, false, true);
         each_kept (s, v, row, back)
-            group_check(g, group_get_at(g, s->kept[v], kept_index(s, v, row, back)));
+            narrow_check(g, group_get_at(g, s->kept[v], kept_index(s, v, row, back)));
         ir_end(b);
         if (is_chained(s))
             chain_check(g, &s->links);
@@ -410,10 +416,12 @@ static void begin_strip(Strip *s)
                                      kept_index(s, v, s->rows, 0), false);
     for (int k = 0; k < g->plane->sinks.count; k++)
         if (!g->plane->sinks.items[k].is_last[!g->work->rows_axis])
-            s->kept[TOTALS + k] = group_new_lanes(
-                g, "row_totals", g->is_narrow ? SCALAR_I16 : g->totals[k].buffer->type.scalar,
-                s->rows, false);
+            s->kept[TOTALS + k] = group_new_lanes(g, "row_totals",
+                                                  g->is_narrow ? narrow_scalar(g->plan)
+                                                               : g->totals[k].buffer->type.scalar,
+                                                  s->rows, false);
 
+    Scalar narrow = narrow_scalar(g->plan);
     group_begin_lanes(g, false, true);
     each_kept (s, v, row, back)
         group_set_at(g, s->kept[v], kept_index(s, v, row, back), ir_index(g->b, 0));
@@ -421,11 +429,25 @@ static void begin_strip(Strip *s)
         const Sink *sink = &g->plane->sinks.items[k];
         for (int row = 0; row < s->rows && !sink->is_last[!g->work->rows_axis]; row++)
             group_set_at(g, s->kept[TOTALS + k], row,
-                         g->is_narrow
-                             ? ir_constant(g->b, SCALAR_I16, value_identity(sink->op, SCALAR_I16))
-                             : sink_identity(g->b, sink));
+                         g->is_narrow ? ir_constant(g->b, narrow, value_identity(sink->op, narrow))
+                                      : sink_identity(g->b, sink));
     }
     ir_end(g->b);
+}
+
+// Of a sink that takes every column.
+static IrValue *finish_row_total(const Strip *s, int sink, int row)
+{
+    const Group *g = s->g;
+    IrValue *total = group_get_at(g, s->kept[TOTALS + sink], row);
+    if (!g->is_narrow)
+        return total;
+    const Sink *it = &g->plane->sinks.items[sink];
+    total = narrow_restore(g, plane_neighbour(g->plane, it->term)->variable, total);
+    if (g->plan->bytes && it->op == OP_MAX)
+        narrow_check_peak(
+            g, ir_select(g->b, has_row(s, row), total, ir_int(g->b, total->type.scalar, 0)));
+    return total;
 }
 
 static void end_strip(const Strip *s)
@@ -445,7 +467,7 @@ static void end_strip(const Strip *s)
         for (int row = 0; row < s->rows; row++) {
             bind_cell(s, window, row, last);
             IrValue *share = sink->is_last[axis] ? lower_carefully(g->l, sink->term)
-                                                 : group_get_at(g, s->kept[TOTALS + k], row);
+                                                 : finish_row_total(s, k, row);
             IrValue *counts =
                 ir_binary(b, OP_AND, has_columns, is_in_span(g, k, !axis, row_at(s, row)));
             total = ir_select(

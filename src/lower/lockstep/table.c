@@ -109,7 +109,8 @@ static IrValue *evaluate_entry(const Group *g, IrValue *row)
         else if (hoist->frequency == PER_ROW && row)
             group_bind_hoist(g, i, row);
     }
-    return ir_convert(g->b, entry_scalar(g), lower_carefully(g->l, table_hoist(g)->value));
+    IrValue *entry = lower_carefully(g->l, table_hoist(g)->value);
+    return ir_convert(g->b, entry_scalar(g), narrow_hold_entry(g, entry));
 }
 
 static bool has_pairs(const Group *g)
