@@ -3,12 +3,14 @@ autograd, a tracer or a compiler, goes through an operator of the namespace syst
 """
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled
 from torch._C import _is_tracing, _len_torch_dispatch_stack
+from torch._C._dynamo.guards import _empty_strided_cuda
 
 from . import _native, _symbolic
 from ._errors import refusal
@@ -19,7 +21,15 @@ _DTYPES: Memo[int, Any] = Memo(lambda key: getattr(torch, DTYPE_NAMES[key]))
 _SYMBOLIC_FUNCTIONS = {"min": torch.sym_min, "max": torch.sym_max}
 
 
+@functools.lru_cache
+def _dense_strides(shape: tuple[int, ...]) -> Any:
+    return torch.empty(shape, device="meta").stride()
+
+
 def _empty(like: Any, shape: tuple[int, ...], key: int) -> Any:
+    """Where it can, it goes round the dispatcher, as the code of torch.compile does."""
+    if type(like) is Tensor and like.is_cuda and like.get_device() == torch._C._cuda_getDevice():
+        return _empty_strided_cuda(shape, _dense_strides(shape), _DTYPES[key])
     return like.new_empty(size=shape, dtype=_DTYPES[key])  # by name, it is parsed sooner
 
 

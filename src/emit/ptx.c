@@ -36,6 +36,7 @@ static const Definition plain_definitions[INTRINSIC_COUNT] = {
     [INTRINSIC_WARP_SYNC] = {"void", "void", "__syncwarp();"},
     [INTRINSIC_CLUSTER_SYNC] = {"void", "void",
                                 PTX("barrier.cluster.arrive; barrier.cluster.wait;", "")},
+    [INTRINSIC_FENCE] = {"void", "void", "__threadfence();"},
     // Each acquiring load empties the processor's L1 cache, so only the last one does.
     [INTRINSIC_AWAIT_COUNT] =
         {"void", "const u32 *counter, u32 count",

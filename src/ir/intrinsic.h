@@ -22,6 +22,9 @@
     X(WARP_SYNC, "warp_sync", 0)                                                                   \
     /* () One for the threads of a cluster, which then see each other's global stores. */          \
     X(CLUSTER_SYNC, "cluster_sync", 0)                                                             \
+    /* () Orders the thread's global accesses, and those that it has seen, for the whole device.   \
+     */                                                                                            \
+    X(FENCE, "fence", 0)                                                                           \
     /* (counter, count) Waits until a global counter has reached a count, and sees what was stored \
        before that was published. */                                                               \
     X(AWAIT_COUNT, "await_count", 0)                                                               \

@@ -51,7 +51,11 @@ IrValue *fetched_value(IrBuilder *b, const Fetched *fetched);
 
 // Fetches the taps at the bound point, and binds their values.
 void fetch_and_bind(Lowering *l, const Taps *taps, IrValue *guard);
-// Starts the tap's element at the bound point on its way to the cache that all blocks share.
+
+enum { PREFETCHED_LINE_BYTES = 128 };
+
+// Starts the line of the tap's element at the bound point on its way to the cache that all blocks
+// share.
 void fetch_into_cache(Lowering *l, const Tap *tap, IrValue *guard);
 
 // Stores a value that is already worked out.

@@ -4,8 +4,6 @@
 
 #include "lower/panel.h"
 
-enum { LINE_BYTES = 128 };
-
 typedef struct FeedState {
     IrValue *buffer;   // shared if staged, or private if the values come straight
     Fetched ***flight; // by piece, or by step, and then by lane
@@ -293,7 +291,7 @@ static void prefetch_feed(const Panel *p, const PanelFeed *feed, IrValue *exists
     const PanelPlan *plan = p->plan;
     bool is_along = feed->route == ROUTE_STAGED;
     int length = is_along ? tile_of(plan) : side_of(plan);
-    int gap = power_within(LINE_BYTES / type_bytes(feed->tap.access->type), 1, length);
+    int gap = power_within(PREFETCHED_LINE_BYTES / type_bytes(feed->tap.access->type), 1, length);
     int count = tile_of(plan) * side_of(plan) / gap;
     for (int first = 0; first < count; first += panel_threads(plan)) {
         IrValue *number = ir_binary_int(b, OP_ADD, ir_thread_id(b), first);

@@ -19,9 +19,8 @@ enum {
     BLOCK_THREADS = 128,
     // A band's states take 1.5 us to reach the next. All sequences' bands should read for longer.
     BAND_BYTES = 6 << 20,
-    FEW_SEQUENCES = 192,      // whose bands are that large only with long runs
-    WIDE_SIDE = 32,           // sequences along the memory that fill a cache line
-    PREFETCH_BYTES = 4 << 20, // ahead of the blocks that run. From 10 MiB, they are lost again
+    FEW_SEQUENCES = 192, // whose bands are that large only with long runs
+    WIDE_SIDE = 32,      // sequences along the memory that fill a cache line
 };
 
 const void *scan_match(Job *job, const Part *part)

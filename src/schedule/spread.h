@@ -6,7 +6,10 @@
 #include "lang/directive.h"
 #include "schedule/setting.h"
 
-enum { MAX_SIMD_LANES = 4096 }; // of a CPU's `vector` loop
+enum {
+    MAX_SIMD_LANES = 4096,    // of a CPU's `vector` loop
+    PREFETCH_BYTES = 4 << 20, // ahead of a GPU's running blocks. From 10 MiB, they are lost again
+};
 
 // The levels of a tile, from the outside in.
 typedef enum {

@@ -54,14 +54,21 @@ static int choose_lanes(const Context *c, const SweepPlan *plan, const Spread *l
     return is_used ? lanes : 1;
 }
 
-static int choose_unroll(const SweepPlan *plan, int lanes, bool has_few_threads)
+// For one point.
+static int count_streamed_bytes(const SweepPlan *plan)
 {
     int bytes = 0;
     const Tensor *counted = NULL;
     list_each (tap, &plan->streamed) {
-        bytes += tap->access->tensor == counted ? 0 : lanes * type_bytes(tap->access->type);
+        bytes += tap->access->tensor == counted ? 0 : type_bytes(tap->access->type);
         counted = tap->access->tensor;
     }
+    return bytes;
+}
+
+static int choose_unroll(const SweepPlan *plan, int lanes, bool has_few_threads)
+{
+    int bytes = lanes * count_streamed_bytes(plan);
     int most = lanes == 1 ? 16 : plan->sweep->passes.count > 1 && lanes > 4 ? 2 : 8;
     int taps = plan->sweep->taps.count;
     most = least(most, taps > 6 ? 2 : taps > 3 ? 4 : taps > 2 ? 8 : 16);
@@ -82,6 +89,8 @@ static bool try_resident(const Target *target, SweepPlan *plan, int lanes, int64
     int blocks = 1;
     if (pieces > (int64_t)most * most_threads && plan->column->levels & LEVEL(BLOCKS)) {
         // Small blocks share a processor, so that one loads while another waits for its cluster.
+        // That is worth a few more registers, which whole vectors of one tensor's words leave free.
+        most += lanes == 4 && count_streamed_bytes(plan) == 4 ? most / 4 : 0;
         blocks = power_within(divide_up(pieces * side, most * BLOCK_THREADS), 1,
                               target->cluster_blocks ?: 1);
         pieces = divide_up(pieces, blocks);
@@ -93,8 +102,21 @@ static bool try_resident(const Target *target, SweepPlan *plan, int lanes, int64
     by[LEVEL_BLOCKS] = blocks;
     int unroll = pieces ? (int)divide_up(pieces, threads) : 1;
     by[LEVEL_THREADS] = threads;
-    by[LEVEL_UNROLL] = unroll > 8 ? (int)divide_up(unroll, 4) * 4 : unroll;
+    by[LEVEL_UNROLL] = unroll > 8 ? least((int)divide_up(unroll, 4) * 4, most) : unroll;
     return true;
+}
+
+// A cluster has no loads in flight while it waits for its blocks.
+int sweep_count_rows_ahead(const SweepPlan *plan)
+{
+    const int *by = plan->column->by;
+    if (!plan->is_resident || by[LEVEL_BLOCKS] == 1 || plan->is_across ||
+        !loop_is_invariant(&plan->column->loop))
+        return 0;
+    double columns =
+        (double)by[LEVEL_BLOCKS] * by[LEVEL_UNROLL] * by[LEVEL_THREADS] * by[LEVEL_VECTOR];
+    int bytes = count_streamed_bytes(plan);
+    return bytes ? (int)(PREFETCH_BYTES / (columns * bytes)) : 0;
 }
 
 static void choose_split(const Context *c, SweepPlan *plan, int64_t blocks, int64_t pieces)
@@ -154,6 +176,9 @@ void sweep_choose(const Context *c, SweepPlan *plan)
     bool is_large = shape.threads > BLOCK_THREADS;
     int unroll = choose_unroll(plan, lanes, is_large || plan->is_ordered);
 
+    if (is_large && !plan->is_across &&
+        lanes > 1) // Its threads have few registers, for all the taps.
+        unroll = power_within(unroll / (plan->sweep->taps.count ?: 1), 2, unroll);
     // Threads along the memory come first, and the others fill the block.
     int fewest = plan->is_across ? 1 : power_within(pieces, 1, lanes > 1 ? 4 : 8);
     by[LEVEL_THREADS] =

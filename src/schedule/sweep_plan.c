@@ -265,6 +265,7 @@ static bool take_numbers(const Context *c, SweepPlan *plan, const Directives *gi
     if (!plan->row->name)
         plan->row->by[LEVEL_THREADS] =
             threads < target->warp_lanes ? target->warp_lanes / threads : 1;
+    plan->rows_ahead = sweep_count_rows_ahead(plan);
     return true;
 }
 

@@ -16,6 +16,7 @@ typedef struct {
     bool is_across;   // neighbouring threads, and a thread's vector, lie across the rows
     bool is_ordered;  // one thread adds a row's terms, in the written order
     bool is_resident; // a block's first tile stays in registers; a row's blocks are a cluster
+    int rows_ahead;   // to the row that a cluster prefetches, or 0
     Taps streamed;    // the taps that move with every loop; the others mostly hit the cache
     PanelPlan *panel; // for a transposition, which uses nothing else here but `sweep`
 
@@ -39,6 +40,7 @@ static inline int sweep_shared_by(const SweepPlan *plan, Level level)
 
 // Sets the loops' numbers for the sizes of this call.
 void sweep_choose(const Context *c, SweepPlan *plan);
+int sweep_count_rows_ahead(const SweepPlan *plan); // given the numbers
 void sweep_choose_simd(const Context *c, SweepPlan *plan);
 // Decides whether two sweeps that can cross do so, and changes their numbers to suit.
 bool sweep_choose_crossing(const Context *c, SweepPlan *along, SweepPlan *across);

@@ -96,6 +96,7 @@ static inline int64_t emulate_truncate(double x, double low, double high)
 
 #define __syncthreads() emulate_barrier(0, 0, 1)
 #define __syncwarp() emulate_warp_sync(~0u)
+#define __threadfence() ((void)0) // one thread runs at a time
 #define __any_sync emulate_any
 #define __shfl_sync emulate_shuffle
 #define __cvta_generic_to_shared emulate_shared_address

@@ -323,10 +323,11 @@ static void lay_out_board(Scanner *s)
     IrValue *is_one_of_many = ir_binary_int(b, OP_GT, board->tiles, 1);
     IrValue *posters = ir_select(b, is_one_of_many, board->sequences, ir_index(b, 0));
     IrValue *bands = ir_quotient_up(b, board->tiles, ir_index(b, s->depth));
-    IrValue **parts[] = {&s->maps,         &s->bands,     &board->marks,
-                         &board->failures, &board->alarm, &s->tickets};
+    IrValue **parts[] = {&s->maps,      &s->bands,     &board->marks, &board->failures,
+                         &board->tried, &board->alarm, &s->tickets};
     IrValue *sizes[] = {ir_mul(b, posters, ir_binary_int(b, OP_MUL, board->tiles, s->map_words)),
                         ir_mul(b, posters, ir_binary_int(b, OP_MUL, bands, s->state_words)),
+                        board->sequences,
                         board->sequences,
                         board->sequences,
                         ir_index(b, 1),

@@ -7,6 +7,8 @@
 // 1. In parallel, on the guess that the states settle and stay, as those that are not finite do.
 //    Each thread checks that its steps lead from the guess to the guess.
 // 2. If one does not, in order.
+//
+// Both are one launch, since each costs two microseconds even when it has nothing to do.
 
 #include "lower/scan/scan.h"
 
@@ -177,22 +179,21 @@ static void begin_if_set(IrBuilder *b, IrValue *flags, IrValue *place)
     ir_begin_if(b, ir_binary_int(b, OP_NE, ir_load(b, flags, place), 0));
 }
 
-static void launch_guesses(const Board *board)
+// The block that is the last to have tried its part of a sequence sees what all have stored.
+static void finish_in_order(const Board *board, IrValue *sequence, IrValue *parts)
 {
-    Lowering *l = board->l;
-    IrBuilder *b = l->b;
-    IrValue *blocks = ir_binary_int(b, OP_MUL, l->processors, BLOCKS_PER_PROCESSOR);
-    IrValue *parts = ir_quotient_up(b, ir_binary_int(b, OP_MUL, blocks, 4),
-                                    ir_binary_int(b, OP_MAX, board->sequences, 1));
-    lower_begin_launch(l, "guess", blocks, (IrLaunch){.threads = THREADS});
-    begin_if_set(b, board->alarm, ir_index(b, 0));
-    IrValue *item = ir_begin_for(b, "item", ir_block_id(b), ir_mul(b, board->sequences, parts),
-                                 ir_block_count(b));
-    IrValue *sequence = ir_quotient(b, item, parts), *part = ir_residue(b, item, parts);
-    begin_if_set(b, board->marks, sequence);
-    try_guess(board, sequence, ir_add(b, ir_binary_int(b, OP_MUL, part, THREADS), ir_thread_id(b)),
-              ir_binary_int(b, OP_MUL, parts, THREADS));
-    for (int open = 0; open < 4; open++)
+    IrBuilder *b = board->l->b;
+    ir_barrier(b);
+    ir_begin_if(b, ir_binary_int(b, OP_EQ, ir_thread_id(b), 0));
+    ir_call(b, FENCE, VOID);
+    IrValue *before = ir_atomic(b, OP_ADD, board->tried, sequence, ir_int(b, SCALAR_U64, 1));
+    IrValue *tried = ir_binary_int(b, OP_ADD, ir_convert(b, SCALAR_INDEX, before), 1);
+    ir_begin_if(b, ir_binary(b, OP_EQ, tried, parts));
+    ir_call(b, FENCE, VOID);
+    begin_if_set(b, board->failures, sequence);
+    Restart restart = find_restart(board, sequence);
+    run_steps(board, restart.states, restart.steps, count_steps(board), ORDERED_STEPS);
+    for (int open = 0; open < 3; open++)
         ir_end(b);
 }
 
@@ -200,15 +201,18 @@ void repair_launch(const Board *board)
 {
     Lowering *l = board->l;
     IrBuilder *b = l->b;
-    launch_guesses(board);
-    IrValue *threads = ir_index(b, l->setting->target->warp_lanes);
-    lower_begin_launch(l, "in_order", ir_quotient_up(b, board->sequences, threads),
-                       (IrLaunch){.threads = l->setting->target->warp_lanes});
-    IrValue *sequence = ir_add(b, ir_mul(b, ir_block_id(b), threads), ir_thread_id(b));
-    ir_begin_if(b, ir_binary(b, OP_LT, sequence, board->sequences));
-    begin_if_set(b, board->failures, sequence);
-    Restart restart = find_restart(board, sequence);
-    run_steps(board, restart.states, restart.steps, count_steps(board), ORDERED_STEPS);
-    for (int open = 0; open < 3; open++)
+    IrValue *blocks = ir_binary_int(b, OP_MUL, l->processors, BLOCKS_PER_PROCESSOR);
+    IrValue *parts = ir_quotient_up(b, ir_binary_int(b, OP_MUL, blocks, 4),
+                                    ir_binary_int(b, OP_MAX, board->sequences, 1));
+    lower_begin_launch(l, "repair", blocks, (IrLaunch){.threads = THREADS});
+    begin_if_set(b, board->alarm, ir_index(b, 0));
+    IrValue *item = ir_begin_for(b, "item", ir_block_id(b), ir_mul(b, board->sequences, parts),
+                                 ir_block_count(b));
+    IrValue *sequence = ir_quotient(b, item, parts), *part = ir_residue(b, item, parts);
+    begin_if_set(b, board->marks, sequence);
+    try_guess(board, sequence, ir_add(b, ir_binary_int(b, OP_MUL, part, THREADS), ir_thread_id(b)),
+              ir_binary_int(b, OP_MUL, parts, THREADS));
+    finish_in_order(board, sequence, parts);
+    for (int open = 0; open < 4; open++)
         ir_end(b);
 }

@@ -19,6 +19,7 @@ typedef struct {
     IrValue *alarm;    // one U64, which is set if it has in any sequence
     IrValue *marks;    // by sequence: 0, or LAST_MARK less the first run after which it has
     IrValue *failures; // by sequence: set if a guess did not hold either
+    IrValue *tried;    // by sequence: how many parts of it have been through the guess
     IrValue *kept;     // by sequence and tile: the true states after that tile's first such run
 } Board;
 

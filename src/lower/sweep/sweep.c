@@ -206,6 +206,27 @@ static void run_tiles(const Sweeper *s, const Pass *pass, IrValue *first, IrValu
     ir_end(b);
 }
 
+// The block's share of it. Each thread asks for one element in a few of the cache lines.
+static void prefetch_later_row(const Sweeper *s, IrValue *begin, IrValue *end)
+{
+    IrBuilder *b = s->b;
+    const SweepPlan *plan = s->plan;
+    IrValue *row = ir_binary_int(b, OP_ADD, s->first_row, plan->rows_ahead);
+    IrValue *exists = ir_binary(b, OP_LT, row, spread_end(s->l, plan->row));
+    spread_bind(s->l, plan->row, row);
+    end = ir_binary(b, OP_MIN, end, ir_binary_int(b, OP_ADD, begin, tile_columns(s)));
+    list_each (tap, &plan->streamed) {
+        int gap = PREFETCHED_LINE_BYTES / type_bytes(tap->access->type);
+        for (int first = 0; first * gap < tile_columns(s);
+             first += plan->column->by[LEVEL_THREADS]) {
+            IrValue *line = ir_binary_int(b, OP_ADD, column_thread(s), first);
+            IrValue *column = ir_add(b, begin, ir_binary_int(b, OP_MUL, line, gap));
+            spread_bind(s->l, plan->column, column);
+            fetch_into_cache(s->l, tap, both(b, exists, ir_binary(b, OP_LT, column, end)));
+        }
+    }
+}
+
 static void run_resident(Sweeper *s, const Pass *pass, IrValue *begin, IrValue *end)
 {
     int count = s->plan->column->by[LEVEL_UNROLL];
@@ -213,6 +234,8 @@ static void run_resident(Sweeper *s, const Pass *pass, IrValue *begin, IrValue *
         s->resident = slots_new(s, begin, end);
         for (int n = 0; n < count; n++)
             fetch_slot(s, NULL, &s->resident[n], s->resident);
+        if (s->plan->rows_ahead)
+            prefetch_later_row(s, begin, end);
     }
     for (int n = 0; n < count; n++) {
         fetch_slot(s, pass, &s->resident[n], s->resident);
