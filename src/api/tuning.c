@@ -71,10 +71,7 @@ Plan *tuning_plan(Job *job, const Spec *spec, const Setting *setting, const char
     if (!schedule)
         diag_abandon(job, STATUS_BAD_SPEC, "no-schedule", "%s holds no schedule for this kernel",
                      name);
-    Plan *plan =
-        plan_complete(job, planner_new(job, spec->kernel, schedule, spec->target), setting);
-    plan_check(job, plan, setting);
-    return plan;
+    return plan_complete(job, planner_new(job, spec->kernel, schedule, spec->target), setting);
 }
 
 typedef struct {
@@ -88,7 +85,9 @@ static void read_plan(Job *job, void *data)
 {
     Search *search = data;
     Bytes text = file_read(job, search->path, MAX_SCHEDULE_BYTES);
-    search->plan = tuning_plan(job, search->spec, search->setting, search->path, text.data);
+    Plan *plan = tuning_plan(job, search->spec, search->setting, search->path, text.data);
+    plan_check(job, plan, search->setting);
+    search->plan = plan;
 }
 
 Plan *tuning_find(Job *job, const Spec *spec, const Setting *setting)

@@ -14,7 +14,7 @@ const char *tuning_identity(Job *job, const Kernel *kernel, const char *const *d
 // NULL if the user has no folder for them.
 const char *tuning_path(Job *job, const Spec *spec, const Setting *setting);
 
-// The checked plan for a schedule's text.
+// The plan for a schedule's text, which has yet to go through plan_check.
 Plan *tuning_plan(Job *job, const Spec *spec, const Setting *setting, const char *name,
                   const char *text);
 

@@ -79,11 +79,12 @@ static void plan_candidate(Job *job, void *data)
 {
     Candidate *candidate = data;
     Tuner *t = candidate->tuner;
-    const Plan *plan = tuning_plan(job, t->run->spec, t->setting, "candidate", candidate->text);
+    Plan *plan = tuning_plan(job, t->run->spec, t->setting, "candidate", candidate->text);
     if (!keeps_mappings(t->automatic, plan) ||
         map_get_bytes(&t->tried, plan->text, strlen(plan->text)))
         return;
     map_put_bytes(t->job, &t->tried, plan->text, strlen(plan->text), t);
+    plan_check(job, plan, t->setting); // last, since it takes longest
 
     Spec spec = *t->run->spec;
     spec.planner = plan->planner;
