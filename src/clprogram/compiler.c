@@ -210,9 +210,11 @@ ClcCode clc_specialise(Job *job, Clc *clc, ClcTarget target, const ClcProgram *p
     Job *scratch = job_new_child(job);
     ask(job, scratch, &question);
     Bytes image = question.reply.result;
+    const uint32_t *size = variant->local_size;
     ClcCode code = {.image = {job_copy(job, image.data, image.count + 1), image.count},
                     .stack = question.reply.stack,
-                    .merge = question.reply.merge};
+                    .merge = question.reply.merge,
+                    .group_items = size[0] * size[1] * size[2]};
     job_reset(scratch);
     return code;
 }

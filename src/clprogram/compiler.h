@@ -66,9 +66,10 @@ void clc_check_link_options(Job *job, const char *options);
 
 // One kernel's code for the launches that a variant describes.
 typedef struct {
-    Bytes image;    // PTX, or an object for clc_load_cpu. Its entry has the kernel's name
-    ClcStack stack; // on the cpu
-    ClcMerge merge; // on cuda
+    Bytes image;          // PTX, or an object for clc_load_cpu. Its entry has the kernel's name
+    ClcStack stack;       // on the cpu
+    ClcMerge merge;       // on cuda
+    uint32_t group_items; // 0 if it serves groups of any size
 } ClcCode;
 
 // Remarks, such as why a kernel was not vectorised, are added to the job's messages.

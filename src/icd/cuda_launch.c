@@ -65,22 +65,23 @@ static Entry *load(Job *job, Gpu *gpu, const ClcKernel *kernel, const char *ptx)
 
 // Where a multiprocessor holds only a few warps, a handful of registers can cost it half of them,
 // and ptxas does not look for that. Returns the number that lets one more group in, or 0.
-static int registers_to_try(const Entry *entry)
+static int registers_to_try(const Entry *entry, int threads)
 {
     enum { FEW_WARPS = 16, REGISTER_STEP = 8, LANES = 32 };
     int used = function_attribute(entry, CU_FUNCTION_REGISTERS);
-    int warps = howmany(function_attribute(entry, CU_FUNCTION_MAX_THREADS), LANES);
-    int per_lane = (int)entry->gpu->registers / (MAX(warps, 1) * LANES);
+    int warps = howmany(threads, LANES);
+    int per_lane = (int)entry->gpu->registers / (warps * LANES);
     int groups = per_lane / roundup(MAX(used, 1), REGISTER_STEP);
     int fewer = per_lane / (groups + 1) / REGISTER_STEP * REGISTER_STEP;
     return groups * warps < FEW_WARPS && 4 * used <= 5 * fewer ? fewer : 0;
 }
 
-static Entry *load_best(Job *job, Gpu *gpu, const ClcKernel *kernel, const char *ptx)
+static Entry *load_best(Job *job, Gpu *gpu, const ClcKernel *kernel, const ClcCode *code)
 {
-    const char *bounds = strstr(ptx, "\n.reqntid");
+    const char *ptx = code->image.data, *bounds = strstr(ptx, "\n.reqntid");
     Entry *entry = load(job, gpu, kernel, ptx);
-    int registers = bounds ? registers_to_try(entry) : 0;
+    int registers =
+        bounds && code->group_items ? registers_to_try(entry, (int)code->group_items) : 0;
     if (!registers)
         return entry;
     ptx = job_format(job, "%.*s\n.maxnreg %d%s", (int)(bounds - ptx), ptx, registers, bounds);
@@ -92,7 +93,7 @@ static Entry *load_best(Job *job, Gpu *gpu, const ClcKernel *kernel, const char 
 
 void *gpu_load(Job *job, void *hardware, const ClcKernel *kernel, const ClcCode *code)
 {
-    Entry *entry = load_best(job, gpu_of(hardware), kernel, code->image.data);
+    Entry *entry = load_best(job, gpu_of(hardware), kernel, code);
     entry->merge = (ClcMerge){MAX(code->merge.count, 1), code->merge.dimension};
     return entry;
 }
