@@ -204,12 +204,6 @@ static void write_tile(Design *d, int loop, Directives *out)
     list_push(d->job, out, tile);
 }
 
-static void append_names(Job *job, Names *names, const Names *more)
-{
-    list_each (name, more)
-        list_push(job, names, *name);
-}
-
 bool stationary_defers(const Stationary *s)
 {
     list_each (it, &s->programs[STEP_STEADY].fields)
@@ -218,83 +212,104 @@ bool stationary_defers(const Stationary *s)
     return false;
 }
 
-static Directives write_directives(Design *d)
+// The loops that the tiles make, by what they count. Problems abreast have no chunks or lanes.
+typedef struct {
+    Names blocks, groups, chunks, steps, cells, lanes;
+} Levels;
+
+static Levels write_tiles(Design *d, Directives *out)
 {
     Job *job = d->job;
     const StationaryPlan *plan = d->plan;
-    Directives out = {0};
-    Directive order = {.kind = DIRECTIVE_ORDER}, blocks = {.kind = DIRECTIVE_BLOCKS};
-    Directive threads = {.kind = DIRECTIVE_THREADS}, space = {.kind = DIRECTIVE_SPACE};
-    Directive unroll = {.kind = DIRECTIVE_UNROLL};
-    Names lanes = {0};
-    bool is_for_cores = d->setting->target->has_simd_loops;
+    Levels levels = {0};
     for (int n = 0; n < plan->s->batch.count; n++)
-        list_push(job, &blocks.loops, d->taken.items[n]);
-    if ((plan->groups > 1 || d->namings[NAMING_GROUPS].inner[0]) && plan->s->batch.count) {
-        write_tile(d, NAMING_GROUPS, &out);
-        list_push(job, &threads.loops, inner_name(d, NAMING_GROUPS, 0));
+        list_push(job, &levels.blocks, d->taken.items[n]);
+    if (plan->s->batch.count &&
+        (plan->is_abreast || plan->groups > 1 || d->namings[NAMING_GROUPS].inner[0])) {
+        write_tile(d, NAMING_GROUPS, out);
+        list_push(job, &levels.groups, inner_name(d, NAMING_GROUPS, 0));
     }
-    write_tile(d, NAMING_STEP, &out);
+    list_push(job, plan->is_abreast ? &levels.steps : &levels.chunks,
+              (Name){.text = d->namings[NAMING_STEP].name});
+    if (!plan->is_abreast) {
+        write_tile(d, NAMING_STEP, out);
+        list_push(job, &levels.steps, inner_name(d, NAMING_STEP, 0));
+    }
     for (int n = 0; n < AXES; n++) {
         int axis = n ? plan->fast_axis : !plan->fast_axis;
         if (!d->namings[axis].name)
             continue;
-        write_tile(d, axis, &out);
-        list_push(job, &blocks.loops, (Name){.text = d->namings[axis].name});
-        list_push(job, &unroll.loops, inner_name(d, axis, 0));
-        list_push(job, &lanes, inner_name(d, axis, 1));
-        LoopSum sum = {0};
-        list_push(job, &sum, (LoopTerm){1, list_last(&lanes)});
-        list_push(job, &space.space, sum);
+        write_tile(d, axis, out);
+        list_push(job, &levels.blocks, (Name){.text = d->namings[axis].name});
+        list_push(job, &levels.cells, inner_name(d, axis, 0));
+        if (!plan->is_abreast)
+            list_push(job, &levels.lanes, inner_name(d, axis, 1));
     }
-    append_names(job, &order.loops, &blocks.loops);
-    Names chunks = {&(Name){.text = d->namings[NAMING_STEP].name}, .count = 1};
-    Names steps = {(Name[]){inner_name(d, NAMING_STEP, 0)}, .count = 1};
-    const Names *const nests[][4] = {{&threads.loops, &chunks, &steps, &unroll.loops},
-                                     {&chunks, &steps, &threads.loops, &unroll.loops},
-                                     {&chunks, &threads.loops, &unroll.loops, &steps}};
-    for (size_t n = 0; n < COUNT_OF(nests[0]); n++)
-        append_names(job, &order.loops,
-                     nests[is_for_cores ? 1 + stationary_defers(plan->s) : 0][n]);
-    append_names(job, &order.loops, &lanes);
-    if (is_for_cores) {
-        threads.loops.count = 0;
-        space = (Directive){.kind = DIRECTIVE_VECTOR, .loops = {&list_last(&lanes), .count = 1}};
-        unroll.loops = (Names){lanes.items, .count = lanes.count - 1};
-    }
-    const Directive rest[] = {order, blocks, threads, space, unroll};
-    for (size_t n = 0; n < COUNT_OF(rest); n++)
-        if (rest[n].loops.count || rest[n].space.count)
-            list_push(job, &out, rest[n]);
-    write_streams(d, &out);
-    return out;
+    return levels;
 }
 
-static Directives write_abreast(Design *d)
+static void write_loops(Job *job, DirectiveKind kind, Names loops, Directives *out)
+{
+    if (loops.count)
+        list_push(job, out, (Directive){.kind = kind, .loops = loops});
+}
+
+// `within` lies between the blocks and the lanes.
+static void write_nest(Job *job, const Levels *levels, const Names within[4], Directives *out)
+{
+    const Names nest[] = {levels->blocks, within[0], within[1],
+                          within[2],      within[3], levels->lanes};
+    Names order = {0};
+    for (size_t n = 0; n < COUNT_OF(nest); n++)
+        list_each (name, &nest[n])
+            list_push(job, &order, *name);
+    write_loops(job, DIRECTIVE_ORDER, order, out);
+    write_loops(job, DIRECTIVE_BLOCKS, levels->blocks, out);
+}
+
+static void write_for_warps(Design *d, const Levels *l, Directives *out)
+{
+    write_nest(d->job, l, (Names[]){l->groups, l->chunks, l->steps, l->cells}, out);
+    write_loops(d->job, DIRECTIVE_THREADS, l->groups, out);
+    Directive space = {.kind = DIRECTIVE_SPACE};
+    list_each (lane, &l->lanes) {
+        LoopSum sum = {0};
+        list_push(d->job, &sum, (LoopTerm){1, *lane});
+        list_push(d->job, &space.space, sum);
+    }
+    list_push(d->job, out, space);
+    write_loops(d->job, DIRECTIVE_UNROLL, l->cells, out);
+    write_streams(d, out);
+}
+
+static void write_for_cores(Design *d, const Levels *l, Directives *out)
+{
+    write_nest(d->job, l,
+               stationary_defers(d->plan->s) ? (Names[]){l->chunks, l->groups, l->cells, l->steps}
+                                             : (Names[]){l->chunks, l->steps, l->groups, l->cells},
+               out);
+    write_loops(d->job, DIRECTIVE_VECTOR, (Names){&list_last(&l->lanes), .count = 1}, out);
+    write_loops(d->job, DIRECTIVE_UNROLL, (Names){l->lanes.items, .count = l->lanes.count - 1},
+                out);
+    write_streams(d, out);
+}
+
+static void write_abreast(Design *d, const Levels *l, Directives *out)
+{
+    write_nest(d->job, l, (Names[]){l->chunks, l->steps, l->cells, l->groups}, out);
+    write_loops(d->job, DIRECTIVE_VECTOR, l->groups, out);
+}
+
+static Directives write_directives(Design *d)
 {
     Directives out = {0};
-    Directive order = {.kind = DIRECTIVE_ORDER}, blocks = {.kind = DIRECTIVE_BLOCKS};
-    Directive vector = {.kind = DIRECTIVE_VECTOR};
-    Names inner = {0};
-    for (int n = 0; n < d->plan->s->batch.count; n++)
-        list_push(d->job, &blocks.loops, d->taken.items[n]);
-    write_tile(d, NAMING_GROUPS, &out);
-    list_push(d->job, &vector.loops, inner_name(d, NAMING_GROUPS, 0));
-    list_push(d->job, &inner, (Name){.text = d->namings[NAMING_STEP].name});
-    for (int n = 0; n < AXES; n++) {
-        int axis = n ? d->plan->fast_axis : !d->plan->fast_axis;
-        if (!d->namings[axis].name)
-            continue;
-        write_tile(d, axis, &out);
-        list_push(d->job, &blocks.loops, (Name){.text = d->namings[axis].name});
-        list_push(d->job, &inner, inner_name(d, axis, 0));
-    }
-    append_names(d->job, &order.loops, &blocks.loops);
-    append_names(d->job, &order.loops, &inner);
-    append_names(d->job, &order.loops, &vector.loops);
-    list_push(d->job, &out, order);
-    list_push(d->job, &out, blocks);
-    list_push(d->job, &out, vector);
+    Levels levels = write_tiles(d, &out);
+    if (d->plan->is_abreast)
+        write_abreast(d, &levels, &out);
+    else if (d->setting->target->has_simd_loops)
+        write_for_cores(d, &levels, &out);
+    else
+        write_for_warps(d, &levels, &out);
     return out;
 }
 
@@ -386,7 +401,7 @@ const void *stationary_complete(Job *job, const void *match, const Setting *sett
                        : "one problem does not fit on a processor";
     if (*why_not)
         return NULL;
-    Directives complete = plan->is_abreast ? write_abreast(&d) : write_directives(&d);
+    Directives complete = write_directives(&d);
     list_each (directive, directives)
         if (!is_among(job, directive, &complete)) {
             *why_not = other_design;
