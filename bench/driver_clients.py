@@ -3,7 +3,8 @@
     python3 bench/driver_clients.py Systolix=build/ Intel=PREFIX/etc/OpenCL/vendors
 
 Each driver needs its .icd file or folder here. The product is checked against NumPy, and hashcat
-tests its own kernels; clpeak checks nothing. Ratios above 1 favour the first driver.
+tests its own kernels; clpeak checks nothing. Ratios above 1 favour the first driver. Intel's
+runtime shows to clpeak only if its own libstdc++ is in LD_PRELOAD.
 """
 
 import argparse
