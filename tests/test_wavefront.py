@@ -325,6 +325,23 @@ def test_random_planes_in_bytes(tmp_path, write_spec, seed):
     np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("step", [1, 7])
+def test_values_that_are_held_higher_overflow_sooner(tmp_path, write_spec, step):
+    spec = write_spec(f"""kernel climb(n: i32[P] in 0..300) -> (best: i32[P]) {{
+        for p in 0..P {{
+            for i in 0..=3, j in 0..=n[p] {{
+                H[p, i, j]: i32 = i == 0 || j == 0 ? 0
+                    : max(H[p, i - 1, j] + {step}, H[p, i, j - 1] + {step})
+            }}
+            best[p] = max(H[p, i, j] for i in 0..=3, j in 0..=n[p])
+        }}
+    }}""")
+    n = np.arange(1024, dtype=np.int32) % 299 + 1
+    assert "are_left" in systolix("emit", spec, "P=1024", "--target", "c").stdout
+    (best,) = open_device("cpu").run(tmp_path, spec, {"n": n}, ["best"])
+    np.testing.assert_array_equal(best, step * (n + 2))
+
+
 def test_scores_on_both_sides_of_a_bytes_range(tmp_path):
     rng, cpu = np.random.default_rng(0), open_device("cpu")
     score = np.where(np.eye(20), 1, -9).astype(np.int8)

@@ -103,6 +103,10 @@ const ByteRange *cell_find_byte_range(Job *job, const Plane *plane, const CellWo
     Gauge g = {plane, work, .range = job_array(job, ByteRange, 1)};
     while (lower_floors(&g) && g.range->least >= LOWEST)
         continue;
-    g.range->ceiling = g.range->least + UINT8_MAX - g.most_rise;
+    // The maximum must see the first value above the ceiling, which is held with its offset.
+    int64_t most_offset = 0;
+    for (int v = 0; v < plane->variable_count; v++)
+        most_offset = extreme(OP_MAX, most_offset, work->offsets[v]);
+    g.range->ceiling = g.range->least + UINT8_MAX - g.most_rise - most_offset;
     return g.has_failed || g.range->least < LOWEST || g.most_rise > MAX_RISE ? NULL : g.range;
 }

@@ -176,8 +176,8 @@ void sweep_choose(const Context *c, SweepPlan *plan)
     bool is_large = shape.threads > BLOCK_THREADS;
     int unroll = choose_unroll(plan, lanes, is_large || plan->is_ordered);
 
-    if (is_large && !plan->is_across &&
-        lanes > 1) // Its threads have few registers, for all the taps.
+    // A large block's threads have few registers, for all the taps.
+    if (is_large && !plan->is_across && lanes > 1)
         unroll = power_within(unroll / (plan->sweep->taps.count ?: 1), 2, unroll);
     // Threads along the memory come first, and the others fill the block.
     int fewest = plan->is_across ? 1 : power_within(pieces, 1, lanes > 1 ? 4 : 8);
