@@ -17,8 +17,9 @@
 #define PERMUTE_FROM_TWO(bytes)                                                                    \
     "if (count >= 16 && count * sizeof($T) == " bytes ") {\n"                                      \
     "    typedef u$BITS Row __attribute__((vector_size(" bytes "), aligned(1), may_alias));\n"     \
-    "    const Row *rows = (const Row *)from;\n"                                                   \
-    "    *(Row *)to = __builtin_shuffle(rows[0], rows[1], *(const Row *)picks);\n"                 \
+    "    const Row *rows = (const Row *)from, chosen = *(const Row *)picks;\n"                     \
+    "    *(Row *)to = count >= 32 ? __builtin_shuffle(rows[0], chosen)\n"                          \
+    "                             : __builtin_shuffle(rows[0], rows[1], chosen);\n"                \
     "    return;\n"                                                                                \
     "}\n"
 

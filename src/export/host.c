@@ -231,6 +231,18 @@ static void print_source(Printer *p, const IrFunc *func)
                 is_spatial ? export_quote(p->job, emit_design_symbol(p->job, source)) : "NULL");
 }
 
+// Along the branches that have the most.
+static int count_launches(const IrBlock *block)
+{
+    int count = 0;
+    ir_each (value, block) {
+        int first = value->blocks[0] ? count_launches(value->blocks[0]) : 0;
+        int second = value->blocks[1] ? count_launches(value->blocks[1]) : 0;
+        count += value->op == IR_LAUNCH ? 1 : first > second ? first : second;
+    }
+    return count;
+}
+
 static void print_variant(Printer *p, const ExportKernel *kernel, const ExportVariant *variant)
 {
     const IrFunc *func = variant->func;
@@ -260,7 +272,7 @@ static void print_variant(Printer *p, const ExportKernel *kernel, const ExportVa
         "static const Variant sx_variant_%1$s = {sx_run_%1$s, %3$d, sx_launches_%1$s, %4$d,",
         name, text_string(&rows), has_faults, host.launches.count);
     print_source(p, func);
-    bool is_simple = func->target->dialect == DIALECT_C && host.launches.count == 1 &&
+    bool is_simple = func->target->dialect == DIALECT_C && count_launches(&func->body) == 1 &&
                      !has_faults && !ir_block_holds(&func->body, IR_WORKSPACE);
     text_printf(&p->out, ", %d};\n", is_simple);
 }

@@ -154,6 +154,7 @@ static void permute_pairs(Group *g)
     Lanes picks = pick_rows(g), table = g->table.entries;
     int rows = g->plan->strip_rows, count = rows * g->width;
     int most = g->l->setting->target->access_bytes / type_bytes(table.buffer->type);
+    most = most < MAX_SYMBOLS ? most : MAX_SYMBOLS; // Not all of AVX-512 permutes 64 bytes.
     IrValue *symbol = begin_symbols(g);
     IrValue *pairs = group_view(g, g->table.pairs, ir_binary_int(b, OP_MUL, symbol, MAX_SYMBOLS));
     IrValue *start = ir_binary_int(b, OP_MUL, symbol, (int64_t)run_length(g) * g->width);
