@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pytest
 from conftest import EXAMPLES, ROOT, open_device, systolix
-from exported import Exported, HostMemory, call
+from exported import Exported, HostMemory, by_value, call
 
 PICK = """
 kernel pick(x: f32[N], at: i32[M - 1, 2] in 0..N, step: i32 in 1..4, z: c64) -> (y: c64[M - 1]) {
@@ -106,6 +106,29 @@ def test_bad_tensors(tmp_path):
         assert add.call(tensors, "N=8") == ("BAD_TENSOR", message)
     add.library.kernel_release()
     add.check("N=400000")
+
+
+def test_a_call_like_the_one_before_follows_all_that_has_changed(write_spec, tmp_path):
+    text = """kernel turn(x: c128[N], by: c128, count: i8) -> (y: c128[N]) {
+        for i in 0..N { y[i] = by * x[i] + c128(f64(count)) }
+    }"""
+    turn = Exported(tmp_path, write_spec(text), "c", "N=64")
+    memory, rng = HostMemory(), np.random.default_rng(1)
+    arrays = rng.integers(9, size=(3, 40)).astype(np.complex128)
+    places = [memory.put(array, skew) for skew, array in enumerate(arrays)]
+    state, found = {"x": 0, "y": 1, "by": 2j, "count": 1, "N": 40}, np.empty(40, np.complex128)
+    values = {"x": [0, 1, 2], "y": [0, 1, 2], "by": [1, 1j, 1 + 1j], "count": [0, -1]}
+    values["N"] = [-1, 0, 7, 40]
+    for name in rng.choice(list(values), 300):
+        state[name] = rng.choice(values[name])
+        x, y, by, count, n = state.values()
+        scalars = by_value(np.complex128(by)), by_value(np.int8(count))
+        status, _ = turn.call([places[x], *scalars, places[y]], f"N={n}")
+        assert status == ("BAD_SIZES" if n < 0 else "BAD_TENSOR" if n and x == y else "DONE")
+        if status == "DONE":
+            arrays[y, :n] = by * arrays[x, :n] + count
+        memory.get(places[y], found)
+        np.testing.assert_array_equal(found, arrays[y])
 
 
 def test_sizes_past_the_tiles_of_code_on_chip(tmp_path):

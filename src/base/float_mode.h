@@ -1,5 +1,6 @@
 // The register that holds a thread's rounding mode and says what it does with subnormal numbers.
 // <fenv.h> has no word for the latter, and on x86 takes longer than a short kernel does.
+// Exported code carries this file too.
 
 #pragma once
 
@@ -8,23 +9,21 @@
 
 #if defined(__x86_64__)
 
-#include <pmmintrin.h>
-
-// To nearest, with no traps.
-enum {
-    FLOAT_MODE_PLAIN = _MM_MASK_MASK,
-    FLOAT_MODE_FLUSH = _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON
-};
+// Plain is to nearest, with no traps. The bits below those are flags that arithmetic sets.
+enum { FLOAT_MODE_PLAIN = 0x1F80, FLOAT_MODE_FLUSH = 0x8040, FLOAT_MODE_FLAGS = 0x3F };
 
 static inline bool float_mode_is_plain(void)
 {
-    return (_mm_getcsr() & ~_MM_EXCEPT_MASK) == FLOAT_MODE_PLAIN;
+    uint32_t mode;
+    __asm__ volatile("stmxcsr %0" : "=m"(mode));
+    return (mode & ~(uint32_t)FLOAT_MODE_FLAGS) == FLOAT_MODE_PLAIN;
 }
 
 static inline uint64_t float_mode_exchange(uint64_t mode)
 {
-    uint64_t before = _mm_getcsr();
-    _mm_setcsr((unsigned)mode);
+    uint32_t before, after = (uint32_t)mode;
+    __asm__ volatile("stmxcsr %0" : "=m"(before));
+    __asm__ volatile("ldmxcsr %0" : : "m"(after));
     return before;
 }
 

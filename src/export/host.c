@@ -95,6 +95,16 @@ static void print_tile_map(Printer *p, const IrValue *map)
     print_line(p, "SX_TRY(call_encode(call, &%1$slayout, &%1$s));", name);
 }
 
+// A tensor is passed from the call's own list, where a launch that is repeated finds it anew.
+static const char *argument_text(Printer *p, const IrValue *argument)
+{
+    if (!argument)
+        return "call->fault_word";
+    if (argument->op == IR_PARAMETER && argument->parameter.kind == PARAMETER_TENSOR)
+        return job_format(p->job, "call->tensors[%d]", argument->parameter.index);
+    return p->notes[argument->id].name;
+}
+
 static void print_launch(Printer *p, const IrValue *launch)
 {
     const Host *host = p->context;
@@ -110,8 +120,7 @@ static void print_launch(Printer *p, const IrValue *launch)
     list_each (it, &entry.arguments) {
         if (*it && (*it)->op == IR_TILE_MAP)
             print_tile_map(p, *it);
-        text_printf(&addresses, "(void *)&%s, ",
-                    *it ? p->notes[(*it)->id].name : "call->fault_word");
+        text_printf(&addresses, "(void *)&%s, ", argument_text(p, *it));
     }
     print_line(p, "void *arguments[] = {%sNULL};", text_string(&addresses));
     print_line(p, "SX_TRY(call_launch(call, %d, %s, arguments));", number, blocks);
@@ -243,6 +252,35 @@ static int count_launches(const IrBlock *block)
     return count;
 }
 
+// See Variant.
+static bool is_simple(const IrFunc *func)
+{
+    ir_each_within (value, &func->body)
+        if (value->op == IR_FAULT || value->op == IR_WORKSPACE)
+            return false;
+    IrValues launches = ir_launches(func);
+    list_each (launch, &launches) {
+        IrValues arguments = ir_launch_arguments(func, *launch);
+        list_each (argument, &arguments)
+            if ((*argument)->space != SPACE_NONE && (*argument)->op != IR_PARAMETER)
+                return false;
+    }
+    return func->target->dialect == DIALECT_C && count_launches(&func->body) == 1;
+}
+
+static int count_repeated_arguments(const ExportKernel *kernel)
+{
+    int most = 0;
+    list_each (variant, &kernel->variants) {
+        IrValues launches = is_simple(variant->func) ? ir_launches(variant->func) : (IrValues){0};
+        list_each (launch, &launches) {
+            int count = ir_launch_arguments(variant->func, *launch).count;
+            most = count > most ? count : most;
+        }
+    }
+    return most;
+}
+
 static void print_variant(Printer *p, const ExportKernel *kernel, const ExportVariant *variant)
 {
     const IrFunc *func = variant->func;
@@ -272,9 +310,7 @@ static void print_variant(Printer *p, const ExportKernel *kernel, const ExportVa
         "static const Variant sx_variant_%1$s = {sx_run_%1$s, %3$d, sx_launches_%1$s, %4$d,",
         name, text_string(&rows), has_faults, host.launches.count);
     print_source(p, func);
-    bool is_simple = func->target->dialect == DIALECT_C && count_launches(&func->body) == 1 &&
-                     !has_faults && !ir_block_holds(&func->body, IR_WORKSPACE);
-    text_printf(&p->out, ", %d};\n", is_simple);
+    text_printf(&p->out, ", %d};\n", is_simple(func));
 }
 
 static void print_choices(Printer *p, const ExportKernel *kernel, int number)
@@ -306,9 +342,9 @@ static void print_choices(Printer *p, const ExportKernel *kernel, int number)
         text_printf(&p->out, "%s, ", export_quote(p->job, name_of(*it)));
     text_printf(&p->out,
                 "NULL};\nstatic const Kernel sx_kernel_%1$d = {\n"
-                "    sx_names_%1$d, sx_scalars_%1$d, sx_weights_%1$d, %2$d, sx_check_%1$d, "
+                "    %4$d, sx_names_%1$d, sx_scalars_%1$d, sx_weights_%1$d, %2$d, sx_check_%1$d, "
                 "sx_choices_%1$d, %3$d};\n",
-                number, declared->sizes.count, kernel->choices.count);
+                number, declared->sizes.count, kernel->choices.count, declared->parameters.count);
 }
 
 void export_print_host(Printer *p, const ExportKernel *kernel, int number)
@@ -318,4 +354,8 @@ void export_print_host(Printer *p, const ExportKernel *kernel, int number)
     list_each (variant, &kernel->variants)
         print_variant(p, kernel, variant);
     print_choices(p, kernel, number);
+    const Kernel *declared = kernel->spec->kernel;
+    text_printf(&p->out, "static __thread SX_KEPT(%d, %d, %d) sx_kept_%d;\n",
+                declared->parameters.count, declared->sizes.count, count_repeated_arguments(kernel),
+                number);
 }

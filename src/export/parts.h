@@ -16,7 +16,7 @@ void export_check_header_name(const Export *export);
 const char *export_support(Job *job, const Target *target);
 
 // host.c: the checks, each variant's host code, and the tables that lead to them, the last of which
-// is `sx_kernel_NUMBER`.
+// is `sx_kernel_NUMBER`. Then `sx_kept_NUMBER`, which each thread has.
 void export_print_host(Printer *p, const ExportKernel *kernel, int number);
 
 // header.c

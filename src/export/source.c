@@ -236,11 +236,11 @@ static void print_function(Text *out, const Export *export, int number)
     text_printf(out, "NULL};\n    const int64_t sx_sizes[] = {");
     for (int i = 0; i < declared->sizes.count; i++)
         text_printf(out, "%s, ", *name++);
-    text_printf(
-        out,
-        "0};\n    Address sx_tensors[sizeof sx_arguments / sizeof *sx_arguments];\n"
-        "    return sx_dispatch(&sx_kernel_%d, sx_arguments, sx_sizes, sx_tensors, %s);\n}\n",
-        number, prototype.queue);
+    text_printf(out,
+                "0};\n    const Request sx_request =\n"
+                "        SX_REQUEST(sx_kernel_%1$d, sx_arguments, sx_sizes, %2$s, sx_kept_%1$d);\n"
+                "    return sx_dispatch(sx_request);\n}\n",
+                number, prototype.queue);
 }
 
 static void print_functions(Text *out, const Export *export)

@@ -7,6 +7,7 @@
 
 // X(name, path)
 #define FILES(X)                                                                                   \
+    X(float_mode, "base/float_mode.h")                                                             \
     X(work, "device/work.h")                                                                       \
     X(cpu_work, "device/cpu_work.h")                                                               \
     X(thread_pool_h, "device/thread_pool.h")                                                       \
@@ -17,6 +18,7 @@
     X(opencl_work, "device/opencl_work.h")                                                         \
     X(fpga_work, "device/fpga_work.h")                                                             \
     X(call, "export/support/call.h")                                                               \
+    X(dispatch, "export/support/dispatch.h")                                                       \
     X(launches, "export/support/launches.h")                                                       \
     X(pointers, "export/support/pointers.h")                                                       \
     X(cores, "export/support/cores.h")                                                             \

@@ -1,14 +1,17 @@
-// The path of a call to an exported kernel: check it, choose a variant of the code, rehearse that
-// to add up its workspace, and run it. Each target adds the functions named backend_*.
+// A call to an exported kernel, the tables that describe the kernel, and the checks of its tensors.
+// Each target adds the functions named backend_*.
 
 #pragma once
 
-#include <fenv.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "device/work.h"
+
+// For the path of a call that is like the one before, where a kernel's tables become constants.
+// The printed code has options of its own, and GCC would otherwise inline nothing into it.
+#define SX_INLINE static inline __attribute__((always_inline))
 
 typedef struct Call Call;
 
@@ -31,7 +34,7 @@ typedef struct {
     int launch_count;
     const char *source; // in OpenCL C, or NULL
     const char *mark;   // the kernel that only this design's bitstream has, or NULL
-    bool is_simple;     // it needs nothing of the backend but one launch, so no rehearsal either
+    bool is_simple;     // it has one launch, of whole tensors and numbers, and needs no rehearsal
 } Variant;
 
 typedef struct {
@@ -40,15 +43,29 @@ typedef struct {
 } Choice;
 
 typedef struct {
-    const char *const *parameter_names; // ending with NULL
-    const int *scalar_bytes;            // by parameter; 0 for a tensor
-    const int *weights;                 // of each size, in the distance from a call to a choice
+    int parameter_count;
+    const char *const *parameter_names;
+    const int *scalar_bytes; // by parameter; 0 for a tensor
+    const int *weights;      // of each size, in the distance from a call to a choice
     int size_count;
     sx_status (*check)(Call *call);
     const Choice *choices;
     int choice_count;
 } Kernel;
 
+typedef struct {
+    uint64_t words[2];
+} Number;
+
+// The latest launch of a simple variant. Its arguments lie in `numbers` and the call's `tensors`.
+typedef struct {
+    const Launch *launch; // NULL unless it was all that the call did
+    int64_t blocks;
+    void **arguments;
+    Number *numbers;
+} Repeat;
+
+// Each thread has one for each kernel, and keeps it from call to call.
 struct Call {
     const Kernel *kernel;
     const void *const *arguments; // each tensor, or the address of each scalar
@@ -58,26 +75,29 @@ struct Call {
 
     void *device, *code; // the backend's
     int64_t processors;
-    bool may_wait;  // for the device, to read the fault word
-    uintptr_t skew; // bits that some address has, though its Address does not show them
+    bool is_captured; // in a graph, so it cannot wait to read the fault word
+    uintptr_t skew;   // bits that some address has, though its Address does not show them
 
-    const Variant *variant;
-    bool is_rehearsal;
-    size_t used_bytes, most_bytes;
-    Address workspace, fault_word;
-    size_t lasting_bytes;
-    Address lasting;
+    const Variant *variant; // between calls, NULL unless it serves the latest key
+    size_t workspace_bytes, lasting_bytes;
+    Address workspace, lasting, fault_word;
     bool is_filled; // what lasts is as this call would make it
+
+    bool is_rehearsal, has_launched;
+    size_t used_bytes, most_bytes; // of the workspace, so far
+    Repeat repeat;
 };
 
 // Fills in `device` and `processors`.
 static sx_status backend_open(Call *call);
 // A tensor, with the bytes that are known to follow it.
 static Address backend_locate(Call *call, const void *tensor);
-// Makes the variant ready to launch, and sets `workspace` to `used_bytes` of memory, or leaves it.
+// Makes the variant ready to launch, and sets `workspace` to `workspace_bytes` of memory, or leaves
+// it.
 static sx_status backend_begin(Call *call);
 static void backend_end(Call *call);
 static sx_status backend_clear_faults(Call *call);
+static sx_status backend_launch(Call *call, const Launch *launch, int64_t blocks, void **arguments);
 
 #define SX_TRY(step)                                                                               \
     do {                                                                                           \
@@ -107,14 +127,14 @@ __attribute__((format(printf, 2, 3))) static sx_status call_fail(sx_status statu
 
 // What the printed checks call.
 
-static inline bool call_is_misaligned(const Call *call, Address tensor, unsigned align_bytes)
+SX_INLINE bool call_is_misaligned(const Call *call, Address tensor, unsigned align_bytes)
 {
     return (tensor.at | call->skew) % align_bytes != 0;
 }
 
 // `spans` holds the tensors that have been checked so far, by parameter. Outputs come last.
-static inline sx_status call_check_span(Call *call, Address *spans, int parameter, int64_t count,
-                                        unsigned element_bytes, bool is_output)
+SX_INLINE sx_status call_check_span(Call *call, Address *spans, int parameter, int64_t count,
+                                    unsigned element_bytes, bool is_output)
 {
     const char *const *names = call->kernel->parameter_names;
     if (count == 0)
@@ -136,123 +156,4 @@ static inline sx_status call_check_span(Call *call, Address *spans, int paramete
                              names[i]);
     spans[parameter] = span;
     return SX_DONE;
-}
-
-// Choosing and running a variant.
-
-static sx_status call_run_body(Call *call, bool is_rehearsal)
-{
-    call->is_rehearsal = is_rehearsal;
-    call->used_bytes = call->variant->has_faults ? DEVICE_ALIGN_BYTES : 0;
-    call->most_bytes = call->lasting_bytes = 0;
-    sx_status status = call->variant->run(call);
-    call->used_bytes = call->most_bytes > call->used_bytes ? call->most_bytes : call->used_bytes;
-    return status;
-}
-
-static sx_status call_run_in_workspace(Call *call)
-{
-    if (call->used_bytes && !call->workspace.at && !call->workspace.object)
-        return call_fail(SX_LACKS_MEMORY, "there is no room for %zu bytes of workspace",
-                         call->used_bytes);
-    if (call->variant->has_faults && call->may_wait) {
-        call->fault_word = call->workspace;
-        SX_TRY(backend_clear_faults(call));
-    }
-    return call_run_body(call, false);
-}
-
-static sx_status call_run_variant(Call *call, const Variant *variant)
-{
-    call->variant = variant;
-    memset(&call->workspace, 0, sizeof call->workspace);
-    call->lasting = call->workspace;
-    call->is_filled = false;
-    if (variant->is_simple)
-        return call_run_body(call, false);
-    SX_TRY(call_run_body(call, true));
-    SX_TRY(backend_begin(call));
-    sx_status status = call_run_in_workspace(call);
-    call->is_filled = status == SX_DONE;
-    backend_end(call);
-    return status;
-}
-
-// A float's bits follow its logarithm closely enough.
-static int64_t call_logarithm(int64_t size)
-{
-    float number = (float)(size + 1);
-    int32_t bits;
-    memcpy(&bits, &number, sizeof bits);
-    return bits;
-}
-
-static int64_t call_distance(const Call *call, const Choice *choice)
-{
-    int64_t distance = choice->sizes ? 0 : INT64_MAX;
-    for (int i = 0; choice->sizes && i < call->kernel->size_count; i++) {
-        int64_t difference = call_logarithm(call->sizes[i]) - call_logarithm(choice->sizes[i]);
-        distance += call->kernel->weights[i] * (difference < 0 ? -difference : difference);
-    }
-    return distance;
-}
-
-// Tries the variants in the order of how close their sizes are to the call's, by ratio.
-static sx_status call_choose(Call *call)
-{
-    const Kernel *kernel = call->kernel;
-    SX_TRY(backend_open(call));
-    for (int i = 0; kernel->parameter_names[i]; i++)
-        if (!kernel->scalar_bytes[i])
-            call->tensors[i] = backend_locate(call, call->arguments[i]);
-    SX_TRY(kernel->check(call));
-    sx_status status = SX_TOO_LARGE;
-    for (uint64_t tried = 0; status == SX_TOO_LARGE || status == SX_LACKS_MEMORY;) {
-        int nearest = -1;
-        int64_t least = 0;
-        for (int i = 0; i < kernel->choice_count; i++) {
-            int64_t distance = call_distance(call, &kernel->choices[i]);
-            if (!(tried >> i & 1) && (nearest < 0 || distance < least)) {
-                nearest = i;
-                least = distance;
-            }
-        }
-        if (nearest < 0)
-            break;
-        tried |= UINT64_C(1) << nearest;
-        status = call_run_variant(call, kernel->choices[nearest].variant);
-    }
-    return status;
-}
-
-// This thread computes too, and its owner may flush subnormals or round another way. Setting the
-// mode is slow beside a tiny kernel, so a thread remembers what the default looks like.
-static sx_status call_in_plain_mode(Call *call)
-{
-    static __thread femode_t plain; // No thread runs with all zeros, where any rounding traps.
-    femode_t mode;
-    memset(&mode, 0, sizeof mode);
-    fegetmode(&mode);
-    if (memcmp(&mode, &plain, sizeof mode) == 0)
-        return call_choose(call);
-    fesetmode(FE_DFL_MODE);
-    fegetmode(&plain);
-    sx_status status = call_choose(call);
-    fesetmode(&mode);
-    return status;
-}
-
-static sx_status sx_dispatch(const Kernel *kernel, const void *const *arguments,
-                             const int64_t *sizes, Address *tensors, void *queue)
-{
-    Call call;
-    memset(&call, 0, sizeof call);
-    call.kernel = kernel;
-    call.arguments = arguments;
-    call.sizes = sizes;
-    call.tensors = tensors;
-    call.queue = queue;
-    call.may_wait = true;
-    sx_status status = call_in_plain_mode(&call);
-    return status == SX_DONE ? call_refuse(SX_DONE, "") : status;
 }

@@ -15,23 +15,29 @@ static struct {
     SpareWorkspace spare;
 } host_cores;
 
-static sx_status cores_open(Call *call)
+__attribute__((cold)) static sx_status cores_make_pool(void)
 {
-    if (!host_cores.pool) {
-        ThreadPool *pool = thread_pool_new(thread_pool_processors()), *none = NULL;
-        if (!pool)
-            return call_refuse(SX_LACKS_MEMORY, "out of host memory");
-        if (!atomic_compare_exchange_strong(&host_cores.pool, &none, pool))
-            thread_pool_free(pool);
-    }
+    ThreadPool *pool = thread_pool_new(thread_pool_processors()), *none = NULL;
+    if (!pool)
+        return call_refuse(SX_LACKS_MEMORY, "out of host memory");
+    if (!atomic_compare_exchange_strong(&host_cores.pool, &none, pool))
+        thread_pool_free(pool);
+    return SX_DONE;
+}
+
+SX_INLINE sx_status cores_open(Call *call)
+{
+    if (!host_cores.pool)
+        SX_TRY(cores_make_pool());
     call->processors = host_cores.pool->processors;
     return SX_DONE;
 }
 
 static sx_status cores_begin(Call *call)
 {
-    if (call->used_bytes)
-        call->workspace.at = (uintptr_t)host_take_workspace(&host_cores.spare, call->used_bytes);
+    if (call->workspace_bytes)
+        call->workspace.at =
+            (uintptr_t)host_take_workspace(&host_cores.spare, call->workspace_bytes);
     return SX_DONE;
 }
 

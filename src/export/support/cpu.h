@@ -8,7 +8,7 @@
 
 static sx_status backend_open(Call *call)
 {
-    if (!SX_SUITS)
+    if (!host_cores.pool && !SX_SUITS)
         return call_refuse(SX_WRONG_DEVICE, "this processor lacks " SX_ARCH
                                             "; export the kernel with another --arch");
     return cores_open(call);

@@ -89,7 +89,7 @@ static sx_status backend_open(Call *call)
     // This also makes the device's context current, as the driver's functions need it to be.
     cudaStreamCaptureStatus capture;
     SX_TRY(check_runtime(cudaStreamIsCapturing((cudaStream_t)call->queue, &capture)));
-    call->may_wait = capture == cudaStreamCaptureStatusNone;
+    call->is_captured = capture != cudaStreamCaptureStatusNone;
     int ordinal;
     SX_TRY(check_runtime(cudaGetDevice(&ordinal)));
     if (ordinal >= MAX_GPUS)
@@ -114,12 +114,12 @@ static sx_status backend_begin(Call *call)
 {
     const Gpu *gpu = (const Gpu *)call->device;
     // A pool would take all there is before it gave up.
-    if (!call->used_bytes || call->used_bytes > gpu->memory_bytes)
+    if (!call->workspace_bytes || call->workspace_bytes > gpu->memory_bytes)
         return SX_DONE;
     void *memory = NULL;
-    int error = gpu->pool ? cuda_driver.cuMemAllocFromPoolAsync(&memory, call->used_bytes,
+    int error = gpu->pool ? cuda_driver.cuMemAllocFromPoolAsync(&memory, call->workspace_bytes,
                                                                 gpu->pool, call->queue)
-                          : cuda_driver.cuMemAlloc(&memory, call->used_bytes);
+                          : cuda_driver.cuMemAlloc(&memory, call->workspace_bytes);
     call->workspace.at = error ? 0 : (uintptr_t)memory;
     return check_driver(error == CU_ERROR_OUT_OF_MEMORY ? 0 : error);
 }

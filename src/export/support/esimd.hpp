@@ -28,6 +28,11 @@ static sx_status backend_clear_faults(Call *)
     return SX_DONE;
 }
 
+static sx_status backend_launch(Call *, const Launch *, int64_t, void **)
+{
+    return SX_DONE;
+}
+
 // `run` takes the kernel's parameters, and then its sizes.
 template <class T> static T esimd_argument(const Call *call, int index, int parameter_count)
 {

@@ -85,12 +85,12 @@ static sx_status backend_begin(Call *call)
     Site *site = call->device;
     if (call->variant->launch_count)
         SX_TRY(site_load(call));
-    if (!call->used_bytes)
+    if (!call->workspace_bytes)
         return SX_DONE;
     SiteState spare = exchange_spare(site, (SiteState){0});
-    if (spare.queue != call->queue || spare.bytes < call->used_bytes) {
+    if (spare.queue != call->queue || spare.bytes < call->workspace_bytes) {
         release_spare(spare);
-        spare.bytes = call->used_bytes;
+        spare.bytes = call->workspace_bytes;
         spare.buffer =
             opencl_api.clCreateBuffer(site->context, CL_MEM_READ_WRITE, spare.bytes, NULL, NULL);
         if (spare.buffer)

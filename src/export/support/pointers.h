@@ -2,9 +2,9 @@
 
 #pragma once
 
-#include "export/support/call.h"
+#include "export/support/dispatch.h"
 
-static Address backend_locate(Call *call, const void *tensor)
+SX_INLINE Address backend_locate(Call *call, const void *tensor)
 {
     (void)call;
     Address address = {(uintptr_t)tensor, NULL, SIZE_MAX};

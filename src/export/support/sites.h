@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #include "device/opencl_work.h"
-#include "export/support/call.h"
+#include "export/support/dispatch.h"
 
 typedef struct Built {
     struct Built *next;

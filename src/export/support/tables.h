@@ -33,7 +33,7 @@ static bool tables_match_key(const Call *call, char *key, bool writes)
         return false;
     bool is_same =
         tables_match(&key, call->sizes, sizeof(int64_t) * (size_t)kernel->size_count, writes);
-    for (int i = 0; kernel->parameter_names[i]; i++)
+    for (int i = 0; i < kernel->parameter_count; i++)
         is_same &= tables_match(&key, call->arguments[i], (size_t)kernel->scalar_bytes[i], writes);
     return is_same;
 }
@@ -41,7 +41,7 @@ static bool tables_match_key(const Call *call, char *key, bool writes)
 static sx_status tables_take(Call *call)
 {
     size_t key_bytes = sizeof call->variant + sizeof(int64_t) * (size_t)call->kernel->size_count;
-    for (int i = 0; call->kernel->parameter_names[i]; i++)
+    for (int i = 0; i < call->kernel->parameter_count; i++)
         key_bytes += (size_t)call->kernel->scalar_bytes[i];
     key_bytes += -key_bytes % DEVICE_ALIGN_BYTES;
 
