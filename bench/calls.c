@@ -1,5 +1,6 @@
 // Prints the microseconds that the host spends on a bare launch of a tiny kernel, and on sx_run of
-// the same: `bench_calls cpu` or `bench_calls cuda`. calls.py runs it.
+// the same: `bench_calls cpu` or `bench_calls cuda`. On a GPU, a third figure is for two launches
+// with a wait between them, as a declared range needs. calls.py runs it.
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -63,6 +64,13 @@ static void launch_on_gpu(Bench *bench)
     CuLaunchConfig config = {.grid = {1, 1, 1}, .block = {ELEMENTS, 1, 1}};
     require(bench->cu.cuLaunchKernelEx(&config, bench->function, arguments, NULL) == 0,
             "the bare launch failed");
+}
+
+static void launch_twice_on_gpu(Bench *bench)
+{
+    launch_on_gpu(bench);
+    require(bench->cu.cuStreamSynchronize(NULL) == 0, "the wait failed");
+    launch_on_gpu(bench);
 }
 
 static void load_idle_kernel(Bench *bench)
@@ -130,5 +138,7 @@ int main(int argc, char **argv)
         load_idle_kernel(&bench);
     double bare = median_microseconds(&bench, bench.function ? launch_on_gpu : add_on_host);
     printf("%.3f %.3f\n", bare, median_microseconds(&bench, call));
+    if (bench.function)
+        printf("%.3f\n", median_microseconds(&bench, launch_twice_on_gpu));
     return 0;
 }

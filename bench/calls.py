@@ -83,12 +83,14 @@ def calls_through_pytorch(add: Any, a: Any, b: Any) -> dict[str, partial[Any]]:
 
 def main(device: str) -> None:
     from_c = subprocess.check_output([ROOT / "build/bin/bench_calls", device], text=True)
-    bare, call = map(float, from_c.split())
+    bare, call, *checked = map(float, from_c.split())
 
     def report(name: str, microseconds: float) -> None:
         print(f"{name:34} {microseconds:7.2f} us {microseconds - bare:+8.2f}", flush=True)
 
     report("bare launch", bare)
+    if checked:
+        report("bare launch, wait and launch", *checked)
     report("C", call)
     for framework in ("numpy" if device == "cpu" else "cupy", "torch", "jax"):
         if not importlib.util.find_spec(framework):

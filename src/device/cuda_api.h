@@ -10,6 +10,7 @@ enum {
     CU_ERROR_OUT_OF_MEMORY = 2,
     CU_ERROR_STUB_LIBRARY = 34,
     CU_ERROR_NO_DEVICE = 100,
+    CU_ERROR_NOT_REGISTERED = 713,
 
     CU_DEVICE_MULTIPROCESSOR_COUNT = 16,
     CU_DEVICE_L2_CACHE_SIZE = 38,
@@ -22,6 +23,9 @@ enum {
     CU_LAUNCH_PROGRAMMATIC_SERIALIZATION = 6,
 
     CU_CAPTURE_MODE_RELAXED = 2,
+
+    CU_REGISTER_PORTABLE = 1,
+    CU_REGISTER_DEVICE_MAP = 2,
 
     CU_ALLOCATION_PINNED = 1,
     CU_LOCATION_DEVICE = 1,
@@ -76,6 +80,9 @@ typedef struct {
     X(cuThreadExchangeStreamCaptureMode, , (int *mode))                                            \
     X(cuMemAlloc, _v2, (void **memory, size_t bytes))                                              \
     X(cuMemFree, _v2, (void *memory))                                                              \
+    X(cuMemHostRegister, _v2, (void *memory, size_t bytes, unsigned flags))                        \
+    X(cuMemHostUnregister, , (void *memory))                                                       \
+    X(cuMemHostGetDevicePointer, _v2, (void **seen, void *memory, unsigned flags))                 \
     X(cuMemPoolCreate, , (void **pool, const CuPoolProperties *properties))                        \
     X(cuMemPoolSetAttribute, , (void *pool, int attribute, void *value))                           \
     X(cuMemPoolTrimTo, , (void *pool, size_t kept_bytes))                                          \

@@ -50,7 +50,7 @@ struct ProgramFrame {
     size_t lasting_bytes;
     bool owns_workspace;
     bool is_filled;     // what lasts suits the shape
-    Address fault_word; // the workspace's first, or null if the host will not read it
+    Address fault_word; // null if the host will not read it
     Value *given;       // by id: what a parameter's slot was last filled from
     void **arguments;
     DeviceLaunch launches[MAX_REPEATED_LAUNCHES]; // of the latest call
@@ -197,6 +197,7 @@ typedef struct {
     bool is_rehearsal;
     bool reads_faults;
     void *workspace;
+    uint64_t *host_word; // the fault word, if the kind has such
     size_t used_bytes, most_bytes, lasting_bytes;
     int launch_count;
     bool has_host_work; // that a repeat could not leave out
@@ -324,12 +325,21 @@ static void run_launch(Run *run, const Step *step)
             (DeviceLaunch){&launch->entry, blocks, arguments};
 }
 
+static uint64_t read_fault_word(Run *run)
+{
+    Device *device = run->program->device;
+    if (run->host_word) {
+        device_finish(run->job, device, run->call->queue);
+        return *run->host_word;
+    }
+    uint64_t word;
+    device_download(run->job, device, run->call->queue, &word, run->frame->fault_word, sizeof word);
+    return word;
+}
+
 static void check_faults(Run *run)
 {
-    uint64_t word = UINT64_MAX;
-    if (run->reads_faults && !run->is_rehearsal)
-        device_download(run->job, run->program->device, run->call->queue, &word,
-                        run->frame->fault_word, sizeof word);
+    uint64_t word = run->reads_faults && !run->is_rehearsal ? read_fault_word(run) : UINT64_MAX;
     if (word == UINT64_MAX)
         return;
     run->result.has_fault = true;
@@ -382,7 +392,8 @@ static void run_steps(Run *run, const Steps *steps)
 static void run_body(Run *run, bool is_rehearsal)
 {
     run->is_rehearsal = is_rehearsal;
-    run->used_bytes = run->program->has_faults ? DEVICE_ALIGN_BYTES : 0;
+    bool holds_word = run->program->has_faults && !run->program->device->kind->take_host_word;
+    run->used_bytes = holds_word ? DEVICE_ALIGN_BYTES : 0;
     run->lasting_bytes = 0;
     run->has_host_work = false;
     run_steps(run, &run->program->steps);
@@ -427,9 +438,18 @@ static void take_workspace(Run *run)
     if (!run->workspace)
         device_lacks_memory(run->job, device, "the kernel's workspace", frame->workspace_bytes);
     frame->workspace = device_locate(run->job, device, run->workspace, 0);
-    frame->fault_word = run->reads_faults ? frame->workspace : (Address){0};
-    if (run->reads_faults)
-        device->kind->fill(run->job, device, queue, run->workspace, 0xFF, sizeof(uint64_t));
+}
+
+static void clear_fault_word(Run *run)
+{
+    Device *device = run->program->device;
+    if (device->kind->take_host_word) {
+        run->host_word = device->kind->take_host_word(run->job, device, &run->frame->fault_word);
+        *run->host_word = UINT64_MAX;
+        return;
+    }
+    run->frame->fault_word = run->frame->workspace;
+    device->kind->fill(run->job, device, run->call->queue, run->workspace, 0xFF, sizeof(uint64_t));
 }
 
 static void run_call(Job *job, void *data)
@@ -453,6 +473,10 @@ static void run_call(Job *job, void *data)
     run->result.workspace_bytes = frame->workspace_bytes;
     if (frame->workspace_bytes && !frame->owns_workspace)
         take_workspace(run);
+    if (run->reads_faults)
+        clear_fault_word(run);
+    else if (program->has_faults)
+        frame->fault_word = (Address){0};
     run_body(run, false);
     frame->is_filled |= !run->result.has_fault;
     if (!run->has_host_work && !run->workspace && program->device->kind->try_launches)
@@ -473,6 +497,8 @@ static void run_guarded(Run *run, bool is_plain)
     Device *device = run->program->device;
     if (run->workspace)
         device->kind->give_workspace(device, run->call->queue, run->workspace);
+    if (run->host_word)
+        device->kind->give_host_word(device, run->host_word);
     job_forward(run->job, "", status);
 }
 
@@ -484,7 +510,9 @@ ProgramResult program_run(Job *job, ProgramFrame *frame, const ProgramCall *call
 
     // This thread computes too, and its owner may flush subnormals or round another way.
     bool is_plain = float_mode_is_plain();
-    if (is_plain && frame->is_measured && (!frame->workspace_bytes || frame->owns_workspace))
+    bool takes_nothing =
+        !run.program->has_faults && (!frame->workspace_bytes || frame->owns_workspace);
+    if (is_plain && frame->is_measured && takes_nothing)
         run_call(job, &run);
     else
         run_guarded(&run, is_plain);

@@ -41,7 +41,8 @@ static const Routine routines[] = {
     ATOMIC("max", "return atomicMax(at, x);"),
     {"fault", FOR(VOID), "void", "u64 *first, u64 fault",
      "assert(first && \"an input of a Systolix kernel is outside its declared range\");\n"
-     "atomicMin(first, fault);"},
+     "if (fault < *(volatile u64 *)first) // an atomic on the host's memory takes a microsecond\n"
+     "    atomicMin(first, fault);"},
     EXTREMUM("min", F32, "f"),
     EXTREMUM("max", F32, "f"),
     EXTREMUM("min", F64, "d"),

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +29,7 @@ typedef struct {
 static struct {
     pthread_mutex_t lock;
     int references;
+    void *registered; // a tree of the addresses of pages
     const char *_Atomic failure;
     const void *_Atomic captured_module; // the latest that a graph has come to need
 } context = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -179,6 +181,31 @@ int cuMemAlloc_v2(void **memory, size_t bytes)
 int cuMemFree_v2(void *memory)
 {
     return LOCKED(REQUIRE(guarded_free(memory))) ?: context_error();
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+    return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
+}
+
+int cuMemHostRegister_v2(void *memory, size_t bytes, unsigned flags)
+{
+    return context_error()
+               ?: REQUIRE(flags & CU_REGISTER_DEVICE_MAP)
+                      ?: LOCKED(REQUIRE(tsearch(memory, &context.registered, compare_addresses)));
+}
+
+int cuMemHostUnregister(void *memory)
+{
+    return LOCKED(
+        tdelete(memory, &context.registered, compare_addresses) ? 0 : CU_ERROR_NOT_REGISTERED);
+}
+
+int cuMemHostGetDevicePointer_v2(void **seen, void *memory, unsigned flags)
+{
+    *seen = memory;
+    return context_error()
+               ?: LOCKED(REQUIRE(tfind(memory, &context.registered, compare_addresses)));
 }
 
 int cuMemPoolCreate(void **pool, const CuPoolProperties *properties)

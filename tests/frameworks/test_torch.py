@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -250,6 +251,24 @@ def test_a_call_that_never_waits_returns_at_once():
     keep_busy()
     y = hasty(x, at)
     assert not torch.cuda.current_stream().query() and y.tolist() == [3, 0]
+
+
+@needs_gpu
+def test_each_thread_hears_of_its_own_first_input_outside_the_range():
+    pick, x = systolix.compile(PICK), torch.arange(4.0, device="cuda")
+
+    def work(first):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            at = torch.ones(1 << 22, dtype=torch.int32, device="cuda")
+            for bad in first + 9, first, first + 1:
+                at[bad:] = 4
+                with pytest.raises(ValueError, match=rf"at\[{bad}\] is 4"):
+                    pick(x, at)
+                assert pick(x, at.fill_(1)).eq(1).all()
+
+    torch.cuda.synchronize()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, [0, 70_000, 3_000_000, (1 << 22) - 10]))
 
 
 @needs_gpu

@@ -140,3 +140,14 @@ def test_cuda_program(tmp_path, is_suited):
         assert lines == ["0 1024 ", "0 524288 ", "0 1024 "]
     else:
         assert all(line.startswith("6 2 the kernel is for sm_") for line in lines) and lines
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="no nvcc")
+def test_ranges_are_checked_after_a_reset(tmp_path):
+    open_device("cuda")
+    source = Path(__file__).with_name("reset.cu")
+    systolix("embed", source, "--target", "cuda", "-o", tmp_path / "reset.cu")
+    arch = re.search(r"-arch=\w+", (tmp_path / "reset_kernels.cu").read_text())[0]
+    call("nvcc", arch, "reset.cu", "reset_kernels.cu", cwd=tmp_path)
+    refusal = "3 element 2 of 'at' is outside its declared range"
+    assert call(tmp_path / "a.out").splitlines() == [refusal, "0 "] * 3

@@ -75,13 +75,15 @@ struct Call {
 
     void *device, *code; // the backend's
     int64_t processors;
-    bool is_captured; // in a graph, so it cannot wait to read the fault word
-    uintptr_t skew;   // bits that some address has, though its Address does not show them
+    bool is_captured;   // in a graph, so it cannot wait to read the fault word
+    size_t fault_bytes; // that the fault word takes of the workspace
+    uintptr_t skew;     // bits that some address has, though its Address does not show them
 
     const Variant *variant; // between calls, NULL unless it serves the latest key
     size_t workspace_bytes, lasting_bytes;
     Address workspace, lasting, fault_word;
-    bool is_filled; // what lasts is as this call would make it
+    uint64_t *host_word; // the fault word, where that is in the host's memory
+    bool is_filled;      // what lasts is as this call would make it
 
     bool is_rehearsal, has_launched;
     size_t used_bytes, most_bytes; // of the workspace, so far
@@ -96,6 +98,7 @@ static Address backend_locate(Call *call, const void *tensor);
 // it.
 static sx_status backend_begin(Call *call);
 static void backend_end(Call *call);
+// Sets `fault_word` to the address of a word of ones.
 static sx_status backend_clear_faults(Call *call);
 static sx_status backend_launch(Call *call, const Launch *launch, int64_t blocks, void **arguments);
 

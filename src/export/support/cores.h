@@ -30,6 +30,7 @@ SX_INLINE sx_status cores_open(Call *call)
     if (!host_cores.pool)
         SX_TRY(cores_make_pool());
     call->processors = host_cores.pool->processors;
+    call->fault_bytes = DEVICE_ALIGN_BYTES;
     return SX_DONE;
 }
 
@@ -49,6 +50,7 @@ static void cores_end(Call *call)
 
 static sx_status backend_clear_faults(Call *call)
 {
+    call->fault_word = call->workspace;
     memset(address_pointer(call->fault_word), 0xFF, sizeof(uint64_t));
     return SX_DONE;
 }

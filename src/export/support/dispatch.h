@@ -17,7 +17,7 @@ static sx_status call_run_body(Call *call, bool is_rehearsal)
     call->is_rehearsal = is_rehearsal;
     call->has_launched = false;
     call->repeat.launch = NULL;
-    call->used_bytes = call->variant->has_faults ? DEVICE_ALIGN_BYTES : 0;
+    call->used_bytes = call->variant->has_faults ? call->fault_bytes : 0;
     call->most_bytes = call->lasting_bytes = 0;
     return call->variant->run(call);
 }
@@ -27,10 +27,8 @@ static sx_status call_run_in_workspace(Call *call)
     if (call->workspace_bytes && !call->workspace.at && !call->workspace.object)
         return call_fail(SX_LACKS_MEMORY, "there is no room for %zu bytes of workspace",
                          call->workspace_bytes);
-    if (call->variant->has_faults && !call->is_captured) {
-        call->fault_word = call->workspace;
+    if (call->variant->has_faults && !call->is_captured)
         SX_TRY(backend_clear_faults(call));
-    }
     return call_run_body(call, false);
 }
 

@@ -21,6 +21,7 @@ static sx_status backend_open(Call *call)
     SX_TRY(site_open(call->queue, &site));
     call->device = site;
     call->processors = site->processors;
+    call->fault_bytes = DEVICE_ALIGN_BYTES;
     return SX_DONE;
 }
 
@@ -110,6 +111,7 @@ static void backend_end(Call *call)
 static sx_status backend_clear_faults(Call *call)
 {
     const uint64_t ones = UINT64_MAX;
+    call->fault_word = call->workspace;
     return check_opencl("clEnqueueFillBuffer",
                         opencl_api.clEnqueueFillBuffer(call->queue, call->fault_word.object, &ones,
                                                        sizeof ones, 0, sizeof ones, 0, NULL, NULL));
