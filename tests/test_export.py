@@ -163,6 +163,13 @@ def test_code_that_gcc_12_needs_an_option_for(tmp_path):
     Exported(tmp_path, spec, "c", "P=5 N=26 M=2").check("P=7 N=9 M=4")
 
 
+def test_the_host_works_out_reciprocals(tmp_path):
+    spec = ROOT / "tests" / "correctness" / "steady_divisors.ure"
+    exported = Exported(tmp_path, spec, "c", "N=259")
+    for divisor in 7, 0, -1, -(2**31):
+        exported.check(f"N=67 one=1 w={divisor}")
+
+
 def check_opencl(tmp_path):
     (tmp_path / "pick.ure").write_text(PICK)
     pick = Exported(tmp_path, tmp_path / "pick.ure", "opencl", "N=64 M=64")

@@ -71,6 +71,8 @@ static const Routine routines[] = {
      "while (x < old)\n"
      "    if (__atomic_compare_exchange_n(at, &old, x, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED))\n"
      "        return;"},
+    {"high_product", FOR(U64), "u64", "u64 x, u64 y",
+     "return (u64)(__extension__(unsigned __int128)x * y >> 64);"},
     {"permute", FOR_INTEGERS | FOR_FLOATS, "void",
      "$T *to, const $T *from, const u$BITS *picks, i64 count",
      "#ifndef __clang__\n" PERMUTE_FROM_TWO("64")

@@ -43,6 +43,7 @@ static const Routine routines[] = {
      "assert(first && \"an input of a Systolix kernel is outside its declared range\");\n"
      "if (fault < *(volatile u64 *)first) // an atomic on the host's memory takes a microsecond\n"
      "    atomicMin(first, fault);"},
+    {"high_product", FOR(U64), "u64", "u64 x, u64 y", "return __umul64hi(x, y);"},
     EXTREMUM("min", F32, "f"),
     EXTREMUM("max", F32, "f"),
     EXTREMUM("min", F64, "d"),

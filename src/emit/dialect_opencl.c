@@ -39,6 +39,7 @@ static const Routine routines[] = {
      "#else\n"
      "*first = min(*first, fault);\n"
      "#endif"},
+    {"high_product", FOR(U64), "u64", "u64 x, u64 y", "return mul_hi(x, y);"},
     {"link", FOR(VOID), .body = "__fpga_reg"},
     {"f16_to", FOR(F32), "f32", "f16 x", "return vload_half(0, (const half *)&x);"},
     {"f32_to", FOR(F16), "f16", "f32 x",

@@ -447,6 +447,8 @@ Code print_definition(Printer *p, const IrValue *value)
     case IR_MATH: return print_math(p, value);
     case IR_QUOTIENT:
     case IR_RESIDUE: return print_division(p, value, value->op == IR_RESIDUE);
+    case IR_HIGH_PRODUCT:
+        return call(p, print_routine(p, "high_product", value->type.scalar), value);
     case IR_SELECT: return print_select(p, value);
     case IR_CONVERT: return print_conversion(p, value);
     case IR_BITCAST:

@@ -62,12 +62,6 @@ static void print_checked(Printer *p, const IrValue *value)
 }
 
 // One may have been moved out of the branch that keeps its divisor from 0, where a host traps.
-static bool may_trap(const IrValue *value)
-{
-    return (value->op == IR_QUOTIENT || value->op == IR_RESIDUE) &&
-           value->args.items[1]->bounds.min <= 0;
-}
-
 static void print_total_division(Printer *p, const IrValue *value)
 {
     const char *divide =
@@ -100,7 +94,7 @@ static PrintFunction *choose_printer(const Printer *p, const IrValue *value)
         return p->host->print_statement;
     if (value->op == IR_MATH && value->math == OP_COMPLEX)
         return print_complex;
-    return may_overflow(value) ? print_checked : may_trap(value) ? print_total_division : NULL;
+    return may_overflow(value) ? print_checked : ir_may_trap(value) ? print_total_division : NULL;
 }
 
 // A launch's arguments count as used more than once, so that each has a name.

@@ -19,6 +19,8 @@ const Routine common_routines[] = {
     {"mod", FOR_FLOATS, "$T", "$T x, $T y",
      "const $T rest = fmod$F(x, y);\n"
      "return rest == 0 ? copysign$F(($T)0, y) : (rest < 0) != (y < 0) ? rest + y : rest;"},
+    {"high_product", FOR(U8) | FOR(U16) | FOR(U32), "$T", "$T x, $T y",
+     "return ($T)((u64)x * y >> $BITS);"},
     {"shl", FOR_INTEGERS, "$T", "$T x, $T count",
      "return ($U)count < $BITS ? ($T)(($U)x << count) : 0;"},
     {"shl_overflow", FOR(I64), "u8", "$T x, $T count, $T *result",

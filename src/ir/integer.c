@@ -165,6 +165,16 @@ static IrValue *divide_by_constant(IrBuilder *b, Op op, IrValue *x, int64_t divi
     return ir_binary_int(b, OP_ADD, ir_add(b, divide_terms(b, &split.high, divisor), rest), whole);
 }
 
+// The x % n of an index x % n + n, which is how C spells a remainder that is never negative.
+static IrValue *find_raised_remainder(IrValue *index, IrValue *n)
+{
+    IrSum rest = sum_of(index), divisor = sum_of(n);
+    if (rest.scalar != SCALAR_INDEX || !sum_add(&rest, &divisor, -1) || !sum_is_atom(&rest))
+        return NULL;
+    IrValue *atom = rest.terms[0].atom;
+    return ir_is_division(atom) && ir_is_remainder(atom) && atom->args.items[1] == n ? atom : NULL;
+}
+
 IrValue *integer_divide(IrBuilder *b, Op op, IrValue *x, IrValue *y, bool has_promise)
 {
     int64_t number;
@@ -172,7 +182,8 @@ IrValue *integer_divide(IrBuilder *b, Op op, IrValue *x, IrValue *y, bool has_pr
         return divide_by_constant(b, op, x, number, has_promise);
     if (ir_multiple_of(x) == 0 || ir_multiple_of(y) == 0)
         return ir_int(b, x->type.scalar, 0);
-    return place_division(b, op, x, y, has_promise);
+    IrValue *remainder = op == OP_MOD ? find_raised_remainder(x, y) : NULL;
+    return remainder ? remainder : place_division(b, op, x, y, has_promise);
 }
 
 // Shifts and masks by constants are products, quotients and remainders, which sums understand.

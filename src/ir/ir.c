@@ -32,6 +32,7 @@ const IrOpInfo ir_ops[IR_OP_COUNT] = {
     [IR_THREAD_ID] = {"thread_id", RUNS_ON_DEVICE, .is_pure = true},
     [IR_WARP_ID] = {"warp_id", RUNS_ON_DEVICE, .is_pure = true},
     [IR_LANE_ID] = {"lane_id", RUNS_ON_DEVICE, .is_pure = true},
+    [IR_HIGH_PRODUCT] = {"high_product", RUNS_ON_DEVICE, .is_pure = true},
     [IR_ALLOC] = {"alloc", RUNS_ON_DEVICE, .has_effect = false},
     [IR_LOAD] = {"load", RUNS_ON_DEVICE, .has_effect = false},
     [IR_STORE] = {"store", RUNS_ON_DEVICE, .has_effect = true},
@@ -88,6 +89,37 @@ bool ir_block_accesses(const IrBlock *block, IrOp op, const IrValue *root)
         if (value->op == op && ir_buffer_root(value->args.items[0]) == root)
             return true;
     return false;
+}
+
+bool ir_is_division(const IrValue *value)
+{
+    if (value->op != IR_MATH)
+        return value->op == IR_QUOTIENT || value->op == IR_RESIDUE;
+    return (value->math == OP_DIV || value->math == OP_MOD) && value->type.lanes == 1 &&
+           scalar_is_integer(value->type.scalar);
+}
+
+bool ir_is_remainder(const IrValue *division)
+{
+    return division->op == IR_MATH ? division->math == OP_MOD : division->op == IR_RESIDUE;
+}
+
+bool ir_is_slow_division(const IrValue *value)
+{
+    const IrBlock *body = value->parent;
+    if (!body->launch || !ir_is_division(value) || value->args.items[1]->op == IR_CONSTANT)
+        return false;
+    if (value->op == IR_MATH)
+        return true;
+    while (body->owner->op == IR_IF)
+        body = body->owner->parent;
+    return !body->launch->launch.is_tuned && !ir_may_trap(value) && !ir_block_holds(body, IR_FOR);
+}
+
+bool ir_may_trap(const IrValue *value)
+{
+    return (value->op == IR_QUOTIENT || value->op == IR_RESIDUE) &&
+           value->args.items[1]->bounds.min <= 0;
 }
 
 Type ir_accessed_type(const IrValue *access)

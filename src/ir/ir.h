@@ -60,6 +60,8 @@ typedef enum {
     IR_THREAD_ID,
     IR_WARP_ID, // in the block, for warps of `count` lanes. lower_lanes makes these two
     IR_LANE_ID,
+    IR_HIGH_PRODUCT, // the upper half of args[0] * args[1], which are unsigned
+
     IR_ALLOC,  // `count` undefined elements, aligned to `align_bytes`
     IR_LOAD,   // from element args[1] of buffer args[0]. A vector is `align_bytes` aligned
     IR_STORE,  // args[2] to the same
@@ -203,6 +205,15 @@ static inline bool ir_is_index_of(const IrValue *value, const IrValue *loop)
     bool is_widened = value->op == IR_CONVERT && value->type.scalar == SCALAR_INDEX;
     return value == loop || (is_widened && value->args.items[0] == loop);
 }
+
+// Of scalar integers: a quotient or a remainder, with or without a promise about the signs.
+bool ir_is_division(const IrValue *value);
+bool ir_is_remainder(const IrValue *division);
+// Whether it is a device's division by a variable, and worth a faster way. Those with a promise
+// mostly place a block's work, so they count only beside the innermost work of an untuned launch.
+bool ir_is_slow_division(const IrValue *value);
+// Whether it is a division that only a branch around it may be keeping from a divisor of 0.
+bool ir_may_trap(const IrValue *value);
 
 // What a load, a store or an atomic moves.
 Type ir_accessed_type(const IrValue *access);

@@ -4,7 +4,7 @@
 //     for i in 0..32 { if (i + n >= 0) A else B }   =>   if (n >= 0) for i in 0..32 { A }
 //                                                        else the loop as it was
 
-#include "ir/pass.h"
+#include "ir/ahead.h"
 #include "ir/sum.h"
 
 enum { MIN_TRIPS = 8, MAX_TRIPS = 256, MAX_LENGTH = 256 };
@@ -55,25 +55,12 @@ static IrValues find_guards(Job *job, const IrValue *loop)
 }
 
 // A convex condition takes only pure values from the loop's body.
-static void recompute(IrRewriter *r, const IrValue *loop, const IrValue *value, Map *done)
-{
-    if (value->parent != loop->blocks[0] || map_get(done, value))
-        return;
-    map_put(r->b->job, done, value, value);
-    list_each (arg, &value->args)
-        recompute(r, loop, *arg, done);
-    ir_rewrite_value(r, value);
-}
-
 static IrValue *hold_at(IrRewriter *r, const IrValue *loop, const IrValues *guards, IrValue *trip)
 {
     IrValue *holds = ir_int(r->b, SCALAR_BOOL, true);
     r->copies[loop->id] = trip;
-    Map done = {0};
-    list_each (guard, guards) {
-        recompute(r, loop, (*guard)->args.items[0], &done);
-        holds = ir_binary(r->b, OP_AND, holds, r->copies[(*guard)->args.items[0]->id]);
-    }
+    list_each (guard, guards)
+        holds = ir_binary(r->b, OP_AND, holds, ahead_build(r, (*guard)->args.items[0], loop));
     return holds;
 }
 

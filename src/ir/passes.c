@@ -16,10 +16,13 @@ static const struct {
     {"lower halves", lower_halves},
     {"dead code", opt_dead_code}, // so that the next ones move only what is used
     {"clear guards", opt_clear_guards},
+    {"share remainders", opt_share_remainders},
     {"hoist", opt_hoist},
+    {"cut at wraps", opt_cut_at_wraps},
     {"partial totals", opt_partial_totals},
     {"split pairs", opt_split_pairs},
     {"merge accesses", opt_merge_accesses},
+    {"reciprocals", opt_reciprocals}, // late, since nothing knows the bounds of what it builds
     {"dead code", opt_dead_code},
     {"delay stores", opt_delay_stores},
     {"lower overwritten", lower_overwritten},

@@ -101,19 +101,19 @@ IrBounds sum_bounds(const IrSum *sum)
     return total;
 }
 
-static bool is_atom(const IrSum *sum)
+bool sum_is_atom(const IrSum *sum)
 {
     return sum->count == 1 && sum->terms[0].factor == 1 && sum->constant == 0;
 }
 
 bool sum_is_exact(const IrSum *sum)
 {
-    return is_atom(sum) || bounds_fit(sum_bounds(sum), sum->scalar);
+    return sum_is_atom(sum) || bounds_fit(sum_bounds(sum), sum->scalar);
 }
 
 static IrValue *remember(IrBuilder *b, IrValue *value, const IrSum *sum)
 {
-    if (value->sum || value->op == IR_CONSTANT || is_atom(sum))
+    if (value->sum || value->op == IR_CONSTANT || sum_is_atom(sum))
         return value;
     value->sum = job_copy(b->job, sum, sizeof *sum);
     // The whole may be in range although a part of it wrapped.

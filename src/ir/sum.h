@@ -29,6 +29,7 @@ bool sum_add(IrSum *sum, const IrSum *other, int64_t factor);
 
 IrBounds sum_bounds(const IrSum *sum);
 int64_t sum_term_multiple(IrTerm term);
+bool sum_is_atom(const IrSum *sum);
 // Whether the equation holds without wrapping.
 bool sum_is_exact(const IrSum *sum);
 

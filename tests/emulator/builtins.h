@@ -109,6 +109,7 @@ static inline int64_t emulate_truncate(double x, double low, double high)
         *(at) = (update);                                                                          \
         old;                                                                                       \
     })
+#define __umul64hi(x, y) ((unsigned long long)((unsigned __int128)(x) * (y) >> 64))
 #define atomicAdd(at, x) EXCHANGE(at, old + (x))
 #define atomicOr(at, x) EXCHANGE(at, old | (x))
 #define atomicMin(at, x) EXCHANGE(at, (x) < old ? (x) : old)
