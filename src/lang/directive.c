@@ -133,6 +133,8 @@ void schedule_print(Text *out, const Schedule *schedule)
     if (schedule->target.text)
         text_printf(out, " on %s", schedule->target.text);
     text_printf(out, " {\n");
+    print_names(out, "    constant ", &schedule->constants);
+    text_printf(out, "%s", schedule->constants.count ? "\n" : "");
     const Directives *directives = &schedule->directives;
     list_each (directive, directives) {
         bool is_nested = directive->nest.text;

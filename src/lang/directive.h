@@ -61,12 +61,14 @@ typedef struct {
 
 typedef LIST(Directive) Directives;
 
-// schedule = "schedule" kernel ["on" target] "{" {directive | "for" tensor "{" {directive} "}"} "}"
+// schedule = "schedule" kernel ["on" target]
+//            "{" {directive | "constant" sizes | "for" tensor "{" {directive} "}"} "}"
 typedef struct {
     Loc loc;
     Name kernel;
     Name target; // text is NULL for a schedule that serves every target
     Directives directives;
+    Names constants; // the sizes that are compiled in
 } Schedule;
 
 // Text that parses back to the same schedule.

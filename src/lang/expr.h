@@ -53,6 +53,7 @@ bool expr_equal(const Expr *a, const Expr *b);
 void expr_walk(const Expr *expr, bool (*visit)(const Expr *node, void *data), void *data);
 bool expr_uses_var(const Expr *expr, const Var *var);
 bool expr_reads_tensor(const Expr *expr, const Tensor *tensor); // any tensor, if NULL
+bool expr_calls_function(const Expr *expr); // such as `exp`, which takes tens of instructions
 
 // Rebuilds a tree from the top. Where `replace` returns a node, it takes the place of the one
 // passed; where it returns NULL, the children are rewritten. Lets are not entered. A shared

@@ -131,6 +131,20 @@ bool expr_reads_tensor(const Expr *expr, const Tensor *tensor)
     return search.is_found;
 }
 
+static bool note_function(const Expr *node, void *data)
+{
+    bool *is_found = data;
+    *is_found |= node->kind == EXPR_OP && node->op >= OP_RSQRT;
+    return !*is_found;
+}
+
+bool expr_calls_function(const Expr *expr)
+{
+    bool is_found = false;
+    expr_walk(expr, note_function, &is_found);
+    return is_found;
+}
+
 static bool nodes_match(const Expr *a, const Expr *b)
 {
     if (a->kind != b->kind || !type_equal(a->type, b->type) || a->args.count != b->args.count ||

@@ -32,9 +32,9 @@ static bool starts_stream(const Token *token)
 // A loop may be called `order`, so a keyword counts as one only with an operand on its line.
 static bool starts_clause(const Token *token)
 {
-    bool is_keyword =
-        token->kind == TOKEN_NAME && (directive_kind_named(token->text) >= 0 ||
-                                      token_is(token, "for") || token_is(token, "time"));
+    bool is_keyword = token->kind == TOKEN_NAME &&
+                      (directive_kind_named(token->text) >= 0 || token_is(token, "for") ||
+                       token_is(token, "constant") || token_is(token, "time"));
     return is_keyword && !token[1].starts_line &&
            (is_name(token + 1) || token[1].kind == TOKEN_NUMBER);
 }
@@ -185,9 +185,10 @@ static DirectiveKind parse_keyword(Parser *p)
             spelling_offer(&spelling, directive_syntax[other].keyword);
     diag_error(p->job, word.loc, "unknown-directive", "'%s' is not a directive", word.text);
     diag_help(p->job, "%s",
-              spelling_advice(p->job, &spelling,
-                              "there are tile, order, unroll, vector, blocks, threads, "
-                              "space, and streams such as 'A >> dram >> sram'"));
+              spelling_advice(
+                  p->job, &spelling,
+                  "there are tile, order, unroll, vector, blocks, threads, "
+                  "space, constant outside a 'for', and streams such as 'A >> dram >> sram'"));
     job_abandon(p->job, STATUS_BAD_SPEC);
 }
 
@@ -210,16 +211,23 @@ static Directive parse_directive(ScheduleParser *s, Name nest)
     return directive;
 }
 
-// directives = "{" {directive | "for" tensor directives} "}", where groups do not nest
-static void parse_directives(ScheduleParser *s, Name nest, Directives *directives)
+// directives = "{" {directive | "constant" sizes | "for" tensor directives} "}", where a group
+// holds only directives
+static void parse_directives(ScheduleParser *s, Name nest, Schedule *schedule)
 {
     Parser *p = s->parser;
     parser_expect(p, "{");
     while (!parser_accept(p, "}")) {
-        if (!nest.text && !starts_stream(p->token) && parser_accept(p, "for"))
-            parse_directives(s, parse_name(p, "a tensor's name"), directives);
-        else
-            list_push(p->job, directives, parse_directive(s, nest));
+        bool is_open = !nest.text && !starts_stream(p->token);
+        if (is_open && parser_accept(p, "for")) {
+            parse_directives(s, parse_name(p, "a tensor's name"), schedule);
+        } else if (is_open && parser_accept(p, "constant")) {
+            do
+                list_push(p->job, &schedule->constants, parse_name(p, "a size's name"));
+            while (list_continues(p));
+        } else {
+            list_push(p->job, &schedule->directives, parse_directive(s, nest));
+        }
     }
 }
 
@@ -232,6 +240,6 @@ const Schedule *parse_schedule(Parser *p, int64_t (*evaluate)(const Node *node, 
     if (parser_accept(p, "on"))
         schedule->target = parser_expect_name(p, "a target such as 'cpu' or 'cuda'");
     schedule->loc = parser_since(p, schedule->loc);
-    parse_directives(&(ScheduleParser){p, evaluate, data}, (Name){0}, &schedule->directives);
+    parse_directives(&(ScheduleParser){p, evaluate, data}, (Name){0}, schedule);
     return schedule;
 }

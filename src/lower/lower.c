@@ -261,7 +261,9 @@ static void begin_portions(Lowering *l, const Portions *portions)
 
 IrFunc *lower_plan(Job *job, const Plan *plan, const Setting *setting)
 {
-    Lowering *l = lowering_new(job, plan->kernel, setting);
+    Setting planned = *setting;
+    planned.constants = plan->constants;
+    Lowering *l = lowering_new(job, plan->kernel, &planned);
     if (ir_builder_func(l->b)->prints_host)
         require_what_was_planned(l, plan);
     check_ranges(l, plan->kernel);

@@ -71,6 +71,17 @@ void lower_place_intermediate(Lowering *l, const Tensor *tensor)
     map_put(l->job, &l->placements, tensor, placement);
 }
 
+// Code that prints its own host has nobody else to check a constant for it.
+static void bind_number(Lowering *l, const Var *var, IrValue *parameter)
+{
+    const Value *value = map_get(&l->setting->constants, var);
+    IrValue *number = value ? ir_constant(l->b, parameter->type.scalar, *value) : parameter;
+    if (value && ir_builder_func(l->b)->prints_host)
+        ir_require(l->b, ir_binary(l->b, OP_EQ, parameter, number), IR_BY_CODE,
+                   job_format(l->job, "this code was built for another %s", var->name));
+    lower_bind(l, var, number);
+}
+
 Lowering *lowering_new(Job *job, const Kernel *kernel, const Setting *setting)
 {
     IrFunc *func = ir_func_new(job, kernel->name, setting->target, setting->math);
@@ -83,13 +94,13 @@ Lowering *lowering_new(Job *job, const Kernel *kernel, const Setting *setting)
 
     for (int i = 0; i < kernel->sizes.count; i++) {
         const Var *size = kernel->sizes.items[i];
-        lower_bind(l, size, index_parameter(l, size->name, (IrParameter){PARAMETER_SIZE, i, 0}));
+        bind_number(l, size, index_parameter(l, size->name, (IrParameter){PARAMETER_SIZE, i, 0}));
     }
     for (int i = 0; i < kernel->parameters.count; i++) {
         const Var *scalar = kernel->parameters.items[i].scalar;
         IrParameter parameter = {PARAMETER_SCALAR, i, 0};
         if (scalar)
-            lower_bind(l, scalar, ir_parameter(l->b, scalar->name, scalar->type, parameter));
+            bind_number(l, scalar, ir_parameter(l->b, scalar->name, scalar->type, parameter));
     }
     for (int i = 0; i < kernel->parameters.count; i++)
         if (kernel->parameters.items[i].tensor)

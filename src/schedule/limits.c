@@ -273,9 +273,23 @@ Exprs part_limits(Job *job, const Portions *portions, const PartPlan *part, cons
     return l.conditions;
 }
 
+static void limit_constant(Job *job, const Plan *plan, const Var *var, Exprs *limits)
+{
+    const Value *value = map_get(&plan->constants, var);
+    if (value)
+        list_push(job, limits,
+                  expr_binary(job, OP_EQ, expr_var(job, var),
+                              expr_constant(job, var->type.scalar, *value)));
+}
+
 Exprs plan_limits(Job *job, const Plan *plan, const Target *target)
 {
     Exprs all = {0};
+    list_each (size, &plan->kernel->sizes)
+        limit_constant(job, plan, *size, &all);
+    list_each (it, &plan->kernel->parameters)
+        if (it->scalar)
+            limit_constant(job, plan, it->scalar, &all);
     list_each (part, &plan->parts) {
         Exprs own =
             part->mapping_plan ? part_limits(job, plan->portions, part, target) : (Exprs){0};

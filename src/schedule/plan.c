@@ -3,8 +3,11 @@
 
 #include "schedule/plan.h"
 
+#include <inttypes.h>
+
 #include "base/lazy.h"
 #include "lang/expr.h"
+#include "schedule/constants.h"
 #include "schedule/limits.h"
 #include "schedule/loop_plan.h"
 #include "schedule/round_worth.h"
@@ -43,6 +46,8 @@ struct Planner {
     const Portions *portions;      // NULL if the parts are those of the whole kernel
     const Rounds *rounds;          // likewise
     Lazy *in_portions, *in_rounds; // each a Planner, or NULL
+    Vars constants;                // the user's
+    bool is_automatic;             // the user has asked for nothing
 };
 
 typedef struct {
@@ -140,13 +145,11 @@ static bool names_nests(const Directives *directives)
     return true;
 }
 
-const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_schedule,
-                           const Target *target)
+static Planner *planner_of_directives(Job *job, const Kernel *kernel, Directives directives,
+                                      const Target *target)
 {
     Parts parts = parts_split(job, kernel, !target->is_spatial);
-    const Request *request =
-        job_make(job, Request, kernel, user_schedule ? user_schedule->directives : (Directives){0},
-                 target, parts);
+    const Request *request = job_make(job, Request, kernel, directives, target, parts);
     const Directives *routed = route_directives(job, &parts, &request->directives);
     // Host code that stands alone gives no workspace back before it ends.
     bool has_host_loops = !target->is_spatial && !target->is_standalone;
@@ -155,7 +158,7 @@ const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_
         const Planner *in_rounds =
             has_host_loops && names_nests(&request->directives) ? plan_rounds(job, request) : NULL;
         if (in_rounds)
-            return in_rounds;
+            return job_copy(job, in_rounds, sizeof *in_rounds);
         parts = (Parts){0};
         list_push(job, &parts.parts, (Part){.kernel = kernel});
         routed = &request->directives;
@@ -165,6 +168,16 @@ const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_
         planner->in_portions = lazy_new(job, plan_portions, request);
     if (has_host_loops && !request->directives.count)
         planner->in_rounds = lazy_new(job, plan_rounds, request);
+    return planner;
+}
+
+const Planner *planner_new(Job *job, const Kernel *kernel, const Schedule *user_schedule,
+                           const Target *target)
+{
+    Schedule schedule = user_schedule ? *user_schedule : (Schedule){0};
+    Planner *planner = planner_of_directives(job, kernel, schedule.directives, target);
+    planner->constants = constants_resolve(job, kernel, &schedule.constants);
+    planner->is_automatic = !schedule.directives.count && !schedule.constants.count;
     return planner;
 }
 
@@ -334,11 +347,23 @@ Estimate plan_estimate(const Plan *plan)
     return whole;
 }
 
-static Plan *complete_parts(Job *job, const Planner *planner, const Setting *setting)
+// The text names their values too, since it must determine the code.
+static void print_constants(Text *text, const Vars *constants, const Setting *setting,
+                            Schedule *schedule)
 {
-    Plan *plan =
-        job_make(job, Plan, .kernel = planner->kernel, .intermediates = planner->intermediates,
-                 .portions = planner->portions, .rounds = planner->rounds);
+    list_each (it, constants) {
+        const Value *value = map_get(&setting->constants, *it);
+        text_printf(text, "# This code is for %s = %" PRId64 ".\n", (*it)->name, value->i);
+        list_push(text->job, &schedule->constants, (Name){.text = (*it)->name});
+    }
+}
+
+static Plan *complete_parts(Job *job, const Planner *planner, const Setting *setting,
+                            const Vars *constants)
+{
+    Plan *plan = job_make(job, Plan, .kernel = planner->kernel,
+                          .intermediates = planner->intermediates, .portions = planner->portions,
+                          .rounds = planner->rounds, .constants = setting->constants);
     Schedule schedule = {.kernel.text = planner->kernel->name,
                          .target.text = setting->target->name};
     Text text = text_new(job);
@@ -359,6 +384,7 @@ static Plan *complete_parts(Job *job, const Planner *planner, const Setting *set
             list_push(job, &schedule.directives, printed);
         }
     }
+    print_constants(&text, constants, setting, &schedule);
     schedule_print(&text, &schedule);
     plan->text = text_string(&text);
     return plan;
@@ -366,7 +392,7 @@ static Plan *complete_parts(Job *job, const Planner *planner, const Setting *set
 
 // NULL unless rounds are faster than the whole.
 static Plan *complete_rounds(Job *job, const Planner *planner, const Plan *whole,
-                             const Setting *setting)
+                             const Setting *setting, const Vars *constants)
 {
     bool may_gain = false;
     list_each (part, &whole->parts)
@@ -375,16 +401,32 @@ static Plan *complete_rounds(Job *job, const Planner *planner, const Plan *whole
     const Planner *in_rounds = is_open ? lazy_get(job, planner->in_rounds) : NULL;
     if (!in_rounds || !rounds_are_large(job, in_rounds->rounds, whole, setting))
         return NULL;
-    Plan *plan = complete_parts(job, in_rounds, setting);
+    Plan *plan = complete_parts(job, in_rounds, setting, constants);
     return rounds_are_mapped(job, plan, setting) ? plan : NULL;
+}
+
+static Plan *complete_whole(Job *job, const Planner *planner, const Setting *given,
+                            const Vars *constants)
+{
+    Setting *setting = job_copy(job, given, sizeof *given);
+    setting->constants = (Map){0};
+    list_each (it, constants)
+        map_put(job, &setting->constants, *it, map_get(&given->sizes, *it));
+    Plan *plan =
+        complete_parts(job, planner_for_sizes(job, planner, &setting->sizes), setting, constants);
+    plan = complete_rounds(job, planner, plan, setting, constants) ?: plan;
+    plan->planner = planner;
+    return plan;
 }
 
 Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting)
 {
-    Plan *plan = complete_parts(job, planner_for_sizes(job, planner, &setting->sizes), setting);
-    plan = complete_rounds(job, planner, plan, setting) ?: plan;
-    plan->planner = planner;
-    return plan;
+    Plan *plan = complete_whole(job, planner, setting, &planner->constants);
+    if (!planner->is_automatic || setting->keeps_sizes || setting->is_plain ||
+        setting->target->is_spatial || setting->target->is_standalone)
+        return plan;
+    Vars constants = constants_choose(job, plan, setting);
+    return constants.count ? complete_whole(job, planner, setting, &constants) : plan;
 }
 
 const char *plan_explain(Job *job, const Plan *plan, const Target *target)

@@ -29,6 +29,7 @@ typedef struct {
     LIST(PartPlan) parts;
     const Portions *portions; // NULL unless the parts run once for each
     const Rounds *rounds;     // NULL unless they are those of its stretches
+    Map constants;            // as in a Setting
     // The complete schedule, with comments. With the target, the math mode and the layouts, it
     // determines the code; passed back as the user's schedule, it gives itself.
     const char *text;

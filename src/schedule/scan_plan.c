@@ -8,6 +8,8 @@ enum {
     RUN_BYTES = 256,  // of all taps, in a thread's registers
     RUN_NODES = 3000, // of a run's expressions, which are written out
     MIN_RUN = 4,
+    MAX_TINY_STEPS = 8,
+    MIN_TINY_SEQUENCES = 1 << 13,
     MIN_SIMD_SEQUENCES = 16,
     MIN_TURNED_SEQUENCES = 3, // in plain loops, each would wait for its own steps
     MAX_RUN = 64,
@@ -236,7 +238,10 @@ const void *scan_complete(Job *job, const void *match, const Setting *setting,
     Spread *along = &list_last(&loops), *across = along - 1;
     across->levels = is_simd ? LEVEL(VECTOR) : LEVEL(THREADS);
     along->levels = is_simd ? LEVEL(SERIAL) : LEVEL(THREADS) | LEVEL(RUN);
-    if (is_simd && !directives->count && !gains_from_simd(&c, scan, lead, across))
+    // Plain loops write a few steps out, and need no tiles for them.
+    bool is_tiny = spreads_are_fixed(&c, along, 1, MAX_TINY_STEPS) &&
+                   spreads_size(loops.items, loops.count - 1) >= MIN_TINY_SEQUENCES;
+    if (!directives->count && (is_tiny || (is_simd && !gains_from_simd(&c, scan, lead, across))))
         return NULL;
     if (directives->count == 0)
         (is_simd ? choose_simd : choose)(&c, scan, lead, &loops);

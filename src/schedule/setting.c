@@ -1,6 +1,15 @@
-// The layouts that a call's tensors have.
+// The layouts that a call's tensors have, and the lengths that its constants give.
 
 #include "schedule/setting.h"
+
+#include "lang/expr.h"
+
+int64_t setting_fixed_trips(Job *job, const Setting *setting, const Loop *loop)
+{
+    Value trips;
+    const Expr *length = expr_binary(job, OP_SUB, loop->end, loop->begin);
+    return expr_evaluate(length, &setting->constants, &trips) && trips.i > 0 ? trips.i : 0;
+}
 
 Layout setting_layout(const Setting *setting, const Tensor *tensor)
 {

@@ -27,9 +27,14 @@ typedef struct {
     // nothing else: code is a function of the schedule's text, and is right for every size that
     // its planner accepts; see limits.h.
     Map sizes;
+    Map constants;    // the same for those that are compiled in, once a plan has said which
+    bool keeps_sizes; // none is compiled in, unless the user's schedule asks for that
     bool is_exported; // the code is for `systolix build`, and every tensor is dense
     bool is_plain;    // every part is to run as loops, which take any size
 } Setting;
+
+// The trips of a loop whose length follows from the constants, or else 0.
+int64_t setting_fixed_trips(Job *job, const Setting *setting, const Loop *loop);
 
 // A tensor that `layouts` lacks is an intermediate: dense, at an aligned address.
 Layout setting_layout(const Setting *setting, const Tensor *tensor);

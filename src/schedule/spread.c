@@ -17,14 +17,6 @@ static const struct {
     [LEVEL_RUN] = {DIRECTIVE_UNROLL, 'r'},    [LEVEL_VECTOR] = {DIRECTIVE_VECTOR, 'v'},
 };
 
-int power_within(int64_t number, int least, int most)
-{
-    int power = least;
-    while (power < number && power < most)
-        power *= 2;
-    return power < most ? power : most;
-}
-
 static const char *take_name(const Context *c, const char *wanted)
 {
     const char *name = wanted;
@@ -32,6 +24,25 @@ static const char *take_name(const Context *c, const char *wanted)
         name = job_format(c->job, "%s_%d", wanted, n);
     map_put_bytes(c->job, c->names, name, strlen(name), name);
     return name;
+}
+
+static const Expr *without_casts(const Expr *expr)
+{
+    return expr->kind == EXPR_CAST ? without_casts(expr->args.items[0]) : expr;
+}
+
+// Segments such as `at[r]..at[r + 1]` share out the declared range of their ends.
+static int64_t guess_trips(const Context *c, const Loop *loop)
+{
+    const Expr *begin = without_casts(loop->begin), *end = without_casts(loop->end);
+    const Tensor *ends = end->kind == EXPR_ACCESS ? end->tensor : NULL;
+    Value range, count;
+    if (!ends || !ends->range.end || ends->rank < 1 || begin->kind != EXPR_ACCESS ||
+        !expr_evaluate(expr_binary(c->job, OP_SUB, ends->range.end, ends->range.begin),
+                       &c->setting->sizes, &range) ||
+        !expr_evaluate(ends->shape[ends->rank - 1], &c->setting->sizes, &count) || count.i < 1)
+        return GUESSED_TRIPS;
+    return range.i / count.i + 1;
 }
 
 // Bounds that depend on outer loops are taken half way through those.
@@ -46,7 +57,7 @@ static int64_t count_trips(const Context *c, const Loop *loop)
     }
     Value value;
     if (!expr_evaluate(trips, &c->setting->sizes, &value))
-        return GUESSED_TRIPS;
+        return guess_trips(c, loop);
     return value.i < 0 ? 0 : value.i;
 }
 
@@ -86,6 +97,14 @@ int64_t spreads_size(const Spread *first, int count)
         if (__builtin_mul_overflow(size, first[n].size, &size) || size > INT64_C(1) << 56)
             size = INT64_C(1) << 56;
     return size;
+}
+
+bool spreads_are_fixed(const Context *c, const Spread *first, int count, int most)
+{
+    double points = 1;
+    for (int n = 0; n < count; n++)
+        points *= (double)setting_fixed_trips(c->job, c->setting, &first[n].loop);
+    return points >= 1 && points <= most;
 }
 
 typedef struct {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/tap.h"
+#include "base/power.h"
 #include "lang/directive.h"
 #include "schedule/setting.h"
 
@@ -58,14 +59,13 @@ double spread_count_iterations(const Context *c, int first);
 // where they can be. There is at least one.
 Spreads spreads_new(const Context *c, const Loops *loops, const Expr *lead);
 int64_t spreads_size(const Spread *first, int count);
+// Whether their lengths follow from constants alone, and make at most so many points.
+bool spreads_are_fixed(const Context *c, const Spread *first, int count, int most);
 
 // Whether neighbouring trips of the loop reach neighbouring elements, forward or backward.
 bool spread_runs_along(const Context *c, const Spread *spread, const Expr *access);
 // The elements in an access of the widest kind along the loop; 1 if its layout allows none.
 int spread_lanes(const Context *c, const Spread *spread, const Expr *access);
-
-// A power of two: the least that reaches `number`, kept within the limits.
-int power_within(int64_t number, int least, int most);
 
 // Takes the numbers of the user's `tile`, if there is one, and otherwise tiles by 1. False unless
 // each is a level that the loop may have, and those of threads and vectors are powers of two.

@@ -9,6 +9,7 @@ enum {
     BLOCKS_PER_PROCESSOR = 16, // that a split aims at
     MAX_SPLIT = 1024,
     LONG_ROW = 1024,
+    MAX_TINY_PIECES = 8, // of a row that one thread takes
     MIN_SPLIT_TILES = 4, // fewer are done sooner than a second launch starts
 };
 
@@ -181,9 +182,13 @@ void sweep_choose(const Context *c, SweepPlan *plan)
         unroll = power_within(unroll / (plan->sweep->taps.count ?: 1), 2, unroll);
     // Threads along the memory come first, and the others fill the block.
     int fewest = plan->is_across ? 1 : power_within(pieces, 1, lanes > 1 ? 4 : 8);
-    by[LEVEL_THREADS] =
-        plan->is_ordered ? 1 : power_within(divide_up(pieces, unroll), fewest, block / side);
-    by[LEVEL_UNROLL] = power_within(divide_up(pieces, by[LEVEL_THREADS]), 1, unroll);
+    bool is_tiny =
+        !plan->outer && pieces <= MAX_TINY_PIECES && lanes < 4 && sweep_has_fixed_columns(c, plan);
+    by[LEVEL_THREADS] = plan->is_ordered || is_tiny
+                            ? 1
+                            : power_within(divide_up(pieces, unroll), fewest, block / side);
+    by[LEVEL_UNROLL] =
+        is_tiny ? (int)pieces : power_within(divide_up(pieces, by[LEVEL_THREADS]), 1, unroll);
     plan->is_resident = try_resident(target, plan, lanes, pieces, side);
     block = by[LEVEL_BLOCKS] > 1 ? BLOCK_THREADS : block;
     if (plan->outer && !plan->is_ordered)

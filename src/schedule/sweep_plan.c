@@ -10,10 +10,11 @@ enum {
     MAX_THREAD_ELEMENTS = 128,
 
     MIN_SIMD_TRIPS = 16,
-    MIN_UNROLLED_TRIPS =
-        4, // of rows that share the folding of their vectors
-           // A reduction that reads each element more often than this is not bound by memory. It is
-           // left to other paths, unless it has too few rows for them.
+    MIN_UNROLLED_TRIPS = 4, // of rows that share the folding of their vectors
+    MAX_TINY_SIDE = 4,      // of a transposition
+
+    // A reduction that reads each element more often than this is not bound by memory. It is left
+    // to other paths, unless it has too few rows for them.
     MAX_REUSE = 8,
     FEW_WARPS = 8,
 };
@@ -52,14 +53,53 @@ static int weigh(const Context *c, const Expr *access)
     return weight;
 }
 
+typedef struct {
+    const Context *c;
+    const Expr *lead;
+} Leader;
+
+static bool note_lead(const Expr *node, void *data)
+{
+    Leader *leader = data;
+    if (node->kind == EXPR_ACCESS &&
+        (!leader->lead || weigh(leader->c, node) > weigh(leader->c, leader->lead)))
+        leader->lead = node;
+    return true;
+}
+
+// What a term still reads is gathered: it is found by way of the taps.
+static const Expr *find_gathered_lead(const Context *c, const Sweep *sweep, const Expr *lead)
+{
+    Map accesses = {0};
+    list_each (tap, &sweep->taps)
+        map_put(c->job, &accesses, tap->var, tap->access);
+    Leader leader = {c, lead};
+    list_each (pass, &sweep->passes)
+        list_each (total, &pass->totals)
+            if (expr_reads_tensor(total->term, NULL))
+                expr_walk(expr_substitute(c->job, total->term, &accesses), note_lead, &leader);
+    return leader.lead;
+}
+
+// A row of a table that the data pick, as in `t[at[b, l], d]`, outweighs the taps that pick it.
+static bool gathers_rows(const Context *c, const Expr *read)
+{
+    int unit = setting_layout(c->setting, read->tensor).unit_dimension;
+    return unit >= 0 && expr_follows_loops(read->args.items[unit], &c->nest) &&
+           !index_is_invariant(read->args.items[unit]);
+}
+
 // The access whose memory the threads follow. NULL if nothing is read or written by the columns.
 static const Expr *find_lead(const Context *c, SweepPlan *plan)
 {
     const Sweep *sweep = plan->sweep;
-    const Expr *lead = sweep_reduces(sweep) ? NULL : sweep->passes.items[0].stores.items[0]->target;
+    Leader leader = {c,
+                     sweep_reduces(sweep) ? NULL : sweep->passes.items[0].stores.items[0]->target};
     list_each (tap, &sweep->taps)
-        if (!lead || weigh(c, tap->access) > weigh(c, lead))
-            lead = tap->access;
+        note_lead(tap->access, &leader);
+    const Expr *lead = leader.lead, *gathered = find_gathered_lead(c, sweep, lead);
+    plan->is_gathered = gathered != lead && gathers_rows(c, gathered);
+    lead = plan->is_gathered ? gathered : lead;
     list_each (tap, &sweep->taps)
         if (weigh(c, tap->access) == weigh(c, lead))
             list_push(c->job, &plan->streamed, *tap);
@@ -85,6 +125,10 @@ static void arrange_reduction(const Context *c, SweepPlan *plan, const Expr *lea
     plan->is_across =
         lead && operand_closeness(lead, list_last(&plan->loops).loop.index, c->setting) >
                     operand_closeness(lead, list_last(&columns).loop.index, c->setting);
+    // A few rows fill no vector, but their stride is then one that the C compiler knows.
+    if (c->setting->target->has_simd_loops && !plan->is_ordered && plan->sweep->rows.count &&
+        spreads_are_fixed(c, &list_last(&plan->loops), 1, MAX_UNROLLED_ROWS))
+        plan->is_across = false;
     list_each (column, &columns)
         list_push(c->job, &plan->loops, *column);
 }
@@ -185,10 +229,14 @@ static bool is_bound_by_memory(const Context *c, const SweepPlan *plan)
         int64_t elements = count_elements(c, tap->access->tensor);
         most = elements > most ? elements : most;
     }
-    bool has_known_trips = !expr_reads_tensor(plan->column->loop.end, NULL);
-    return !sweep_reduces(plan->sweep) || !has_known_trips ||
-           rows < (int64_t)c->setting->target->processors * c->setting->target->warp_lanes *
-                      FEW_WARPS ||
+    const Target *target = c->setting->target;
+    bool has_few_rows = rows < (int64_t)target->processors * target->warp_lanes * FEW_WARPS;
+    if (!sweep_reduces(plan->sweep) || has_few_rows)
+        return true;
+    // No tile can share what is gathered. A GPU's plain loops have a thread for each row as it is.
+    if (plan->is_gathered)
+        return target->has_simd_loops || !plan->is_across;
+    return expr_reads_tensor(plan->column->loop.end, NULL) ||
            spreads_size(plan->loops.items, plan->loops.count) <= MAX_REUSE * most;
 }
 
@@ -317,16 +365,43 @@ static bool reorders(const SweepPlan *plan, const Target *target)
             (target->has_simd_loops && plan->column->by[LEVEL_VECTOR] > 1));
 }
 
+// A core's vector does better across many short rows if those are a window that slides, or if their
+// terms are costly.
+static bool is_better_across(const Context *c, const SweepPlan *plan)
+{
+    bool gains = false;
+    list_each (tap, &plan->streamed)
+        gains |= spread_runs_along(c, plan->row, tap->access) &&
+                 spread_runs_along(c, plan->column, tap->access);
+    list_each (total, &plan->sweep->passes.items->totals)
+        gains |= expr_calls_function(total->term);
+    return gains && plan->row->size >= MIN_SIMD_TRIPS &&
+           spreads_size(plan->row + 1, (int)(plan->column - plan->row)) < MIN_SIMD_TRIPS;
+}
+
+// Plain loops give each lane or thread whole rows, and the compiler writes their columns out. A GPU
+// does as well here with rows of one wide access, and needs its registers for a second pass.
+static bool has_tiny_rows(const Context *c, const SweepPlan *plan)
+{
+    bool is_simd = c->setting->target->has_simd_loops;
+    if (plan->panel)
+        return !is_simd && (spreads_are_fixed(c, plan->row, 1, MAX_TINY_SIDE) ||
+                            spreads_are_fixed(c, plan->column, 1, MAX_TINY_SIDE));
+    return sweep_has_fixed_columns(c, plan) &&
+           (is_simd || (plan->sweep->passes.count == 1 && plan->column->by[LEVEL_VECTOR] < 4));
+}
+
 // Plain loops are as fast at element-wise work along one loop, and on a CPU at short or ordered
 // rows.
-static bool beats_loops(const SweepPlan *plan, const Target *target)
+static bool beats_loops(const Context *c, const SweepPlan *plan)
 {
+    if ((!plan->panel && !sweep_reduces(plan->sweep)) || has_tiny_rows(c, plan))
+        return false;
+    if (!c->setting->target->has_simd_loops)
+        return true;
     const Spread *wide = plan->is_across ? plan->row : plan->column;
-    return (plan->panel || sweep_reduces(plan->sweep)) &&
-           (!target->has_simd_loops ||
-            (wide->levels & LEVEL(VECTOR) &&
-             wide->size >=
-                 (plan->row->by[LEVEL_UNROLL] > 1 ? MIN_UNROLLED_TRIPS : MIN_SIMD_TRIPS)));
+    return wide->levels & LEVEL(VECTOR) && (plan->is_across || !is_better_across(c, plan)) &&
+           wide->size >= (plan->row->by[LEVEL_UNROLL] > 1 ? MIN_UNROLLED_TRIPS : MIN_SIMD_TRIPS);
 }
 
 // Totals between sweeps may not take more memory than a tensor of the kernel's.
@@ -375,7 +450,7 @@ static const void *plan_sweeps(Job *job, const Sweeps *sweeps, const Setting *se
         const char *own = write_sweep(&c, *plan, &written);
         obstacle = obstacle ? obstacle : own;
         doubt = is_bound_by_memory(&c, *plan) ? doubt : "it reads each element many times";
-        gains |= beats_loops(*plan, target);
+        gains |= beats_loops(&c, *plan);
         bool serves_several = (*plan)->panel && (*plan)->sweep->passes.items[0].stores.count > 1;
         is_demanded |= directives->count &&
                        (sweeps->sweeps.count > 1 || reorders(*plan, target) || serves_several);

@@ -15,6 +15,7 @@ typedef struct {
     Spread *row, *column, *outer;
     bool is_across;   // neighbouring threads, and a thread's vector, lie across the rows
     bool is_ordered;  // one thread adds a row's terms, in the written order
+    bool is_gathered; // its main read is of rows that the data pick
     bool is_resident; // a block's first tile stays in registers; a row's blocks are a cluster
     int rows_ahead;   // to the row that a cluster prefetches, or 0
     Taps streamed;    // the taps that move with every loop; the others mostly hit the cache
@@ -34,6 +35,14 @@ typedef struct {
 static inline int sweep_shared_by(const SweepPlan *plan, Level level)
 {
     return plan->column->by[level] * (plan->outer ? plan->outer->by[level] : 1);
+}
+
+// Whether its rows run along the memory, and are few enough elements for a compiler to write out.
+static inline bool sweep_has_fixed_columns(const Context *c, const SweepPlan *plan)
+{
+    enum { MAX_TRIPS = 16 };
+    return !plan->is_across &&
+           spreads_are_fixed(c, plan->row + 1, (int)(plan->column - plan->row), MAX_TRIPS);
 }
 
 // sweep_choose.c

@@ -330,10 +330,27 @@ static Verdict try_plan(Reader *r, const Contraction *contraction, int rows, Dir
                                    : (Verdict){.obstacle = "the schedule asks for another design"};
 }
 
+// As when many points are multiplied by a matrix of 3 x 3, which plain loops write out.
+static bool has_tiny_operand(Job *job, const Contraction *contraction, const Setting *setting)
+{
+    enum { MAX_ELEMENTS = 16 };
+    double elements[2] = {1, 1};
+    list_each (loop, &contraction->loops) {
+        Loop whole = {loop->index, expr_index(job, 0), loop->extent};
+        double trips = (double)setting_fixed_trips(job, setting, &whole);
+        elements[0] *= loop->role == ROLE_SECOND ? 1 : trips;
+        elements[1] *= loop->role == ROLE_FIRST ? 1 : trips;
+    }
+    return (elements[0] >= 1 && elements[0] <= MAX_ELEMENTS) ||
+           (elements[1] >= 1 && elements[1] <= MAX_ELEMENTS);
+}
+
 const void *tiles_complete(Job *job, const void *match, const Setting *setting,
                            Directives *directives, const char **why_not)
 {
     const Directives given = *directives;
+    if (!given.count && has_tiny_operand(job, match, setting))
+        return NULL;
     TilesPlan *best = NULL;
     double least_cycles = 0;
     for (int rows = 1; rows >= 0; rows--) {

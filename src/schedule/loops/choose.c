@@ -10,63 +10,16 @@
 // Sizes enter only through a few thresholds, so one kernel has few schedules.
 
 #include "lang/expr.h"
-#include "schedule/loops/survey.h"
+#include "schedule/loops/chooser.h"
 
 enum {
-    TINY = 4,
     UNKNOWN_EXTENT = 256, // where the data decide it
-    MIN_SHARED_RUN = 16,  // iterations that are worth a barrier
     // Iterations that are worth a launch, and the batch that fills a device without one.
     GPU_LAUNCH_WORK = 1 << 13,
     CPU_LAUNCH_WORK = 1 << 16,
     GPU_FULL_BATCH = 32,
     CPU_FULL_BATCH = 4,
-    BLOCK_THREADS = 256,
-    RECURRENCE_THREADS = 64, // few, because such batches are short and each thread runs long
-    WIDE_ACCESS_WORK = 1 << 18,
-    CPU_BLOCK_ELEMENTS = 1 << 14,
-    CPU_VECTOR_BYTES = 128, // two to four registers, so that independent sums hide latency
-    CPU_TILE_ROWS = 4,
-    CPU_SUMS = 8, // vectors of them, which keep two units of latency 4 busy
-    CPU_FEW_TILES = 16,
-    CPU_UNROLLED_TRIPS = 16, // that a C compiler writes out by itself
 };
-
-// Where a loop ends up, outermost first.
-typedef enum { SLOT_HOST, SLOT_BLOCKS, SLOT_TILE, SLOT_REST, SLOT_LAST } Slot;
-
-typedef struct {
-    const char *name;
-    Slot slot;
-    Mark mark;
-    int64_t extent;
-    int rank; // within its slot
-} Piece;
-
-// How the loops of one name are spread.
-typedef struct {
-    const Level *level;
-    double extent;
-    Piece pieces[3];
-    int piece_count;
-} Cut;
-
-typedef LIST(Cut) Cuts;
-
-typedef struct {
-    Job *job;
-    const Survey *survey;
-    const Cluster *cluster;
-    const Setting *setting;
-    bool is_gpu;
-    bool has_blocks, has_threads, has_stages, is_shaped; // by the user
-    Map batch;                                           // of names
-    Map vetoed;                                          // axes that may not be in a run
-    Map hosted; // axes that lie outside a run that is spread
-    Cuts cuts;
-    bool spreads_runs, shares_runs;
-    Map element_marks; // the name of each `space` loop to the Piece that says what it becomes
-} Chooser;
 
 static bool is_open(const Level *level)
 {
@@ -78,7 +31,7 @@ static bool is_in_batch(const Chooser *c, const Level *level)
     return is_open(level) && names_have(&c->batch, level_name(level));
 }
 
-static double extent_of(const Chooser *c, const Step *step, const NestAxis *axis)
+double chooser_extent(const Chooser *c, const Step *step, const NestAxis *axis)
 {
     if (axis->extent)
         return (double)axis->extent;
@@ -104,15 +57,15 @@ static double extent_of(const Chooser *c, const Step *step, const NestAxis *axis
     return UNKNOWN_EXTENT;
 }
 
-static double iterations(const Chooser *c, const Step *step, LevelMask levels)
+double chooser_iterations(const Chooser *c, const Step *step, LevelMask levels)
 {
     double count = 1;
     for (int at = 0; at < step->levels.count; at++)
-        count *= levels & level_bit(at) ? extent_of(c, step, step->levels.items[at].axis) : 1;
+        count *= levels & level_bit(at) ? chooser_extent(c, step, step->levels.items[at].axis) : 1;
     return count;
 }
 
-static LevelMask batch_of(const Chooser *c, const Step *step)
+LevelMask chooser_batch(const Chooser *c, const Step *step)
 {
     LevelMask batch = 0;
     for (int at = 0; at < step->levels.count; at++)
@@ -120,7 +73,7 @@ static LevelMask batch_of(const Chooser *c, const Step *step)
     return batch;
 }
 
-static LevelMask run_of(const Chooser *c, const Step *step)
+LevelMask chooser_run(const Chooser *c, const Step *step)
 {
     LevelMask run = 0;
     bool has_ended = false;
@@ -146,7 +99,7 @@ static bool veto_once(Chooser *c)
     bool has_vetoed = false;
     for (int pass = 0; pass < 2; pass++) {
         list_each (step, &c->cluster->steps) {
-            LevelMask run = run_of(c, *step);
+            LevelMask run = chooser_run(c, *step);
             for (int at = 0; at < (*step)->levels.count; at++) {
                 const Level *level = &(*step)->levels.items[at];
                 const char *key = job_format(c->job, "%s %s", (*step)->nest, level_name(level));
@@ -176,267 +129,21 @@ static void find_batch(Chooser *c, bool may_move)
     c->batch = c->vetoed = (Map){0};
     for (int i = 0; !c->has_blocks && i < c->cluster->main->levels.count; i++) {
         const char *name = level_name(&c->cluster->main->levels.items[i]);
-        bool is_free = !names_have(&c->cluster->pinned, name);
+        bool is_movable = !names_have(&c->cluster->pinned, name);
         list_each (step, &c->cluster->steps) {
             int at = step_level_named(*step, name);
             if (at < 0)
                 continue;
             const Level *level = &(*step)->levels.items[at];
-            is_free &= is_open(level) &&
-                       (leads(c, *step, at) || (may_move && !(*step)->ragged_loops)) &&
-                       !step_is_ragged_along(*step, level->axis);
+            is_movable &= is_open(level) &&
+                          (leads(c, *step, at) || (may_move && !(*step)->ragged_loops)) &&
+                          !step_is_ragged_along(*step, level->axis);
         }
-        if (is_free)
+        if (is_movable)
             names_add(c->job, &c->batch, name);
     }
     while (veto_once(c))
         continue;
-}
-
-// What accesses make of one written index.
-typedef struct {
-    const Setting *setting;
-    const Var *index;
-    const Expr *along; // the last access whose memory runs along it
-    int count;
-} Reach;
-
-static bool note_access(const Expr *node, void *data)
-{
-    Reach *reach = data;
-    if (node->kind != EXPR_ACCESS || node->tensor->role == TENSOR_RECURRENCE)
-        return true;
-    int unit = setting_layout(reach->setting, node->tensor).unit_dimension;
-    if (unit >= 0 && expr_uses_var(node->args.items[unit], reach->index)) {
-        reach->along = node;
-        reach->count++;
-    }
-    return true;
-}
-
-static Reach reach_of(const Chooser *c, const Expr *expr, const NestAxis *axis)
-{
-    Reach reach = {.setting = c->setting, .index = axis->source};
-    expr_walk(expr, note_access, &reach);
-    return reach;
-}
-
-// How much memory traffic runs along an axis. Deeper steps run more often, and writes cost more.
-static double contiguity(const Chooser *c, const NestAxis *axis)
-{
-    double score = 0;
-    list_each (it, &c->cluster->steps) {
-        const Step *step = *it;
-        if (step_level_of(step, axis) >= 0)
-            score += (double)level_bit(step->levels.count) *
-                     (reach_of(c, step->stmt->value, axis).count +
-                      1.5 * reach_of(c, step->stmt->target, axis).count);
-    }
-    return score;
-}
-
-static Cut *find_cut(const Chooser *c, const char *name)
-{
-    list_each (cut, &c->cuts)
-        if (same_name(level_name(cut->level), name))
-            return cut;
-    return NULL;
-}
-
-// Puts some of a step's levels on blocks, the most contiguous last. Returns the first new cut.
-static int add_cuts(Chooser *c, const Step *step, LevelMask levels)
-{
-    int first = c->cuts.count, best = -1;
-    double best_score = 0;
-    for (int at = 0; at < step->levels.count; at++) {
-        const Level *level = &step->levels.items[at];
-        if (!(levels & level_bit(at)) || find_cut(c, level_name(level)))
-            continue;
-        double score = c->is_shaped ? 0 : contiguity(c, level->axis);
-        if (score >= best_score)
-            best = c->cuts.count, best_score = score;
-        Piece whole = {level_name(level), SLOT_BLOCKS, MARK_BLOCKS, 0, 0};
-        list_push(c->job, &c->cuts, (Cut){level, extent_of(c, step, level->axis), {whole}, 1});
-    }
-    for (int i = best; i >= 0 && i + 1 < c->cuts.count; i++) {
-        Cut moved = c->cuts.items[i];
-        c->cuts.items[i] = c->cuts.items[i + 1];
-        c->cuts.items[i + 1] = moved;
-    }
-    for (int i = first; i < c->cuts.count; i++)
-        c->cuts.items[i].pieces[0].rank = i;
-    return first;
-}
-
-// "jj" and "jjj" for "j", where those are free.
-static const char *piece_name(const Chooser *c, const char *loop, int piece)
-{
-    const char *name = job_format(c->job, "%s%s%s", loop, loop, piece > 1 ? loop : "");
-    if (loop[1] || names_have(&c->survey->loop_names, name))
-        name = job_format(c->job, "%s_%s", loop, piece > 1 ? "lane" : "in");
-    while (names_have(&c->survey->loop_names, name))
-        name = job_format(c->job, "%s_", name);
-    return name;
-}
-
-static void add_piece(const Chooser *c, Cut *cut, int64_t extent, Slot slot, Mark mark)
-{
-    const char *name = piece_name(c, cut->pieces[0].name, cut->piece_count);
-    cut->pieces[cut->piece_count++] = (Piece){name, slot, mark, extent, cut->pieces[0].rank};
-}
-
-static void keep_whole(Cut *cut, Mark mark)
-{
-    cut->pieces[0].slot = SLOT_TILE;
-    cut->pieces[0].mark = mark;
-}
-
-static int element_bytes(const Step *step)
-{
-    return type_bytes(step->stmt->value->type);
-}
-
-// Fills a block with threads from the contiguous loop outward.
-static void cut_for_gpu(Chooser *c, const Step *step, int first, bool has_inner_work, double work)
-{
-    int64_t left = target_threads(
-        c->setting->target, has_inner_work && !step->is_fold ? RECURRENCE_THREADS : BLOCK_THREADS);
-    int warp = c->setting->target->warp_lanes;
-    for (int i = c->cuts.count - 1; i >= first && left > 1; i--) {
-        Cut *cut = &c->cuts.items[i];
-        int64_t fixed = cut->level->axis->extent;
-        if (fixed && fixed <= left) {
-            keep_whole(cut, MARK_THREADS);
-            left /= fixed;
-            continue;
-        }
-        int lanes = c->setting->target->access_bytes / element_bytes(step);
-        if (c->setting->target->has_vector_warps || has_inner_work || i + 1 < c->cuts.count ||
-            lanes < 2 || work < WIDE_ACCESS_WORK || cut->extent < warp * lanes)
-            lanes = 1;
-        // A square tile lets a reduction's threads share what they read.
-        bool is_narrow =
-            cut->extent < 4 * warp * lanes || (step->is_fold && i > first && cut[-1].extent > TINY);
-        int64_t threads = i == first ? left : cut->extent <= TINY ? TINY : is_narrow ? warp : left;
-        threads = threads < left ? threads : left;
-        // Where accesses cannot be wide, neighbouring threads take neighbouring elements.
-        bool is_wide = setting_layout(c->setting, step->stmt->target->tensor).align_bytes >
-                       element_bytes(step);
-        if (lanes > 1 && !is_wide)
-            add_piece(c, cut, lanes, SLOT_LAST, MARK_UNROLL);
-        add_piece(c, cut, threads, SLOT_TILE, MARK_THREADS);
-        if (lanes > 1 && is_wide)
-            add_piece(c, cut, lanes, SLOT_LAST, MARK_VECTOR);
-        left /= threads;
-    }
-}
-
-// Gives each block a stretch of elements that is long enough to be worth handing to a core.
-static void cut_elements_for_cpu(Chooser *c, int first)
-{
-    int64_t left = CPU_BLOCK_ELEMENTS;
-    for (int i = c->cuts.count - 1; i >= first && left > 1; i--) {
-        Cut *cut = &c->cuts.items[i];
-        int64_t class = TINY;
-        while (class <= left && (double)class < cut->extent)
-            class *= 16;
-        if (i == first || class > left) {
-            add_piece(c, cut, left, SLOT_TILE, MARK_NONE);
-            return;
-        }
-        keep_whole(cut, MARK_NONE);
-        left /= class;
-    }
-}
-
-static bool are_unrolled(const Chooser *c, const Step *step, LevelMask levels)
-{
-    for (int at = 0; at < step->levels.count; at++)
-        if (levels & level_bit(at) && !step->levels.items[at].axis->extent)
-            return false;
-    return iterations(c, step, levels) <= CPU_UNROLLED_TRIPS;
-}
-
-// Whether the C compiler does better with the inner loops where they are: their bounds follow the
-// vector's loop, or they are a few constant trips that fill the gaps of a strided read.
-static bool keeps_inner_loops(const Chooser *c, const Step *step, const Expr *read,
-                              const Var *index, LevelMask inner)
-{
-    list_each (it, &step->fors)
-        if (expr_uses_var((*it)->loop.begin, index) || expr_uses_var((*it)->loop.end, index))
-            return true;
-    int64_t stride;
-    const Expr *subscript =
-        read->args.items[setting_layout(c->setting, read->tensor).unit_dimension];
-    return are_unrolled(c, step, inner) &&
-           index_factor(c->job, expr_substitute(c->job, subscript, &(Map){0}), index, &stride) &&
-           stride > 1;
-}
-
-// Members with little work take turns in one block, which finds its place only once.
-static void join_blocks_for_cpu(Chooser *c, int first, double work)
-{
-    for (Cut *cut = &list_last(&c->cuts); cut > c->cuts.items + first; cut--) {
-        if ((work *= cut->extent) > CPU_BLOCK_ELEMENTS ||
-            cut->pieces[0].rank != cut - c->cuts.items)
-            return;
-        keep_whole(cut, MARK_NONE);
-    }
-}
-
-// Moves a stretch of the contiguous loop innermost, where the C compiler vectorises it. A reduction
-// also gets a few rows that share each vector that is read.
-static void cut_vectors_for_cpu(Chooser *c, const Step *step, int first, LevelMask inner)
-{
-    Cut *columns = &list_last(&c->cuts);
-    const Expr *read = reach_of(c, step->stmt->value, columns->level->axis).along;
-    int lanes = CPU_VECTOR_BYTES / element_bytes(step);
-    if (!read || lanes < 2 || columns->extent < MIN_SHARED_RUN || c->cluster->is_ragged ||
-        c->is_shaped || keeps_inner_loops(c, step, read, columns->level->axis->source, inner))
-        return;
-    add_piece(c, columns, lanes, SLOT_LAST, MARK_VECTOR);
-    Piece *vector = &columns->pieces[columns->piece_count - 1];
-    for (Cut *rows = columns - 1; step->is_fold && rows >= c->cuts.items + first; rows--) {
-        if (rows->extent >= CPU_TILE_ROWS && !expr_uses_var(read, rows->level->axis->source)) {
-            add_piece(c, rows, CPU_TILE_ROWS, SLOT_LAST, MARK_UNROLL);
-            // Neighbouring blocks then read the same vectors, which stay in the cache.
-            rows->pieces[0].rank = columns->pieces[0].rank + 1;
-            return;
-        }
-    }
-    // Without those, a long loop finds its independent sums in more vectors.
-    int most = CPU_SUMS * c->setting->target->access_bytes / element_bytes(step);
-    while (step->is_fold && vector->extent < most &&
-           (double)vector->extent * CPU_FEW_TILES <= columns->extent)
-        vector->extent *= 2;
-}
-
-static void cut_step(Chooser *c, const Step *step)
-{
-    LevelMask run = c->spreads_runs ? run_of(c, step) : 0, spread = batch_of(c, step) | run;
-    bool has_tile = false;
-    for (int at = 0; at < step->levels.count; at++) {
-        const Cut *cut =
-            spread & level_bit(at) ? find_cut(c, level_name(&step->levels.items[at])) : NULL;
-        has_tile |= cut && (cut->piece_count > 1 || cut->pieces[0].slot == SLOT_TILE);
-    }
-    int first = add_cuts(c, step, spread);
-    if (first == c->cuts.count || has_tile)
-        return;
-    // The levels outside a run are the host's.
-    LevelMask outside = run ? (run & -run) - 1 : 0;
-    LevelMask inner = (level_bit(step->levels.count) - 1) & ~(spread | outside);
-    if (c->is_gpu) {
-        cut_for_gpu(c, step, first, inner != 0, iterations(c, step, spread));
-        return;
-    }
-    if (inner)
-        cut_vectors_for_cpu(c, step, first, inner);
-    bool is_free = !c->is_shaped && !c->cluster->is_ragged;
-    if (!inner || (is_free && list_last(&c->cuts).piece_count == 1 && are_unrolled(c, step, inner)))
-        cut_elements_for_cpu(c, first);
-    else if (is_free)
-        join_blocks_for_cpu(c, first, iterations(c, step, inner));
 }
 
 typedef LIST(Piece) Pieces;
@@ -450,11 +157,12 @@ static bool goes_before(const Piece *a, const Piece *b)
 static Pieces pieces_of(const Chooser *c, const Step *step)
 {
     Pieces pieces = {0};
-    LevelMask run = run_of(c, step), spread = batch_of(c, step) | (c->spreads_runs ? run : 0);
+    LevelMask run = chooser_run(c, step),
+              spread = chooser_batch(c, step) | (c->spreads_runs ? run : 0);
     for (int at = 0; at < step->levels.count; at++) {
         const Level *level = &step->levels.items[at];
         const char *name = level->axis->source ? level_name(level) : NULL;
-        const Cut *cut = spread & level_bit(at) ? find_cut(c, name) : NULL;
+        const Cut *cut = spread & level_bit(at) ? cut_find(c, name) : NULL;
         for (int i = 0; cut && i < cut->piece_count; i++)
             list_push(c->job, &pieces, cut->pieces[i]);
         if (cut)
@@ -652,22 +360,24 @@ static void read_directives(Chooser *c)
 static void find_hosted(Chooser *c)
 {
     list_each (step, &c->cluster->steps)
-        for (int at = 0; run_of(c, *step) >> at; at++)
+        for (int at = 0; chooser_run(c, *step) >> at; at++)
             map_put(c->job, &c->hosted, (*step)->levels.items[at].axis, *step);
 }
 
 static void choose_shape(Chooser *c)
 {
     const Step *main = c->cluster->main;
-    LevelMask run = c->has_threads ? 0 : run_of(c, main);
-    double batch = iterations(c, main, batch_of(c, main)), work = iterations(c, main, run);
+    LevelMask run = c->has_threads ? 0 : chooser_run(c, main);
+    double batch = chooser_iterations(c, main, chooser_batch(c, main)),
+           work = chooser_iterations(c, main, run);
     c->spreads_runs = run && !c->has_blocks && !c->has_stages && !c->cluster->is_ragged &&
                       batch < (c->is_gpu ? GPU_FULL_BATCH : CPU_FULL_BATCH) &&
                       work >= (c->is_gpu ? GPU_LAUNCH_WORK : CPU_LAUNCH_WORK);
-    c->shares_runs = c->is_gpu && !c->has_threads && !c->spreads_runs &&
-                     (!batch_of(c, main) || (run && (work >= MIN_SHARED_RUN || c->has_stages)));
+    c->shares_runs =
+        c->is_gpu && !c->has_threads && !c->spreads_runs &&
+        (!chooser_batch(c, main) || (run && (work >= MIN_SHARED_RUN || c->has_stages)));
     if (c->shares_runs || c->has_threads) {
-        add_cuts(c, main, batch_of(c, main));
+        cut_levels(c, main, chooser_batch(c, main));
         return;
     }
     find_hosted(c);
@@ -697,7 +407,7 @@ void choose_directives(Job *job, const Survey *survey, const Cluster *cluster,
     c.spreads_runs = false;
     c.shares_runs = c.is_gpu && !c.has_threads;
     find_batch(&c, false);
-    add_cuts(&c, cluster->main, batch_of(&c, cluster->main));
+    cut_levels(&c, cluster->main, chooser_batch(&c, cluster->main));
     list_each (cut, &c.cuts)
         cut->pieces[0].rank = 0;
     write_cluster(&c, chosen);

@@ -1,0 +1,12 @@
+// Sizes that are compiled in, as a schedule's `constant` asks. Code is then made for each value
+// that calls bring. A loop of three trips costs several times its work while its length is unknown.
+
+#pragma once
+
+#include "schedule/plan.h"
+
+// Abandons the job unless each name is a size, or a scalar that a bound or an extent is made of.
+Vars constants_resolve(Job *job, const Kernel *kernel, const Names *names);
+
+// Those that are worth it, given how the parts would run without any.
+Vars constants_choose(Job *job, const Plan *plan, const Setting *setting);
