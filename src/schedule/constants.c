@@ -156,7 +156,7 @@ static void search_tensor(Search *s, const Tensor *tensor, const Setting *settin
     double elements = 1;
     for (int d = 0; d < tensor->rank; d++)
         elements *= evaluate_or(s, tensor->shape[d], 1);
-    if (elements >= least && setting_layout(setting, tensor).is_dense)
+    if (tensor->rank && elements >= least && setting_layout(setting, tensor).is_dense)
         note_length(s, tensor->shape[tensor->rank - 1]);
 }
 

@@ -61,9 +61,8 @@ static PanelFeed route_access(const Context *c, const PanelPlan *plan, Tap tap, 
     int d = find_dimension(job, access, loop->index, &offset);
     if (d < 0 || llabs(offset) > INT32_MAX)
         return feed;
-    int lanes =
-        power_within(spread_lanes(c, along, access), 1,
-                     plan->has_long_start ? along->by[LEVEL_RUN] / 2 : along->by[LEVEL_RUN]);
+    int most = along->by[LEVEL_RUN] / (plan->has_long_start ? 2 : 1);
+    int lanes = power_within(spread_lanes(c, along, access), 1, most ?: 1);
     if (!is_straight && offset % lanes == 0)
         feed.lanes = lanes;
     // A tap takes all that its tensor has there, which its shifted twins may need.
