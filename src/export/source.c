@@ -13,8 +13,9 @@
 static const char QUIET[] =
     "pragmas unknown-warning-option bad-function-cast cast-align cast-qual conversion "
     "double-promotion float-conversion float-equal maybe-uninitialized missing-field-initializers "
-    "overlength-strings pedantic psabi shadow sign-conversion undef unknown-pragmas "
-    "unused-but-set-variable unused-function unused-local-typedefs unused-parameter "
+    "overlength-strings pass-failed pedantic psabi shadow sign-conversion undef "
+    "unknown-pragmas unused-but-set-variable unused-function unused-local-typedefs "
+    "unused-parameter "
     "unused-variable";
 
 // The instructions beyond x86-64's own that a family's code is compiled to.
