@@ -186,6 +186,18 @@ print(compiled(torch.arange(4.0), torch.tensor([3, 0]).int()).tolist())""")
     assert done.stdout == "[4.0, 1.0]\n", done.stderr
 
 
+def test_a_saved_program_loads_in_another_process(tmp_path):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return gemm(x, x)
+
+    torch.export.save(torch.export.export(Model(), (torch.ones(2, 2),)), tmp_path / "model.pt2")
+    done = run_alone(f"""
+import systolix.torch
+print(torch.export.load("{tmp_path}/model.pt2").module()(torch.ones(2, 2)).tolist())""")
+    assert done.stdout == "[[2.0, 2.0], [2.0, 2.0]]\n", done.stderr
+
+
 def test_the_manual_runs():
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
     assert len(blocks) >= 3
