@@ -40,14 +40,11 @@ target_include_directories(systolix_core PUBLIC include src)
 target_link_libraries(systolix_core PUBLIC ${CORE_LIBRARIES})
 
 add_subdirectory(python)
-if(SKBUILD) # pip wants nothing else
-    return()
-endif()
 
 # Binaries must run when bin/ and lib/ are copied to another machine, which may lack json-c.
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
-find_library(JSON_C_LIBRARY libjson-c.a REQUIRED)
+find_library(JSON_C_LIBRARY NAMES libjson-c.a json-c REQUIRED)
 
 # The assembler includes this text, which the compiler's list of dependencies leaves out.
 set_source_files_properties(src/emit/esimd_library.c PROPERTIES
@@ -56,6 +53,18 @@ file(GLOB EXPORTED_FILES src/export/support/* src/base/float_mode.h src/device/*
     src/device/thread_pool.*)
 set_source_files_properties(src/export/support.c PROPERTIES OBJECT_DEPENDS "${EXPORTED_FILES}")
 
+add_subdirectory(src/clprogram)
+
+file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c src/export/*.c)
+add_executable(systolix_cli ${CLI_SOURCES})
+target_link_libraries(systolix_cli PRIVATE systolix_clprogram ${JSON_C_LIBRARY})
+set_target_properties(systolix_cli PROPERTIES OUTPUT_NAME systolix)
+
+if(SKBUILD) # pip wants nothing else
+    install(TARGETS systolix_cli RUNTIME DESTINATION systolix COMPONENT python)
+    return()
+endif()
+
 add_library(systolix SHARED $<TARGET_OBJECTS:systolix_core>)
 target_include_directories(systolix PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(systolix PRIVATE ${CORE_LIBRARIES})
@@ -63,8 +72,6 @@ target_link_options(systolix PRIVATE
     "LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/api/exports.map")
 set_target_properties(systolix PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-
-add_subdirectory(src/clprogram)
 
 find_path(SYSTOLIX_LLVM_HEADERS llvm-c/Core.h PATHS /usr/lib/llvm-22/include NO_DEFAULT_PATH)
 find_library(SYSTOLIX_LLVM LLVM-22)
@@ -77,11 +84,6 @@ if(SYSTOLIX_DRIVER)
     add_subdirectory(src/icd)
     add_subdirectory(examples/opencl)
 endif()
-
-file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c src/export/*.c)
-add_executable(systolix_cli ${CLI_SOURCES})
-target_link_libraries(systolix_cli PRIVATE systolix_clprogram ${JSON_C_LIBRARY})
-set_target_properties(systolix_cli PROPERTIES OUTPUT_NAME systolix)
 
 foreach(example gemm pairhmm)
     add_executable(example_${example} examples/api/${example}.c)

@@ -14,14 +14,22 @@ from ._errors import refusal
 _KINDS = {1: "cpu", 2: "cuda", 13: "cuda"}  # by DLPack's device type; 13 is managed memory
 
 
+def find_nvrtc_in_wheels() -> list[Path]:
+    """The libraries that NVIDIA's wheels have installed, each NVRTC after its built-ins."""
+    return [
+        path
+        for folder in filter(None, sys.path)
+        for pattern in ("libnvrtc-builtins.so.*", "libnvrtc.so.*")
+        for path in Path(folder).glob(f"nvidia/*/lib/{pattern}")
+    ]
+
+
 @functools.cache
 def _load_nvrtc_from_wheels() -> None:
     """The library opens NVRTC by name, which finds one from NVIDIA's wheels once it is loaded."""
-    for folder in sys.path:
-        for pattern in ("libnvrtc-builtins.so.*", "libnvrtc.so.*"):
-            for path in Path(folder).glob(f"nvidia/*/lib/{pattern}") if folder else ():
-                with contextlib.suppress(OSError):
-                    ctypes.CDLL(str(path))
+    for path in find_nvrtc_in_wheels():
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(str(path))
 
 
 def devices() -> list[str]:
