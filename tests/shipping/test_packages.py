@@ -90,6 +90,14 @@ def test_a_cmake_project(prefix, tmp_path):
     assert call(build / "exported") == "58\n"
 
 
+def test_the_manuals_steps_for_a_prefix_of_ones_own(prefix, tmp_path):
+    steps = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/install.md").read_text(), re.S)
+    (tmp_path / ".local").symlink_to(prefix)
+    shutil.copy(EXAMPLES / "api/gemm.c", tmp_path / "program.c")
+    script = "".join(steps) + "systolix --version >&2; ./a.out"
+    assert call("bash", "-ec", script, cwd=tmp_path, env={"HOME": str(tmp_path)}) == PRODUCT
+
+
 @pytest.fixture
 def packages(tmp_path):
     """Installs the packages on this machine, and purges them afterwards."""
