@@ -9,15 +9,25 @@
 #include "base/file.h"
 #include "base/list.h"
 
-// From the start of its first pragma's line to the end of its second's.
+typedef enum {
+    CUT_BLOCK,         // from the start of its first pragma's line to the end of its second's
+    CUT_SKIPPED_BLOCK, // the same, where `#if 0` leaves it out
+    CUT_FILE_SCOPE,    // nothing: the place for the includes and types that a later block needs
+    CUT_BRANCH_END, // nothing: it follows a branch in which the preprocessor may have missed cuts
+} CutKind;
+
+// Lines of the file that `embed` replaces.
 typedef struct {
+    CutKind kind;
     size_t begin, end;
-    int first_line, last_line;
-} Block;
+    int first_line, next_line; // those that `begin` and `end` are on
+} Cut;
+
+typedef LIST(Cut) Cuts;
 
 typedef struct {
     Bytes file; // without a byte-order mark
-    LIST(Block) blocks;
+    Cuts cuts;  // in the order of the file
     Bytes spec; // all the blocks as one, with each line where the file has it
 } Blocks;
 

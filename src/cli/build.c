@@ -214,19 +214,24 @@ void command_build(Command *command)
 
 // Embedding.
 
+// Lines that stand for none of the user's are numbered as they lie in the output.
+static void add_own_lines(Text *out, const Options *options, const char *lines)
+{
+    text_printf(out, "#line %d %s\n%s", blocks_line_at(out->chars, out->length) + 1,
+                export_quote(out->job, options->output), lines);
+}
+
 // Each kernel is declared on the line that defines it, so the C compiler's notes lead there.
-static void declare_block(Text *out, const Export *export, const Block *block,
+static void declare_block(Text *out, const Export *export, const Cut *block,
                           const char *quoted_path)
 {
-    text_printf(out, "%s\n%s", export_types(export), export_helpers(export));
     list_each (kernel, &export->kernels) {
         Loc loc = kernel->spec->kernel->loc;
         int line = blocks_line_at(loc.source->text, loc.offset);
-        if (line > block->first_line && line < block->last_line)
+        if (line > block->first_line && line < block->next_line)
             text_printf(out, "#line %d %s\n%s", line, quoted_path,
                         export_declaration(export, kernel));
     }
-    text_printf(out, "#line %d %s\n", block->last_line + 1, quoted_path);
 }
 
 static Output rewrite(const Export *export, const Blocks *blocks, const Options *options)
@@ -236,10 +241,16 @@ static Output rewrite(const Export *export, const Blocks *blocks, const Options 
     Text out = text_new(job);
     text_printf(&out, "%s from %s. Edit that file instead.\n#line 1 %s\n", export_mark, path, path);
     size_t copied = 0;
-    list_each (block, &blocks->blocks) {
-        text_append(&out, blocks->file.data + copied, block->begin - copied);
-        declare_block(&out, export, block, path);
-        copied = block->end;
+    list_each (cut, &blocks->cuts) {
+        text_append(&out, blocks->file.data + copied, cut->begin - copied);
+        if (cut->kind == CUT_FILE_SCOPE)
+            add_own_lines(&out, options, export_types(export));
+        if (cut->kind == CUT_BLOCK) {
+            add_own_lines(&out, options, export_helpers(export));
+            declare_block(&out, export, cut, path);
+        }
+        text_printf(&out, "#line %d %s\n", cut->next_line, path);
+        copied = cut->end;
     }
     text_append(&out, blocks->file.data + copied, blocks->file.count - copied);
     return (Output){options->output, out.chars, out.length};

@@ -60,7 +60,7 @@ static const char *const c_types[SCALAR_COUNT] = {
 static const char COMPLEX_TYPES[] = "\n#ifndef SX_COMPLEX_TYPES\n"
                                     "#define SX_COMPLEX_TYPES\n"
                                     "#ifdef __cplusplus\n"
-                                    "#include <complex>\n"
+                                    "extern \"C++\" {\n#include <complex>\n}\n"
                                     "typedef std::complex<float> sx_c64;\n"
                                     "typedef std::complex<double> sx_c128;\n"
                                     "#else\n"
