@@ -50,6 +50,17 @@ EXAMPLES = {
     "blas/syrk": "N=16,256,2048 K=16,256,2048",
 }
 
+# Shapes for an export without sizes, with some between those that it is scheduled for.
+LOPSIDED = {
+    "gemm": "M=1,2048,1,4,20,2000,2000,100000,8 K=2048,2048,1000000,2000,1000,2000,1,16,100000 "
+    "N=2048,1,1,2000,1000,3,2000,16,8",
+    "smith_waterman": "S=20,20,20,20,20,4 Q=2000,1000,500,10,300,100 P=1,6,24,5000,5000,1 "
+    "L=2000,1000,500,300,10,50000",
+    "qr": "B=1,1,2000,500 M=256,5000,8,40 N=256,8,8,6",
+    "iir": "C=1,5,12,100000,500000 N=2000000,400001,100000,12,4",
+    "blas/gemv": "M=1,100000,500000 N=2000000,20,3",
+}
+
 # Its arguments are those of sx_run.
 LOOPS = """
 #include "kernel.h"
@@ -74,8 +85,8 @@ int repeat_library(long times, SxKernel *kernel, SxArgument *a, int count, void 
 """
 
 
-def sizes_in(example: str, *columns: int) -> str:
-    lists = (word.split("=") for word in EXAMPLES[example].split())
+def sizes_in(row: str, *columns: int) -> str:
+    lists = (word.split("=") for word in row.split())
     return " ".join(
         f"{name}={','.join(values.split(',')[c] for c in columns)}" for name, values in lists
     )
@@ -180,17 +191,21 @@ def main() -> int:
     parser.add_argument("pattern", nargs="?", default="", help="run the examples that match")
     parser.add_argument("--gpu", action="store_true", help="take a GPU's sizes on opencl too")
     parser.add_argument("--no-sizes", action="store_true", help="export without naming the sizes")
+    parser.add_argument("--lopsided", action="store_true", help="the same, at lopsided sizes")
     options = parser.parse_args()
     target = TARGETS[options.device.partition(":")[0]]
-    columns = 0, 2 if options.gpu or target == "cuda" else 1
-    examples = [example for example in EXAMPLES if re.search(options.pattern, example)]
+    usual_columns = 0, 2 if options.gpu or target == "cuda" else 1
+    table = LOPSIDED if options.lopsided else EXAMPLES
+    examples = [example for example in table if re.search(options.pattern, example)]
     library = Library(options.device)
 
     def prepare(example: str) -> list[Case]:
-        sizes = "" if options.no_sizes else sizes_in(example, *columns)
+        row = table[example]
+        columns = range(row.split()[0].count(",") + 1) if options.lopsided else usual_columns
+        sizes = "" if options.no_sizes or options.lopsided else sizes_in(row, *columns)
         sizes += f" --device {options.device}" * (target == "opencl")
         exported = Exported(Path(scratch, example), ROOT / f"examples/{example}.ure", target, sizes)
-        cases = [Case(library, exported, sizes_in(example, column)) for column in columns]
+        cases = [Case(library, exported, sizes_in(row, column)) for column in columns]
         for case in cases:
             case.check()
         return cases

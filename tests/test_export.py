@@ -1,6 +1,8 @@
 """`systolix build` and `systolix embed`. tests/shipping has every example, on every target."""
 
 import multiprocessing
+import re
+import shutil
 import subprocess
 from concurrent.futures import ProcessPoolExecutor
 
@@ -197,6 +199,32 @@ def test_each_listed_size_gets_its_schedule(tmp_path):
         assert "".join(f"// {line}\n" for line in schedule.stdout.splitlines()) in source
 
 
+WHICH_VARIANT = """
+#include "iir.c"
+int main(int count, char **words)
+{
+    int64_t C = atoi(words[1]), N = atoi(words[2]);
+    iir(calloc(C * N, 4), calloc(C, 8), 1, calloc(C * N, 4), C, N);
+    puts(sx_kept_0.call.variant->launches[0].symbol);
+}
+"""
+
+
+def test_lopsided_calls_get_the_librarys_design_without_sizes(tmp_path):
+    spec = EXAMPLES / "iir.ure"
+    systolix("build", spec, "-o", tmp_path)
+    source = (tmp_path / "iir.c").read_text()
+    call("cc", "-xc", "-", "-lm", "-pthread", input=WHICH_VARIANT, cwd=tmp_path)
+    names = set()
+    for channels, length in (1, 100_001), (100_000, 1), (1000, 1000):
+        names.add(name := re.search(r"iir_0_\d+", call(tmp_path / "a.out", channels, length))[0])
+        schedule = systolix("explain", spec, f"C={channels}", f"N={length}", "--target", "c").stdout
+        comment = "".join(f"// {line}\n" for line in schedule.splitlines())
+        any_numbers = re.sub(r"\d+", r"\\d+", re.escape(comment))
+        assert re.search(rf"{any_numbers}\nstatic sx_status sx_run_{name}\(", source), schedule
+    assert len(names) == 3
+
+
 def test_a_call_has_the_default_rounding_and_leaves_the_callers(tmp_path):
     systolix("build", EXAMPLES / "blas/axpy.ure", "N=1", "-o", tmp_path)
     (tmp_path / "main.c").write_text(
@@ -208,6 +236,22 @@ def test_a_call_has_the_default_rounding_and_leaves_the_callers(tmp_path):
     )
     call("cc", "axpy.c", "main.c", "-lm", "-pthread", cwd=tmp_path)
     call(tmp_path / "a.out")
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="no clang")
+def test_clang_is_quiet_about_loops_that_stay_scalar(write_spec, tmp_path):
+    spec = write_spec("""kernel horner(c: c64[K], z: c64[N]) -> (y: f32[N]) {
+        for n in 0..N {
+            for k in 0..=K { P[n, k] = k == 0 ? c64(0, 0) : P[n, k - 1] * z[n] + c[k - 1] }
+            y[n] = abs(P[n, K])
+        }
+    }""")
+    Exported(tmp_path, spec, "c", "K=4 N=64", compiler="clang").check("K=3 N=9")
+
+
+def test_a_header_may_be_included_as_c(pick):
+    text = 'extern "C" {\n#include "kernel.h"\n}\n'
+    call("c++", "-fsyntax-only", "-xc++", "-", input=text, cwd=pick.folder)
 
 
 def test_two_exports_link_into_one_program(tmp_path):
@@ -308,6 +352,88 @@ def test_the_c_compilers_diagnostics_keep_the_users_lines(tmp_path):
 def test_our_diagnostics_keep_the_users_lines(tmp_path, old, new, place, name):
     message = embed(tmp_path, PROGRAM.replace(old, new), status=1).stderr
     assert message.startswith(f"main.c:{place}: error:") and f"[{name}]" in message
+
+
+def block(name, type_name="f32", comment=""):
+    kernel = (
+        f"kernel {name}(x: {type_name}[N]) -> (y: {type_name}) {{ y = sum(x[i] for i in 0..N) }}"
+    )
+    return f"#pragma systolix begin\n{comment}\n{kernel}\n#pragma systolix end"
+
+
+# Defining the macro after a standard header would be an error.
+SCOPES = f"""\
+static const char first[] = "{{";
+#ifndef __cplusplus
+#define _POSIX_C_SOURCE 200112L
+#endif
+#ifdef __cplusplus
+extern "C" {{
+#endif
+{block("plain", "c64")}
+#ifdef __cplusplus
+}}
+namespace outer
+{{
+enum {{ MILLION = 1'000'000 }}; namespace inner {{
+#define INSIDE }}
+{block("nested", "c64")}
+}}}}
+namespace other {{
+{block("beside", "i64")}
+}}
+#endif
+CHECK
+int main(void)
+{{
+    sx_c64 z = 2, w;
+    int64_t n = 3, m = 0;
+#ifdef __cplusplus
+    if (outer::inner::nested(&z, &w, 1) != SX_DONE || other::beside(&n, &m, 1) || m != 3)
+        return 1;
+#endif
+    return plain(&z, &w, 1) || w != z || !*first || m > n;
+}}
+"""
+
+CONDITIONS = f"""\
+#if 0 // old
+{block("twice", comment="# if it's old")}
+#ifdef ANY
+#else
+{block("twice")}
+#endif
+#pragma systolix start
+#pragma systolix begin
+#elif (1)
+CHECK
+{block("twice")}
+#else
+{block("twice")}
+#endif
+#if 0 || UNDEFINED
+{block("hidden")}
+#else
+CHECK
+static int hidden;
+#endif
+CHECK
+int main(void) {{ float x = 1, y; return twice(&x, &y, 1) || y != 1 || hidden; }}
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "languages"), [(SCOPES, ["c", "c++"]), (CONDITIONS, ["c"])], ids=["scopes", "#if"]
+)
+def test_blocks_in_scopes_and_under_conditions(tmp_path, text, languages):
+    lines = enumerate(text.splitlines(keepends=True), 1)
+    check = "extern char line_is_kept[__LINE__ == {} ? 1 : -1];"
+    embed(tmp_path, "".join(line.replace("CHECK", check.format(n)) for n, line in lines))
+    call("cc", "-c", "gen/out_kernels.c", cwd=tmp_path)
+    for language in languages:
+        words = "out_kernels.o", "-x", language, "gen/out.c", "-lm", "-pthread"
+        call("cc", "-Werror", *words, cwd=tmp_path)
+        call(tmp_path / "a.out")
 
 
 def test_other_verbs_read_a_c_file(write_spec):

@@ -5,14 +5,14 @@
 
 #include "api/binding.h"
 
-// With more, the variants of a kernel could not all be told apart in a word.
-enum { MAX_EXPORT_POINTS = 16 };
+// A call keeps the choices that it has tried in a word, and each point may bring three.
+enum { MAX_EXPORT_CHOICES = 64, MAX_EXPORT_POINTS = 16 };
 
 typedef LIST(const Binding *) Bindings;
 
 // The code for one schedule and one set of layouts.
 typedef struct {
-    const Plan *plan;
+    Plan *plan;
     const Setting *setting;
     Exprs limits;
     const IrFunc *func;
@@ -21,6 +21,8 @@ typedef struct {
 typedef struct {
     int variant;
     const Binding *point; // the sizes that it was scheduled for; NULL for the last resort
+    const int64_t
+        *region; // if set, it is for the calls within these bounds: see support/distance.h
 } ExportChoice;
 
 typedef struct {
@@ -46,7 +48,7 @@ typedef struct {
 // variants.c
 
 // Schedules a kernel for each of the points, and adds what it takes to serve every other size too.
-// Points that the user did not choose are `typical`, and smaller ones are added to those.
+// Points that the user did not choose are `typical`, and smaller and lopsided ones are added.
 void export_add(Export *export, const Spec *spec, const Bindings *points, bool is_typical);
 
 // header.c

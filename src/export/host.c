@@ -320,14 +320,17 @@ static void print_choices(Printer *p, const ExportKernel *kernel, int number)
     text_printf(&p->out, "\n");
     for (int n = 0; n < kernel->choices.count; n++) {
         ExportChoice choice = kernel->choices.items[n];
-        const char *sizes = choice.point ? job_format(p->job, "sx_sizes_%d_%d", number, n) : "NULL";
+        bool is_last_resort = !choice.region && !choice.point;
+        const char *sizes =
+            is_last_resort ? "NULL" : job_format(p->job, "sx_sizes_%d_%d", number, n);
         text_printf(&rows, "    {&sx_variant_%s, %s},\n",
                     kernel->variants.items[choice.variant].func->name, sizes);
-        if (!choice.point)
+        if (is_last_resort)
             continue;
+        const int64_t *numbers = choice.region ?: choice.point->size_values;
         text_printf(&p->out, "static const int64_t %s[] = {", sizes);
-        for (int i = 0; i < declared->sizes.count; i++)
-            text_printf(&p->out, "%" PRId64 ", ", choice.point->size_values[i]);
+        for (int i = 0; i < declared->sizes.count * (choice.region ? 2 : 1); i++)
+            text_printf(&p->out, "%" PRId64 ", ", numbers[i]);
         text_printf(&p->out, "0};\n");
     }
     text_printf(&p->out, "static const Choice sx_choices_%d[] = {\n%s};\n", number, rows.chars);

@@ -19,6 +19,7 @@
     X(fpga_work, "device/fpga_work.h")                                                             \
     X(call, "export/support/call.h")                                                               \
     X(dispatch, "export/support/dispatch.h")                                                       \
+    X(distance, "export/support/distance.h")                                                       \
     X(launches, "export/support/launches.h")                                                       \
     X(pointers, "export/support/pointers.h")                                                       \
     X(cores, "export/support/cores.h")                                                             \

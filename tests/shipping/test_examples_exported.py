@@ -3,6 +3,7 @@
 Without a GPU, the CUDA runs on the emulator.
 """
 
+import itertools
 import re
 import shutil
 from pathlib import Path
@@ -48,6 +49,12 @@ def check_example(folder, name, target, **options):
 @pytest.mark.parametrize("name", SIZES)
 def test_example(tmp_path, name, target):
     check_example(tmp_path, name, target)
+
+
+def test_lopsided_calls_to_an_export_without_sizes(tmp_path):
+    gemm = Exported(tmp_path, EXAMPLES / "gemm.ure", "c")
+    for m, k, n in itertools.product((1, 4, 131), repeat=3):
+        gemm.check(f"M={m} K={k} N={n}", skews=(0, 1))
 
 
 # For each mapping: its target, a kernel, and sizes at which that takes it. The calls start from

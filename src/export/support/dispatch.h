@@ -9,6 +9,7 @@
 
 #include "base/float_mode.h"
 #include "export/support/call.h"
+#include "export/support/distance.h"
 
 // Running a variant.
 
@@ -53,33 +54,18 @@ static sx_status call_run_variant(Call *call, bool is_measured)
 
 // Choosing one.
 
-// A float's bits follow its logarithm closely enough.
-static int64_t call_logarithm(int64_t size)
-{
-    float number = (float)(size + 1);
-    int32_t bits;
-    memcpy(&bits, &number, sizeof bits);
-    return bits;
-}
-
-static int64_t call_distance(const Call *call, const Choice *choice)
-{
-    int64_t distance = choice->sizes ? 0 : INT64_MAX;
-    for (int i = 0; choice->sizes && i < call->kernel->size_count; i++) {
-        int64_t difference = call_logarithm(call->sizes[i]) - call_logarithm(choice->sizes[i]);
-        distance += call->kernel->weights[i] * (difference < 0 ? -difference : difference);
-    }
-    return distance;
-}
-
 // Of the choices that are not among the bits of `tried`. -1 if there is none.
 static int call_find_nearest(const Call *call, uint64_t tried)
 {
+    const Kernel *kernel = call->kernel;
     int nearest = -1;
     int64_t least = 0;
-    for (int i = 0; i < call->kernel->choice_count; i++) {
-        int64_t distance = call_distance(call, &call->kernel->choices[i]);
-        if (!(tried >> i & 1) && (nearest < 0 || distance < least)) {
+    for (int i = 0; i < kernel->choice_count && (nearest < 0 || least); i++) {
+        if (tried >> i & 1)
+            continue;
+        int64_t distance = call_distance(call->sizes, kernel->choices[i].sizes, kernel->weights,
+                                         kernel->size_count);
+        if (nearest < 0 || distance < least) {
             nearest = i;
             least = distance;
         }

@@ -1,0 +1,203 @@
+// Guesses what a call loses by following another plan than the library's. No model of time spans
+// all the mappings, so it compares their directives, and counts the lanes that each leaves idle.
+// The weights were set with `bench/exports.py cpu --lopsided`, on Zen 4.
+
+#include <ctype.h>
+#include <math.h>
+#include <xxhash.h>
+
+#include "export/draft.h"
+#include "lang/expr.h"
+
+static const double OTHER_DESIGN = 4, LOOPS_FOR_DESIGN = 6, DESIGN_FOR_LOOPS = 2.5,
+                    LESS_ALIGNED = 0.5;
+// For each doubling or halving of a tile's innermost factor, and of any other.
+static const double INNER_FACTOR = 0.5, OUTER_FACTOR = 0.25;
+
+// Of a directive that the other plan lacks. It is half as much if that has as many of the kind.
+static const double UNMATCHED[] = {
+    [DIRECTIVE_TILE] = 0.5, [DIRECTIVE_ORDER] = 0,    [DIRECTIVE_UNROLL] = 0.25,
+    [DIRECTIVE_VECTOR] = 1, [DIRECTIVE_BLOCKS] = 0.5, [DIRECTIVE_THREADS] = 1,
+    [DIRECTIVE_SPACE] = 1,  [DIRECTIVE_READ] = 1,     [DIRECTIVE_WRITE] = 0.5,
+};
+
+typedef struct {
+    Job *job;
+    const Directive *directive;
+    uint64_t form; // a hash of its part's number and of its text, without the numbers
+    // Of a tile: the kernel's loops of that name, and the trips that it takes side by side.
+    Loops loops;
+    double width;
+} Line;
+
+struct Profile {
+    Draft draft;
+    LIST(Line) lines;
+};
+
+static uint64_t form_of(Job *job, Directive directive, int part)
+{
+    Text text = text_new(job);
+    schedule_print(&text, &(Schedule){.kernel.text = "", .directives = {&directive, 1, 1}});
+    size_t length = 0;
+    for (const char *at = text.chars; *at; at++)
+        if (!isdigit((unsigned char)*at))
+            text.chars[length++] = *at;
+    return XXH3_64bits_withSeed(text.chars, length, (uint64_t)part);
+}
+
+static void note_loop(Line *line, const Loop *loop)
+{
+    if (strcmp(loop->index->name, line->directive->subject.text) == 0)
+        list_push(line->job, &line->loops, *loop);
+}
+
+static bool note_reduction(const Expr *node, void *line)
+{
+    list_each (loop, &node->loops)
+        note_loop(line, loop);
+    return true;
+}
+
+static void note_loops(Line *line, const Stmts *body)
+{
+    list_each (it, body) {
+        const Stmt *stmt = *it;
+        if (stmt->kind == STMT_FOR) {
+            note_loop(line, &stmt->loop);
+            note_loops(line, &stmt->body);
+        } else {
+            expr_walk(stmt->kind == STMT_LET ? stmt->var->value : stmt->value, note_reduction,
+                      line);
+        }
+    }
+}
+
+static bool runs_side_by_side(const Directives *directives, Name loop)
+{
+    list_each (it, directives) {
+        if (it->kind == DIRECTIVE_VECTOR || it->kind == DIRECTIVE_THREADS)
+            list_each (marked, &it->loops)
+                if (strcmp(marked->text, loop.text) == 0)
+                    return true;
+        list_each (sum, &it->space)
+            list_each (term, sum)
+                if (strcmp(term->loop.text, loop.text) == 0)
+                    return true;
+    }
+    return false;
+}
+
+static Line line_of(Job *job, const PartPlan *part, const Directive *directive, int number)
+{
+    Line line = {job, directive, form_of(job, *directive, number), .width = 1};
+    if (directive->kind != DIRECTIVE_TILE)
+        return line;
+    note_loops(&line, &part->part.kernel->body);
+    for (int i = 0; i < directive->factors.count; i++)
+        if (runs_side_by_side(&part->directives, directive->loops.items[i]))
+            line.width *= (double)directive->factors.items[i];
+    return line;
+}
+
+const Profile *misfit_profile(Job *job, const Draft *draft)
+{
+    Profile *profile = job_make(job, Profile, .draft = *draft);
+    const Plan *plan = draft->variant.plan;
+    list_each (part, &plan->parts)
+        list_each (it, &part->directives)
+            list_push(job, &profile->lines,
+                      line_of(job, part, it, (int)(part - plan->parts.items)));
+    return profile;
+}
+
+// Of the longest of the loops. A bound that the sizes do not give may be any.
+static double count_trips(const Loops *loops, const Binding *point)
+{
+    double most = loops->count ? 1 : INFINITY;
+    list_each (loop, loops) {
+        Value begin, end;
+        if (!expr_evaluate(loop->begin, &point->sizes.values, &begin) ||
+            !expr_evaluate(loop->end, &point->sizes.values, &end))
+            return INFINITY;
+        most = fmax(most, (double)end.i - (double)begin.i);
+    }
+    return most;
+}
+
+// In doublings of the work. A tile that runs in order may stop early, and counts for half.
+static double count_waste(const Profile *profile, const Binding *point)
+{
+    double waste = 0;
+    list_each (line, &profile->lines) {
+        if (!line->loops.count)
+            continue;
+        double width = line->width > 1 ? line->width : (double)list_last(&line->directive->factors);
+        waste +=
+            log2(fmax(1, width / count_trips(&line->loops, point))) / (line->width > 1 ? 1 : 2);
+    }
+    return waste;
+}
+
+static double compare_factors(const Directive *a, const Directive *b)
+{
+    double misfit = 0;
+    for (int i = 0; i < a->factors.count; i++)
+        misfit += fabs(log2((double)a->factors.items[i] / (double)b->factors.items[i])) *
+                  (i == a->factors.count - 1 ? INNER_FACTOR : OUTER_FACTOR);
+    return misfit;
+}
+
+static int count_kind(const Profile *profile, DirectiveKind kind)
+{
+    int count = 0;
+    list_each (line, &profile->lines)
+        count += line->directive->kind == kind;
+    return count;
+}
+
+// One side's share, since lines that match are met from both. A loop that is not tiled counts as
+// tiled by 1.
+static double compare_lines(const Profile *own, const Profile *others)
+{
+    double misfit = 0;
+    list_each (line, &own->lines) {
+        const Directive *directive = line->directive, *like = NULL;
+        list_each (other, &others->lines)
+            like = other->form == line->form ? other->directive : like;
+        if (like)
+            misfit += compare_factors(directive, like) / 2;
+        else if (count_kind(own, directive->kind) <= count_kind(others, directive->kind))
+            misfit += UNMATCHED[directive->kind] / 2;
+        else if (directive->kind == DIRECTIVE_TILE)
+            misfit += INNER_FACTOR * log2((double)list_last(&directive->factors));
+        else
+            misfit += UNMATCHED[directive->kind];
+    }
+    return misfit;
+}
+
+static bool is_all_loops(const Profile *profile)
+{
+    list_each (part, &profile->draft.variant.plan->parts)
+        if (part->mapping_plan)
+            return false;
+    return true;
+}
+
+static double compare_schedules(const Profile *used, const Profile *wanted)
+{
+    if (!drafts_share_design(&used->draft, &wanted->draft))
+        return is_all_loops(used)     ? LOOPS_FOR_DESIGN
+               : is_all_loops(wanted) ? DESIGN_FOR_LOOPS
+                                      : OTHER_DESIGN;
+    double misfit =
+        draft_suits_layouts(&wanted->draft, used->draft.variant.setting) ? 0 : LESS_ALIGNED;
+    return fmin(misfit + compare_lines(used, wanted) + compare_lines(wanted, used), OTHER_DESIGN);
+}
+
+double misfit_at_point(const Profile *used, const Profile *wanted, const Binding *point)
+{
+    return compare_schedules(used, wanted) +
+           fmax(0, count_waste(used, point) - count_waste(wanted, point));
+}

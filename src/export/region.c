@@ -1,0 +1,79 @@
+// Finds a box of sizes that holds much gain. It sets one size's range at a time to the best run of
+// that size's classes, and starts once from each size.
+
+#include <math.h>
+
+#include "export/draft.h"
+#include "export/support/distance.h"
+
+// Classes end at 1, 2, 3, 4, 6, 8, 12 and so on, where schedules tend to change.
+enum { CLASS_COUNT = 96, SWEEPS = 2 };
+
+// Samples with a gain. A region with fewer would follow them by chance.
+enum { LEAST_SUPPORT = 4 };
+
+static int64_t class_end(int class)
+{
+    return class ? (INT64_C(2) + (class - 1) % 2) << (class - 1) / 2 : 1;
+}
+
+static int class_of(int64_t size)
+{
+    if (size <= 2)
+        return size == 2;
+    int octave = 63 - __builtin_clzll((uint64_t)size - 1);
+    return 2 * octave + (size > class_end(2 * octave));
+}
+
+static void open_range(Region *region, int size, int size_count)
+{
+    region->bounds[size] = 0;
+    region->bounds[size_count + size] = INT64_MAX;
+}
+
+// Of runs that gain as much, it takes the longest.
+static void set_range(Region *region, const Samples *samples, int size, int size_count)
+{
+    double gains[CLASS_COUNT] = {0}, sum = 0;
+    open_range(region, size, size_count);
+    list_each (it, samples)
+        if (call_is_in_region(it->sizes, region->bounds, size_count))
+            gains[class_of(it->sizes[size])] += it->gain;
+    region->gain = -INFINITY;
+    for (int first = 0, last = 0; last < CLASS_COUNT; last++) {
+        if (sum < 0) {
+            sum = 0;
+            first = last;
+        }
+        sum += gains[last];
+        if (sum >= region->gain && sum != 0) {
+            region->gain = sum;
+            region->bounds[size] = first ? class_end(first - 1) + 1 : 0;
+            region->bounds[size_count + size] =
+                last < CLASS_COUNT - 1 ? class_end(last) : INT64_MAX;
+        }
+    }
+}
+
+static int count_support(const Region *region, const Samples *samples, int size_count)
+{
+    int count = 0;
+    list_each (it, samples)
+        count += it->gain > 0 && call_is_in_region(it->sizes, region->bounds, size_count);
+    return count;
+}
+
+Region region_find(Job *job, const Samples *samples, int size_count)
+{
+    Region best = {0};
+    for (int start = 0; start < size_count; start++) {
+        Region region = {.bounds = job_array(job, int64_t, 2 * (size_t)size_count)};
+        for (int i = 0; i < size_count; i++)
+            open_range(&region, i, size_count);
+        for (int step = 0; step < SWEEPS * size_count; step++)
+            set_range(&region, samples, (start + step) % size_count, size_count);
+        if (region.gain > best.gain && count_support(&region, samples, size_count) >= LEAST_SUPPORT)
+            best = region;
+    }
+    return best;
+}
