@@ -1,6 +1,6 @@
 // Guesses what a call loses by following another plan than the library's. No model of time spans
 // all the mappings, so it compares their directives, and counts the lanes that each leaves idle.
-// The weights were set with `bench/exports.py cpu --lopsided`, on Zen 4.
+// The weights are rough, and were set by times on a CPU: see `bench/exports.py cpu --lopsided`.
 
 #include <ctype.h>
 #include <math.h>
