@@ -296,15 +296,12 @@ static bool design(Job *job, LockstepPlan *plan, int axis, const Setting *settin
     }
 }
 
-// A group as wide as a vector has bytes asks for them. It is chosen where each core gets a full
-// one.
+// A group as wide as a vector has bytes asks for them. It is chosen where one can be filled.
 static void consider_bytes(Job *job, LockstepPlan *plan, const PlaneSizes *sizes,
                            const Target *target, const Tiles *tiles)
 {
     int width = target->access_bytes;
-    bool is_wanted = tiles->batch ? plan->width == width
-                                  : sizes->inner >= width && sizes->outer * sizes->inner >=
-                                                                 width * count_cores(sizes, target);
+    bool is_wanted = tiles->batch ? plan->width == width : sizes->inner >= width;
     if (!is_wanted || !plan->is_narrow || plan->is_chain || lockstep_gathers(plan) ||
         lockstep_moves_cells(plan))
         return;

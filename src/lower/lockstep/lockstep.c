@@ -262,6 +262,31 @@ static void take_workspace(Lowering *l, const LockstepPlan *plan, Workspace *wor
     }
 }
 
+static IrValue *count_chunks(IrBuilder *b, const LockstepPlan *plan, const Planes *planes)
+{
+    return ir_quotient_up(b, planes->inner_count, ir_index(b, planes_per_group(plan)));
+}
+
+static LockstepPlan without_bytes(LockstepPlan plan)
+{
+    plan.bytes = NULL;
+    plan.width /= 2;
+    return plan;
+}
+
+// Groups in bytes have no legs. Where there are cores for those, each block leaves its first group
+// at once, and it has no second.
+static IrValue *count_first_skips(Lowering *l, const LockstepPlan *plan, const Planes *planes,
+                                  IrValue *columns)
+{
+    IrBuilder *b = l->b;
+    if (!plan->bytes)
+        return ir_index(b, 0);
+    LockstepPlan wider = without_bytes(*plan);
+    IrValue *groups = ir_mul(b, planes->outer_count, count_chunks(b, &wider, planes));
+    return ir_binary_int(b, OP_SUB, relay_count_legs(l, &wider, groups, columns), 1);
+}
+
 static void launch_groups(Lowering *l, const LockstepPlan *plan, Planes planes, IrValue *are_left)
 {
     const Plane *plane = plan->plane;
@@ -273,8 +298,7 @@ static void launch_groups(Lowering *l, const LockstepPlan *plan, Planes planes, 
                            .column_count = columns,
                            .step_count = ir_binary_int(b, OP_ADD, columns, padding),
                            .are_left = are_left};
-    IrValue *chunk_count =
-        ir_quotient_up(b, planes.inner_count, ir_index(b, planes_per_group(plan)));
+    IrValue *chunk_count = count_chunks(b, plan, &planes);
     IrValue *groups = ir_mul(b, planes.outer_count, chunk_count);
     workspace.relay.legs = relay_count_legs(l, plan, groups, columns);
     IrValue *item_count = ir_mul(b, groups, workspace.relay.legs);
@@ -284,9 +308,10 @@ static void launch_groups(Lowering *l, const LockstepPlan *plan, Planes planes, 
         take_workspace(l, plan, &workspace, blocks, is_narrow);
     if (relay_serves(plan))
         relay_prepare(l, plan, &workspace.relay, blocks);
+    IrValue *first_skips = count_first_skips(l, plan, &planes, columns);
 
     lower_begin_launch(l, "lockstep", blocks, (IrLaunch){.threads = 1, .is_tuned = true});
-    IrValue *skips = ir_variable(b, "skips", ir_index(b, 0));
+    IrValue *skips = ir_variable(b, "skips", first_skips);
     IrValue *item = ir_begin_for(b, "item", relay_first_item(b, &workspace.relay), item_count,
                                  ir_block_count(b));
     run_group((Group){.l = l,
@@ -315,8 +340,7 @@ void lockstep_lower(Lowering *l, const void *settled)
                                          ir_mul(l->b, planes.outer_count, planes.inner_count));
         launch_groups(l, &plan, planes, are_left);
         planes = planes_select(l, &planes, are_left);
-        plan.bytes = NULL;
-        plan.width /= 2;
+        plan = without_bytes(plan);
     }
     launch_groups(l, &plan, planes, NULL);
 }
