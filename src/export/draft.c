@@ -27,10 +27,12 @@ static Draft draft_of_plan(Job *job, const Binding *point, Plan *plan, const Set
     return (Draft){point, .variant = {plan, setting, plan_limits(job, plan, setting->target)}};
 }
 
-static Draft plan_draft(Job *job, const Binding *point, bool is_aligned)
+// Only the sizes that the user names may be compiled in: the other drafts stand for many.
+static Draft plan_draft(Job *job, const Binding *point, bool is_aligned, bool is_named)
 {
     const Spec *spec = point->sizes.spec;
-    const Setting *setting = exported_setting(job, &point->setting, spec->kernel, is_aligned);
+    Setting *setting = exported_setting(job, &point->setting, spec->kernel, is_aligned);
+    setting->keeps_sizes = !is_named;
     return draft_of_plan(job, point, spec_plan(job, spec, setting), setting);
 }
 
@@ -40,9 +42,9 @@ static void check_draft(Job *job, void *data)
     spec_check_plan(job, draft->point->sizes.spec, draft->variant.plan, draft->variant.setting);
 }
 
-Draft draft_new(Job *job, const Binding *point, bool is_aligned)
+Draft draft_new(Job *job, const Binding *point)
 {
-    Draft draft = plan_draft(job, point, is_aligned);
+    Draft draft = plan_draft(job, point, true, true);
     check_draft(job, &draft);
     return draft;
 }
@@ -86,7 +88,7 @@ static void attempt_draft(Job *job, void *data)
     list_each (it, &kernel->parameters)
         if (it->scalar)
             sizes_set(&sizes, it->scalar, *(const Value *)map_get(&like->values, it->scalar), NULL);
-    attempt->draft = plan_draft(job, binding_of_sizes(&sizes), attempt->is_aligned);
+    attempt->draft = plan_draft(job, binding_of_sizes(&sizes), attempt->is_aligned, false);
 }
 
 Draft draft_try(Job *job, const Binding *like, const int64_t *sizes, bool is_aligned)

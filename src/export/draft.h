@@ -17,7 +17,7 @@ typedef LIST(Draft) Drafts;
 
 // draft.c
 
-Draft draft_new(Job *job, const Binding *point, bool is_aligned);
+Draft draft_new(Job *job, const Binding *point);
 // Plain loops, which have no point.
 Draft draft_plain(Job *job, const Binding *like);
 

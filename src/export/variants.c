@@ -151,7 +151,7 @@ void export_add(Export *export, const Spec *spec, const Bindings *points, bool i
     export_check_name(export, kernel.function, spec->kernel->loc);
     Chooser c = {job, spec, {0}};
     list_each (point, points) {
-        list_push(job, &c.drafts, draft_new(job, *point, true));
+        list_push(job, &c.drafts, draft_new(job, *point));
         if (!draft_has_room(&list_last(&c.drafts), *point))
             diag_bug(job, "the schedule's limits rule out the sizes that it was made for");
     }

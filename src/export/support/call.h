@@ -39,7 +39,7 @@ typedef struct {
 
 typedef struct {
     const Variant *variant;
-    const int64_t *sizes; // that it was scheduled for; NULL for the last resort
+    const int64_t *sizes; // see call_distance
 } Choice;
 
 typedef struct {
