@@ -15,7 +15,6 @@
 enum {
     MAX_NEW_VARIANTS = 6,
     MAX_CANDIDATES = 32,    // that are weighed for each of those
-    LEAST_VOLUME = 1 << 16, // the product of a probe's sizes, for it to be worth code
     MAX_GROWTH = 4,         // of a probe's elements, beside the typical ones
     SCATTERED_PROBES = 256, // for each size, up to
     MAX_SCATTERED_PROBES = 768,
@@ -23,7 +22,6 @@ enum {
 
 // What a new variant must save of the mean misfit, and a new region of the mean cost.
 static const double LEAST_VARIANT_GAIN = 0.03, LEAST_REGION_GAIN = 0.002;
-static const double SMALL_PROBE_WEIGHT = 0.25;
 
 // A probe gives one size a small value and the rest powers of their typical ones, or the reverse.
 static const double SMALL_VALUES[] = {1, 2, 4, 8, 16, 32, 64, 128};
@@ -80,11 +78,8 @@ static void add_probe(Survey *s, const int64_t *sizes)
     if (!draft.point ||
         point_count_elements(draft.point) > MAX_GROWTH * point_count_elements(s->typical))
         return;
-    double volume = 1;
-    for (int i = 0; i < s->size_count; i++)
-        volume *= (double)sizes[i];
     list_push(s->job, &s->probes,
-              (Probe){draft.point, candidate_of(s, &draft), volume < LEAST_VOLUME,
+              (Probe){draft.point, candidate_of(s, &draft), call_is_small(sizes, s->size_count),
                       .least_misfit = INFINITY});
 }
 
@@ -253,7 +248,7 @@ static void lead_by_points(Survey *s, Probe *probe, Candidate *const *variants)
 
 static bool can_draw(Survey *s, Candidate *variant, const Probe *probe)
 {
-    return !probe->is_pinned && isfinite(misfit_at(s, variant, probe));
+    return !probe->is_small && !probe->is_pinned && isfinite(misfit_at(s, variant, probe));
 }
 
 // A clear misfit outweighs many slight ones.
@@ -268,9 +263,7 @@ static Region find_region(Survey *s, Candidate *variant, Samples *samples)
     list_each (it, &s->probes) {
         double gain = cost_of(it->misfit) - cost_of(misfit_at(s, variant, it));
         if (can_draw(s, variant, it) && gain != 0)
-            list_push(s->job, samples,
-                      (Sample){it->point->size_values,
-                               gain * (it->is_small ? SMALL_PROBE_WEIGHT : 1) / s->probes.count});
+            list_push(s->job, samples, (Sample){it->point->size_values, gain / s->probes.count});
     }
     return region_find(s->job, samples, s->size_count);
 }

@@ -26,6 +26,15 @@ static inline int64_t call_point_distance(const int64_t *a, const int64_t *b, co
     return distance;
 }
 
+// The time of such a call goes on starting its code, which regions know nothing of.
+static inline bool call_is_small(const int64_t *sizes, int count)
+{
+    double volume = 1;
+    for (int i = 0; i < count; i++)
+        volume *= (double)sizes[i];
+    return volume < 1 << 18;
+}
+
 // `bounds` has the least of each size, and then the most of each.
 static inline bool call_is_in_region(const int64_t *sizes, const int64_t *bounds, int count)
 {
@@ -36,11 +45,12 @@ static inline bool call_is_in_region(const int64_t *sizes, const int64_t *bounds
 }
 
 // A choice's numbers are a point's sizes and a zero, or a region's bounds, or NULL for the last
-// resort. A region draws no call from outside.
+// resort. A region draws no call from outside, and no small one.
 static inline int64_t call_distance(const int64_t *sizes, const int64_t *choice, const int *weights,
                                     int count)
 {
     if (choice && !choice[count])
         return call_point_distance(sizes, choice, weights, count);
-    return choice && call_is_in_region(sizes, choice, count) ? 0 : INT64_MAX;
+    bool draws = choice && call_is_in_region(sizes, choice, count) && !call_is_small(sizes, count);
+    return draws ? 0 : INT64_MAX;
 }
