@@ -63,6 +63,8 @@ SPMM = f"""{SPARSE} x: f32[C, D]) -> (y: f32[R, D]) {{
     for r in 0..R, d in 0..D {{ y[r, d] = sum(v[k] * x[c[k], d] for k in at[r]..at[r + 1]) }} }}"""
 FIR = """(x: f32[N + K - 1], w: f32[K]) -> (y: f32[N]) {
     for i in 0..N { y[i] = sum(x[i + k] * w[k] for k in 0..K) } }"""
+PRODUCT = """(x: f32[N, D], m: f32[D, E]) -> (y: f32[N, E]) {
+    for i in 0..N, e in 0..E { y[i, e] = sum(x[i, d] * m[d, e] for d in 0..D) } }"""
 NORMS = """(x: f32[N, D]) -> (y: f32[N]) {
     for i in 0..N { y[i] = sqrt(sum(x[i, d] * x[i, d] for d in 0..D)) } }"""
 DISTANCES = """(a: f32[M, D], b: f32[N, D]) -> (y: f32[M, N]) {
@@ -241,9 +243,14 @@ CASES = [
     ),
     Case(
         "points by a small matrix",
-        """(x: f32[N, D], m: f32[D, E]) -> (y: f32[N, E]) {
-            for i in 0..N, e in 0..E { y[i, e] = sum(x[i, d] * m[d, e] for d in 0..D) } }""",
+        PRODUCT,
         lambda: (floats(MANY // 2, 3), floats(3, 3)),
+        torch.matmul,
+    ),
+    Case(
+        "two rows by a matrix",
+        PRODUCT,
+        lambda: (floats(2, 2048), floats(2048, 256 * SCALE)),
         torch.matmul,
     ),
     Case(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from conftest import EXAMPLES
 from exported import Exported
 from test_schedules import TARGETS, assert_round_trip, emit, explain
 
@@ -85,6 +86,17 @@ def test_threads_and_lanes_follow_a_gathered_row(write_spec):
     spec, sizes = write_spec(BAG), ["V=1000", "D=64", "B=20000", "L=30"]
     assert "vector d" in explain(spec, "cpu", *sizes)
     assert "vector d" in explain(spec, "cuda", *sizes)
+
+
+def test_threads_follow_the_larger_operand(write_spec):
+    spec, sizes = EXAMPLES / "gemm.ure", ["M=2", "K=2048", "N=2048"]
+    assert "vector j_v" in explain(spec, "cuda", *sizes)
+    assert_round_trip(write_spec, spec, "cuda", *sizes)
+
+
+def test_a_few_rows_by_a_matrix(device):
+    done = device("run", EXAMPLES / "gemm.ure", "M=2", "K=300", "N=132", "--check")
+    assert "check passed" in done.stdout
 
 
 @pytest.mark.parametrize("bags", [5, 8200])

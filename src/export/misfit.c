@@ -1,6 +1,6 @@
 // Guesses what a call loses by following another plan than the library's. No model of time spans
-// all the mappings, so it compares their directives, and counts the lanes that each leaves idle.
-// The weights are rough, and were set by times on a CPU: see `bench/exports.py cpu --lopsided`.
+// all the mappings, so it compares their directives, and counts the lanes and processors that each
+// leaves idle. The weights are rough: see `bench/exports.py --lopsided`.
 
 #include <ctype.h>
 #include <math.h>
@@ -30,9 +30,18 @@ typedef struct {
     double width;
 } Line;
 
+// A loop on `blocks`, which has one for every so many trips of the kernel's loops of its name, or
+// else a fixed count.
+typedef struct {
+    int part;
+    Loops loops;
+    double trips, count;
+} Share;
+
 struct Profile {
     Draft draft;
     LIST(Line) lines;
+    LIST(Share) shares;
 };
 
 static uint64_t form_of(Job *job, Directive directive, int part)
@@ -76,7 +85,8 @@ static void note_loops(Line *line, const Stmts *body)
 static bool runs_side_by_side(const Directives *directives, Name loop)
 {
     list_each (it, directives) {
-        if (it->kind == DIRECTIVE_VECTOR || it->kind == DIRECTIVE_THREADS)
+        if (it->kind == DIRECTIVE_VECTOR || it->kind == DIRECTIVE_THREADS ||
+            it->kind == DIRECTIVE_BLOCKS)
             list_each (marked, &it->loops)
                 if (strcmp(marked->text, loop.text) == 0)
                     return true;
@@ -100,14 +110,34 @@ static Line line_of(Job *job, const PartPlan *part, const Directive *directive, 
     return line;
 }
 
+static Share share_of(Job *job, const PartPlan *part, Name loop, int number)
+{
+    Line line = {job, &(Directive){.subject = loop}, .width = 1};
+    note_loops(&line, &part->part.kernel->body);
+    Share share = {number, line.loops, .trips = 1};
+    list_each (tile, &part->directives) {
+        for (int i = 0; i < tile->factors.count; i++) {
+            if (strcmp(tile->subject.text, loop.text) == 0)
+                share.trips *= (double)tile->factors.items[i];
+            if (strcmp(tile->loops.items[i].text, loop.text) == 0)
+                share.count = (double)tile->factors.items[i];
+        }
+    }
+    return share;
+}
+
 const Profile *misfit_profile(Job *job, const Draft *draft)
 {
     Profile *profile = job_make(job, Profile, .draft = *draft);
     const Plan *plan = draft->variant.plan;
-    list_each (part, &plan->parts)
-        list_each (it, &part->directives)
-            list_push(job, &profile->lines,
-                      line_of(job, part, it, (int)(part - plan->parts.items)));
+    list_each (part, &plan->parts) {
+        int number = (int)(part - plan->parts.items);
+        list_each (it, &part->directives) {
+            list_push(job, &profile->lines, line_of(job, part, it, number));
+            for (int i = 0; it->kind == DIRECTIVE_BLOCKS && i < it->loops.count; i++)
+                list_push(job, &profile->shares, share_of(job, part, it->loops.items[i], number));
+        }
+    }
     return profile;
 }
 
@@ -137,6 +167,22 @@ static double count_waste(const Profile *profile, const Binding *point)
             log2(fmax(1, width / count_trips(&line->loops, point))) / (line->width > 1 ? 1 : 2);
     }
     return waste;
+}
+
+// The same, for the processors of a GPU that the narrowest part leaves without a block.
+static double count_idleness(const Profile *profile, const Binding *point)
+{
+    const Target *target = point->setting.target;
+    double fewest = target->processors;
+    for (int part = 0;
+         target->max_block_threads > 1 && part < profile->draft.variant.plan->parts.count; part++) {
+        double blocks = 1;
+        list_each (it, &profile->shares)
+            if (it->part == part)
+                blocks *= it->count ?: ceil(count_trips(&it->loops, point) / it->trips);
+        fewest = fmin(fewest, blocks);
+    }
+    return log2(target->processors / fewest);
 }
 
 static double compare_factors(const Directive *a, const Directive *b)
@@ -199,5 +245,6 @@ static double compare_schedules(const Profile *used, const Profile *wanted)
 double misfit_at_point(const Profile *used, const Profile *wanted, const Binding *point)
 {
     return compare_schedules(used, wanted) +
-           fmax(0, count_waste(used, point) - count_waste(wanted, point));
+           fmax(0, count_waste(used, point) - count_waste(wanted, point)) +
+           fmax(0, count_idleness(used, point) - count_idleness(wanted, point));
 }

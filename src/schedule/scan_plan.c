@@ -239,7 +239,7 @@ const void *scan_complete(Job *job, const void *match, const Setting *setting,
     across->levels = is_simd ? LEVEL(VECTOR) : LEVEL(THREADS);
     along->levels = is_simd ? LEVEL(SERIAL) : LEVEL(THREADS) | LEVEL(RUN);
     // Plain loops write a few steps out, and need no tiles for them.
-    bool is_tiny = spreads_are_fixed(&c, along, 1, MAX_TINY_STEPS) &&
+    bool is_tiny = setting->constants.entries && spreads_are_fixed(&c, along, 1, MAX_TINY_STEPS) &&
                    spreads_size(loops.items, loops.count - 1) >= MIN_TINY_SEQUENCES;
     if (!directives->count && (is_tiny || (is_simd && !gains_from_simd(&c, scan, lead, across))))
         return NULL;

@@ -11,7 +11,7 @@ enum {
 
     MIN_SIMD_TRIPS = 16,
     MIN_UNROLLED_TRIPS = 4, // of rows that share the folding of their vectors
-    MAX_TINY_SIDE = 4,      // of a transposition
+    MAX_TINY_SIDE = 4,      // of a transposition's input. The output's would scatter the stores
 
     // A reduction that reads each element more often than this is not bound by memory. It is left
     // to other paths, unless it has too few rows for them.
@@ -42,68 +42,6 @@ static Context context_of(const Context *shared, const Sweep *sweep)
         }
     }
     return c;
-}
-
-// The more loops move an access, the more of the traffic it is.
-static int weigh(const Context *c, const Expr *access)
-{
-    int weight = 0;
-    list_each (loop, &c->nest)
-        weight += expr_uses_var(access, loop->index);
-    return weight;
-}
-
-typedef struct {
-    const Context *c;
-    const Expr *lead;
-} Leader;
-
-static bool note_lead(const Expr *node, void *data)
-{
-    Leader *leader = data;
-    if (node->kind == EXPR_ACCESS &&
-        (!leader->lead || weigh(leader->c, node) > weigh(leader->c, leader->lead)))
-        leader->lead = node;
-    return true;
-}
-
-// What a term still reads is gathered: it is found by way of the taps.
-static const Expr *find_gathered_lead(const Context *c, const Sweep *sweep, const Expr *lead)
-{
-    Map accesses = {0};
-    list_each (tap, &sweep->taps)
-        map_put(c->job, &accesses, tap->var, tap->access);
-    Leader leader = {c, lead};
-    list_each (pass, &sweep->passes)
-        list_each (total, &pass->totals)
-            if (expr_reads_tensor(total->term, NULL))
-                expr_walk(expr_substitute(c->job, total->term, &accesses), note_lead, &leader);
-    return leader.lead;
-}
-
-// A row of a table that the data pick, as in `t[at[b, l], d]`, outweighs the taps that pick it.
-static bool gathers_rows(const Context *c, const Expr *read)
-{
-    int unit = setting_layout(c->setting, read->tensor).unit_dimension;
-    return unit >= 0 && expr_follows_loops(read->args.items[unit], &c->nest) &&
-           !index_is_invariant(read->args.items[unit]);
-}
-
-// The access whose memory the threads follow. NULL if nothing is read or written by the columns.
-static const Expr *find_lead(const Context *c, SweepPlan *plan)
-{
-    const Sweep *sweep = plan->sweep;
-    Leader leader = {c,
-                     sweep_reduces(sweep) ? NULL : sweep->passes.items[0].stores.items[0]->target};
-    list_each (tap, &sweep->taps)
-        note_lead(tap->access, &leader);
-    const Expr *lead = leader.lead, *gathered = find_gathered_lead(c, sweep, lead);
-    plan->is_gathered = gathered != lead && gathers_rows(c, gathered);
-    lead = plan->is_gathered ? gathered : lead;
-    list_each (tap, &sweep->taps)
-        if (weigh(c, tap->access) == weigh(c, lead))
-            list_push(c->job, &plan->streamed, *tap);
-    return lead;
 }
 
 static bool must_keep_order(const Sweep *sweep, MathMode math)
@@ -211,22 +149,11 @@ static void allow_simd_levels(SweepPlan *plan)
         plan->row->levels |= LEVEL(UNROLL);
 }
 
-static int64_t count_elements(const Context *c, const Tensor *tensor)
-{
-    double count = 1;
-    for (int d = 0; d < tensor->rank; d++) {
-        Value extent;
-        count *=
-            expr_evaluate(tensor->shape[d], &c->setting->sizes, &extent) ? (double)extent.i : 1;
-    }
-    return count < 0x1p56 ? (int64_t)count : INT64_C(1) << 56;
-}
-
 static bool is_bound_by_memory(const Context *c, const SweepPlan *plan)
 {
     int64_t most = 0, rows = spreads_size(plan->loops.items, plan->row_count);
     list_each (tap, &plan->sweep->taps) {
-        int64_t elements = count_elements(c, tap->access->tensor);
+        int64_t elements = sweep_count_elements(c, tap->access->tensor);
         most = elements > most ? elements : most;
     }
     const Target *target = c->setting->target;
@@ -276,7 +203,7 @@ static const char *check_numbers(const SweepPlan *plan, const Target *target)
 
 static const char *arrange(const Context *c, SweepPlan *plan)
 {
-    const Expr *lead = find_lead(c, plan);
+    const Expr *lead = sweep_find_lead(c, plan);
     const char *obstacle = NULL;
     if (sweep_reduces(plan->sweep))
         arrange_reduction(c, plan, lead);
@@ -385,8 +312,7 @@ static bool has_tiny_rows(const Context *c, const SweepPlan *plan)
 {
     bool is_simd = c->setting->target->has_simd_loops;
     if (plan->panel)
-        return !is_simd && (spreads_are_fixed(c, plan->row, 1, MAX_TINY_SIDE) ||
-                            spreads_are_fixed(c, plan->column, 1, MAX_TINY_SIDE));
+        return !is_simd && spreads_are_fixed(c, plan->row, 1, MAX_TINY_SIDE);
     return sweep_has_fixed_columns(c, plan) &&
            (is_simd || (plan->sweep->passes.count == 1 && plan->column->by[LEVEL_VECTOR] < 4));
 }
@@ -411,16 +337,16 @@ static bool has_room(const Context *c, const Sweeps *sweeps)
     list_each (sweep, &sweeps->sweeps)
         list_each (tap, &(*sweep)->taps)
             if (tap->access->tensor->role != TENSOR_RECURRENCE &&
-                count_elements(c, tap->access->tensor) > most)
-                most = count_elements(c, tap->access->tensor);
+                sweep_count_elements(c, tap->access->tensor) > most)
+                most = sweep_count_elements(c, tap->access->tensor);
     list_each (tensor, &sweeps->scratch)
-        if (count_elements(c, *tensor) > most + (1 << 20))
+        if (sweep_count_elements(c, *tensor) > most + (1 << 20))
             return false;
     return true;
 }
 
-static const void *plan_sweeps(Job *job, const Sweeps *sweeps, const Setting *setting,
-                               Directives *directives, const char **why_not)
+static const void *plan_sweeps(Job *job, const Sweeps *sweeps, bool follows_rival,
+                               const Setting *setting, Directives *directives, const char **why_not)
 {
     const Target *target = setting->target;
     if (!spreads_suit(target, directives) || (sweeps->reassociates && setting->math == MATH_STRICT))
@@ -429,7 +355,8 @@ static const void *plan_sweeps(Job *job, const Sweeps *sweeps, const Setting *se
     SweepPlans *plans = job_make(job, SweepPlans, .scratch = sweeps->scratch);
     SweepPlan *single = NULL; // the latest, unless it crosses the one before it
     list_each (sweep, &sweeps->sweeps) {
-        SweepPlan *plan = job_make(job, SweepPlan, .sweep = *sweep);
+        SweepPlan *plan = job_make(job, SweepPlan, .sweep = *sweep,
+                                   .follows_rival = follows_rival && sweep == sweeps->sweeps.items);
         list_push(job, &plans->sweeps, plan);
         Context c = context_of(&shared, *sweep);
         if ((*why_not = arrange(&c, plan)) || !take_numbers(&c, plan, directives))
@@ -463,12 +390,26 @@ static const void *plan_sweeps(Job *job, const Sweeps *sweeps, const Setting *se
     return plans;
 }
 
+// A schedule shows which read it follows only by suiting one of the two arrangements.
+static const void *plan_either_way(Job *job, const Sweeps *sweeps, const Setting *setting,
+                                   Directives *directives, const char **why_not)
+{
+    const Sweep *first = sweeps->sweeps.items[0];
+    Context c = context_of(&(Context){.job = job, .setting = setting}, first);
+    bool follows_rival = !directives->count && sweep_has_larger_rival(&c, first);
+    const void *plans = plan_sweeps(job, sweeps, follows_rival, setting, directives, why_not);
+    const char *unused = NULL;
+    return plans || !directives->count
+               ? plans
+               : plan_sweeps(job, sweeps, true, setting, directives, &unused);
+}
+
 const void *sweep_complete(Job *job, const void *match, const Setting *setting,
                            Directives *directives, const char **why_not)
 {
     const Sweeps *sweeps = match;
     const void *plans = NULL;
     if (sweeps->parted && setting->target->has_simd_loops)
-        plans = plan_sweeps(job, sweeps->parted, setting, directives, why_not);
-    return plans ? plans : plan_sweeps(job, sweeps, setting, directives, why_not);
+        plans = plan_either_way(job, sweeps->parted, setting, directives, why_not);
+    return plans ? plans : plan_either_way(job, sweeps, setting, directives, why_not);
 }

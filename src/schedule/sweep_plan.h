@@ -13,13 +13,14 @@ typedef struct {
     int row_count;
     // The last row and the last column are tiled. So is `outer`, the first of several columns.
     Spread *row, *column, *outer;
-    bool is_across;   // neighbouring threads, and a thread's vector, lie across the rows
-    bool is_ordered;  // one thread adds a row's terms, in the written order
-    bool is_gathered; // its main read is of rows that the data pick
-    bool is_resident; // a block's first tile stays in registers; a row's blocks are a cluster
-    int rows_ahead;   // to the row that a cluster prefetches, or 0
-    Taps streamed;    // the taps that move with every loop; the others mostly hit the cache
-    PanelPlan *panel; // for a transposition, which uses nothing else here but `sweep`
+    bool is_across;     // neighbouring threads, and a thread's vector, lie across the rows
+    bool is_ordered;    // one thread adds a row's terms, in the written order
+    bool follows_rival; // of two reads that move with as many loops, threads follow the second
+    bool is_gathered;   // its main read is of rows that the data pick
+    bool is_resident;   // a block's first tile stays in registers; a row's blocks are a cluster
+    int rows_ahead;     // to the row that a cluster prefetches, or 0
+    Taps streamed;      // the taps that move with every loop; the others mostly hit the cache
+    PanelPlan *panel;   // for a transposition, which uses nothing else here but `sweep`
 
     // On a CPU.
     Exprs limits;      // linear in the last row and column; it has no point where one is below 0
@@ -44,6 +45,13 @@ static inline bool sweep_has_fixed_columns(const Context *c, const SweepPlan *pl
     return !plan->is_across &&
            spreads_are_fixed(c, plan->row + 1, (int)(plan->column - plan->row), MAX_TRIPS);
 }
+
+// sweep_lead.c
+
+int64_t sweep_count_elements(const Context *c, const Tensor *tensor); // at this call
+bool sweep_has_larger_rival(const Context *c, const Sweep *sweep);
+// NULL if nothing is read or written by the columns. It sets `streamed` and `is_gathered`.
+const Expr *sweep_find_lead(const Context *c, SweepPlan *plan);
 
 // sweep_choose.c
 

@@ -1,0 +1,106 @@
+// Finds the access whose memory a sweep's threads follow.
+
+#include "schedule/sweep_plan.h"
+
+int64_t sweep_count_elements(const Context *c, const Tensor *tensor)
+{
+    double count = 1;
+    for (int d = 0; d < tensor->rank; d++) {
+        Value extent;
+        count *=
+            expr_evaluate(tensor->shape[d], &c->setting->sizes, &extent) ? (double)extent.i : 1;
+    }
+    return count < 0x1p56 ? (int64_t)count : INT64_C(1) << 56;
+}
+
+// The more loops move an access, the more of the traffic it is.
+static int weigh(const Context *c, const Expr *access)
+{
+    int weight = 0;
+    list_each (loop, &c->nest)
+        weight += expr_uses_var(access, loop->index);
+    return weight;
+}
+
+typedef struct {
+    const Context *c;
+    const Expr *lead;
+} Leader;
+
+static bool note_lead(const Expr *node, void *data)
+{
+    Leader *leader = data;
+    if (node->kind == EXPR_ACCESS &&
+        (!leader->lead || weigh(leader->c, node) > weigh(leader->c, leader->lead)))
+        leader->lead = node;
+    return true;
+}
+
+// What a term still reads is gathered: it is found by way of the taps.
+static const Expr *find_gathered_lead(const Context *c, const Sweep *sweep, const Expr *lead)
+{
+    Map accesses = {0};
+    list_each (tap, &sweep->taps)
+        map_put(c->job, &accesses, tap->var, tap->access);
+    Leader leader = {c, lead};
+    list_each (pass, &sweep->passes)
+        list_each (total, &pass->totals)
+            if (expr_reads_tensor(total->term, NULL))
+                expr_walk(expr_substitute(c->job, total->term, &accesses), note_lead, &leader);
+    return leader.lead;
+}
+
+// A row of a table that the data pick, as in `t[at[b, l], d]`, outweighs the taps that pick it.
+static bool gathers_rows(const Context *c, const Expr *read)
+{
+    int unit = setting_layout(c->setting, read->tensor).unit_dimension;
+    return unit >= 0 && expr_follows_loops(read->args.items[unit], &c->nest) &&
+           !index_is_invariant(read->args.items[unit]);
+}
+
+static const Expr *find_heaviest(const Context *c, const Sweep *sweep)
+{
+    Leader leader = {c,
+                     sweep_reduces(sweep) ? NULL : sweep->passes.items[0].stores.items[0]->target};
+    list_each (tap, &sweep->taps)
+        note_lead(tap->access, &leader);
+    return leader.lead;
+}
+
+// The last tap that weighs as much and has other loops, as in a product's second operand; or NULL.
+static const Tap *find_rival(const Context *c, const Sweep *sweep, const Expr *lead)
+{
+    const Tap *rival = NULL;
+    list_each (tap, &sweep->taps)
+        list_each (loop, &c->nest)
+            if (weigh(c, tap->access) == weigh(c, lead) && sweep_reduces(sweep) &&
+                expr_uses_var(tap->access, loop->index) && !expr_uses_var(lead, loop->index))
+                rival = tap;
+    return rival;
+}
+
+bool sweep_has_larger_rival(const Context *c, const Sweep *sweep)
+{
+    const Expr *lead = find_heaviest(c, sweep);
+    const Tap *rival = find_rival(c, sweep, lead);
+    return rival && sweep_count_elements(c, rival->access->tensor) >
+                        4 * sweep_count_elements(c, lead->tensor);
+}
+
+const Expr *sweep_find_lead(const Context *c, SweepPlan *plan)
+{
+    const Sweep *sweep = plan->sweep;
+    const Expr *lead = find_heaviest(c, sweep), *gathered = find_gathered_lead(c, sweep, lead);
+    plan->is_gathered = gathered != lead && gathers_rows(c, gathered);
+    const Tap *rival =
+        plan->follows_rival && !plan->is_gathered ? find_rival(c, sweep, lead) : NULL;
+    if (rival) {
+        list_push(c->job, &plan->streamed, *rival);
+        return rival->access;
+    }
+    lead = plan->is_gathered ? gathered : lead;
+    list_each (tap, &sweep->taps)
+        if (weigh(c, tap->access) == weigh(c, lead))
+            list_push(c->job, &plan->streamed, *tap);
+    return lead;
+}
