@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import EXAMPLES
+from conftest import EXAMPLES, systolix
 from exported import Exported
 from test_schedules import TARGETS, assert_round_trip, emit, explain
 
@@ -73,6 +73,23 @@ def test_a_schedule_with_a_constant_serves_every_value(write_spec, target):
 )
 def test_short_rows(write_spec, device, text, sizes):
     assert "check passed" in device("run", write_spec(text), *sizes.split(), "--check").stdout
+
+
+def test_a_scalar_that_a_bound_only_compares(write_spec, device):
+    spec = write_spec("""kernel k(x: i32[N, 16], mode: i32) -> (y: i32[N]) {
+        let n = mode == 0 ? 3 : 5
+        for i in 0..N { y[i] = mode + sum(x[i, d] for d in 0..n) }
+    }""")
+    assert "mode = 2." in explain(spec, "cpu", "N=20000", "mode=2")
+    assert "check passed" in device("run", spec, "N=20000", "mode=2", "--check").stdout
+
+
+def test_a_tuned_constant_is_not_for_large_values(write_spec, tmp_path):
+    spec, env = write_spec(WINDOW), {"SYSTOLIX_TUNING_DIR": str(tmp_path / "tuned")}
+    systolix("tune", spec, "N=20000", "w=5", "--device", "cpu", "--budget", "1", env=env)
+    for w, is_constant in (5, True), (100, False):
+        text = systolix("explain", spec, "N=20000", f"w={w}", "--device", "cpu", env=env).stdout
+        assert ("constant w" in text) == is_constant
 
 
 def test_an_export_serves_other_values_too(write_spec, tmp_path):

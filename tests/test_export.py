@@ -216,7 +216,7 @@ def test_lopsided_calls_get_the_librarys_design_without_sizes(tmp_path):
     source = (tmp_path / "iir.c").read_text()
     call("cc", "-xc", "-", "-lm", "-pthread", input=WHICH_VARIANT, cwd=tmp_path)
     names = set()
-    for channels, length in (1, 100_001), (100_000, 1), (1000, 1000):
+    for channels, length in (1, 300_001), (100_000, 9), (1000, 1000):
         names.add(name := re.search(r"iir_0_\d+", call(tmp_path / "a.out", channels, length))[0])
         schedule = systolix("explain", spec, f"C={channels}", f"N={length}", "--target", "c").stdout
         comment = "".join(f"// {line}\n" for line in schedule.splitlines())

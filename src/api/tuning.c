@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/folder.h"
+#include "schedule/constants.h"
 
 enum { EXACT_SIZES = 8, MAX_SCHEDULE_BYTES = 1 << 20 };
 
@@ -99,7 +100,7 @@ Plan *tuning_find(Job *job, const Spec *spec, const Setting *setting)
         diag_warning(job, NO_LOC, "stale-tuning",
                      "%s does not suit this call, which follows the automatic schedule",
                      search.path);
-    return search.plan;
+    return search.plan && constants_suit(search.plan, setting) ? search.plan : NULL;
 }
 
 void tuning_store(Job *job, const Spec *spec, const Setting *setting, const char *text)

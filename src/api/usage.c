@@ -33,9 +33,18 @@ static bool mark_scalars(const Expr *node, void *data)
     return is_first_visit(search->job, &search->marked, node);
 }
 
+// Even a scalar that a bound only compares decides how long the loop is.
+static void mark_bounds(Search *search, const Loop *loop)
+{
+    expr_walk(loop->begin, mark_scalars, search);
+    expr_walk(loop->end, mark_scalars, search);
+}
+
 static bool search_node(const Expr *node, void *data)
 {
     Search *search = data;
+    list_each (loop, &node->loops)
+        mark_bounds(search, loop);
     if (node->kind == EXPR_CAST && node->type.scalar == SCALAR_INDEX) {
         expr_walk(node, mark_scalars, search);
         Usage *usage = scalar_usage(search, node->args.items[0]);
@@ -60,6 +69,8 @@ static void search_statements(Search *search, const Stmts *statements)
         for (size_t i = 0; i < COUNT_OF(parts); i++)
             if (parts[i])
                 expr_walk(parts[i], search_node, search);
+        if (stmt->kind == STMT_FOR)
+            mark_bounds(search, &stmt->loop);
         search_statements(search, &stmt->body);
     }
 }

@@ -60,7 +60,7 @@ typedef struct {
     double gain;     // of the samples within; 0 if no region was found
 } Region;
 
-Region region_find(Job *job, const Samples *samples, int size_count);
+Region region_find(Job *job, const Samples *samples, const int64_t *typical, int size_count);
 
 // survey.c
 

@@ -9,8 +9,8 @@
 #include "export/draft.h"
 #include "lang/expr.h"
 
-static const double OTHER_DESIGN = 4, LOOPS_FOR_DESIGN = 6, DESIGN_FOR_LOOPS = 2.5,
-                    LESS_ALIGNED = 0.5;
+static const double WITHOUT_REUSE = 8, OTHER_DESIGN = 4, LOOPS_FOR_DESIGN = 6,
+                    DESIGN_FOR_LOOPS = 2.5, LESS_ALIGNED = 0.5;
 // For each doubling or halving of a tile's innermost factor, and of any other.
 static const double INNER_FACTOR = 0.5, OUTER_FACTOR = 0.25;
 
@@ -231,8 +231,19 @@ static bool is_all_loops(const Profile *profile)
     return true;
 }
 
+static bool reuses_operands(const Profile *profile)
+{
+    list_each (part, &profile->draft.variant.plan->parts)
+        if (part->mapping_plan &&
+            (part->mapping == MAPPING_tensor || part->mapping == MAPPING_tiles))
+            return true;
+    return false;
+}
+
 static double compare_schedules(const Profile *used, const Profile *wanted)
 {
+    if (reuses_operands(wanted) && !reuses_operands(used))
+        return WITHOUT_REUSE;
     if (!drafts_share_design(&used->draft, &wanted->draft))
         return is_all_loops(used)     ? LOOPS_FOR_DESIGN
                : is_all_loops(wanted) ? DESIGN_FOR_LOOPS

@@ -23,6 +23,8 @@ enum {
 // What a new variant must save of the mean misfit, and a new region of the mean cost.
 static const double LEAST_VARIANT_GAIN = 0.03, LEAST_REGION_GAIN = 0.002;
 
+static const double LOSS_WEIGHT = 4; // beside a gain, since a misfit may be far too low
+
 // A probe gives one size a small value and the rest powers of their typical ones, or the reverse.
 static const double SMALL_VALUES[] = {1, 2, 4, 8, 16, 32, 64, 128};
 static const double POWERS[] = {0.75, 1, 1.5};
@@ -263,9 +265,11 @@ static Region find_region(Survey *s, Candidate *variant, Samples *samples)
     list_each (it, &s->probes) {
         double gain = cost_of(it->misfit) - cost_of(misfit_at(s, variant, it));
         if (can_draw(s, variant, it) && gain != 0)
-            list_push(s->job, samples, (Sample){it->point->size_values, gain / s->probes.count});
+            list_push(s->job, samples,
+                      (Sample){it->point->size_values,
+                               gain * (gain < 0 ? LOSS_WEIGHT : 1) / s->probes.count});
     }
-    return region_find(s->job, samples, s->size_count);
+    return region_find(s->job, samples, s->typical->size_values, s->size_count);
 }
 
 // Each overrules those that were found before it, so they are listed from the last.

@@ -9,6 +9,7 @@
 
 enum {
     MAX_VALUE = 8,
+    MAX_STRIDE = 4,       // of rows that no short loop runs along
     MIN_POINTS = 1 << 16, // fewer would not repay a compilation
     MAX_REUSE = 64,       // of a tensor's elements, if the length of its rows is to matter
     GUESSED_TRIPS = 16,
@@ -150,13 +151,24 @@ Vars constants_resolve(Job *job, const Kernel *kernel, const Names *names)
     return list_found(&(Search){.job = job, .sizes = &named, .found = named}, kernel);
 }
 
+bool constants_suit(const Plan *plan, const Setting *setting)
+{
+    list_each (it, &plan->kernel->parameters) {
+        const Value *value = it->scalar ? map_get(&plan->constants, it->scalar) : NULL;
+        if (value && (value->i < 0 || value->i > MAX_VALUE))
+            return false;
+    }
+    return !plan->constants.entries || !setting->keeps_sizes;
+}
+
 // The length of its rows is the stride between them.
 static void search_tensor(Search *s, const Tensor *tensor, const Setting *setting, double least)
 {
     double elements = 1;
     for (int d = 0; d < tensor->rank; d++)
         elements *= evaluate_or(s, tensor->shape[d], 1);
-    if (tensor->rank && elements >= least && setting_layout(setting, tensor).is_dense)
+    if (tensor->rank && elements >= least && setting_layout(setting, tensor).is_dense &&
+        evaluate_or(s, tensor->shape[tensor->rank - 1], 0) <= MAX_STRIDE)
         note_length(s, tensor->shape[tensor->rank - 1]);
 }
 

@@ -426,7 +426,7 @@ static bool has_no_new_mapping(const Plan *plan, const Plan *before)
     for (int p = 0; holds && p < plan->parts.count; p++) {
         const PartPlan *own = &plan->parts.items[p], *old = &before->parts.items[p];
         holds = !own->mapping_plan || own->mapping == MAPPING_sweep ||
-                (old->mapping_plan && own->mapping == old->mapping);
+                own->mapping == MAPPING_scan || (old->mapping_plan && own->mapping == old->mapping);
     }
     return holds;
 }

@@ -200,7 +200,8 @@ static bool gains_from_simd(const Context *c, const Scan *scan, const Expr *lead
     const Linear *linear = scan->linear;
     bool only_adds = linear && linear->plus == OP_ADD && linear->entry_count == 0;
     if (lead && spread_runs_along(c, across, lead))
-        return across->size >= MIN_SIMD_SEQUENCES;
+        return across->size >= MIN_SIMD_SEQUENCES ||
+               (across->size > 1 && spreads_are_fixed(c, across, 1, MIN_SIMD_SEQUENCES));
     return !only_adds && across->size >= MIN_TURNED_SEQUENCES;
 }
 

@@ -1,4 +1,5 @@
-// Finds the access whose memory a sweep's threads follow.
+// Finds the access whose memory a sweep's threads follow: the heaviest tap, or else its rival,
+// which is a gathered row or a tap that weighs as much.
 
 #include "schedule/sweep_plan.h"
 
@@ -36,8 +37,9 @@ static bool note_lead(const Expr *node, void *data)
     return true;
 }
 
-// What a term still reads is gathered: it is found by way of the taps.
-static const Expr *find_gathered_lead(const Context *c, const Sweep *sweep, const Expr *lead)
+// A row of a table that the data pick, as in `t[at[b, l], d]`, which outweighs the taps; or NULL.
+// Such reads are all that is left in a term beside those.
+static const Expr *find_gathered(const Context *c, const Sweep *sweep, const Expr *lead)
 {
     Map accesses = {0};
     list_each (tap, &sweep->taps)
@@ -47,15 +49,11 @@ static const Expr *find_gathered_lead(const Context *c, const Sweep *sweep, cons
         list_each (total, &pass->totals)
             if (expr_reads_tensor(total->term, NULL))
                 expr_walk(expr_substitute(c->job, total->term, &accesses), note_lead, &leader);
-    return leader.lead;
-}
-
-// A row of a table that the data pick, as in `t[at[b, l], d]`, outweighs the taps that pick it.
-static bool gathers_rows(const Context *c, const Expr *read)
-{
-    int unit = setting_layout(c->setting, read->tensor).unit_dimension;
-    return unit >= 0 && expr_follows_loops(read->args.items[unit], &c->nest) &&
-           !index_is_invariant(read->args.items[unit]);
+    const Expr *read = leader.lead;
+    int unit = read == lead ? -1 : setting_layout(c->setting, read->tensor).unit_dimension;
+    bool is_row = unit >= 0 && expr_follows_loops(read->args.items[unit], &c->nest) &&
+                  !index_is_invariant(read->args.items[unit]);
+    return is_row ? read : NULL;
 }
 
 static const Expr *find_heaviest(const Context *c, const Sweep *sweep)
@@ -68,37 +66,46 @@ static const Expr *find_heaviest(const Context *c, const Sweep *sweep)
 }
 
 // The last tap that weighs as much and has other loops, as in a product's second operand; or NULL.
-static const Tap *find_rival(const Context *c, const Sweep *sweep, const Expr *lead)
+static const Tap *find_peer(const Context *c, const Sweep *sweep, const Expr *lead)
 {
-    const Tap *rival = NULL;
+    const Tap *peer = NULL;
     list_each (tap, &sweep->taps)
         list_each (loop, &c->nest)
             if (weigh(c, tap->access) == weigh(c, lead) && sweep_reduces(sweep) &&
                 expr_uses_var(tap->access, loop->index) && !expr_uses_var(lead, loop->index))
-                rival = tap;
-    return rival;
+                peer = tap;
+    return peer;
 }
 
-bool sweep_has_larger_rival(const Context *c, const Sweep *sweep)
+// Gathered rows must fill a core's vector.
+bool sweep_has_better_rival(const Context *c, const Sweep *sweep)
 {
-    const Expr *lead = find_heaviest(c, sweep);
-    const Tap *rival = find_rival(c, sweep, lead);
-    return rival && sweep_count_elements(c, rival->access->tensor) >
-                        4 * sweep_count_elements(c, lead->tensor);
+    enum { MIN_GATHERED = 16 };
+    const Expr *lead = find_heaviest(c, sweep), *gathered = find_gathered(c, sweep, lead);
+    if (gathered) {
+        const Tensor *table = gathered->tensor;
+        const Expr *row = table->shape[setting_layout(c->setting, table).unit_dimension];
+        Value length;
+        return !c->setting->target->has_simd_loops ||
+               !expr_evaluate(row, &c->setting->sizes, &length) || length.i >= MIN_GATHERED;
+    }
+    const Tap *peer = find_peer(c, sweep, lead);
+    return peer && sweep_count_elements(c, peer->access->tensor) >
+                       4 * sweep_count_elements(c, lead->tensor);
 }
 
 const Expr *sweep_find_lead(const Context *c, SweepPlan *plan)
 {
     const Sweep *sweep = plan->sweep;
-    const Expr *lead = find_heaviest(c, sweep), *gathered = find_gathered_lead(c, sweep, lead);
-    plan->is_gathered = gathered != lead && gathers_rows(c, gathered);
-    const Tap *rival =
-        plan->follows_rival && !plan->is_gathered ? find_rival(c, sweep, lead) : NULL;
-    if (rival) {
-        list_push(c->job, &plan->streamed, *rival);
-        return rival->access;
+    const Expr *lead = find_heaviest(c, sweep);
+    const Expr *gathered = plan->follows_rival ? find_gathered(c, sweep, lead) : NULL;
+    const Tap *peer = plan->follows_rival && !gathered ? find_peer(c, sweep, lead) : NULL;
+    if (peer) {
+        list_push(c->job, &plan->streamed, *peer);
+        return peer->access;
     }
-    lead = plan->is_gathered ? gathered : lead;
+    plan->is_gathered = gathered;
+    lead = gathered ?: lead;
     list_each (tap, &sweep->taps)
         if (weigh(c, tap->access) == weigh(c, lead))
             list_push(c->job, &plan->streamed, *tap);

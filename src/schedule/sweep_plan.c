@@ -11,7 +11,7 @@ enum {
 
     MIN_SIMD_TRIPS = 16,
     MIN_UNROLLED_TRIPS = 4, // of rows that share the folding of their vectors
-    MAX_TINY_SIDE = 4,      // of a transposition's input. The output's would scatter the stores
+    MAX_TINY_SIDE = 4,      // of rows whose elements one thread or lane may take in turn
 
     // A reduction that reads each element more often than this is not bound by memory. It is left
     // to other paths, unless it has too few rows for them.
@@ -65,7 +65,7 @@ static void arrange_reduction(const Context *c, SweepPlan *plan, const Expr *lea
                     operand_closeness(lead, list_last(&columns).loop.index, c->setting);
     // A few rows fill no vector, but their stride is then one that the C compiler knows.
     if (c->setting->target->has_simd_loops && !plan->is_ordered && plan->sweep->rows.count &&
-        spreads_are_fixed(c, &list_last(&plan->loops), 1, MAX_UNROLLED_ROWS))
+        spreads_are_fixed(c, &list_last(&plan->loops), 1, MAX_TINY_SIDE))
         plan->is_across = false;
     list_each (column, &columns)
         list_push(c->job, &plan->loops, *column);
@@ -311,7 +311,7 @@ static bool is_better_across(const Context *c, const SweepPlan *plan)
 static bool has_tiny_rows(const Context *c, const SweepPlan *plan)
 {
     bool is_simd = c->setting->target->has_simd_loops;
-    if (plan->panel)
+    if (plan->panel) // An output's would scatter the stores.
         return !is_simd && spreads_are_fixed(c, plan->row, 1, MAX_TINY_SIDE);
     return sweep_has_fixed_columns(c, plan) &&
            (is_simd || (plan->sweep->passes.count == 1 && plan->column->by[LEVEL_VECTOR] < 4));
@@ -396,7 +396,7 @@ static const void *plan_either_way(Job *job, const Sweeps *sweeps, const Setting
 {
     const Sweep *first = sweeps->sweeps.items[0];
     Context c = context_of(&(Context){.job = job, .setting = setting}, first);
-    bool follows_rival = !directives->count && sweep_has_larger_rival(&c, first);
+    bool follows_rival = !directives->count && sweep_has_better_rival(&c, first);
     const void *plans = plan_sweeps(job, sweeps, follows_rival, setting, directives, why_not);
     const char *unused = NULL;
     return plans || !directives->count

@@ -15,7 +15,7 @@ typedef struct {
     Spread *row, *column, *outer;
     bool is_across;     // neighbouring threads, and a thread's vector, lie across the rows
     bool is_ordered;    // one thread adds a row's terms, in the written order
-    bool follows_rival; // of two reads that move with as many loops, threads follow the second
+    bool follows_rival; // see sweep_lead.c
     bool is_gathered;   // its main read is of rows that the data pick
     bool is_resident;   // a block's first tile stays in registers; a row's blocks are a cluster
     int rows_ahead;     // to the row that a cluster prefetches, or 0
@@ -41,7 +41,7 @@ static inline int sweep_shared_by(const SweepPlan *plan, Level level)
 // Whether its rows run along the memory, and are few enough elements for a compiler to write out.
 static inline bool sweep_has_fixed_columns(const Context *c, const SweepPlan *plan)
 {
-    enum { MAX_TRIPS = 16 };
+    enum { MAX_TRIPS = 15 };
     return !plan->is_across &&
            spreads_are_fixed(c, plan->row + 1, (int)(plan->column - plan->row), MAX_TRIPS);
 }
@@ -49,7 +49,7 @@ static inline bool sweep_has_fixed_columns(const Context *c, const SweepPlan *pl
 // sweep_lead.c
 
 int64_t sweep_count_elements(const Context *c, const Tensor *tensor); // at this call
-bool sweep_has_larger_rival(const Context *c, const Sweep *sweep);
+bool sweep_has_better_rival(const Context *c, const Sweep *sweep);    // likewise
 // NULL if nothing is read or written by the columns. It sets `streamed` and `is_gathered`.
 const Expr *sweep_find_lead(const Context *c, SweepPlan *plan);
 
