@@ -107,16 +107,15 @@ static void search_statements(Search *s, const Stmts *statements)
 }
 
 // In the order of the kernel's sizes and then of its scalars.
-static Vars list_found(const Search *s, const Kernel *kernel)
+static Vars list_found(Job *job, const Map *found, const Kernel *kernel)
 {
     Vars vars = {0};
     list_each (size, &kernel->sizes)
-        if (!s->sizes || map_get(&s->found, *size))
-            list_push(s->job, &vars, *size);
+        if (map_get(found, *size))
+            list_push(job, &vars, *size);
     list_each (it, &kernel->parameters)
-        if (it->scalar && scalar_is_integer(it->scalar->type.scalar) &&
-            map_get(&s->found, it->scalar))
-            list_push(s->job, &vars, it->scalar);
+        if (it->scalar && scalar_is_integer(it->scalar->type.scalar) && map_get(found, it->scalar))
+            list_push(job, &vars, it->scalar);
     return vars;
 }
 
@@ -129,7 +128,9 @@ Vars constants_resolve(Job *job, const Kernel *kernel, const Names *names)
     list_each (it, &kernel->parameters)
         for (int d = 0; it->tensor && d < it->tensor->rank; d++)
             note_length(&s, it->tensor->shape[d]);
-    Vars allowed = list_found(&s, kernel);
+    list_each (size, &kernel->sizes)
+        map_put(job, &s.found, *size, *size);
+    Vars allowed = list_found(job, &s.found, kernel);
     Map named = {0};
     list_each (name, names) {
         const Var *var = NULL;
@@ -148,7 +149,7 @@ Vars constants_resolve(Job *job, const Kernel *kernel, const Names *names)
         }
         map_put(job, &named, var, var);
     }
-    return list_found(&(Search){.job = job, .sizes = &named, .found = named}, kernel);
+    return list_found(job, &named, kernel);
 }
 
 bool constants_suit(const Plan *plan, const Setting *setting)
@@ -173,12 +174,16 @@ static void search_tensor(Search *s, const Tensor *tensor, const Setting *settin
 }
 
 // The other mappings have tiles of their own for short loops.
+static bool runs_plainly(const PartPlan *part)
+{
+    return !part->mapping_plan || part->mapping == MAPPING_sweep || part->mapping == MAPPING_scan;
+}
+
 Vars constants_choose(Job *job, const Plan *plan, const Setting *setting)
 {
     Search s = {.job = job, .sizes = &setting->sizes, .points = 1};
     list_each (part, &plan->parts) {
-        bool is_plain =
-            !part->mapping_plan || part->mapping == MAPPING_sweep || part->mapping == MAPPING_scan;
+        bool is_plain = runs_plainly(part);
         if (!is_plain && part->mapping != MAPPING_tiles)
             continue;
         Search apart = {.job = job, .sizes = s.sizes, .points = 1}, *own = is_plain ? &s : &apart;
@@ -190,11 +195,21 @@ Vars constants_choose(Job *job, const Plan *plan, const Setting *setting)
                               fmax(MIN_POINTS, own->most_points / MAX_REUSE));
     }
     // GCC vectorises across rows of an unknown length, but not of a known 5, 6 or 7.
-    Vars found = list_found(&s, plan->kernel), chosen = {0};
+    Vars found = list_found(job, &s.found, plan->kernel), chosen = {0};
     list_each (it, &found) {
         int64_t value = ((const Value *)map_get(s.sizes, *it))->i;
         if (!setting->target->has_simd_loops || !s.calls_function || value <= 4 || value == 8)
             list_push(job, &chosen, *it);
     }
     return chosen;
+}
+
+bool constants_keep_mappings(const Plan *with, const Plan *without)
+{
+    bool holds = with->parts.count == without->parts.count;
+    for (int p = 0; holds && p < with->parts.count; p++) {
+        const PartPlan *own = &with->parts.items[p], *old = &without->parts.items[p];
+        holds = runs_plainly(own) || (old->mapping_plan && own->mapping == old->mapping);
+    }
+    return holds;
 }

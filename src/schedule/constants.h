@@ -14,3 +14,7 @@ bool constants_suit(const Plan *plan, const Setting *setting);
 
 // Those that are worth it, given how the parts would run without any.
 Vars constants_choose(Job *job, const Plan *plan, const Setting *setting);
+
+// A mapping gives short loops up for the sake of plain ones, not for whichever mapping comes next.
+// False if that has happened to a part, between the plans without constants and with them.
+bool constants_keep_mappings(const Plan *with, const Plan *without);

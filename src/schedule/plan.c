@@ -419,18 +419,6 @@ static Plan *complete_whole(Job *job, const Planner *planner, const Setting *giv
     return plan;
 }
 
-// A mapping gives short loops up for the sake of plain ones, not for whichever mapping comes next.
-static bool has_no_new_mapping(const Plan *plan, const Plan *before)
-{
-    bool holds = plan->parts.count == before->parts.count;
-    for (int p = 0; holds && p < plan->parts.count; p++) {
-        const PartPlan *own = &plan->parts.items[p], *old = &before->parts.items[p];
-        holds = !own->mapping_plan || own->mapping == MAPPING_sweep ||
-                own->mapping == MAPPING_scan || (old->mapping_plan && own->mapping == old->mapping);
-    }
-    return holds;
-}
-
 Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting)
 {
     Plan *plan = complete_whole(job, planner, setting, &planner->constants);
@@ -439,7 +427,7 @@ Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting)
         return plan;
     Vars constants = constants_choose(job, plan, setting);
     Plan *special = constants.count ? complete_whole(job, planner, setting, &constants) : NULL;
-    return special && has_no_new_mapping(special, plan) ? special : plan;
+    return special && constants_keep_mappings(special, plan) ? special : plan;
 }
 
 const char *plan_explain(Job *job, const Plan *plan, const Target *target)

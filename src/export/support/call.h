@@ -79,6 +79,8 @@ struct Call {
     size_t fault_bytes; // that the fault word takes of the workspace
     uintptr_t skew;     // bits that some address has, though its Address does not show them
 
+    const uint64_t *key; // see dispatch.h
+    size_t key_bytes;
     const Variant *variant; // between calls, NULL unless it serves the latest key
     size_t workspace_bytes, lasting_bytes;
     Address workspace, lasting, fault_word;

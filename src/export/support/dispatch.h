@@ -119,6 +119,7 @@ typedef struct {
     Call *call; // this and the rest are parts of an SX_KEPT
     Address *tensors;
     uint64_t *key;
+    size_t key_bytes;
     void **repeated_arguments;
     Number *repeated_numbers;
 } Request;
@@ -126,7 +127,7 @@ typedef struct {
 #define SX_REQUEST(kernel, arguments_, sizes, queue, kept)                                         \
     {                                                                                              \
         &(kernel), arguments_, sizes, queue, &(kept).call, (kept).tensors, (kept).key,             \
-            (kept).arguments, (kept).numbers                                                       \
+            sizeof(kept).key, (kept).arguments, (kept).numbers                                     \
     }
 
 SX_INLINE uintptr_t call_alignment(uintptr_t address)
@@ -202,6 +203,8 @@ SX_INLINE sx_status call_run(const Request *r)
         SX_TRY(r->kernel->check(call));
     Repeat *repeat = &call->repeat;
     if (!call->variant) {
+        call->key = r->key;
+        call->key_bytes = r->key_bytes;
         repeat->arguments = r->repeated_arguments;
         repeat->numbers = r->repeated_numbers;
         return call_choose(call);

@@ -15,44 +15,23 @@ static _Atomic(char *) *tables_slot(const Call *call)
     return &kept_tables[(uintptr_t)call->variant % TABLE_SLOTS];
 }
 
-// Writes the next piece of a key, or else returns whether it is there.
-static bool tables_match(char **key, const void *piece, size_t bytes, bool writes)
-{
-    bool is_same = !writes && (!bytes || memcmp(*key, piece, bytes) == 0);
-    if (writes && bytes)
-        memcpy(*key, piece, bytes);
-    *key += bytes;
-    return is_same;
-}
-
-// The variant comes first, since it says how long the rest is.
-static bool tables_match_key(const Call *call, char *key, bool writes)
-{
-    const Kernel *kernel = call->kernel;
-    if (!tables_match(&key, &call->variant, sizeof call->variant, writes) && !writes)
-        return false;
-    bool is_same =
-        tables_match(&key, call->sizes, sizeof(int64_t) * (size_t)kernel->size_count, writes);
-    for (int i = 0; i < kernel->parameter_count; i++)
-        is_same &= tables_match(&key, call->arguments[i], (size_t)kernel->scalar_bytes[i], writes);
-    return is_same;
-}
-
 static sx_status tables_take(Call *call)
 {
-    size_t key_bytes = sizeof call->variant + sizeof(int64_t) * (size_t)call->kernel->size_count;
-    for (int i = 0; i < call->kernel->parameter_count; i++)
-        key_bytes += (size_t)call->kernel->scalar_bytes[i];
+    // The variant comes first, since it says how long the rest is.
+    const size_t head_bytes = sizeof call->variant;
+    size_t key_bytes = head_bytes + call->key_bytes;
     key_bytes += -key_bytes % DEVICE_ALIGN_BYTES;
 
     char *memory = atomic_exchange(tables_slot(call), NULL);
-    call->is_filled = memory && tables_match_key(call, memory, false);
+    call->is_filled = memory && memcmp(memory, &call->variant, head_bytes) == 0 &&
+                      memcmp(memory + head_bytes, call->key, call->key_bytes) == 0;
     if (!call->is_filled) {
         free(memory);
         if (!(memory = host_alloc(key_bytes + call->lasting_bytes)))
             return call_fail(SX_LACKS_MEMORY, "there is no room for %zu bytes of tables",
                              call->lasting_bytes);
-        tables_match_key(call, memory, true);
+        memcpy(memory, &call->variant, head_bytes);
+        memcpy(memory + head_bytes, call->key, call->key_bytes);
     }
     call->lasting = (Address){(uintptr_t)memory + key_bytes, memory, 0};
     return SX_DONE;
