@@ -80,7 +80,7 @@ CASES = [
         Case(
             f"embedding bag, {width} wide",
             BAG,
-            lambda width=width: (floats(10_000, width), below(10_000, ROWS, 50)),
+            partial(lambda width: (floats(10_000, width), below(10_000, ROWS, 50)), width),
             lambda t, at: nn.embedding_bag(at, t, mode="sum"),
         )
         for width in (16, 128)
@@ -110,7 +110,7 @@ CASES = [
         Case(
             f"sparse by a vector, {mean} a row",
             SPMV,
-            lambda mean=mean: (*sparse(MANY // mean, mean, 50_000), floats(50_000)),
+            partial(lambda mean: (*sparse(MANY // mean, mean, 50_000), floats(50_000)), mean),
             sparse_product,
         )
         for mean in (6, 200)
@@ -143,7 +143,12 @@ CASES = [
         lambda x, t: t.index_select(0, x.int()),
     ),
     *(
-        Case(f"FIR of {taps}", FIR, lambda taps=taps: (floats(MANY), floats(taps)), correlate)
+        Case(
+            f"FIR of {taps}",
+            FIR,
+            partial(lambda taps: (floats(MANY), floats(taps)), taps),
+            correlate,
+        )
         for taps in (3, 5, 8, 12)
     ),
     Case(
@@ -168,7 +173,7 @@ CASES = [
         Case(
             f"norms of {width}",
             NORMS,
-            lambda width=width: (floats(2 * MANY // width, width),),
+            partial(lambda width: (floats(2 * MANY // width, width),), width),
             lambda x: x.norm(dim=1),
         )
         for width in (2, 3, 7)
@@ -201,7 +206,7 @@ CASES = [
         Case(
             f"distances in {width}",
             DISTANCES,
-            lambda width=width: (floats(ROWS // 2, width), floats(1000, width)),
+            partial(lambda width: (floats(ROWS // 2, width), floats(1000, width)), width),
             partial(torch.cdist, p=1),
         )
         for width in (3, 40)
