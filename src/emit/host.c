@@ -61,7 +61,7 @@ static void print_checked(Printer *p, const IrValue *value)
     print_line(p, "SX_CHECKED(%s, %s, %s);", print_new_name(p, value), overflows, operands);
 }
 
-// One may have been moved out of the branch that keeps its divisor from 0, where a host traps.
+// For one that may have left the branch that keeps its divisor from 0, where a host traps.
 static void print_total_division(Printer *p, const IrValue *value)
 {
     const char *divide =

@@ -255,9 +255,9 @@ static int count_launches(const IrBlock *block)
 // See Variant.
 static bool is_simple(const IrFunc *func)
 {
-    ir_each_within (value, &func->body)
-        if (value->op == IR_FAULT || value->op == IR_WORKSPACE)
-            return false;
+    if (func->target->dialect != DIALECT_C || ir_block_holds(&func->body, IR_FAULT) ||
+        ir_block_holds(&func->body, IR_WORKSPACE))
+        return false;
     IrValues launches = ir_launches(func);
     list_each (launch, &launches) {
         IrValues arguments = ir_launch_arguments(func, *launch);
@@ -265,7 +265,7 @@ static bool is_simple(const IrFunc *func)
             if ((*argument)->space != SPACE_NONE && (*argument)->op != IR_PARAMETER)
                 return false;
     }
-    return func->target->dialect == DIALECT_C && count_launches(&func->body) == 1;
+    return count_launches(&func->body) == 1;
 }
 
 static int count_repeated_arguments(const ExportKernel *kernel)

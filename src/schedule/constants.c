@@ -165,10 +165,8 @@ bool constants_suit(const Plan *plan, const Setting *setting)
 // The length of its rows is the stride between them.
 static void search_tensor(Search *s, const Tensor *tensor, const Setting *setting, double least)
 {
-    double elements = 1;
-    for (int d = 0; d < tensor->rank; d++)
-        elements *= evaluate_or(s, tensor->shape[d], 1);
-    if (tensor->rank && elements >= least && setting_layout(setting, tensor).is_dense &&
+    if (tensor->rank && setting_count_elements(setting, tensor) >= least &&
+        setting_layout(setting, tensor).is_dense &&
         evaluate_or(s, tensor->shape[tensor->rank - 1], 0) <= MAX_STRIDE)
         note_length(s, tensor->shape[tensor->rank - 1]);
 }

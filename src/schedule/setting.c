@@ -1,8 +1,18 @@
-// The layouts that a call's tensors have, and the lengths that its constants give.
+// The layouts that a call's tensors have, and the counts that its sizes and constants give.
 
 #include "schedule/setting.h"
 
 #include "lang/expr.h"
+
+double setting_count_elements(const Setting *setting, const Tensor *tensor)
+{
+    double count = 1;
+    for (int d = 0; d < tensor->rank; d++) {
+        Value extent;
+        count *= expr_evaluate(tensor->shape[d], &setting->sizes, &extent) ? (double)extent.i : 1;
+    }
+    return count;
+}
 
 int64_t setting_fixed_trips(Job *job, const Setting *setting, const Loop *loop)
 {

@@ -33,6 +33,9 @@ typedef struct {
     bool is_plain;    // every part is to run as loops, which take any size
 } Setting;
 
+// At this call. An extent that its sizes do not give counts as 1.
+double setting_count_elements(const Setting *setting, const Tensor *tensor);
+
 // The trips of a loop whose length follows from the constants, or else 0.
 int64_t setting_fixed_trips(Job *job, const Setting *setting, const Loop *loop);
 

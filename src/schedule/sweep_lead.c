@@ -3,17 +3,6 @@
 
 #include "schedule/sweep_plan.h"
 
-int64_t sweep_count_elements(const Context *c, const Tensor *tensor)
-{
-    double count = 1;
-    for (int d = 0; d < tensor->rank; d++) {
-        Value extent;
-        count *=
-            expr_evaluate(tensor->shape[d], &c->setting->sizes, &extent) ? (double)extent.i : 1;
-    }
-    return count < 0x1p56 ? (int64_t)count : INT64_C(1) << 56;
-}
-
 // The more loops move an access, the more of the traffic it is.
 static int weigh(const Context *c, const Expr *access)
 {
@@ -90,8 +79,8 @@ bool sweep_has_better_rival(const Context *c, const Sweep *sweep)
                !expr_evaluate(row, &c->setting->sizes, &length) || length.i >= MIN_GATHERED;
     }
     const Tap *peer = find_peer(c, sweep, lead);
-    return peer && sweep_count_elements(c, peer->access->tensor) >
-                       4 * sweep_count_elements(c, lead->tensor);
+    return peer && setting_count_elements(c->setting, peer->access->tensor) >
+                       4 * setting_count_elements(c->setting, lead->tensor);
 }
 
 const Expr *sweep_find_lead(const Context *c, SweepPlan *plan)

@@ -3,6 +3,8 @@
 
 #include "schedule/sweep_plan.h"
 
+#include <math.h>
+
 #include "schedule/contraction.h"
 #include "schedule/mapping.h"
 
@@ -151,11 +153,10 @@ static void allow_simd_levels(SweepPlan *plan)
 
 static bool is_bound_by_memory(const Context *c, const SweepPlan *plan)
 {
-    int64_t most = 0, rows = spreads_size(plan->loops.items, plan->row_count);
-    list_each (tap, &plan->sweep->taps) {
-        int64_t elements = sweep_count_elements(c, tap->access->tensor);
-        most = elements > most ? elements : most;
-    }
+    int64_t rows = spreads_size(plan->loops.items, plan->row_count);
+    double most = 0;
+    list_each (tap, &plan->sweep->taps)
+        most = fmax(most, setting_count_elements(c->setting, tap->access->tensor));
     const Target *target = c->setting->target;
     bool has_few_rows = rows < (int64_t)target->processors * target->warp_lanes * FEW_WARPS;
     if (!sweep_reduces(plan->sweep) || has_few_rows)
@@ -164,7 +165,7 @@ static bool is_bound_by_memory(const Context *c, const SweepPlan *plan)
     if (plan->is_gathered)
         return target->has_simd_loops || !plan->is_across;
     return expr_reads_tensor(plan->column->loop.end, NULL) ||
-           spreads_size(plan->loops.items, plan->loops.count) <= MAX_REUSE * most;
+           (double)spreads_size(plan->loops.items, plan->loops.count) <= MAX_REUSE * most;
 }
 
 static bool asks_for_registers(const SweepPlan *plan, const Directives *given)
@@ -333,14 +334,13 @@ static bool beats_loops(const Context *c, const SweepPlan *plan)
 // Totals between sweeps may not take more memory than a tensor of the kernel's.
 static bool has_room(const Context *c, const Sweeps *sweeps)
 {
-    int64_t most = 0;
+    double most = 0;
     list_each (sweep, &sweeps->sweeps)
         list_each (tap, &(*sweep)->taps)
-            if (tap->access->tensor->role != TENSOR_RECURRENCE &&
-                sweep_count_elements(c, tap->access->tensor) > most)
-                most = sweep_count_elements(c, tap->access->tensor);
+            if (tap->access->tensor->role != TENSOR_RECURRENCE)
+                most = fmax(most, setting_count_elements(c->setting, tap->access->tensor));
     list_each (tensor, &sweeps->scratch)
-        if (sweep_count_elements(c, *tensor) > most + (1 << 20))
+        if (setting_count_elements(c->setting, *tensor) > most + (1 << 20))
             return false;
     return true;
 }

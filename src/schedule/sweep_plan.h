@@ -48,8 +48,7 @@ static inline bool sweep_has_fixed_columns(const Context *c, const SweepPlan *pl
 
 // sweep_lead.c
 
-int64_t sweep_count_elements(const Context *c, const Tensor *tensor); // at this call
-bool sweep_has_better_rival(const Context *c, const Sweep *sweep);    // likewise
+bool sweep_has_better_rival(const Context *c, const Sweep *sweep); // at this call
 // NULL if nothing is read or written by the columns. It sets `streamed` and `is_gathered`.
 const Expr *sweep_find_lead(const Context *c, SweepPlan *plan);
 

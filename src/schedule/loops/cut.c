@@ -162,13 +162,13 @@ static bool allows_wide_access(const Chooser *c, const Expr *access)
 
 // One thread takes all of a loop such as that over a point's three coordinates, unless it is a
 // vector. Returns the levels that it does that to.
-static LevelMask keep_tiny_loops(Chooser *c, const Step *step, int first)
+static LevelMask keep_tiny_loops(Chooser *c, const Step *step)
 {
     LevelMask kept = 0;
-    double left = (double)c->setting->target->access_bytes / element_bytes(step), trips = 1;
+    double lanes = (double)c->setting->target->access_bytes / element_bytes(step), trips = 1;
     bool is_vector =
-        allows_wide_access(c, step->stmt->target) && list_last(&c->cuts).extent >= left;
-    for (Cut *cut = c->cuts.items + first; cut <= &list_last(&c->cuts) - is_vector; cut++) {
+        allows_wide_access(c, step->stmt->target) && list_last(&c->cuts).extent >= lanes;
+    for (Cut *cut = c->cuts.items; cut <= &list_last(&c->cuts) - is_vector; cut++) {
         const NestAxis *axis = cut->level->axis;
         if (!is_fixed(c, step, axis) || trips * cut->extent > TINY)
             continue;
@@ -214,7 +214,7 @@ static void cut_for_gpu(Chooser *c, const Step *step, int first, LevelMask sprea
 {
     if (is_free(c) && !c->spreads_runs && first == 0 &&
         chooser_iterations(c, step, spread) >= WIDE_ACCESS_WORK) {
-        LevelMask kept = keep_tiny_loops(c, step, first);
+        LevelMask kept = keep_tiny_loops(c, step);
         spread &= ~kept;
         inner |= kept;
     }
