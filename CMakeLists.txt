@@ -49,7 +49,7 @@ find_library(JSON_C_LIBRARY NAMES libjson-c.a json-c REQUIRED)
 # The assembler includes this text, which the compiler's list of dependencies leaves out.
 set_source_files_properties(src/emit/esimd_library.c PROPERTIES
     OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/emit/esimd_library.hpp)
-file(GLOB EXPORTED_FILES src/export/support/* src/base/float_mode.h src/device/*work.h src/device/*_api.h
+file(GLOB EXPORTED_FILES src/export/support/* src/base/float_mode.h src/device/*work.h src/device/*watch.h src/device/*_api.h
     src/device/thread_pool.*)
 set_source_files_properties(src/export/support.c PROPERTIES OBJECT_DEPENDS "${EXPORTED_FILES}")
 

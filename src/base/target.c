@@ -13,7 +13,7 @@ const char *const math_names[] = {
     {                                                                                              \
         .name = "cuda", .arch = (sm), .dialect = DIALECT_CUDA, .processors = (sm_count),           \
         .max_block_threads = 1024, .warp_lanes = 32, .shared_bytes = (shared_kib) << 10,           \
-        .access_bytes = 16, .has_relays = true, __VA_ARGS__                                        \
+        .access_bytes = 16, .has_relays = true, .has_guarded_launches = true, __VA_ARGS__          \
     }
 
 // A device's own row is one of these with the limits that it reports.

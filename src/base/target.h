@@ -56,6 +56,7 @@ typedef struct {
     bool has_paired_extremes;  // one instruction takes the minima of two pairs of 16-bit integers
     bool has_relays;           // a running block may wait for one that started before it
     bool has_launch_overlap;   // a launch can start before the one ahead of it ends
+    bool has_guarded_launches; // the host can learn of a fault while later launches are queued
     bool has_tensor_cores;     // asynchronous copies, mbarriers and warp matrix instructions
     bool has_tensor_pipeline;  // TMA, mbarriers and warpgroup matrix instructions
     // Each stage of a launch is a circuit of its own, and a launch without stages runs on the host.

@@ -7,6 +7,7 @@
 
 #include "base/diag.h"
 #include "device/cuda_library.h"
+#include "device/cuda_watch.h"
 #include "device/cuda_work.h"
 #include "device/nvrtc.h"
 
@@ -29,7 +30,7 @@ typedef struct {
     int handle, capability;
     void *context;
     void *pool; // for workspace; NULL on a GPU that has no pools
-    CudaWords words;
+    CudaWatchers watchers;
     _Atomic(void *) flush_buffer;
 } Gpu;
 
@@ -120,8 +121,8 @@ static void cuda_close(Device *device)
         (void)CALL(gpu, cuMemFree, gpu->flush_buffer);
     if (gpu->pool)
         (void)CALL(gpu, cuMemPoolDestroy, gpu->pool);
-    if (gpu->words.first)
-        (void)IN_CONTEXT(gpu, (cuda_free_words(&gpu->cu, &gpu->words), 0));
+    if (gpu->watchers.first)
+        (void)IN_CONTEXT(gpu, (cuda_free_watchers(&gpu->cu, &gpu->watchers), 0));
     if (gpu->context)
         gpu->cu.cuDevicePrimaryCtxRelease(gpu->handle);
     free(gpu);
@@ -153,7 +154,7 @@ static Device *cuda_open(Job *job, int ordinal)
     gpu->cu = libraries.driver.cu;
     gpu->nvrtc = libraries.nvrtc;
     gpu->handle = handle;
-    gpu->words.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    gpu->watchers.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     gpu->capability = cuda_capability(&gpu->cu, handle);
     // While a graph is being captured, making a pool would otherwise end the capture.
     int mode = CU_CAPTURE_MODE_RELAXED;
@@ -211,22 +212,29 @@ static void cuda_give_workspace(Device *device, Queue queue, void *memory)
     (void)IN_CONTEXT(gpu, cuda_give_back(&gpu->cu, gpu->pool, queue, memory));
 }
 
-static void cuda_give_host_word(Device *device, uint64_t *word)
-{
-    cuda_give_word(&((Gpu *)device)->words, (CudaWord *)word);
-}
-
-static uint64_t *cuda_take_host_word(Job *job, Device *device, Address *seen)
+static void *gpu_take_watcher(Job *job, Device *device, Queue queue, Watch *watch)
 {
     Gpu *gpu = (Gpu *)device;
-    CudaWord *word = NULL;
-    void *pointer = NULL;
-    int error = IN_CONTEXT(gpu, cuda_take_word(&gpu->cu, &gpu->words, &word, &pointer));
-    if (error && word)
-        cuda_give_word(&gpu->words, word);
-    check(job, gpu, "cuMemHostRegister", error);
-    *seen = (Address){.at = (uintptr_t)pointer};
-    return &word->value;
+    CudaWatcher *watcher = NULL;
+    check(job, gpu, "the check of declared ranges",
+          IN_CONTEXT(gpu, cuda_take_watcher(&gpu->cu, &gpu->watchers, queue, &watcher)));
+    *watch = watcher->watch;
+    return watcher;
+}
+
+static uint64_t gpu_read_watcher(Job *job, Device *device, Queue queue, const void *watcher)
+{
+    Gpu *gpu = (Gpu *)device;
+    uint64_t word = 0;
+    check(job, gpu, "the queued work",
+          IN_CONTEXT(gpu, cuda_await_check(&gpu->cu, watcher, queue, &word)));
+    return word;
+}
+
+static void gpu_give_watcher(Device *device, Queue queue, void *watcher)
+{
+    Gpu *gpu = (Gpu *)device;
+    (void)IN_CONTEXT(gpu, (cuda_give_watcher(&gpu->cu, &gpu->watchers, queue, watcher), 0));
 }
 
 static void cuda_fill(Job *job, Device *device, Queue queue, void *to, uint8_t byte, size_t bytes)
@@ -374,8 +382,9 @@ const DeviceKind cuda_kind = {
     .free = cuda_free,
     .take_workspace = cuda_take_workspace,
     .give_workspace = cuda_give_workspace,
-    .take_host_word = cuda_take_host_word,
-    .give_host_word = cuda_give_host_word,
+    .take_watcher = gpu_take_watcher,
+    .read_watcher = gpu_read_watcher,
+    .give_watcher = gpu_give_watcher,
     .fill = cuda_fill,
     .upload = cuda_upload,
     .download = cuda_download,

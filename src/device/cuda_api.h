@@ -10,6 +10,7 @@ enum {
     CU_ERROR_OUT_OF_MEMORY = 2,
     CU_ERROR_STUB_LIBRARY = 34,
     CU_ERROR_NO_DEVICE = 100,
+    CU_ERROR_NOT_READY = 600,
     CU_ERROR_NOT_REGISTERED = 713,
 
     CU_DEVICE_MULTIPROCESSOR_COUNT = 16,
@@ -74,8 +75,10 @@ typedef struct {
     X(cuDevicePrimaryCtxRelease, _v2, (int device))                                                \
     X(cuCtxPushCurrent, _v2, (void *context))                                                      \
     X(cuCtxPopCurrent, _v2, (void **context))                                                      \
+    X(cuCtxGetCurrent, , (void **context))                                                         \
     X(cuCtxSynchronize, , (void))                                                                  \
     X(cuStreamSynchronize, , (void *stream))                                                       \
+    X(cuStreamQuery, , (void *stream))                                                             \
     X(cuStreamIsCapturing, , (void *stream, int *status))                                          \
     X(cuThreadExchangeStreamCaptureMode, , (int *mode))                                            \
     X(cuMemAlloc, _v2, (void **memory, size_t bytes))                                              \

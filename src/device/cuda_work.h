@@ -1,12 +1,9 @@
-// Pools, fault words, tile maps and launches, in the current context. See work.h. Each returns the
-// driver's error.
+// Pools, tile maps and launches, in the current context. See work.h. Each returns the driver's
+// error.
 
 #pragma once
 
-#include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "device/cuda_api.h"
 #include "device/work.h"
@@ -31,65 +28,6 @@ static inline int cuda_give_back(const CudaDriver *cu, const void *pool, void *s
         return cu->cuMemFreeAsync(memory, stream);
     cu->cuStreamSynchronize(stream);
     return cu->cuMemFree(memory);
-}
-
-// A fault word starts a page of the host's memory, so that clearing and reading it queue no work.
-typedef struct CudaWord {
-    uint64_t value;
-    struct CudaWord *next;
-} CudaWord;
-
-// Those that no call has. Registering a page is slow.
-typedef struct {
-    pthread_mutex_t lock;
-    CudaWord *first;
-} CudaWords;
-
-static inline int cuda_register_word(const CudaDriver *cu, CudaWord *word, size_t page_bytes)
-{
-    int mode = CU_CAPTURE_MODE_RELAXED; // or it would end another thread's capture
-    cu->cuThreadExchangeStreamCaptureMode(&mode);
-    int error =
-        cu->cuMemHostRegister(word, page_bytes, CU_REGISTER_PORTABLE | CU_REGISTER_DEVICE_MAP);
-    cu->cuThreadExchangeStreamCaptureMode(&mode);
-    return error;
-}
-
-// `seen` is its address on the GPU. A word is to be given back even after an error.
-static inline int cuda_take_word(const CudaDriver *cu, CudaWords *spare, CudaWord **word,
-                                 void **seen)
-{
-    pthread_mutex_lock(&spare->lock);
-    CudaWord *used = *word = spare->first;
-    spare->first = used ? used->next : NULL;
-    pthread_mutex_unlock(&spare->lock);
-    if (used && cu->cuMemHostGetDevicePointer(seen, used, 0) == 0) // unless the GPU has been reset
-        return 0;
-    size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
-    if (!used && !(*word = (CudaWord *)aligned_alloc(page_bytes, page_bytes)))
-        return CU_ERROR_OUT_OF_MEMORY;
-    int error = cuda_register_word(cu, *word, page_bytes);
-    return error ? error : cu->cuMemHostGetDevicePointer(seen, *word, 0);
-}
-
-static inline void cuda_give_word(CudaWords *spare, CudaWord *word)
-{
-    pthread_mutex_lock(&spare->lock);
-    word->next = spare->first;
-    spare->first = word;
-    pthread_mutex_unlock(&spare->lock);
-}
-
-// A page that stays registered must not go back to malloc, or copies across it would fail.
-static inline void cuda_free_words(const CudaDriver *cu, CudaWords *spare)
-{
-    for (CudaWord *word; (word = spare->first);) {
-        int error = cu->cuMemHostUnregister(word);
-        if (error && error != CU_ERROR_NOT_REGISTERED)
-            return;
-        spare->first = word->next;
-        free(word);
-    }
 }
 
 // The copy engine moves bits, so only an element's size matters. A map cannot be empty: one of an

@@ -25,7 +25,7 @@ static int bytes_of(const IrValue *argument)
 DeviceEntry entry_describe(Job *job, const IrFunc *func, const IrValue *launch)
 {
     IrValues arguments = ir_launch_arguments(func, launch);
-    if (ir_block_holds(launch->blocks[0], IR_FAULT))
+    if (ir_launch_is_watched(launch))
         list_push(job, &arguments, NULL);
     int *bytes = job_array(job, int, (size_t)arguments.count);
     for (int i = 0; i < arguments.count; i++)

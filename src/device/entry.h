@@ -14,7 +14,7 @@ typedef struct {
     IrLaunch launch;
     int shared_bytes;
     size_t local_bytes;        // all the arrays that one thread of a block declares
-    IrValues arguments;        // NULL stands for the fault word's address
+    IrValues arguments;        // NULL stands for the Watch
     const int *argument_bytes; // see work.h
     void *handle;
 } DeviceEntry;

@@ -56,10 +56,11 @@ typedef struct DeviceKind {
     Address (*locate)(Job *job, Device *device, void *memory, size_t byte_offset);
     void *(*take_workspace)(Job *job, Device *device, Queue queue, size_t bytes);
     void (*give_workspace)(Device *device, Queue queue, void *memory);
-    // A fault word in the host's memory, and where launches see it. NULL for a kind that keeps the
-    // word at the start of the workspace.
-    uint64_t *(*take_host_word)(Job *job, Device *device, Address *seen);
-    void (*give_host_word)(Device *device, uint64_t *word);
+    // A watcher keeps the fault word in the host's memory, and reading it waits only for the check.
+    // NULL for a kind that keeps the word at the start of the workspace.
+    void *(*take_watcher)(Job *job, Device *device, Queue queue, Watch *watch);
+    uint64_t (*read_watcher)(Job *job, Device *device, Queue queue, const void *watcher);
+    void (*give_watcher)(Device *device, Queue queue, void *watcher);
 
     void (*fill)(Job *job, Device *device, Queue queue, void *to, uint8_t byte, size_t bytes);
     void (*upload)(Job *job, Device *device, Queue queue, void *to, const void *from, size_t bytes);

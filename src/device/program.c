@@ -49,9 +49,9 @@ struct ProgramFrame {
     void *lasting; // in the host's memory: the lasting workspace, and then the other if it is small
     size_t lasting_bytes;
     bool owns_workspace;
-    bool is_filled;     // what lasts suits the shape
-    Address fault_word; // null if the host will not read it
-    Value *given;       // by id: what a parameter's slot was last filled from
+    bool is_filled; // what lasts suits the shape
+    Watch watch;
+    Value *given; // by id: what a parameter's slot was last filled from
     void **arguments;
     DeviceLaunch launches[MAX_REPEATED_LAUNCHES]; // of the latest call
     int launch_count;                             // 0 unless they were all that it did
@@ -63,7 +63,7 @@ struct Program {
     IrValues tensors, scalars, layout; // the parameters
     IrValues shape_values;
     Steps steps;                     // all the rest
-    LIST(const IrValue *) arguments; // of each launch in turn; NULL for the fault word's address
+    LIST(const IrValue *) arguments; // of each launch in turn; NULL for the Watch
     bool has_faults;
     size_t *offsets;
     size_t slot_bytes, value_count;
@@ -181,8 +181,7 @@ ProgramFrame *program_frame(Job *job, const Program *program)
     job_defer(job, free_lasting, frame);
     for (int i = 0; i < program->arguments.count; i++) {
         const IrValue *argument = program->arguments.items[i];
-        frame->arguments[i] =
-            argument ? slot_of(&frame->slots, argument) : (void *)&frame->fault_word;
+        frame->arguments[i] = argument ? slot_of(&frame->slots, argument) : (void *)&frame->watch;
     }
     return frame;
 }
@@ -197,7 +196,7 @@ typedef struct {
     bool is_rehearsal;
     bool reads_faults;
     void *workspace;
-    uint64_t *host_word; // the fault word, if the kind has such
+    void *watcher; // if the kind has such
     size_t used_bytes, most_bytes, lasting_bytes;
     int launch_count;
     bool has_host_work; // that a repeat could not leave out
@@ -328,12 +327,11 @@ static void run_launch(Run *run, const Step *step)
 static uint64_t read_fault_word(Run *run)
 {
     Device *device = run->program->device;
-    if (run->host_word) {
-        device_finish(run->job, device, run->call->queue);
-        return *run->host_word;
-    }
+    if (run->watcher)
+        return device->kind->read_watcher(run->job, device, run->call->queue, run->watcher);
     uint64_t word;
-    device_download(run->job, device, run->call->queue, &word, run->frame->fault_word, sizeof word);
+    device_download(run->job, device, run->call->queue, &word, run->frame->watch.fault_word,
+                    sizeof word);
     return word;
 }
 
@@ -392,7 +390,7 @@ static void run_steps(Run *run, const Steps *steps)
 static void run_body(Run *run, bool is_rehearsal)
 {
     run->is_rehearsal = is_rehearsal;
-    bool holds_word = run->program->has_faults && !run->program->device->kind->take_host_word;
+    bool holds_word = run->program->has_faults && !run->program->device->kind->take_watcher;
     run->used_bytes = holds_word ? DEVICE_ALIGN_BYTES : 0;
     run->lasting_bytes = 0;
     run->has_host_work = false;
@@ -443,12 +441,12 @@ static void take_workspace(Run *run)
 static void clear_fault_word(Run *run)
 {
     Device *device = run->program->device;
-    if (device->kind->take_host_word) {
-        run->host_word = device->kind->take_host_word(run->job, device, &run->frame->fault_word);
-        *run->host_word = UINT64_MAX;
+    if (device->kind->take_watcher) {
+        run->watcher =
+            device->kind->take_watcher(run->job, device, run->call->queue, &run->frame->watch);
         return;
     }
-    run->frame->fault_word = run->frame->workspace;
+    run->frame->watch.fault_word = run->frame->workspace;
     device->kind->fill(run->job, device, run->call->queue, run->workspace, 0xFF, sizeof(uint64_t));
 }
 
@@ -476,7 +474,7 @@ static void run_call(Job *job, void *data)
     if (run->reads_faults)
         clear_fault_word(run);
     else if (program->has_faults)
-        frame->fault_word = (Address){0};
+        frame->watch = (Watch){0};
     run_body(run, false);
     frame->is_filled |= !run->result.has_fault;
     if (!run->has_host_work && !run->workspace && program->device->kind->try_launches)
@@ -497,8 +495,8 @@ static void run_guarded(Run *run, bool is_plain)
     Device *device = run->program->device;
     if (run->workspace)
         device->kind->give_workspace(device, run->call->queue, run->workspace);
-    if (run->host_word)
-        device->kind->give_host_word(device, run->host_word);
+    if (run->watcher)
+        device->kind->give_watcher(device, run->call->queue, run->watcher);
     job_forward(run->job, "", status);
 }
 

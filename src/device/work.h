@@ -1,8 +1,8 @@
 // What a call's work is made of, on every kind of device.
 //
-// `systolix build` copies this file, thread_pool.c and each KIND_work.h into the sources that it
-// writes. So they use nothing else of ours but the tables of a driver's functions, report failure
-// by what they return, and are C++ as well where the target's compiler needs that.
+// `systolix build` copies this file, thread_pool.c, cuda_watch.h and each KIND_work.h into the
+// sources that it writes. So they use nothing else of ours but the tables of a driver's functions,
+// report failure by what they return, and are C++ as well where the target's compiler needs that.
 
 #pragma once
 
@@ -15,7 +15,8 @@ enum { DEVICE_ALIGN_BYTES = 256, MAX_TILE_RANK = 5 };
 // A fault is `parameter << FAULT_ELEMENT_BITS | element`, in a word that starts as all ones.
 enum { FAULT_ELEMENT_BITS = 56 };
 
-// In a list of the bytes that each of a launch's arguments takes, these two stand for an Address.
+// In a list of the bytes that each of a launch's arguments takes, these stand for an Address and a
+// Watch.
 enum { ARGUMENT_BUFFER = 0, ARGUMENT_FAULTS = -1 };
 
 // A byte of a device's memory. Where that comes as opaque objects, `at` counts from the start of
@@ -25,6 +26,15 @@ typedef struct {
     void *object;
     size_t bytes; // of the workspace that it starts; otherwise 0
 } Address;
+
+// How a launch reports a fault. All zeros if the host will not wait to read it.
+typedef union {
+    Address fault_word;
+    struct {
+        void *page, *marks;
+        uint64_t ticket;
+    } on_gpu; // see cuda_watch.h
+} Watch;
 
 static inline void *address_pointer(Address address)
 {

@@ -49,6 +49,7 @@ typedef struct {
     VectorStyle vectors;
     const char *in_simd;       // defines SX_IN_SIMD, which goes before such a loop; or NULL
     const char *grouped_loads; // makes them safe, and defines SX_GUARDED_GROUPS; or NULL
+    const char *watch;         // defines sx_watch; NULL if a launch takes the fault word's address
     bool unroll_needs_count;   // rather than meaning "fully" without one
     bool has_grid;             // the device runs the blocks; otherwise an entry point loops
     bool prefers_32_bits;      // a 64-bit integer takes two registers

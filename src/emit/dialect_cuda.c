@@ -39,10 +39,27 @@ static const Routine routines[] = {
     ATOMIC("or", "return atomicOr(($U *)at, ($U)x);"),
     ATOMIC("min", "return atomicMin(at, x);"),
     ATOMIC("max", "return atomicMax(at, x);"),
-    {"fault", FOR(VOID), "void", "u64 *first, u64 fault",
-     "assert(first && \"an input of a Systolix kernel is outside its declared range\");\n"
-     "if (fault < *(volatile u64 *)first) // an atomic on the host's memory takes a microsecond\n"
-     "    atomicMin(first, fault);"},
+    {"fault", FOR(VOID), "void", "sx_watch watch, u64 fault",
+     "assert(watch.page && \"an input of a Systolix kernel is outside its declared range\");\n"
+     "if (fault >= *(volatile u64 *)watch.page) // an atomic on the host's memory is slow\n"
+     "    return;\n"
+     "atomicMin(watch.page, fault);\n"
+     "watch.marks[0] = watch.ticket;\n"
+     "__threadfence_system();"},
+    // The last block to end reports. The count of those wraps around to 0.
+    {"end_check", FOR(VOID), "void", "sx_watch watch",
+     "__syncthreads();\n"
+     "if (!watch.page || threadIdx.x)\n"
+     "    return;\n"
+     "if (gridDim.x > 1) {\n"
+     "    __threadfence();\n"
+     "    if (atomicInc((u32 *)&watch.marks[1], gridDim.x - 1) < gridDim.x - 1)\n"
+     "        return;\n"
+     "    __threadfence();\n"
+     "}\n"
+     "((volatile u64 *)watch.page)[1] = watch.ticket;"},
+    {"has_fault", FOR(VOID), "u8", "sx_watch watch",
+     "return watch.marks && watch.marks[0] == watch.ticket;"},
     {"high_product", FOR(U64), "u64", "u64 x, u64 y", "return __umul64hi(x, y);"},
     EXTREMUM("min", F32, "f"),
     EXTREMUM("max", F32, "f"),
@@ -73,6 +90,7 @@ const Dialect dialect_cuda = {
     .long_type = "long long",
     .long_suffix = "ll",
     .single_suffix = "f",
+    .watch = "typedef struct { u64 *page, *marks, ticket; } sx_watch;\n",
     .has_grid = true,
     .prefers_32_bits = true,
     .routines = routines,

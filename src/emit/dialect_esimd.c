@@ -96,7 +96,7 @@ static void print_launch(Printer *p, const IrValue *launch)
     Text arguments = text_new(p->job);
     list_each (it, &entry.arguments)
         text_printf(&arguments, "%s, ", print_use(p, *it).text);
-    text_printf(&arguments, "%s", entry.has_faults ? "faults, " : "");
+    text_printf(&arguments, "%s", entry.is_watched ? "faults, " : "");
     const IrValue *blocks = launch->args.items[0];
     print_line(p, "if (%s > 0)", print_operand(p, blocks, BINDS_AS_SUM));
     p->indent++;

@@ -7,6 +7,7 @@
 
 #include "base/diag.h"
 #include "emit/printer.h"
+#include "emit/ptx.h"
 
 static bool shares_memory(const Entry *entry, const IrValue *buffer)
 {
@@ -47,6 +48,13 @@ static bool takes_offset(const Printer *p, const IrValue *argument)
            !p->func->target->is_spatial;
 }
 
+static const char *watch_type(Printer *p)
+{
+    if (p->dialect->watch)
+        return prelude_add(&p->prelude, "sx_watch ", p->dialect->watch);
+    return job_format(p->job, "%su64 *", p->dialect->spaces[SPACE_GLOBAL] ?: "");
+}
+
 void print_parameters(Printer *p, const Entry *entry, const char *last)
 {
     const char *separator = "\n    ";
@@ -58,8 +66,8 @@ void print_parameters(Printer *p, const Entry *entry, const char *last)
             text_printf(&p->out, ", u64 %soffset", p->notes[(*it)->id].name);
         separator = ",\n    ";
     }
-    if (entry->has_faults) {
-        text_printf(&p->out, "%s%su64 *faults", separator, p->dialect->spaces[SPACE_GLOBAL] ?: "");
+    if (entry->is_watched) {
+        text_printf(&p->out, "%s%sfaults", separator, watch_type(p));
         separator = ",\n    ";
     }
     text_printf(&p->out, "%s%s)\n{\n", last ? separator : "", last ? last : "");
@@ -74,6 +82,16 @@ static void print_body(Printer *p, const Entry *entry, int indent)
 {
     p->indent = indent;
     print_block(p, entry->launch->blocks[0]);
+}
+
+static void print_guard(Printer *p, IrLaunch launch)
+{
+    if (launch.overlaps)
+        text_printf(&p->out, "    %s();\n",
+                    ptx_intrinsic(&p->prelude, p->func->target,
+                                  &(IrValue){.intrinsic = INTRINSIC_AWAIT_LAUNCH}));
+    text_printf(&p->out, "    if (%s(faults))\n        return;\n",
+                print_routine(p, "has_fault", SCALAR_VOID));
 }
 
 void print_cuda_kernel(Printer *p, const Entry *entry)
@@ -91,7 +109,11 @@ void print_cuda_kernel(Printer *p, const Entry *entry)
     text_printf(&p->out, " %s(", entry->symbol);
     print_parameters(p, entry, NULL);
     text_printf(&p->out, "%s", guard_begin);
+    if (launch.is_guarded)
+        print_guard(p, launch);
     print_body(p, entry, 1);
+    if (entry->is_watched && !launch.is_guarded)
+        text_printf(&p->out, "    %s(faults);\n", print_routine(p, "end_check", SCALAR_VOID));
     text_printf(&p->out, "%s}\n", guard_end);
 }
 
@@ -125,7 +147,7 @@ void print_block_loop(Printer *p, const Entry *entry)
     print_body(p, entry, 2);
     text_printf(&p->out, "    }\n}\n\nvoid %s(void *const *arguments, %s)\n{\n    %s_blocks(\n",
                 entry->symbol, range, entry->symbol);
-    for (int i = 0; i < entry->arguments.count + entry->has_faults; i++)
+    for (int i = 0; i < entry->arguments.count + entry->is_watched; i++)
         text_printf(&p->out, "        *(%s*)arguments[%d],\n",
                     i < entry->arguments.count ? print_argument_type(p, entry->arguments.items[i])
                                                : "u64 *",
@@ -156,7 +178,7 @@ Entry print_entry_of(const Printer *p, const IrValue *launch)
         .launch = launch,
         .symbol = ir_launch_symbol(p->func, launch),
         .arguments = ir_launch_arguments(p->func, launch),
-        .has_faults = ir_block_holds(launch->blocks[0], IR_FAULT),
+        .is_watched = ir_launch_is_watched(launch),
     };
 }
 

@@ -21,9 +21,10 @@
 // C: void symbol(void *const *arguments, int64_t first, int64_t end, int64_t count), which runs
 // blocks first..end of count. Each of `arguments` points to a value, as cuLaunchKernel's do.
 //
-// A launch that holds an IR_FAULT takes one more argument, last: a pointer to a uint64_t that
-// starts as all ones and gets the minimum of `parameter << 56 | element`. In CUDA it is null where
-// the host will not wait to read it, and a fault is then a failed assertion.
+// A launch that holds an IR_FAULT or is guarded takes one more argument, last: a pointer to a
+// uint64_t that starts as all ones and gets the minimum of `parameter << 56 | element`. In CUDA
+// that is part of an sx_watch, as device/cuda_watch.h describes it. All of that is null where the
+// host will not wait for the check, and a fault is then a failed assertion.
 const char *emit_source(const IrFunc *func);
 
 // The name of a kernel that an FPGA's source has, and no other design does.

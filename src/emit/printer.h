@@ -39,7 +39,7 @@ struct Entry {
     const IrValue *launch;
     const char *symbol;
     IrValues arguments;
-    bool has_faults;
+    bool is_watched;
 };
 
 typedef enum { BINDS_LOOSELY, BINDS_AS_SUM, BINDS_AS_PRODUCT, BINDS_TIGHTLY } Tightness;

@@ -99,7 +99,7 @@ static void print_tile_map(Printer *p, const IrValue *map)
 static const char *argument_text(Printer *p, const IrValue *argument)
 {
     if (!argument)
-        return "call->fault_word";
+        return "call->watch";
     if (argument->op == IR_PARAMETER && argument->parameter.kind == PARAMETER_TENSOR)
         return job_format(p->job, "call->tensors[%d]", argument->parameter.index);
     return p->notes[argument->id].name;

@@ -13,6 +13,7 @@
     X(thread_pool_h, "device/thread_pool.h")                                                       \
     X(thread_pool_c, "device/thread_pool.c")                                                       \
     X(cuda_api, "device/cuda_api.h")                                                               \
+    X(cuda_watch, "device/cuda_watch.h")                                                           \
     X(cuda_work, "device/cuda_work.h")                                                             \
     X(opencl_api, "device/opencl_api.h")                                                           \
     X(opencl_work, "device/opencl_work.h")                                                         \

@@ -181,8 +181,7 @@ static cl_int open_gpu(Hardware *hardware)
         return CL_OUT_OF_HOST_MEMORY;
     int error = gpu->context ? 0 : gpu->cu.cuDevicePrimaryCtxRetain(&gpu->context, gpu->handle);
     if (!error)
-        error =
-            ON_GPU(gpu, gpu->clock_ns ? gpu->extras.cuStreamQuery(gpu->own_stream) : start(gpu));
+        error = ON_GPU(gpu, gpu->clock_ns ? gpu->cu.cuStreamQuery(gpu->own_stream) : start(gpu));
     return !error || error == CU_ERROR_NOT_READY ? CL_SUCCESS : CL_DEVICE_NOT_AVAILABLE;
 }
 
@@ -232,7 +231,7 @@ static cl_int poll_gpu(Hardware *hardware, Stream *stream, Fence *fence)
 {
     Gpu *gpu = gpu_of(hardware);
     int error =
-        ON_GPU(gpu, fence ? gpu->extras.cuEventQuery(fence) : gpu->extras.cuStreamQuery(stream));
+        ON_GPU(gpu, fence ? gpu->extras.cuEventQuery(fence) : gpu->cu.cuStreamQuery(stream));
     return error == CU_ERROR_NOT_READY ? CL_RUNNING : error ? gpu_status(error) : CL_COMPLETE;
 }
 

@@ -6,7 +6,6 @@
 
 enum {
     CU_ERROR_INVALID_VALUE = 1,
-    CU_ERROR_NOT_READY = 600,
 
     CU_DEVICE_MAX_THREADS_PER_BLOCK = 1,
     CU_DEVICE_MAX_BLOCK_X = 2, // then Y and Z
@@ -82,7 +81,6 @@ typedef struct {
     X(cuDeviceGetUuid, _v2, (unsigned char *uuid, int device))                                     \
     X(cuStreamCreate, , (void **stream, unsigned flags))                                           \
     X(cuStreamDestroy, _v2, (void *stream))                                                        \
-    X(cuStreamQuery, , (void *stream))                                                             \
     X(cuStreamWaitEvent, , (void *stream, void *event, unsigned flags))                            \
     X(cuEventQuery, , (void *event))                                                               \
     X(cuMemHostAlloc, , (void **memory, size_t bytes, unsigned flags))                             \

@@ -51,7 +51,7 @@ static int copy_box(Gpu *gpu, void *stream, const Copy *copy)
                    : gpu_copy_staged(gpu, stream, copy);
     // CUDA would spin until the stream's earlier work was done.
     bool waits = copy->to.is_pageable || (copy->from.is_pageable && bytes > MAX_INLINE_BYTES);
-    int error = waits ? gpu_await(gpu->extras.cuStreamQuery, stream) : 0;
+    int error = waits ? gpu_await(gpu->cu.cuStreamQuery, stream) : 0;
     for (size_t slice = 0; !error && slice < copy->extent[2]; slice++)
         error = copy_slice(gpu, stream, copy, slice);
     return error;
@@ -60,7 +60,7 @@ static int copy_box(Gpu *gpu, void *stream, const Copy *copy)
 // Without a stream, work is complete on return.
 static int settle(const Gpu *gpu, const Stream *stream)
 {
-    return stream ? 0 : gpu_await(gpu->extras.cuStreamQuery, gpu->own_stream);
+    return stream ? 0 : gpu_await(gpu->cu.cuStreamQuery, gpu->own_stream);
 }
 
 cl_int gpu_copy(Hardware *hardware, Stream *stream, const Copy *copy)
@@ -136,7 +136,7 @@ cl_int gpu_fill(Hardware *hardware, Stream *stream, const Fill *fill)
     void *used = stream ? stream : gpu->own_stream;
     if (!fill->to.is_pageable)
         return gpu_status(ON_GPU(gpu, fill_box(gpu, used, fill) ?: settle(gpu, stream)));
-    int error = ON_GPU(gpu, gpu_await(gpu->extras.cuStreamQuery, used));
+    int error = ON_GPU(gpu, gpu_await(gpu->cu.cuStreamQuery, used));
     if (!error)
         fill_on_host(fill);
     return gpu_status(error);

@@ -109,7 +109,7 @@ static int upload(const Transfer *transfer, size_t chunks)
     int error = 0;
     for (size_t chunk = 0; !error && chunk < chunks; chunk++)
         error = on_host(transfer, chunk, true) ?: on_gpu(transfer, chunk, false);
-    return error ?: gpu_await(transfer->gpu->extras.cuStreamQuery, transfer->stream);
+    return error ?: gpu_await(transfer->gpu->cu.cuStreamQuery, transfer->stream);
 }
 
 // The GPU runs a whole ring ahead.

@@ -215,3 +215,8 @@ int ir_launch_shared_bytes(const IrValue *launch)
             bytes = ir_shared_offset(value, bytes) + value->count * type_bytes(value->type);
     return bytes < INT_MAX ? (int)bytes : INT_MAX;
 }
+
+bool ir_launch_is_watched(const IrValue *launch)
+{
+    return launch->launch.is_guarded || ir_block_holds(launch->blocks[0], IR_FAULT);
+}

@@ -52,7 +52,7 @@ typedef enum {
     IR_REQUIRE, // ends the call unless args[0] holds. `name` says why, and `count` is an IrAsker
     IR_SPAN,    // ends the call unless parameter args[0] is fit to hold args[1] elements
 
-    IR_CHECK_FAULTS, // waits for the launches so far, and ends the call if one met an IR_FAULT
+    IR_CHECK_FAULTS, // waits for the launch that holds an IR_FAULT, and ends the call if it met one
 
     // On the device.
     IR_BLOCK_ID,
@@ -111,6 +111,7 @@ typedef struct {
     int cluster;      // neighbouring blocks that run together; it divides their number. Or 0
     bool overlaps;    // may start early: the body calls INTRINSIC_AWAIT_LAUNCH before it
                       // touches global memory
+    bool is_guarded;  // does nothing if an earlier launch of the call met an IR_FAULT
     bool is_lasting;  // on a CPU: it only fills IR_LASTING workspace, from sizes and scalars
     bool is_tuned;    // a register spill in it is a bug
 } IrLaunch;
@@ -239,6 +240,8 @@ const char *ir_launch_symbol(const IrFunc *func, const IrValue *launch);
 IrValues ir_stages(const IrFunc *func, const IrValue *launch);
 const char *ir_stage_symbol(const IrFunc *func, const IrValue *stage);
 int ir_launch_shared_bytes(const IrValue *launch);
+// Whether it takes a Watch, after its other arguments.
+bool ir_launch_is_watched(const IrValue *launch);
 
 // For reading only: no builder or pass can go on from it.
 IrFunc *ir_func_copy(Job *job, const IrFunc *func);

@@ -20,6 +20,7 @@ bool opt_split_pairs(IrFunc *func);
 bool opt_merge_accesses(IrFunc *func);
 bool opt_reciprocals(IrFunc *func);
 bool opt_delay_stores(IrFunc *func);
+bool opt_defer_check(IrFunc *func);
 bool lower_overwritten(IrFunc *func);
 bool opt_decouple(IrFunc *func);
 bool check_channels(IrFunc *func);

@@ -26,6 +26,7 @@ static const struct {
     {"dead code", opt_dead_code},
     {"delay stores", opt_delay_stores},
     {"lower overwritten", lower_overwritten},
+    {"defer check", opt_defer_check},
     {"decouple", opt_decouple},
     {"check channels", check_channels}, // while loops still show their counts
     {"flatten", opt_flatten},

@@ -65,8 +65,9 @@ static void print_attributes(Text *out, const IrValue *value)
     if (value->op == IR_PARAMETER && value->parameter.kind == PARAMETER_STRIDE)
         text_printf(out, " along %d", value->parameter.dimension);
     if (value->op == IR_LAUNCH)
-        text_printf(out, " threads=%d%s", value->launch.threads,
-                    value->launch.overlaps ? " overlaps" : "");
+        text_printf(out, " threads=%d%s%s", value->launch.threads,
+                    value->launch.overlaps ? " overlaps" : "",
+                    value->launch.is_guarded ? " guarded" : "");
     else if (value->count)
         text_printf(out, " %s=%" PRId64, value->op == IR_FOR ? "unroll" : "count", value->count);
     if (value->op == IR_LAUNCH && value->launch.cluster)

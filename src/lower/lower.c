@@ -51,18 +51,27 @@ static void begin_visits(Lowering *l, const char *name, IrValue *count)
                        (IrLaunch){.threads = target_threads(l->setting->target, VISIT_THREADS)});
 }
 
-// Opens two loops, and returns an element's place in row-major order. Blocks take turns at runs of
-// elements, so the launch's size does not matter to the result.
-static IrValue *begin_elements(Lowering *l, const Tensor *tensor)
+// Elements, by their places in row-major order.
+typedef struct {
+    IrValue *first, *end;
+} Run;
+
+// Opens a loop. Blocks take turns at runs, so the launch's size does not matter to the result.
+static Run begin_runs(Lowering *l, const Tensor *tensor)
 {
     IrBuilder *b = l->b;
+    IrValue *count = count_elements(l, tensor), *length = ir_index(b, VISIT_ELEMENTS);
+    IrValue *first = ir_begin_for(b, "first", ir_mul(b, ir_block_id(b), length), count,
+                                  ir_mul(b, ir_block_count(b), length));
+    return (Run){first, ir_binary(b, OP_MIN, ir_add(b, first, length), count)};
+}
+
+// Opens a loop over this thread's share.
+static IrValue *begin_elements(IrBuilder *b, Run run)
+{
     int threads = ir_cursor(b)->launch->launch.threads;
-    IrValue *count = count_elements(l, tensor), *run = ir_index(b, VISIT_ELEMENTS);
-    IrValue *first = ir_begin_for(b, "first", ir_mul(b, ir_block_id(b), run), count,
-                                  ir_mul(b, ir_block_count(b), run));
-    IrValue *end = ir_binary(b, OP_MIN, ir_add(b, first, run), count);
-    IrValue *begin = threads > 1 ? ir_add(b, first, ir_thread_id(b)) : first;
-    return ir_begin_for(b, "element", begin, end, ir_index(b, threads));
+    IrValue *begin = threads > 1 ? ir_add(b, run.first, ir_thread_id(b)) : run.first;
+    return ir_begin_for(b, "element", begin, run.end, ir_index(b, threads));
 }
 
 static IrValue *offset_of(Lowering *l, const Tensor *tensor, const Placement *placement,
@@ -79,16 +88,41 @@ static IrValue *offset_of(Lowering *l, const Tensor *tensor, const Placement *pl
     return offset;
 }
 
+static IrValue *load_element(Lowering *l, const Tensor *tensor, IrValue *element)
+{
+    const Placement *placement = map_get(&l->placements, tensor);
+    return ir_load(l->b, placement->buffer, offset_of(l, tensor, placement, element));
+}
+
+static IrValue *is_outside_range(Lowering *l, const Tensor *tensor, IrValue *value)
+{
+    return lower_is_outside(l, ir_convert(l->b, SCALAR_INDEX, value), tensor->type.scalar,
+                            tensor->range);
+}
+
+// The loop has no branch, so its loads overlap on a GPU and are vectors on a CPU.
+static IrValue *run_has_fault(Lowering *l, const Tensor *tensor, Run run)
+{
+    IrBuilder *b = l->b;
+    IrValue *value = load_element(l, tensor, run.first);
+    IrValue *least = ir_variable(b, "least", value), *most = ir_variable(b, "most", value);
+    value = load_element(l, tensor, begin_elements(b, run));
+    ir_set(b, least, ir_binary(b, OP_MIN, ir_get(b, least), value));
+    ir_set(b, most, ir_binary(b, OP_MAX, ir_get(b, most), value));
+    ir_end(b);
+    IrValue *is_low = is_outside_range(l, tensor, ir_get(b, least));
+    return ir_binary(b, OP_OR, is_low, is_outside_range(l, tensor, ir_get(b, most)));
+}
+
 static void check_tensor(Lowering *l, const Tensor *tensor, int parameter)
 {
     IrBuilder *b = l->b;
-    const Placement *placement = map_get(&l->placements, tensor);
-    IrValue *element = begin_elements(l, tensor);
-    IrValue *value = ir_load(b, placement->buffer, offset_of(l, tensor, placement, element));
-    ir_begin_if(b, lower_is_outside(l, ir_convert(b, SCALAR_INDEX, value), tensor->type.scalar,
-                                    tensor->range));
+    Run run = begin_runs(l, tensor);
+    ir_begin_if(b, run_has_fault(l, tensor, run));
+    IrValue *element = begin_elements(b, run);
+    ir_begin_if(b, is_outside_range(l, tensor, load_element(l, tensor, element)));
     ir_fault(b, parameter, element);
-    for (int open = 3; open; open--)
+    for (int open = 4; open; open--)
         ir_end(b);
 }
 
@@ -143,10 +177,10 @@ static Placement *place_alike(Lowering *l, const Tensor *tensor)
 static void read_from_copy(Lowering *l, const Tensor *input)
 {
     IrBuilder *b = l->b;
-    const Placement *own = map_get(&l->placements, input), *copy = place_alike(l, input);
+    const Placement *copy = place_alike(l, input);
     begin_visits(l, "save", count_elements(l, input));
-    IrValue *element = begin_elements(l, input);
-    IrValue *value = ir_load(b, own->buffer, offset_of(l, input, own, element));
+    IrValue *element = begin_elements(b, begin_runs(l, input));
+    IrValue *value = load_element(l, input, element);
     ir_store(b, copy->buffer, offset_of(l, input, copy, element), value);
     for (int open = 3; open; open--)
         ir_end(b);

@@ -97,6 +97,7 @@ static inline int64_t emulate_truncate(double x, double low, double high)
 #define __syncthreads() emulate_barrier(0, 0, 1)
 #define __syncwarp() emulate_warp_sync(~0u)
 #define __threadfence() ((void)0) // one thread runs at a time
+#define __threadfence_system __threadfence
 #define __any_sync emulate_any
 #define __shfl_sync emulate_shuffle
 #define __cvta_generic_to_shared emulate_shared_address
@@ -111,6 +112,7 @@ static inline int64_t emulate_truncate(double x, double low, double high)
     })
 #define __umul64hi(x, y) ((unsigned long long)((unsigned __int128)(x) * (y) >> 64))
 #define atomicAdd(at, x) EXCHANGE(at, old + (x))
+#define atomicInc(at, last) EXCHANGE(at, old < (last) ? old + 1 : 0)
 #define atomicOr(at, x) EXCHANGE(at, old | (x))
 #define atomicMin(at, x) EXCHANGE(at, (x) < old ? (x) : old)
 #define atomicMax(at, x) EXCHANGE(at, (x) > old ? (x) : old)

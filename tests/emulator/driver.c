@@ -135,6 +135,12 @@ int cuCtxPopCurrent_v2(void **popped)
     return REQUIRE(pushed_contexts-- > 0);
 }
 
+int cuCtxGetCurrent(void **current)
+{
+    *current = pushed_contexts ? &context : NULL;
+    return 0;
+}
+
 int cuCtxSynchronize(void)
 {
     return context_error();
@@ -164,6 +170,11 @@ int cuThreadExchangeStreamCaptureMode(int *mode)
 int cuStreamSynchronize(void *stream)
 {
     return context_error() ?: REQUIRE(!capture_status(stream));
+}
+
+int cuStreamQuery(void *stream)
+{
+    return cuStreamSynchronize(stream);
 }
 
 static int allocate(void **memory, size_t bytes)

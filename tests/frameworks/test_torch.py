@@ -283,6 +283,30 @@ def test_each_thread_hears_of_its_own_first_input_outside_the_range():
         list(pool.map(work, [0, 70_000, 3_000_000, (1 << 22) - 10]))
 
 
+WALK = """kernel walk(to: i32[N] in 0..N, steps: i32 in 0..=1000000) -> (end: i32[N]) {
+    for i in 0..N {
+        for s in 0..=steps { at[i, s] = s == 0 ? to[i] : (at[i, s - 1] * 5 + 1) % 1021 }
+        end[i] = at[i, steps]
+    }
+}"""
+
+
+@needs_gpu
+@pytest.mark.parametrize("size", [1000, 1 << 22])
+def test_a_fault_stops_its_own_call_and_no_other(size):
+    walk, to = systolix.compile(WALK), torch.zeros(size, dtype=torch.int32, device="cuda")
+    steps, bad, untouched = min(1_000_000, (1 << 35) // size), to[:9] - 1, to[:9] + 7
+    expected = walk(to, steps)
+    walk(to[:9], 1)
+    urgent = torch.cuda.Stream(priority=-1)
+    torch.cuda.synchronize()
+    end = walk(to, steps)
+    assert not torch.cuda.current_stream().query()  # it waited only for the check
+    with torch.cuda.stream(urgent), pytest.raises(ValueError, match=r"to\[0\] is -1"):
+        walk(bad, 1, out=untouched)
+    assert torch.equal(end, expected) and untouched.eq(7).all()
+
+
 @needs_gpu
 def test_a_replay_stops_at_an_input_outside_its_range():
     done = run_alone("""

@@ -83,9 +83,10 @@ struct Call {
     size_t key_bytes;
     const Variant *variant; // between calls, NULL unless it serves the latest key
     size_t workspace_bytes, lasting_bytes;
-    Address workspace, lasting, fault_word;
-    uint64_t *host_word; // the fault word, where that is in the host's memory
-    bool is_filled;      // what lasts is as this call would make it
+    Address workspace, lasting;
+    Watch watch;
+    void *watcher;  // the backend's
+    bool is_filled; // what lasts is as this call would make it
 
     bool is_rehearsal, has_launched;
     size_t used_bytes, most_bytes; // of the workspace, so far
@@ -100,7 +101,7 @@ static Address backend_locate(Call *call, const void *tensor);
 // it.
 static sx_status backend_begin(Call *call);
 static void backend_end(Call *call);
-// Sets `fault_word` to the address of a word of ones.
+// Sets `watch`, whose fault word is all ones.
 static sx_status backend_clear_faults(Call *call);
 static sx_status backend_launch(Call *call, const Launch *launch, int64_t blocks, void **arguments);
 

@@ -50,14 +50,14 @@ static void cores_end(Call *call)
 
 static sx_status backend_clear_faults(Call *call)
 {
-    call->fault_word = call->workspace;
-    memset(address_pointer(call->fault_word), 0xFF, sizeof(uint64_t));
+    call->watch.fault_word = call->workspace;
+    memset(address_pointer(call->watch.fault_word), 0xFF, sizeof(uint64_t));
     return SX_DONE;
 }
 
 static sx_status backend_read_faults(Call *call, uint64_t *word)
 {
-    memcpy(word, address_pointer(call->fault_word), sizeof *word);
+    memcpy(word, address_pointer(call->watch.fault_word), sizeof *word);
     return SX_DONE;
 }
 

@@ -10,6 +10,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include "device/cuda_watch.h"
 #include "device/cuda_work.h"
 #include "export/support/launches.h"
 #include "export/support/pointers.h"
@@ -26,7 +27,7 @@ typedef struct {
 static pthread_mutex_t gpus_lock = PTHREAD_MUTEX_INITIALIZER;
 static Gpu gpus_present[MAX_GPUS];
 static CudaDriver cuda_driver;
-static CudaWords cuda_words = {PTHREAD_MUTEX_INITIALIZER, NULL};
+static CudaWatchers cuda_watchers = {PTHREAD_MUTEX_INITIALIZER, NULL};
 
 // Its bound shows whether the code that a GPU has been given is of a pass that suits.
 static __global__ void __launch_bounds__(SX_SUITS ? 64 : 32) sx_probe()
@@ -130,28 +131,24 @@ static void backend_end(Call *call)
     if (call->workspace.at)
         cuda_give_back(&cuda_driver, ((const Gpu *)call->device)->pool, call->queue,
                        address_pointer(call->workspace));
-    if (call->host_word)
-        cuda_give_word(&cuda_words, (CudaWord *)call->host_word);
-    call->host_word = NULL;
+    if (call->watcher)
+        cuda_give_watcher(&cuda_driver, &cuda_watchers, call->queue, (CudaWatcher *)call->watcher);
+    call->watcher = NULL;
 }
 
 static sx_status backend_clear_faults(Call *call)
 {
-    CudaWord *word = NULL;
-    void *seen = NULL;
-    int error = cuda_take_word(&cuda_driver, &cuda_words, &word, &seen);
-    call->host_word = (uint64_t *)word;
-    SX_TRY(check_driver(error));
-    word->value = UINT64_MAX;
-    call->fault_word.at = (uintptr_t)seen;
+    CudaWatcher *watcher = NULL;
+    SX_TRY(check_driver(cuda_take_watcher(&cuda_driver, &cuda_watchers, call->queue, &watcher)));
+    call->watcher = watcher;
+    call->watch = watcher->watch;
     return SX_DONE;
 }
 
 static sx_status backend_read_faults(Call *call, uint64_t *word)
 {
-    SX_TRY(check_driver(cuda_driver.cuStreamSynchronize(call->queue)));
-    *word = *call->host_word;
-    return SX_DONE;
+    return check_driver(
+        cuda_await_check(&cuda_driver, (const CudaWatcher *)call->watcher, call->queue, word));
 }
 
 static inline sx_status call_encode(const Call *call, const TileLayout *layout, TileMap *map)
@@ -178,5 +175,5 @@ static void sx_release(void)
         if (gpu->pool)
             cuda_driver.cuMemPoolDestroy(gpu->pool);
     memset(gpus_present, 0, sizeof gpus_present);
-    cuda_free_words(&cuda_driver, &cuda_words);
+    cuda_free_watchers(&cuda_driver, &cuda_watchers);
 }

@@ -38,7 +38,7 @@ static sx_status call_run_variant(Call *call, bool is_measured)
     if (call->variant->is_simple)
         return call_run_body(call, false);
     memset(&call->workspace, 0, sizeof call->workspace);
-    call->lasting = call->fault_word = call->workspace;
+    call->lasting = call->watch.fault_word = call->workspace;
     call->is_filled = false;
     if (!is_measured) {
         SX_TRY(call_run_body(call, true));

@@ -111,17 +111,18 @@ static void backend_end(Call *call)
 static sx_status backend_clear_faults(Call *call)
 {
     const uint64_t ones = UINT64_MAX;
-    call->fault_word = call->workspace;
+    call->watch.fault_word = call->workspace;
     return check_opencl("clEnqueueFillBuffer",
-                        opencl_api.clEnqueueFillBuffer(call->queue, call->fault_word.object, &ones,
-                                                       sizeof ones, 0, sizeof ones, 0, NULL, NULL));
+                        opencl_api.clEnqueueFillBuffer(call->queue, call->watch.fault_word.object,
+                                                       &ones, sizeof ones, 0, sizeof ones, 0, NULL,
+                                                       NULL));
 }
 
 static sx_status backend_read_faults(Call *call, uint64_t *word)
 {
     return check_opencl("the queued work",
-                        opencl_api.clEnqueueReadBuffer(call->queue, call->fault_word.object, true,
-                                                       0, sizeof *word, word, 0, NULL, NULL));
+                        opencl_api.clEnqueueReadBuffer(call->queue, call->watch.fault_word.object,
+                                                       true, 0, sizeof *word, word, 0, NULL, NULL));
 }
 
 static sx_status backend_launch(Call *call, const Launch *launch, int64_t blocks, void **arguments)
