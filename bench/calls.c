@@ -1,6 +1,6 @@
 // Prints the microseconds that the host spends on a bare launch of a tiny kernel, and on sx_run of
 // the same: `bench_calls cpu` or `bench_calls cuda`. On a GPU, a third figure is for two launches
-// with a wait between them, as a declared range needs. calls.py runs it.
+// with a wait between them, to set beside a declared range. calls.py runs it.
 
 #include <dlfcn.h>
 #include <stdio.h>

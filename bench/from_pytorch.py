@@ -5,6 +5,8 @@
 The other benchmarks check the C API's results. Each other way must give the same bits.
 """
 
+import statistics
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -28,6 +30,17 @@ def graphed(call: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
     return replay
 
 
+def host_seconds(call: Callable[[], object]) -> float:
+    """Until the call returns, on an idle GPU."""
+    times = []
+    for _ in range(101):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
 def time_ways(
     name: str,
     plainest: Callable[[], object],
@@ -42,7 +55,7 @@ def time_ways(
     ways: list[Callable[[], torch.Tensor]] = [call, partial(compiled, *inputs), graphed(call)]
     if not all(torch.equal(way(), expected) for way in ways):
         raise RuntimeError(f"{name}: wrong result")
-    times = median_seconds(plainest, *ways)
+    times = [*median_seconds(plainest, *ways), host_seconds(plainest), host_seconds(call)]
     print(f"{name:22}", *(f"{seconds * 1e6:13.1f}" for seconds in times), flush=True)
 
 
@@ -51,7 +64,7 @@ def measure(name: str, spec: str, tensors: list[torch.Tensor]) -> None:
 
 
 def main() -> None:
-    ways = ("C API", "Python", "torch.compile", "CUDA graph")
+    ways = ("C API", "Python", "torch.compile", "CUDA graph", "host, C API", "host, Python")
     print(f"{'microseconds':22}", *(f"{way:>13}" for way in ways))
     for name, problem in (
         ("f32 GEMM 4096^3", contractions.gemm(4096, 4096, 4096)),
@@ -59,9 +72,13 @@ def main() -> None:
         ("capsule, batch 256", contractions.capsule(256)),
     ):
         measure(name, problem.spec, problem.tensors)
-    inputs = [torch.from_numpy(x).cuda() for x in recurrences.pairhmm(1024, 128)[0].values()]
-    output = torch.empty(1024, 32, 32, device="cuda")
-    measure("PairHMM 128", "examples/pairhmm.ure", [*inputs, output])
+    for regions in 1024, 2:
+        arrays = recurrences.pairhmm(regions, 128)[0].values()
+        tensors = [
+            *(torch.from_numpy(x).cuda() for x in arrays),
+            torch.empty(regions, 32, 32).cuda(),
+        ]
+        measure(f"PairHMM, {regions} regions", "examples/pairhmm.ure", tensors)
     a, b, c = (torch.randn(1024, 1024, device="cuda").half() for _ in range(3))
     time_ways("torch.mm itself, f16", partial(torch.mm, a, b, out=c), torch.mm, [a, b, c])
 

@@ -18,6 +18,7 @@ typedef struct {
     SxArgument *arguments;
     const Operand *leader; // whose device, framework and stream the call takes
     PyObject *asked;       // the latest framework's function to be asked about tracing
+    PyObject *seen_signs;  // the latest whose signs of the thread were looked at
     bool needs_tracing;
 } Call;
 
@@ -49,12 +50,38 @@ static PyObject *end(Call *call, PyObject *result)
     return result;
 }
 
-// A framework looks at all the values at once, so a run of its arrays costs one call of Python.
-static bool ask_about_tracing(Call *call, PyObject *framework)
+// 1 if any of a group holds, 0 if none does, or -1 once one has raised. `array` may be NULL.
+static int shows_sign(PyObject *signs, int group, PyObject *array)
 {
-    PyObject *function = framework_field(framework, FRAMEWORK_NEEDS_TRACING);
-    if (!function || function == call->asked)
-        return true;
+    PyObject *functions = PyTuple_GetItem(signs, group);
+    int shows = 0;
+    for (Py_ssize_t i = 0; !shows && i < PyTuple_Size(functions); i++) {
+        PyObject *answer = PyObject_CallFunctionObjArgs(PyTuple_GetItem(functions, i), array, NULL);
+        shows = answer ? PyObject_IsTrue(answer) : -1;
+        Py_XDECREF(answer);
+    }
+    return shows;
+}
+
+static int may_need_tracing(Call *call, const Operand *operand, DLDataType dtype)
+{
+    PyObject *signs = framework_field(operand->framework, FRAMEWORK_SIGNS);
+    if (!signs)
+        return 1;
+    int shows = signs == call->seen_signs ? 0 : shows_sign(signs, SIGNS_OF_THREAD, NULL);
+    call->seen_signs = signs;
+    if (!shows && dtype.code == kDLComplex)
+        shows = shows_sign(signs, SIGNS_OF_COMPLEX_ARRAY, operand->array);
+    return shows ?: shows_sign(signs, SIGNS_OF_ARRAY, operand->array);
+}
+
+// A framework looks at all the values at once, so a run of its arrays costs one call of Python.
+static bool ask_about_tracing(Call *call, const Operand *operand, DLDataType dtype)
+{
+    PyObject *function = framework_field(operand->framework, FRAMEWORK_NEEDS_TRACING);
+    int may = function && function != call->asked ? may_need_tracing(call, operand, dtype) : 0;
+    if (may <= 0)
+        return may == 0;
     call->asked = function;
     PyObject *answer = PyObject_CallFunctionObjArgs(function, call->values, NULL);
     call->needs_tracing = answer == Py_True;
@@ -87,7 +114,7 @@ static bool read_given_array(Call *call, int index, PyObject *array)
         return refuse("argument-kind",
                       "'%s' is of %S, but must be an array of NumPy or of a library with DLPack",
                       parameter->name, Py_TYPE(array));
-    if (!operand->framework || !ask_about_tracing(call, operand->framework))
+    if (!operand->framework || !ask_about_tracing(call, operand, parameter->dtype))
         return false;
     if (call->needs_tracing)
         return true;

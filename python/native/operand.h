@@ -12,8 +12,11 @@ enum {
     FRAMEWORK_DTYPES,
     FRAMEWORK_STREAM,
     FRAMEWORK_NEEDS_TRACING,
+    FRAMEWORK_SIGNS,
     FRAMEWORK_WILL_WRITE,
 };
+
+enum { SIGNS_OF_THREAD, SIGNS_OF_ARRAY, SIGNS_OF_COMPLEX_ARRAY };
 
 // Borrowed. NULL if the field is None.
 static inline PyObject *framework_field(PyObject *framework, int field)

@@ -35,6 +35,14 @@ DTYPE_NAMES = {
 DTYPE_NAMES[6 << 8 | 8] = "bool"
 
 
+class Signs(NamedTuple):
+    """native/operand.h lists these fields in the same order."""
+
+    of_thread: tuple[Callable[[], Any], ...]
+    of_array: tuple[Callable[[Any], Any], ...]
+    of_complex_array: tuple[Callable[[Any], Any], ...]
+
+
 class Framework(NamedTuple):
     """native/operand.h lists these fields in the same order."""
 
@@ -49,6 +57,9 @@ class Framework(NamedTuple):
     stream: Callable[[int], int] | None = None
     # Whether the framework must see a call with these values. `trace` then gets it.
     needs_tracing: Callable[[tuple[Any, ...]], bool] | None = None
+    # If given, `needs_tracing` is asked only when one of these holds. They are built-in functions,
+    # so a plain call runs no Python for them.
+    signs: Signs | None = None
     # Told of an output that the caller has supplied.
     will_write: Callable[[Any], None] | None = None
     trace: Callable[[Any, tuple[Any, ...]], Any] | None = None

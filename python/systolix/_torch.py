@@ -4,17 +4,18 @@ autograd, a tracer or a compiler, goes through an operator of the namespace syst
 
 import contextlib
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled
 from torch._C import _is_tracing, _len_torch_dispatch_stack
-from torch._C._dynamo.guards import _empty_strided_cuda
+from torch._C._dynamo.guards import _empty_strided_cpu, _empty_strided_cuda
 
 from . import _native, _symbolic
 from ._errors import refusal
-from ._framework import DTYPE_NAMES, FRAMEWORKS, Framework, Memo
+from ._framework import DTYPE_NAMES, FRAMEWORKS, Framework, Memo, Signs
 from ._kernel import Kernel, kernel_of
 
 _DTYPES: Memo[int, Any] = Memo(lambda key: getattr(torch, DTYPE_NAMES[key]))
@@ -28,13 +29,23 @@ def _dense_strides(shape: tuple[int, ...]) -> Any:
 
 def _empty(like: Any, shape: tuple[int, ...], key: int) -> Any:
     """Where it can, it goes round the dispatcher, as the code of torch.compile does."""
-    if type(like) is Tensor and like.is_cuda and like.get_device() == torch._C._cuda_getDevice():
-        return _empty_strided_cuda(shape, _dense_strides(shape), _DTYPES[key])
+    if type(like) is Tensor:
+        if not like.is_cuda:
+            return _empty_strided_cpu(shape, _dense_strides(shape), _DTYPES[key])
+        if like.get_device() == torch._C._cuda_getDevice():
+            return _empty_strided_cuda(shape, _dense_strides(shape), _DTYPES[key])
     return like.new_empty(size=shape, dtype=_DTYPES[key])  # by name, it is parsed sooner
 
 
 def _stream(ordinal: int) -> int:
     return int(torch.cuda.current_stream(ordinal).cuda_stream)
+
+
+_SIGNS = Signs(
+    of_thread=(_len_torch_dispatch_stack, _is_tracing),
+    of_array=(operator.attrgetter("requires_grad"), Tensor.is_neg),
+    of_complex_array=(Tensor.is_conj,),
+)
 
 
 def _needs_tracing(values: tuple[Any, ...]) -> bool:
@@ -61,6 +72,7 @@ def framework_of(kind: Any) -> Framework:
         export=torch.utils.dlpack.to_dlpack,
         stream=_stream,
         needs_tracing=(lambda _: True) if is_wrapper else _needs_tracing,
+        signs=None if is_wrapper else _SIGNS,
         will_write=_will_write,
         trace=trace,
     )
@@ -176,11 +188,11 @@ def register(kernel: Kernel, name: str) -> Any:
     count = kernel._input_count
     inputs = ", ".join(map(declare, range(count)))
     outputs = ", ".join("Tensor" for _ in kernel.parameters[count:])
-    operator = torch.library.custom_op(
+    made = torch.library.custom_op(
         name,
         lambda *values: _run(kernel, values),
         mutates_args=(),
         schema=f"({inputs}) -> ({outputs})",
     )
-    operator.register_fake(lambda *values: _as_result(_fake_outputs(kernel, values)))
-    return operator
+    made.register_fake(lambda *values: _as_result(_fake_outputs(kernel, values)))
+    return made
