@@ -6,8 +6,11 @@ device's. It needs NumPy and pytest, for the tests' way of building and feeding 
 
 import argparse
 import ctypes
+import math
+import random
 import re
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -25,6 +28,7 @@ sys.path.append(str(ROOT / "tests"))
 from exported import Exported, assert_agrees, call, from_bytes, read_sizes, to_bytes  # noqa: E402
 
 ROUNDS = 15
+DRAWS = 8
 BURST_SECONDS = 0.003
 LEAST_RATIO = 0.95
 TARGETS = {"cpu": "c", "opencl": "opencl", "cuda": "cuda"}
@@ -90,6 +94,17 @@ def sizes_in(row: str, *columns: int) -> str:
     return " ".join(
         f"{name}={','.join(values.split(',')[c] for c in columns)}" for name, values in lists
     )
+
+
+def draw_sizes(row: str, last: int, seed: str) -> str:
+    """Each size is drawn by itself, up to twice its large value. The first half are round."""
+    generator, words = random.Random(seed), []
+    for name, values in (word.split("=") for word in row.split()):
+        small, large = (int(values.split(",")[column]) for column in (0, last))
+        drawn = [small * (2 * large / small) ** generator.random() ** 0.6 for _ in range(DRAWS)]
+        drawn[: DRAWS // 2] = (2 ** round(math.log2(x)) for x in drawn[: DRAWS // 2])
+        words.append(f"{name}={','.join(str(round(x) if small < large else small) for x in drawn)}")
+    return " ".join(words)
 
 
 def build_loops(exported: Any, sizes: str) -> ctypes.CDLL:
@@ -181,6 +196,12 @@ class Case:
         return ratio
 
 
+def is_allowed(exported: Any, sizes: str) -> bool:
+    """Drawn sizes may fail the kernel's requirements."""
+    command = [ROOT / "build/bin/systolix", "explain", exported.spec, *sizes.split()]
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
 def address(tensor: torch.Tensor) -> c_void_p:
     return c_void_p(tensor.data_ptr())
 
@@ -192,6 +213,7 @@ def main() -> int:
     parser.add_argument("--gpu", action="store_true", help="take a GPU's sizes on opencl too")
     parser.add_argument("--no-sizes", action="store_true", help="export without naming the sizes")
     parser.add_argument("--lopsided", action="store_true", help="the same, at lopsided sizes")
+    parser.add_argument("--random", metavar="SEED", help="the same, at sizes drawn from a seed")
     options = parser.parse_args()
     target = TARGETS[options.device.partition(":")[0]]
     usual_columns = 0, 2 if options.gpu or target == "cuda" else 1
@@ -201,11 +223,15 @@ def main() -> int:
 
     def prepare(example: str) -> list[Case]:
         row = table[example]
-        columns = range(row.split()[0].count(",") + 1) if options.lopsided else usual_columns
-        sizes = "" if options.no_sizes or options.lopsided else sizes_in(row, *columns)
+        if options.random:
+            row = draw_sizes(row, usual_columns[1], options.random + example)
+        takes_all = options.lopsided or options.random
+        columns = range(row.split()[0].count(",") + 1) if takes_all else usual_columns
+        sizes = "" if options.no_sizes or takes_all else sizes_in(row, *columns)
         sizes += f" --device {options.device}" * (target == "opencl")
         exported = Exported(Path(scratch, example), ROOT / f"examples/{example}.ure", target, sizes)
-        cases = [Case(library, exported, sizes_in(row, column)) for column in columns]
+        calls = (sizes_in(row, column) for column in columns)
+        cases = [Case(library, exported, each) for each in calls if is_allowed(exported, each)]
         for case in cases:
             case.check()
         return cases
@@ -213,7 +239,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
         cases = [case for own in list(pool.map(prepare, examples)) for case in own]
     ratios = [case.measure() for case in cases]
-    print(f"{statistics.geometric_mean(ratios):5.2f}x geometric mean")
+    print(f"{statistics.geometric_mean(ratios):5.2f}x geometric mean,", end=" ")
+    print(f"and {sum(ratio >= LEAST_RATIO for ratio in ratios)} of {len(ratios)} within 5%")
     return min(ratios) < LEAST_RATIO
 
 

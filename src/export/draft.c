@@ -27,13 +27,15 @@ static Draft draft_of_plan(Job *job, const Binding *point, Plan *plan, const Set
     return (Draft){point, .variant = {plan, setting, plan_limits(job, plan, setting->target)}};
 }
 
-// Only the sizes that the user names may be compiled in: the other drafts stand for many.
-static Draft plan_draft(Job *job, const Binding *point, bool is_aligned, bool is_named)
+static Draft plan_draft(Job *job, const Binding *point, DraftKind kind)
 {
     const Spec *spec = point->sizes.spec;
-    Setting *setting = exported_setting(job, &point->setting, spec->kernel, is_aligned);
-    setting->keeps_sizes = !is_named;
-    return draft_of_plan(job, point, spec_plan(job, spec, setting), setting);
+    Setting *setting =
+        exported_setting(job, &point->setting, spec->kernel, kind != DRAFT_UNALIGNED);
+    setting->keeps_sizes = kind != DRAFT_AS_LIBRARY;
+    Draft draft = draft_of_plan(job, point, spec_plan(job, spec, setting), setting);
+    draft.is_unaligned = kind == DRAFT_UNALIGNED;
+    return draft;
 }
 
 static void check_draft(Job *job, void *data)
@@ -44,7 +46,7 @@ static void check_draft(Job *job, void *data)
 
 Draft draft_new(Job *job, const Binding *point)
 {
-    Draft draft = plan_draft(job, point, true, true);
+    Draft draft = plan_draft(job, point, DRAFT_AS_LIBRARY);
     check_draft(job, &draft);
     return draft;
 }
@@ -70,30 +72,30 @@ static bool succeeds(Job *job, void (*work)(Job *job, void *data), void *data)
 }
 
 typedef struct {
-    const Sizes *like;
+    const Binding *like;
     const int64_t *sizes;
-    bool is_aligned;
+    DraftKind kind;
     Draft draft;
 } Attempt;
 
 static void attempt_draft(Job *job, void *data)
 {
     Attempt *attempt = data;
-    const Sizes *like = attempt->like;
-    const Kernel *kernel = like->spec->kernel;
+    const Sizes *like = &attempt->like->sizes;
     Sizes sizes = sizes_new(job, like->spec);
-    for (int i = 0; i < kernel->sizes.count; i++)
-        sizes_set(&sizes, kernel->sizes.items[i], value_from_int(attempt->sizes[i], SCALAR_INDEX),
-                  NULL);
-    list_each (it, &kernel->parameters)
-        if (it->scalar)
+    Vars dimensions = point_dimensions(job, attempt->like);
+    const int64_t *next = attempt->sizes;
+    list_each (it, &dimensions)
+        sizes_set(&sizes, *it, value_from_int(*next++, (*it)->type.scalar), NULL);
+    list_each (it, &like->spec->kernel->parameters)
+        if (it->scalar && !map_get(&sizes.values, it->scalar))
             sizes_set(&sizes, it->scalar, *(const Value *)map_get(&like->values, it->scalar), NULL);
-    attempt->draft = plan_draft(job, binding_of_sizes(&sizes), attempt->is_aligned, false);
+    attempt->draft = plan_draft(job, binding_of_sizes(&sizes), attempt->kind);
 }
 
-Draft draft_try(Job *job, const Binding *like, const int64_t *sizes, bool is_aligned)
+Draft draft_try(Job *job, const Binding *like, const int64_t *sizes, DraftKind kind)
 {
-    Attempt attempt = {&like->sizes, sizes, .is_aligned = is_aligned};
+    Attempt attempt = {like, sizes, .kind = kind};
     return succeeds(job, attempt_draft, &attempt) ? attempt.draft : (Draft){0};
 }
 
@@ -135,6 +137,29 @@ bool drafts_share_design(const Draft *a, const Draft *b)
             return false;
     }
     return x->parts.count == y->parts.count;
+}
+
+Vars point_dimensions(Job *job, const Binding *point)
+{
+    const Spec *spec = point->sizes.spec;
+    Vars dimensions = {0};
+    list_each (size, &spec->kernel->sizes)
+        list_push(job, &dimensions, *size);
+    for (int i = 0; i < spec->kernel->parameters.count; i++) {
+        const Var *scalar = spec->kernel->parameters.items[i].scalar;
+        if (scalar && spec->usages[i].is_size && scalar_is_integer(scalar->type.scalar))
+            list_push(job, &dimensions, scalar);
+    }
+    return dimensions;
+}
+
+int64_t *point_sizes(Job *job, const Binding *point)
+{
+    Vars dimensions = point_dimensions(job, point);
+    int64_t *sizes = job_array(job, int64_t, (size_t)dimensions.count);
+    for (int i = 0; i < dimensions.count; i++)
+        sizes[i] = ((const Value *)map_get(&point->sizes.values, dimensions.items[i]))->i;
+    return sizes;
 }
 
 double point_count_elements(const Binding *point)

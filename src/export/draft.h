@@ -4,13 +4,20 @@
 
 #include "export/export.h"
 
-// Sizes up to this are taken for the shape of the problem, such as a filter's, and never scaled.
+// Such a size is taken for the shape of the problem, as a filter's is, and nothing is scaled below
+// it.
 enum { SMALL_SIZE = 8 };
+
+// The odd ones just above it are alphabets.
+static inline bool size_is_scaled(int64_t typical)
+{
+    return typical > SMALL_SIZE && (typical >= 32 || typical == 16);
+}
 
 typedef struct {
     const Binding *point;
     ExportVariant variant; // without its code
-    const int64_t *region; // see ExportChoice
+    bool is_unaligned;     // though its point's tensors are aligned
 } Draft;
 
 typedef LIST(Draft) Drafts;
@@ -21,9 +28,13 @@ Draft draft_new(Job *job, const Binding *point);
 // Plain loops, which have no point.
 Draft draft_plain(Job *job, const Binding *like);
 
-// With the scalars of `like`. It has no point if the kernel or the user's schedule cannot take
-// those sizes. Its plan is yet to be checked, which takes much longer.
-Draft draft_try(Job *job, const Binding *like, const int64_t *sizes, bool is_aligned);
+// Only as the library's does a draft have sizes compiled in.
+typedef enum { DRAFT_UNALIGNED, DRAFT_ALIGNED, DRAFT_AS_LIBRARY } DraftKind;
+
+// `sizes` has one for each dimension, and the other scalars are those of `like`. It has no point if
+// the kernel or the user's schedule cannot take those sizes. Its plan is yet to be checked, which
+// takes much longer.
+Draft draft_try(Job *job, const Binding *like, const int64_t *sizes, DraftKind kind);
 bool draft_passes_check(Job *job, const Draft *draft);
 
 bool draft_has_room(const Draft *draft, const Binding *point);
@@ -32,7 +43,14 @@ bool draft_suits_layouts(const Draft *draft, const Setting *setting);
 bool draft_takes_any_call(Job *job, const Draft *draft);
 bool drafts_share_design(const Draft *a, const Draft *b);
 
+// The kernel's sizes, and then the scalars that serve as such; and their values.
+Vars point_dimensions(Job *job, const Binding *point);
+int64_t *point_sizes(Job *job, const Binding *point);
 double point_count_elements(const Binding *point);
+
+// probes.c
+
+Drafts probes_draw(Job *job, const Binding *typical);
 
 // misfit.c
 
@@ -41,28 +59,32 @@ typedef struct Profile Profile;
 
 const Profile *misfit_profile(Job *job, const Draft *draft);
 
-// A guess at what a call loses by running other code than the library would. Up to 1 is a matter of
-// tuning, and from CLEAR_MISFIT on it may well take twice as long.
-enum { CLEAR_MISFIT = 2 };
-double misfit_at_point(const Profile *used, const Profile *wanted, const Binding *point);
+// The library's plan at a point, and what is known of it there.
+typedef struct {
+    const Profile *profile;
+    const Binding *point;
+    double price, waste, idleness, share;
+} Wanted;
 
-// region.c
+Wanted misfit_want(Job *job, const Profile *profile, const Binding *point);
+
+// A guess at what a call loses by running other code than the library would, in doublings of its
+// time.
+double misfit_loss(Job *job, const Profile *used, const Wanted *wanted);
+
+// tree.c
 
 typedef struct {
-    const int64_t *sizes;
-    double gain;
+    const int64_t *sizes; // by dimension
+    const double *losses; // by option
 } Sample;
 
 typedef LIST(Sample) Samples;
 
-typedef struct {
-    int64_t *bounds; // as support/distance.h takes them
-    double gain;     // of the samples within; 0 if no region was found
-} Region;
-
-Region region_find(Job *job, const Samples *samples, const int64_t *typical, int size_count);
+Decision *tree_fit(Job *job, const Samples *samples, int dimension_count, int option_count);
 
 // survey.c
 
-// Adds drafts for lopsided sizes to those for typical ones, of which the first is the largest.
-void survey_add_drafts(Job *job, Drafts *drafts, const int *weights);
+// Adds drafts to those for typical sizes, of which the first is the largest. The tree's options are
+// places among them all. NULL if there is nothing to go by.
+const Decision *survey_add_drafts(Job *job, Drafts *drafts, const int *weights);

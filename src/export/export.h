@@ -20,10 +20,23 @@ typedef struct {
 
 typedef struct {
     int variant;
-    const Binding *point; // the sizes that it was scheduled for; NULL for the last resort
-    const int64_t
-        *region; // if set, it is for the calls within these bounds: see support/distance.h
+    const Binding *point; // the sizes that it was scheduled for; NULL for a last resort
 } ExportChoice;
+
+enum { MAX_DIMENSIONS = 16 }; // see point_dimensions
+
+// Whether a product of some of a call's dimensions is at most so much, or else a multiple.
+typedef struct {
+    unsigned factors; // a bit for each dimension
+    int divisor;      // or 0
+    double most;
+} Question;
+
+typedef struct Decision {
+    Question question;
+    struct Decision *yes, *no; // NULL in a leaf
+    int option;                // of a leaf
+} Decision;
 
 typedef struct {
     const Spec *spec;
@@ -31,7 +44,8 @@ typedef struct {
     const IrFunc *check;
     LIST(ExportVariant) variants;
     LIST(ExportChoice) choices;
-    const int *weights; // of each size, in the distance from a call to a choice
+    const Decision *tree; // to the choice that a call tries first; or NULL
+    const int *weights;   // of each size, in the distance from a call to a choice
 } ExportKernel;
 
 // Kernels that share a source, and so their threads and their workspace.
@@ -48,7 +62,7 @@ typedef struct {
 // variants.c
 
 // Schedules a kernel for each of the points, and adds what it takes to serve every other size too.
-// Points that the user did not choose are `typical`, and smaller and lopsided ones are added.
+// Points that the user did not choose are `typical`, and variants for other likely sizes are added.
 void export_add(Export *export, const Spec *spec, const Bindings *points, bool is_typical);
 
 // header.c

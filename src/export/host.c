@@ -320,17 +320,14 @@ static void print_choices(Printer *p, const ExportKernel *kernel, int number)
     text_printf(&p->out, "\n");
     for (int n = 0; n < kernel->choices.count; n++) {
         ExportChoice choice = kernel->choices.items[n];
-        bool is_last_resort = !choice.region && !choice.point;
-        const char *sizes =
-            is_last_resort ? "NULL" : job_format(p->job, "sx_sizes_%d_%d", number, n);
+        const char *sizes = choice.point ? job_format(p->job, "sx_sizes_%d_%d", number, n) : "NULL";
         text_printf(&rows, "    {&sx_variant_%s, %s},\n",
                     kernel->variants.items[choice.variant].func->name, sizes);
-        if (is_last_resort)
+        if (!choice.point)
             continue;
-        const int64_t *numbers = choice.region ?: choice.point->size_values;
         text_printf(&p->out, "static const int64_t %s[] = {", sizes);
-        for (int i = 0; i < declared->sizes.count * (choice.region ? 2 : 1); i++)
-            text_printf(&p->out, "%" PRId64 ", ", numbers[i]);
+        for (int i = 0; i < declared->sizes.count; i++)
+            text_printf(&p->out, "%" PRId64 ", ", choice.point->size_values[i]);
         text_printf(&p->out, "0};\n");
     }
     text_printf(&p->out, "static const Choice sx_choices_%d[] = {\n%s};\n", number, rows.chars);
@@ -346,7 +343,7 @@ static void print_choices(Printer *p, const ExportKernel *kernel, int number)
     text_printf(&p->out,
                 "NULL};\nstatic const Kernel sx_kernel_%1$d = {\n"
                 "    %4$d, sx_names_%1$d, sx_scalars_%1$d, sx_weights_%1$d, %2$d, sx_check_%1$d, "
-                "sx_choices_%1$d, %3$d};\n",
+                "sx_choices_%1$d, %3$d, sx_choose_%1$d};\n",
                 number, declared->sizes.count, kernel->choices.count, declared->parameters.count);
 }
 
@@ -356,6 +353,7 @@ void export_print_host(Printer *p, const ExportKernel *kernel, int number)
                    &(Host){.kernel = kernel, .symbol = job_format(p->job, "sx_check_%d", number)});
     list_each (variant, &kernel->variants)
         print_variant(p, kernel, variant);
+    export_print_tree(&p->out, kernel, number);
     print_choices(p, kernel, number);
     const Kernel *declared = kernel->spec->kernel;
     text_printf(&p->out, "static __thread SX_KEPT(%d, %d, %d) sx_kept_%d;\n",

@@ -1,6 +1,7 @@
-// Guesses what a call loses by following another plan than the library's. No model of time spans
-// all the mappings, so it compares their directives, and counts the lanes and processors that each
-// leaves idle. The weights are rough: see `bench/exports.py --lopsided`.
+// Guesses what a call loses by following another plan than the library's. Where both follow a
+// mapping that has a model of time, that gives the ratio. No model spans all the mappings, so it
+// also compares the plans' directives, and counts the lanes and processors that each leaves idle.
+// The weights are rough: see `bench/exports.py --random`.
 
 #include <ctype.h>
 #include <math.h>
@@ -9,8 +10,14 @@
 #include "export/draft.h"
 #include "lang/expr.h"
 
-static const double WITHOUT_REUSE = 8, OTHER_DESIGN = 4, LOOPS_FOR_DESIGN = 6,
-                    DESIGN_FOR_LOOPS = 2.5, LESS_ALIGNED = 0.5;
+// In doublings of the time.
+static const double WITHOUT_REUSE = 3, OTHER_DESIGN = 1.2, LOOPS_FOR_DESIGN = 2.5,
+                    DESIGN_FOR_LOOPS = 1, LESS_ALIGNED = 0.1, WITHOUT_CONSTANTS = 0.7, MAX_LOSS = 8;
+// What a unit of difference between directives counts for, without a model and beside one.
+static const double UNMODELLED = 0.2, MODELLED = 0.04;
+// A call with so many elements spends half its time on starting.
+static const double STARTING_ELEMENTS = 1 << 7, LAUNCHING_ELEMENTS = 1 << 15;
+
 // For each doubling or halving of a tile's innermost factor, and of any other.
 static const double INNER_FACTOR = 0.5, OUTER_FACTOR = 0.25;
 
@@ -240,22 +247,59 @@ static bool reuses_operands(const Profile *profile)
     return false;
 }
 
-static double compare_schedules(const Profile *used, const Profile *wanted)
+static double compare_designs(const Profile *used, const Profile *wanted)
 {
-    if (reuses_operands(wanted) && !reuses_operands(used))
-        return WITHOUT_REUSE;
-    if (!drafts_share_design(&used->draft, &wanted->draft))
-        return is_all_loops(used)     ? LOOPS_FOR_DESIGN
-               : is_all_loops(wanted) ? DESIGN_FOR_LOOPS
-                                      : OTHER_DESIGN;
-    double misfit =
-        draft_suits_layouts(&wanted->draft, used->draft.variant.setting) ? 0 : LESS_ALIGNED;
-    return fmin(misfit + compare_lines(used, wanted) + compare_lines(wanted, used), OTHER_DESIGN);
+    return reuses_operands(wanted) && !reuses_operands(used) ? WITHOUT_REUSE
+           : is_all_loops(used)                              ? LOOPS_FOR_DESIGN
+           : is_all_loops(wanted)                            ? DESIGN_FOR_LOOPS
+                                                             : OTHER_DESIGN;
 }
 
-double misfit_at_point(const Profile *used, const Profile *wanted, const Binding *point)
+Wanted misfit_want(Job *job, const Profile *profile, const Binding *point)
 {
-    return compare_schedules(used, wanted) +
-           fmax(0, count_waste(used, point) - count_waste(wanted, point)) +
-           fmax(0, count_idleness(used, point) - count_idleness(wanted, point));
+    double elements = point_count_elements(point);
+    bool is_gpu = point->setting.target->max_block_threads > 1;
+    return (Wanted){profile,
+                    point,
+                    .price = plan_price(job, profile->draft.variant.plan, &point->setting),
+                    .waste = count_waste(profile, point),
+                    .idleness = count_idleness(profile, point),
+                    .share = fmax(0.25, elements / (elements + (is_gpu ? LAUNCHING_ELEMENTS
+                                                                       : STARTING_ELEMENTS)))};
+}
+
+// A plan that is priced below the library's is one that the library shuns for reasons beyond the
+// model.
+static double compare_prices(double used, double wanted)
+{
+    double doublings = log2(used / wanted);
+    return fmin(doublings < 0 ? -doublings / 2 : doublings, MAX_LOSS);
+}
+
+static double count_unused(const Profile *used, const Wanted *wanted)
+{
+    return fmax(0, count_waste(used, wanted->point) - wanted->waste) +
+           fmax(0, count_idleness(used, wanted->point) - wanted->idleness);
+}
+
+double misfit_loss(Job *job, const Profile *used, const Wanted *wanted)
+{
+    const Profile *own = wanted->profile;
+    if (used == own)
+        return 0;
+    if (!drafts_share_design(&used->draft, &own->draft))
+        return (compare_designs(used, own) + count_unused(used, wanted)) * fmax(wanted->share, 0.5);
+    bool lacks_constants =
+        own->draft.variant.plan->constants.entries && !used->draft.variant.plan->constants.entries;
+    double loss =
+        (lacks_constants ? WITHOUT_CONSTANTS : 0) +
+        (draft_suits_layouts(&own->draft, used->draft.variant.setting) ? 0 : LESS_ALIGNED);
+    double difference = compare_lines(used, own) + compare_lines(own, used);
+    double price =
+        wanted->price > 0 ? plan_price(job, used->draft.variant.plan, &wanted->point->setting) : 0;
+    if (price > 0)
+        return compare_prices(price, wanted->price) +
+               (loss + MODELLED * difference) * wanted->share;
+    return (loss + fmin(UNMODELLED * difference, OTHER_DESIGN) + count_unused(used, wanted)) *
+           wanted->share;
 }

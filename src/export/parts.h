@@ -19,6 +19,9 @@ const char *export_support(Job *job, const Target *target);
 // is `sx_kernel_NUMBER`. Then `sx_kept_NUMBER`, which each thread has.
 void export_print_host(Printer *p, const ExportKernel *kernel, int number);
 
+// choose.c: `sx_choose_NUMBER`, which gives the choice that a call tries first, or -1.
+void export_print_tree(Text *out, const ExportKernel *kernel, int number);
+
 // header.c
 
 // A kernel's function, without the semicolon or the body, and the names of its parameters: the

@@ -5,7 +5,7 @@
 // - One for larger sizes, where a point's code has limits that the same design could pass.
 // - For each design, one that asks nothing of the tensors' alignment.
 // - Plain loops, if all of those have limits.
-// - If the user gave no sizes, some for lopsided ones: see survey.c.
+// - If the user gave no sizes, those that other likely ones want: see survey.c.
 //
 // An FPGA holds one design, so it gets only the first.
 
@@ -37,14 +37,14 @@ typedef struct {
 static Draft try_draft(Job *job, Scaling scaling)
 {
     const Vars *vars = &scaling.from->sizes.spec->kernel->sizes;
-    int64_t *sizes = job_array(job, int64_t, (size_t)vars->count);
+    int64_t *sizes = point_sizes(job, scaling.from);
     for (int i = 0; i < vars->count; i++) {
-        sizes[i] = scaling.from->size_values[i];
         int64_t scaled = (int64_t)((double)sizes[i] * scaling.scale);
-        if (sizes[i] > SMALL_SIZE && (!scaling.only || scaling.only == vars->items[i]))
+        if (size_is_scaled(sizes[i]) && (!scaling.only || scaling.only == vars->items[i]))
             sizes[i] = scaled > SMALL_SIZE ? scaled : SMALL_SIZE;
     }
-    Draft draft = draft_try(job, scaling.from, sizes, scaling.is_aligned);
+    Draft draft =
+        draft_try(job, scaling.from, sizes, scaling.is_aligned ? DRAFT_ALIGNED : DRAFT_UNALIGNED);
     return draft.point && draft_passes_check(job, &draft) ? draft : (Draft){0};
 }
 
@@ -158,11 +158,10 @@ void export_add(Export *export, const Spec *spec, const Bindings *points, bool i
     if (!spec->target->is_spatial)
         add_others(&c, is_typical);
     kernel.weights = weigh_sizes(&c);
-    if (is_typical && !spec->target->is_spatial && spec->kernel->sizes.count)
-        survey_add_drafts(job, &c.drafts, kernel.weights);
+    if (is_typical && !spec->target->is_spatial)
+        kernel.tree = survey_add_drafts(job, &c.drafts, kernel.weights);
     list_each (draft, &c.drafts)
         list_push(job, &kernel.choices,
-                  (ExportChoice){find_variant(export, &kernel, draft->variant), draft->point,
-                                 draft->region});
+                  (ExportChoice){find_variant(export, &kernel, draft->variant), draft->point});
     list_push(job, &export->kernels, kernel);
 }

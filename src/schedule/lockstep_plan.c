@@ -254,6 +254,12 @@ static double model_time(Job *job, const LockstepPlan *plan, const PlaneSizes *s
     return ceil(groups / cores) * (rows * (columns / legs * cell + row) + columns * column);
 }
 
+double lockstep_price(Job *job, const void *plan, const Setting *setting)
+{
+    PlaneSizes sizes = plane_measure(((const LockstepPlan *)plan)->plane, setting);
+    return model_time(job, plan, &sizes, setting);
+}
+
 static bool follow_tiles(LockstepPlan *plan, const Tiles *tiles)
 {
     const Directive *lanes = plan->is_chain ? tiles->rows : tiles->batch;

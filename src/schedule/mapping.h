@@ -63,3 +63,9 @@ typedef const void *CompleteFunction(Job *job, const void *match, const Setting 
     CompleteFunction name##_complete;
 MAPPINGS(X)
 #undef X
+
+// The time that a plan would take at other sizes, by the model that its mapping chooses with. The
+// unit is the mapping's own, and 0 stands for no estimate.
+typedef double PriceFunction(Job *job, const void *plan, const Setting *setting);
+
+PriceFunction tensor_price, tiles_price, wavefront_price, lockstep_price, stencil_price;

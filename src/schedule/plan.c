@@ -347,6 +347,20 @@ Estimate plan_estimate(const Plan *plan)
     return whole;
 }
 
+double plan_price(Job *job, const Plan *plan, const Setting *setting)
+{
+    static PriceFunction *const prices[MAPPING_COUNT] = {
+        [MAPPING_tensor] = tensor_price,       [MAPPING_tiles] = tiles_price,
+        [MAPPING_wavefront] = wavefront_price, [MAPPING_lockstep] = lockstep_price,
+        [MAPPING_stencil] = stencil_price,
+    };
+    double price = 0;
+    list_each (part, &plan->parts)
+        if (part->mapping_plan && prices[part->mapping] && !plan->portions && !plan->rounds)
+            price += prices[part->mapping](job, part->mapping_plan, setting);
+    return price;
+}
+
 // The text names their values too, since it must determine the code.
 static void print_constants(Text *text, const Vars *constants, const Setting *setting,
                             Schedule *schedule)

@@ -44,6 +44,10 @@ Plan *plan_complete(Job *job, const Planner *planner, const Setting *setting);
 
 Estimate plan_estimate(const Plan *plan); // for a spatial target
 
+// The sum of its parts' prices, which compares only with that of a plan with the same mappings. See
+// PriceFunction.
+double plan_price(Job *job, const Plan *plan, const Setting *setting);
+
 // The plan's text, after what a model says of it at these sizes.
 const char *plan_explain(Job *job, const Plan *plan, const Target *target);
 

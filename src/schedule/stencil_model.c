@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "schedule/mapping.h"
+
 enum {
     LARGE_EXTENT = 1 << 20,
     PROCESSOR_REGISTERS = 65536,
@@ -86,14 +88,19 @@ static CellCost cost_of_cell(const Stencil *stencil)
     return cost;
 }
 
-// Rounded up to a power of two, so that the schedule takes few values.
-static double size_class(const Loop *loop, const Map *sizes)
+static double count_trips(const Loop *loop, const Map *sizes)
 {
     Value begin, end;
     if (!sizes || !expr_evaluate(loop->begin, sizes, &begin) ||
         !expr_evaluate(loop->end, sizes, &end))
         return LARGE_EXTENT;
-    return fmin(exp2(ceil(log2(fmax((double)end.i - (double)begin.i, 1)))), LARGE_EXTENT);
+    return fmin(fmax((double)end.i - (double)begin.i, 1), LARGE_EXTENT);
+}
+
+// Rounded up to a power of two, so that the schedule takes few values.
+static double size_class(const Loop *loop, const Map *sizes)
+{
+    return exp2(ceil(log2(count_trips(loop, sizes))));
 }
 
 StencilModel stencil_model_new(const Stencil *stencil, const Target *target, const Map *sizes)
@@ -267,4 +274,18 @@ double stencil_model_fit(const StencilModel *model, StencilPlan *plan)
         return INFINITY;
     return plan->march_axis == NO_MARCH ? fit_tile(model, plan, &tally)
                                         : fit_march(model, plan, &tally);
+}
+
+double stencil_price(Job *job, const void *plan, const Setting *setting)
+{
+    (void)job;
+    StencilPlan copy = *(const StencilPlan *)plan;
+    const Stencil *stencil = copy.stencil;
+    if (setting->target->max_block_threads == 1)
+        return 0;
+    StencilModel model = {setting->target, cost_of_cell(stencil), .is_wished = true,
+                          .step_count = count_trips(&stencil->levels, &setting->sizes)};
+    for (int a = 0; a < stencil->axis_count; a++)
+        model.extents[a] = count_trips(&stencil->axes[a].loop, &setting->sizes);
+    return stencil_model_fit(&model, &copy);
 }

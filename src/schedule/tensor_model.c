@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "lang/expr.h"
+#include "schedule/mapping.h"
 
 static const double SPARE_WORKSPACE_BYTES = 60e6;
 
@@ -207,6 +208,16 @@ double model_cycles(const TensorPlan *plan, const Extent extents[2])
     return fmax(product, product_bytes / DRAM_BYTES_PER_CYCLE) + 0.01 * product +
            other_launches * LAUNCH_CYCLES + count_stretches(plan) * CYCLES_PER_STRETCH +
            (ahead_bytes + partial_sum_bytes(plan)) / DRAM_BYTES_PER_CYCLE;
+}
+
+double tensor_price(Job *job, const void *plan, const Setting *setting)
+{
+    TensorPlan resized = *(const TensorPlan *)plan;
+    for (int i = 0; i < resized.loop_count; i++)
+        resized.loops[i].size = (int64_t)size_of(resized.loops[i].extent, setting);
+    const Extent extents[] = {model_extent(job, &resized, SIDE_ROWS, setting),
+                              model_extent(job, &resized, SIDE_COLUMNS, setting)};
+    return model_cycles(&resized, extents) * (model_excess_bytes(&resized, extents) > 0 ? 2 : 1);
 }
 
 // The guard keeps 16 bytes for each scale, and 4 for each row of each tile. Past a few megabytes

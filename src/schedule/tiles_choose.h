@@ -15,6 +15,10 @@ Verdict tiles_choose_for_cores(Job *job, TilesPlan *plan, const bool has_stream[
 Verdict tiles_choose_for_warps(TilesPlan *plan, const bool has_stream[2], const Setting *setting);
 Verdict tiles_choose_for_grid(TilesPlan *plan, const Setting *setting);
 
+// The models that those choose by.
+double tiles_cycles_on_cores(Job *job, const TilesPlan *plan, const Setting *setting);
+double tiles_cycles_on_grid(const TilesPlan *plan, const Setting *setting);
+
 // Whether the innermost loop of a side runs along an access's memory.
 bool tiles_runs_along(const TilesPlan *plan, Side side, const Expr *access, const Setting *setting);
 

@@ -255,7 +255,7 @@ static double element_cycles(Job *job, const TilesPlan *plan, Side side, const E
     return (2 * ceil(run / plan->lanes) + 4) / run;
 }
 
-static double model_cycles(Job *job, const TilesPlan *plan, const Setting *setting)
+double tiles_cycles_on_cores(Job *job, const TilesPlan *plan, const Setting *setting)
 {
     const TiledSide *rows = &plan->sides[SIDE_ROWS], *columns = &plan->sides[SIDE_COLUMNS];
     double depth = plan->sides[SIDE_DEPTH].size;
@@ -330,5 +330,5 @@ Verdict tiles_choose_for_cores(Job *job, TilesPlan *plan, const bool has_stream[
     choose_block(plan, target);
     plan->half = choose_half(plan, setting);
     const char *obstacle = find_obstacle(job, plan, setting);
-    return (Verdict){obstacle, obstacle ? 0 : model_cycles(job, plan, setting)};
+    return (Verdict){obstacle, obstacle ? 0 : tiles_cycles_on_cores(job, plan, setting)};
 }

@@ -39,6 +39,7 @@ static void take_shape(TilesPlan *plan, const Shape *shape)
             plan->sides[side].tiles = shape->tiles[side];
             plan->sides[side].cells = cells[side];
         }
+    plan->rate = shape->rate;
     TiledSide *depth = &plan->sides[SIDE_DEPTH];
     depth->tiles = 1;
     if (!depth->cells)
@@ -70,11 +71,11 @@ static const char *find_obstacle(const TilesPlan *plan, const Target *target)
 
 // A processor needs some warps to keep its arithmetic busy. Where a side has several loops, finding
 // an element costs as much as some tens of terms.
-static double model_cycles(const TilesPlan *plan, double rate, const Setting *setting)
+double tiles_cycles_on_grid(const TilesPlan *plan, const Setting *setting)
 {
     enum { BUSY_THREADS = 384, FETCH_TERMS = 40, FULL_RATE = 48, UNEVEN_BLOCKS = 2 };
     const TiledSide *sides = plan->sides;
-    double blocks = sides[SIDE_BATCH].size, cells = 1, threads = 1, term = FULL_RATE / rate;
+    double blocks = sides[SIDE_BATCH].size, cells = 1, threads = 1, term = FULL_RATE / plan->rate;
     for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
         blocks *= ceil(sides[side].size / tiles_block_size(plan, side));
         cells *= tiles_block_size(plan, side);
@@ -110,7 +111,7 @@ Verdict tiles_choose_for_grid(TilesPlan *plan, const Setting *setting)
         TilesPlan candidate = open;
         take_shape(&candidate, shape);
         const char *obstacle = find_obstacle(&candidate, setting->target);
-        double cycles = obstacle ? INFINITY : model_cycles(&candidate, shape->rate, setting);
+        double cycles = obstacle ? INFINITY : tiles_cycles_on_grid(&candidate, setting);
         if (shape == shapes || cycles < best.cycles) {
             best = (Verdict){obstacle, cycles};
             *plan = candidate;

@@ -126,6 +126,20 @@ static void sort_loops(Reader *r, Side side)
 }
 
 // `rows` is the operand that takes the rows. Returns what stands in the way, or NULL.
+static bool measure_sides(TilesPlan *plan, const Setting *setting)
+{
+    for (TiledSide *side = plan->sides; side <= plan->sides + SIDE_DEPTH; side++) {
+        side->size = 1;
+        for (int i = 0; i < side->loop_count; i++) {
+            Value extent;
+            if (!expr_evaluate(side->loops[i]->extent, &setting->sizes, &extent))
+                return false;
+            side->size *= extent.i < 0 ? 0 : (double)extent.i;
+        }
+    }
+    return true;
+}
+
 static const char *read_contraction(Reader *r, const Contraction *c, int rows)
 {
     TilesPlan *plan = &r->plan;
@@ -140,17 +154,13 @@ static const char *read_contraction(Reader *r, const Contraction *c, int rows)
     if (keeps_order(r) && (is_half || !c->is_exact))
         return "they would not round the sum as it is written";
 
-    for (Side side = 0; side <= SIDE_DEPTH; side++)
-        plan->sides[side].size = 1;
     list_each (loop, &c->loops) {
-        Value extent;
-        if (!expr_evaluate(loop->extent, &r->setting->sizes, &extent))
-            return "a loop's extent is not known before it runs";
         Side side = side_of_role(loop->role);
         TiledSide *own = &plan->sides[side <= SIDE_COLUMNS && rows ? side_opposite(side) : side];
         own->loops[own->loop_count++] = loop;
-        own->size *= extent.i < 0 ? 0 : (double)extent.i;
     }
+    if (!measure_sides(plan, r->setting))
+        return "a loop's extent is not known before it runs";
     for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
         int n = (int)side ^ rows;
         plan->operands[side] = (TiledOperand){c->operands[n], operand_main_access(c->operands[n]),
@@ -367,4 +377,13 @@ const void *tiles_complete(Job *job, const void *match, const Setting *setting,
         *why_not = NULL;
     }
     return best;
+}
+
+double tiles_price(Job *job, const void *plan, const Setting *setting)
+{
+    TilesPlan resized = *(const TilesPlan *)plan;
+    measure_sides(&resized, setting);
+    return setting->target->has_vector_warps        ? 0
+           : setting->target->max_block_threads > 1 ? tiles_cycles_on_grid(&resized, setting)
+                                                    : tiles_cycles_on_cores(job, &resized, setting);
 }

@@ -35,6 +35,7 @@ typedef struct {
     Scalar half;     // what the stages hold for a matrix or dot-product instruction, or VOID
     int plane_count; // of real numbers in one of those: 2 if it is complex
     int lanes;       // neighbouring columns in one register
+    double rate;     // of its shape on a GPU, for the model
     TiledSide sides[SIDE_DEPTH + 1];
     TiledOperand operands[2]; // by Side
 } TilesPlan;

@@ -108,6 +108,13 @@ static double model_cycles(const WavefrontPlan *plan, const PlaneSizes *sizes, c
     return fmax(busy * (plan->is_relay ? 1.3 : 1), chain);
 }
 
+double wavefront_price(Job *job, const void *plan, const Setting *setting)
+{
+    (void)job;
+    PlaneSizes sizes = plane_measure(((const WavefrontPlan *)plan)->plane, setting);
+    return model_cycles(plan, &sizes, setting->target);
+}
+
 // An open alphabet gets as many slots as leave room for the processor's other blocks.
 static bool fit_shared_memory(WavefrontPlan *plan, int shared_bytes)
 {

@@ -39,7 +39,7 @@ typedef struct {
 
 typedef struct {
     const Variant *variant;
-    const int64_t *sizes; // see call_distance
+    const int64_t *sizes; // that it was scheduled for, or NULL
 } Choice;
 
 typedef struct {
@@ -51,6 +51,7 @@ typedef struct {
     sx_status (*check)(Call *call);
     const Choice *choices;
     int choice_count;
+    int (*choose)(const Call *call); // the one to try first, or -1 for the nearest
 } Kernel;
 
 typedef struct {

@@ -78,14 +78,15 @@ static inline bool call_may_try_another(sx_status status)
     return status == SX_TOO_LARGE || status == SX_LACKS_MEMORY;
 }
 
-// Tries the variants in the order of how close their sizes are to the call's, by ratio. A choice
-// that a lack of memory has forced is not kept.
+// Tries the variant that the kernel's tree gives, and then the others in the order of how close
+// their sizes are to the call's, by ratio. A choice that a lack of memory has forced is not kept.
 static sx_status call_choose(Call *call)
 {
     sx_status status = SX_TOO_LARGE;
     bool is_forced = false;
     for (uint64_t tried = 0; call_may_try_another(status);) {
-        int nearest = call_find_nearest(call, tried);
+        int nearest = tried ? -1 : call->kernel->choose(call);
+        nearest = nearest < 0 ? call_find_nearest(call, tried) : nearest;
         if (nearest < 0)
             break;
         tried |= UINT64_C(1) << nearest;
