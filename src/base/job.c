@@ -72,12 +72,17 @@ void job_reset(Job *job)
     *job = (Job){.chunks = kept, .messages = text_new(job)};
 }
 
-void job_free(Job *job)
+void job_empty(Job *job)
 {
-    if (!job)
-        return;
     job_reset(job);
     free(job->chunks);
+    job->chunks = NULL;
+}
+
+void job_free(Job *job)
+{
+    if (job)
+        job_empty(job);
     free(job);
 }
 

@@ -27,14 +27,14 @@ static Draft draft_of_plan(Job *job, const Binding *point, Plan *plan, const Set
     return (Draft){point, .variant = {plan, setting, plan_limits(job, plan, setting->target)}};
 }
 
-static Draft plan_draft(Job *job, const Binding *point, DraftKind kind)
+static Draft plan_draft(Job *job, const Binding *point, unsigned lacks)
 {
     const Spec *spec = point->sizes.spec;
     Setting *setting =
-        exported_setting(job, &point->setting, spec->kernel, kind != DRAFT_UNALIGNED);
-    setting->keeps_sizes = kind != DRAFT_AS_LIBRARY;
+        exported_setting(job, &point->setting, spec->kernel, !(lacks & DRAFT_UNALIGNED));
+    setting->keeps_sizes = lacks & DRAFT_WITHOUT_CONSTANTS;
     Draft draft = draft_of_plan(job, point, spec_plan(job, spec, setting), setting);
-    draft.is_unaligned = kind == DRAFT_UNALIGNED;
+    draft.is_unaligned = lacks & DRAFT_UNALIGNED;
     return draft;
 }
 
@@ -46,7 +46,7 @@ static void check_draft(Job *job, void *data)
 
 Draft draft_new(Job *job, const Binding *point)
 {
-    Draft draft = plan_draft(job, point, DRAFT_AS_LIBRARY);
+    Draft draft = plan_draft(job, point, 0);
     check_draft(job, &draft);
     return draft;
 }
@@ -60,49 +60,106 @@ Draft draft_plain(Job *job, const Binding *like)
     Draft plain = draft_of_plan(job, like, plan_complete(job, planner, setting), setting);
     check_draft(job, &plain);
     plain.point = NULL;
+    plain.is_unaligned = true;
     return plain;
 }
 
-static bool succeeds(Job *job, void (*work)(Job *job, void *data), void *data)
+// Returns the job that holds what the work has made, or NULL if it has failed.
+static Job *attempt(Job *job, void (*work)(Job *job, void *data), void *data)
 {
-    Status status = job_run(job_new_child(job), work, data);
+    Job *own = job_new_child(job);
+    Status status = job_run(own, work, data);
     if (status == STATUS_NO_MEMORY)
         job_out_of_memory(job);
-    return status == STATUS_OK;
+    if (status != STATUS_OK)
+        job_empty(own);
+    return status == STATUS_OK ? own : NULL;
 }
 
 typedef struct {
-    const Binding *like;
+    const Binding *like, *point;
     const int64_t *sizes;
-    DraftKind kind;
-    Draft draft;
-} Attempt;
+} Resizing;
 
-static void attempt_draft(Job *job, void *data)
+static void resize(Job *job, void *data)
 {
-    Attempt *attempt = data;
-    const Sizes *like = &attempt->like->sizes;
+    Resizing *r = data;
+    const Sizes *like = &r->like->sizes;
     Sizes sizes = sizes_new(job, like->spec);
-    Vars dimensions = point_dimensions(job, attempt->like);
-    const int64_t *next = attempt->sizes;
+    Vars dimensions = point_dimensions(job, r->like);
+    const int64_t *next = r->sizes;
     list_each (it, &dimensions)
         sizes_set(&sizes, *it, value_from_int(*next++, (*it)->type.scalar), NULL);
     list_each (it, &like->spec->kernel->parameters)
         if (it->scalar && !map_get(&sizes.values, it->scalar))
             sizes_set(&sizes, it->scalar, *(const Value *)map_get(&like->values, it->scalar), NULL);
-    attempt->draft = plan_draft(job, binding_of_sizes(&sizes), attempt->kind);
+    r->point = binding_of_sizes(&sizes);
 }
 
-Draft draft_try(Job *job, const Binding *like, const int64_t *sizes, DraftKind kind)
+const Binding *point_try(Job *job, const Binding *like, const int64_t *sizes)
 {
-    Attempt attempt = {like, sizes, .kind = kind};
-    return succeeds(job, attempt_draft, &attempt) ? attempt.draft : (Draft){0};
+    Resizing resizing = {like, .sizes = sizes};
+    Job *trial = attempt(job, resize, &resizing);
+    if (!trial)
+        return NULL;
+    job_empty(trial); // A point takes a small part of a job's first chunk.
+    resize(job, &resizing);
+    return resizing.point;
+}
+
+typedef struct {
+    Draft draft;
+    unsigned lacks;
+} Planning;
+
+static void plan_at_point(Job *job, void *data)
+{
+    Planning *planning = data;
+    planning->draft = plan_draft(job, planning->draft.point, planning->lacks);
+}
+
+Draft draft_try(Job *job, const Binding *point, unsigned lacks)
+{
+    Planning planning = {{.point = point}, lacks};
+    Job *home = point ? attempt(job, plan_at_point, &planning) : NULL;
+    planning.draft.home = home;
+    return home ? planning.draft : (Draft){0};
+}
+
+const char *draft_key(Job *job, const Draft *draft)
+{
+    return spec_code_key(job, draft->variant.plan, draft->variant.setting);
 }
 
 bool draft_passes_check(Job *job, const Draft *draft)
 {
     Draft copy = *draft;
-    return succeeds(job, check_draft, &copy);
+    return attempt(job, check_draft, &copy);
+}
+
+Generated draft_generate(Job *job, const Draft *draft)
+{
+    const ExportVariant *variant = &draft->variant;
+    return spec_generate(job, draft->point->sizes.spec, variant->plan, variant->setting);
+}
+
+Draft draft_loosen(Job *job, Draft draft, Drafts *verdicts)
+{
+    const Draft *verdict = NULL;
+    list_each (it, verdicts)
+        verdict = drafts_share_design(it, &draft) ? it : verdict;
+    if (draft.is_unaligned || (verdict && !verdict->is_unaligned))
+        return draft;
+    unsigned lacks = draft.variant.setting->keeps_sizes ? DRAFT_WITHOUT_CONSTANTS : 0;
+    Draft loose = draft_try(job, draft.point, lacks | DRAFT_UNALIGNED);
+    bool is_same = loose.point && strcmp(loose.variant.plan->text, draft.variant.plan->text) == 0;
+    if (!verdict) {
+        is_same =
+            is_same && draft_passes_check(job, &draft) && draft_passes_check(job, &loose) &&
+            strcmp(draft_generate(job, &draft).source, draft_generate(job, &loose).source) == 0;
+        list_push(job, verdicts, is_same ? loose : draft);
+    }
+    return is_same ? loose : draft;
 }
 
 bool draft_has_room(const Draft *draft, const Binding *point)

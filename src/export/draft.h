@@ -16,8 +16,9 @@ static inline bool size_is_scaled(int64_t typical)
 
 typedef struct {
     const Binding *point;
-    ExportVariant variant; // without its code
+    ExportVariant variant; // perhaps without its code
     bool is_unaligned;     // though its point's tensors are aligned
+    Job *home;             // if set, emptying it frees the plan
 } Draft;
 
 typedef LIST(Draft) Drafts;
@@ -28,14 +29,20 @@ Draft draft_new(Job *job, const Binding *point);
 // Plain loops, which have no point.
 Draft draft_plain(Job *job, const Binding *like);
 
-// Only as the library's does a draft have sizes compiled in.
-typedef enum { DRAFT_UNALIGNED, DRAFT_ALIGNED, DRAFT_AS_LIBRARY } DraftKind;
+// What a draft goes without, beside the library's plan.
+enum { DRAFT_UNALIGNED = 1, DRAFT_WITHOUT_CONSTANTS = 2 };
 
-// `sizes` has one for each dimension, and the other scalars are those of `like`. It has no point if
-// the kernel or the user's schedule cannot take those sizes. Its plan is yet to be checked, which
-// takes much longer.
-Draft draft_try(Job *job, const Binding *like, const int64_t *sizes, DraftKind kind);
+// It has no point if `point` is NULL, or the user's schedule cannot take its sizes. Its plan is yet
+// to be checked, which takes much longer.
+Draft draft_try(Job *job, const Binding *point, unsigned lacks);
+// The same plan for tensors of any alignment, if that has no bearing on its code; or else itself.
+// That takes generating both, so the first draft of a design decides for the rest: `verdicts`
+// starts empty.
+Draft draft_loosen(Job *job, Draft draft, Drafts *verdicts);
 bool draft_passes_check(Job *job, const Draft *draft);
+
+const char *draft_key(Job *job, const Draft *draft); // equal for those that share their code
+Generated draft_generate(Job *job, const Draft *draft);
 
 bool draft_has_room(const Draft *draft, const Binding *point);
 // Whether it asks no more of the tensors' alignment than the setting gives.
@@ -46,10 +53,13 @@ bool drafts_share_design(const Draft *a, const Draft *b);
 // The kernel's sizes, and then the scalars that serve as such; and their values.
 Vars point_dimensions(Job *job, const Binding *point);
 int64_t *point_sizes(Job *job, const Binding *point);
+// Other values for those, or NULL if the kernel cannot take them.
+const Binding *point_try(Job *job, const Binding *like, const int64_t *sizes);
 double point_count_elements(const Binding *point);
 
 // probes.c
 
+// The library's plans at likely sizes. Those that have the same code share one.
 Drafts probes_draw(Job *job, const Binding *typical);
 
 // misfit.c

@@ -15,7 +15,7 @@ typedef struct {
     Plan *plan;
     const Setting *setting;
     Exprs limits;
-    const IrFunc *func;
+    IrFunc *func;
 } ExportVariant;
 
 typedef struct {

@@ -12,7 +12,7 @@
 
 // In doublings of the time.
 static const double WITHOUT_REUSE = 3, OTHER_DESIGN = 1.2, LOOPS_FOR_DESIGN = 2.5,
-                    DESIGN_FOR_LOOPS = 1, LESS_ALIGNED = 0.1, WITHOUT_CONSTANTS = 0.7, MAX_LOSS = 8;
+                    DESIGN_FOR_LOOPS = 1, LESS_ALIGNED = 0.1, WITHOUT_CONSTANTS = 1.5, MAX_LOSS = 8;
 // What a unit of difference between directives counts for, without a model and beside one.
 static const double UNMODELLED = 0.2, MODELLED = 0.04;
 // A call with so many elements spends half its time on starting.
@@ -287,13 +287,13 @@ double misfit_loss(Job *job, const Profile *used, const Wanted *wanted)
     const Profile *own = wanted->profile;
     if (used == own)
         return 0;
-    if (!drafts_share_design(&used->draft, &own->draft))
-        return (compare_designs(used, own) + count_unused(used, wanted)) * fmax(wanted->share, 0.5);
     bool lacks_constants =
         own->draft.variant.plan->constants.entries && !used->draft.variant.plan->constants.entries;
-    double loss =
-        (lacks_constants ? WITHOUT_CONSTANTS : 0) +
-        (draft_suits_layouts(&own->draft, used->draft.variant.setting) ? 0 : LESS_ALIGNED);
+    double loss = lacks_constants ? WITHOUT_CONSTANTS : 0;
+    if (!drafts_share_design(&used->draft, &own->draft))
+        return (loss + compare_designs(used, own) + count_unused(used, wanted)) *
+               fmax(wanted->share, 0.5);
+    loss += draft_suits_layouts(&own->draft, used->draft.variant.setting) ? 0 : LESS_ALIGNED;
     double difference = compare_lines(used, own) + compare_lines(own, used);
     double price =
         wanted->price > 0 ? plan_price(job, used->draft.variant.plan, &wanted->point->setting) : 0;

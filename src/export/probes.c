@@ -8,14 +8,14 @@
 #include "export/draft.h"
 
 enum {
-    PROBES_PER_DIMENSION = 400,
-    MAX_PROBES = 1600,
-    DRAWS_PER_PROBE = 3, // since the kernel may refuse many
-    MAX_GROWTH = 4,      // of a probe's elements, beside the typical ones
+    PROBES = 2400,
+    PROBES_OF_A_LINE = 200, // for a kernel with one dimension
+    DRAWS_PER_PROBE = 3,    // since the kernel may refuse many
+    MAX_GROWTH = 4,         // of a probe's elements, beside the typical ones
 };
 
 // In doublings.
-static const double SPREAD = 3, THIN = 5;
+static const double SPREAD = 3, THIN = 5, NEAR = 2;
 
 typedef struct {
     const int64_t *typical;
@@ -33,14 +33,19 @@ static bool happens(Drawing *d, double chance)
     return erand48(d->state) < chance;
 }
 
+static double draw_thin(Drawing *d)
+{
+    return fmax(draw(d, -1, THIN), 0);
+}
+
 // Gives the others what it takes from one, so that the call stays as large.
-static void make_thin(Drawing *d, double *logarithms, unsigned char *is_free)
+static void make_thin(Drawing *d, double *logarithms, bool *is_free, double logarithm)
 {
     int thin = (int)draw(d, 0, d->count), others = 0;
     if (!is_free[thin])
         return;
     double before = logarithms[thin];
-    logarithms[thin] = fmax(draw(d, -1.5, THIN), 0);
+    logarithms[thin] = logarithm;
     is_free[thin] = false;
     for (int i = 0; i < d->count; i++)
         others += is_free[i];
@@ -57,22 +62,28 @@ static int64_t round_size(double logarithm, int bits)
     return (int64_t)(round(size / unit) * unit);
 }
 
+static int draw_rounding(Drawing *d)
+{
+    static const int BITS[] = {1, 1, 2, 4, 53, 53};
+    return BITS[(int)draw(d, 0, COUNT_OF(BITS))];
+}
+
 static int64_t *draw_sizes(Job *job, Drawing *d)
 {
-    static const int ROUNDINGS[] = {1, 1, 2, 4, 53, 53};
     double *logarithms = job_array(job, double, (size_t)d->count);
-    unsigned char *is_free = job_array(job, unsigned char, (size_t)d->count);
+    bool *is_free = job_array(job, bool, (size_t)d->count);
     double power = 1.05 - 0.8 * pow(draw(d, 0, 1), 1.5), spread = SPREAD * sqrt(draw(d, 0, 1));
     for (int i = 0; i < d->count; i++) {
         is_free[i] = size_is_scaled(d->typical[i]);
         logarithms[i] =
             is_free[i] ? power * log2((double)d->typical[i]) + draw(d, -spread, spread) : 0;
     }
-    for (int n = 0; n < 2 && happens(d, 0.45); n++)
-        make_thin(d, logarithms, is_free);
+    double thin = draw_thin(d);
+    for (int n = 0; n < 3 && happens(d, n ? 0.6 : 0.45); n++)
+        make_thin(d, logarithms, is_free, happens(d, 0.5) ? thin : draw_thin(d));
 
     int64_t *sizes = job_array(job, int64_t, (size_t)d->count);
-    int bits = ROUNDINGS[(int)draw(d, 0, COUNT_OF(ROUNDINGS))];
+    int bits = draw_rounding(d);
     double shape = happens(d, 0.6) ? 1 : exp2(draw(d, -2, 1.3));
     for (int i = 0; i < d->count; i++)
         sizes[i] = size_is_scaled(d->typical[i]) ? round_size(logarithms[i], bits)
@@ -80,16 +91,55 @@ static int64_t *draw_sizes(Job *job, Drawing *d)
     return sizes;
 }
 
+static int64_t *draw_near(Job *job, Drawing *d, const Draft *probe)
+{
+    int64_t *sizes = point_sizes(job, probe->point);
+    int bits = draw_rounding(d);
+    for (int i = 0; i < d->count; i++)
+        if (size_is_scaled(d->typical[i]))
+            sizes[i] = round_size(log2((double)sizes[i]) + draw(d, -NEAR, NEAR), bits);
+    return sizes;
+}
+
+// The probes that have the same code.
+typedef LIST(Drafts *) Families;
+
+static Draft join_family(Job *job, Families *families, Map *by_key, Draft probe)
+{
+    const char *key = draft_key(job, &probe);
+    Drafts *family = map_get_bytes(by_key, key, strlen(key));
+    if (family) {
+        job_empty(probe.home);
+        probe = (Draft){probe.point, .variant = family->items[0].variant};
+    } else {
+        list_push(job, families, family = job_array(job, Drafts, 1));
+        map_put_bytes(job, by_key, key, strlen(key), family);
+    }
+    list_push(job, family, probe);
+    return probe;
+}
+
+// Every third of the later ones is near a probe of any family, however rare, to find its range.
 Drafts probes_draw(Job *job, const Binding *typical)
 {
     Drawing d = {point_sizes(job, typical), point_dimensions(job, typical).count, {1, 2, 3}};
-    int wanted = (int)fmin(PROBES_PER_DIMENSION * d.count, MAX_PROBES);
+    int wanted = d.count > 1 ? PROBES : PROBES_OF_A_LINE;
     Drafts probes = {0};
+    Families families = {0};
+    Map by_key = {0};
     for (int n = 0; n < DRAWS_PER_PROBE * wanted && probes.count < wanted; n++) {
-        Draft draft = draft_try(job, typical, draw_sizes(job, &d), DRAFT_AS_LIBRARY);
-        if (draft.point &&
-            point_count_elements(draft.point) <= MAX_GROWTH * point_count_elements(typical))
-            list_push(job, &probes, draft);
+        const Drafts *family = probes.count > wanted / 4 && n % 3 == 0
+                                   ? families.items[(int)draw(&d, 0, families.count)]
+                                   : NULL;
+        const int64_t *sizes =
+            family ? draw_near(job, &d, &family->items[(int)draw(&d, 0, family->count)])
+                   : draw_sizes(job, &d);
+        const Binding *point = point_try(job, typical, sizes);
+        if (!point || point_count_elements(point) > MAX_GROWTH * point_count_elements(typical))
+            continue;
+        Draft draft = draft_try(job, point, 0);
+        if (draft.point)
+            list_push(job, &probes, join_family(job, &families, &by_key, draft));
     }
     return probes;
 }

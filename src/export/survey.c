@@ -1,38 +1,42 @@
 // Fits an export without sizes to the calls that it is likely to get.
 //
-// Planning is quick, so it asks what the library would do at a thousand or so sizes, the probes. It
+// Planning is quick, so it asks what the library would do at a few thousand sizes, the probes. It
 // adds the plans that save the most over all of those, and then fits a tree that leads each call to
 // the variant that suits it. A call that this variant refuses goes by the nearest point.
 
 #include <math.h>
 
+#include "base/diag.h"
 #include "export/draft.h"
 #include "export/support/distance.h"
 
 enum {
-    MAX_NEW_VARIANTS = 20,
-    NEW_CANDIDATES = 8, // that are weighed for each of those, beside the earlier ones
-    POINT_PROBES = 8,   // that each of the first drafts' points counts as
+    MAX_VARIANTS = 48,
+    MAX_NEW_BYTES = 1500000, // of source, which takes gcc or nvcc some 15 seconds
+    FIRST_CANDIDATES = 32,   // that are weighed,
+    NEW_CANDIDATES = 3,      // and then for each new variant
+    POINT_PROBES = 8,        // that each of the first drafts' points counts as
 };
 
 // What a new variant must save of the mean loss, in doublings.
-static const double LEAST_VARIANT_GAIN = 0.004;
+static const double LEAST_VARIANT_GAIN = 0.0015;
 
 // A variant that a call cannot use costs it a rehearsal.
 static const double REFUSAL_LOSS = 0.02;
 
-typedef struct {
+typedef struct Candidate {
     Draft draft;
     const Profile *profile;
-    const double *losses; // for each probe, once it has been weighed; INFINITY if it cannot serve
-    double need;          // what the probes whose own plan it is still lose
+    struct Candidate *general; // without constants, which may be itself
+    double *losses; // for each probe, once it has been weighed; INFINITY if it cannot serve
+    double need;    // what the probes whose own plan it is still lose
     bool is_illegal;
     int choice; // its place among the drafts, or -1
 } Candidate;
 
 typedef struct {
     const Binding *point;
-    Candidate *own, *general; // the library's plan for it, and that without constants
+    Candidate *own; // the library's plan for it
     Wanted wanted;
     double least_loss; // of the variants
 } Probe;
@@ -42,44 +46,70 @@ typedef struct {
     Drafts *drafts;
     LIST(Probe) probes;
     LIST(Candidate *) candidates, variants;
-    Map by_code; // each key of code to its Candidate
+    Drafts verdicts; // see draft_loosen
+    Map by_code;     // each key of code to its Candidate
 } Survey;
 
 static Candidate *candidate_of(Survey *s, const Draft *draft)
 {
-    const char *key = spec_code_key(s->job, draft->variant.plan, draft->variant.setting);
+    const char *key = draft_key(s->job, draft);
     Candidate *found = map_get_bytes(&s->by_code, key, strlen(key));
-    if (!found) {
+    if (found)
+        return found;
+    Draft loose = draft_loosen(s->job, *draft, &s->verdicts);
+    if (strcmp(draft_key(s->job, &loose), key) != 0) {
+        found = candidate_of(s, &loose);
+    } else {
         found = job_make(s->job, Candidate, *draft, misfit_profile(s->job, draft), .choice = -1);
-        map_put_bytes(s->job, &s->by_code, key, strlen(key), found);
         list_push(s->job, &s->candidates, found);
     }
+    map_put_bytes(s->job, &s->by_code, key, strlen(key), found);
     return found;
+}
+
+static Candidate *find_general(Survey *s, Candidate *own)
+{
+    Draft general = own->draft.variant.plan->constants.entries
+                        ? draft_try(s->job, own->draft.point, DRAFT_WITHOUT_CONSTANTS)
+                        : (Draft){0};
+    return general.point ? candidate_of(s, &general) : own;
 }
 
 static void add_probe(Survey *s, const Draft *draft)
 {
     Candidate *own = candidate_of(s, draft);
-    Draft general =
-        draft->variant.plan->constants.entries
-            ? draft_try(s->job, draft->point, point_sizes(s->job, draft->point), DRAFT_ALIGNED)
-            : (Draft){0};
+    own->general = own->general ?: find_general(s, own);
     list_push(s->job, &s->probes,
-              (Probe){draft->point, own, general.point ? candidate_of(s, &general) : own,
-                      misfit_want(s->job, own->profile, draft->point), .least_loss = INFINITY});
+              (Probe){draft->point, own, misfit_want(s->job, own->profile, draft->point),
+                      .least_loss = INFINITY});
+}
+
+typedef struct {
+    const Survey *survey;
+    Candidate *candidate;
+} Weighing;
+
+static void find_losses(Job *scratch, void *data)
+{
+    const Weighing *w = data;
+    const Draft *draft = &w->candidate->draft;
+    double *loss = w->candidate->losses;
+    list_each (it, &w->survey->probes)
+        *loss++ =
+            draft_suits_layouts(draft, &it->point->setting) && draft_has_room(draft, it->point)
+                ? misfit_loss(scratch, w->candidate->profile, &it->wanted)
+                : INFINITY;
 }
 
 static const double *weigh(Survey *s, Candidate *candidate)
 {
     if (candidate->losses)
         return candidate->losses;
-    double *loss = job_array(s->job, double, (size_t)s->probes.count);
-    candidate->losses = loss;
-    list_each (it, &s->probes)
-        *loss++ = draft_suits_layouts(&candidate->draft, &it->point->setting) &&
-                          draft_has_room(&candidate->draft, it->point)
-                      ? misfit_loss(s->job, candidate->profile, &it->wanted)
-                      : INFINITY;
+    candidate->losses = job_array(s->job, double, (size_t)s->probes.count);
+    Job *scratch = job_new_child(s->job);
+    Status status = job_run(scratch, find_losses, &(Weighing){s, candidate});
+    job_forward(s->job, job_messages(scratch), status);
+    job_empty(scratch);
     return candidate->losses;
 }
 
@@ -93,15 +123,15 @@ static void add_variant(Survey *s, Candidate *variant)
         it->least_loss = fmin(it->least_loss, *loss++);
 }
 
-static void weigh_most_needed(Survey *s)
+static void weigh_most_needed(Survey *s, int count)
 {
     list_each (it, &s->candidates)
         (*it)->need = 0;
     list_each (it, &s->probes) {
         it->own->need += it->least_loss;
-        it->general->need += it->general == it->own ? 0 : it->least_loss / 2;
+        it->own->general->need += it->own->general == it->own ? 0 : it->least_loss / 2;
     }
-    for (int n = 0; n < NEW_CANDIDATES; n++) {
+    for (int n = 0; n < count; n++) {
         Candidate *best = NULL;
         list_each (it, &s->candidates)
             if (!(*it)->losses && (*it)->need > (best ? best->need : 0))
@@ -114,7 +144,7 @@ static void weigh_most_needed(Survey *s)
 // NULL if none is worth its code.
 static Candidate *find_variant(Survey *s)
 {
-    weigh_most_needed(s);
+    weigh_most_needed(s, NEW_CANDIDATES);
     Candidate *best = NULL;
     double most = LEAST_VARIANT_GAIN * s->probes.count;
     list_each (it, &s->candidates) {
@@ -131,11 +161,17 @@ static Candidate *find_variant(Survey *s)
 
 static void add_variants(Survey *s)
 {
-    int most = s->variants.count + MAX_NEW_VARIANTS;
-    for (Candidate *found; s->variants.count < most && (found = find_variant(s));) {
+    weigh_most_needed(s, FIRST_CANDIDATES);
+    size_t bytes = 0;
+    for (Candidate *found;
+         s->variants.count < MAX_VARIANTS && bytes < MAX_NEW_BYTES && (found = find_variant(s));) {
         found->is_illegal = !draft_passes_check(s->job, &found->draft);
-        if (!found->is_illegal)
-            add_variant(s, found);
+        if (found->is_illegal)
+            continue;
+        Generated code = draft_generate(s->job, &found->draft);
+        found->draft.variant.func = code.func;
+        bytes += strlen(code.source);
+        add_variant(s, found);
     }
 }
 
@@ -193,22 +229,31 @@ static void adopt_leaves(Survey *s, Decision *node)
     node->option = variant->choice;
 }
 
+// Each of the first drafts takes the code of its candidate, and its point counts as probes.
+static void add_first(Survey *s)
+{
+    list_each (draft, s->drafts) {
+        Candidate *candidate = candidate_of(s, draft);
+        if (draft->point && !draft_passes_check(s->job, &candidate->draft))
+            diag_bug(s->job, "a schedule is legal only for aligned tensors");
+        candidate->choice = (int)(draft - s->drafts->items);
+        for (int n = 0; n < POINT_PROBES && draft->point && !draft->is_unaligned; n++)
+            add_probe(s, draft);
+        draft->variant = candidate->draft.variant;
+    }
+}
+
 const Decision *survey_add_drafts(Job *job, Drafts *drafts, const int *weights)
 {
     const Binding *typical = drafts->items[0].point;
     int dimension_count = point_dimensions(job, typical).count;
     if (!dimension_count || dimension_count > MAX_DIMENSIONS)
         return NULL;
-    // Before the probes, so that the plans which stand for these are the checked ones.
     Survey s = {job, .drafts = drafts};
-    list_each (draft, drafts)
-        candidate_of(&s, draft)->choice = (int)(draft - drafts->items);
+    add_first(&s);
     Drafts probes = probes_draw(job, typical);
     list_each (draft, &probes)
         add_probe(&s, draft);
-    list_each (draft, drafts)
-        for (int n = 0; n < POINT_PROBES && draft->point && !draft->is_unaligned; n++)
-            add_probe(&s, draft);
     list_each (draft, drafts)
         add_variant(&s, candidate_of(&s, draft));
     add_variants(&s);

@@ -43,8 +43,8 @@ static Draft try_draft(Job *job, Scaling scaling)
         if (size_is_scaled(sizes[i]) && (!scaling.only || scaling.only == vars->items[i]))
             sizes[i] = scaled > SMALL_SIZE ? scaled : SMALL_SIZE;
     }
-    Draft draft =
-        draft_try(job, scaling.from, sizes, scaling.is_aligned ? DRAFT_ALIGNED : DRAFT_UNALIGNED);
+    Draft draft = draft_try(job, point_try(job, scaling.from, sizes),
+                            DRAFT_WITHOUT_CONSTANTS | (scaling.is_aligned ? 0 : DRAFT_UNALIGNED));
     return draft.point && draft_passes_check(job, &draft) ? draft : (Draft){0};
 }
 
@@ -134,7 +134,8 @@ static int find_variant(Export *export, ExportKernel *kernel, ExportVariant vari
             return number;
         number++;
     }
-    IrFunc *func = spec_generate(job, kernel->spec, variant.plan, variant.setting).func;
+    IrFunc *func =
+        variant.func ?: spec_generate(job, kernel->spec, variant.plan, variant.setting).func;
     func->name = job_format(job, "%.28s_%d_%d", ir_identifier(job, kernel->function),
                             export->kernels.count, number);
     variant.func = func;

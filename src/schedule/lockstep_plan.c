@@ -363,20 +363,14 @@ static bool fills_lanes(const LockstepPlan *plan, const PlaneSizes *sizes, const
            (tiles->rows || fmin(sizes->extents[0], sizes->extents[1]) >= MIN_CHAINED_SIDE);
 }
 
-const void *lockstep_complete(Job *job, const void *match, const Setting *setting,
-                              Directives *directives, const char **why_not)
+// The first two ways are along either axis, and the next two are the same as chains.
+static void consider_ways(Job *job, const Plane *plane, int ways, const Setting *setting,
+                          const Directives *directives, LockstepPlan *best, const char **why_not)
 {
-    const Target *target = setting->target;
-    if (!target->has_simd_loops)
-        return NULL;
-    const Plane *plane = plane_choose_batch(job, match, setting, directives, MAX_SYMBOLS);
     PlaneSizes sizes = plane_measure(plane, setting);
-    *why_not = "its planes are too few and small to fill a vector, or too large to count";
     if (fmax(fmax(sizes.extents[0], sizes.extents[1]), sizes.inner) > MAX_PLANE_COUNT)
-        return NULL;
-
-    LockstepPlan best = {0};
-    for (int way = 0; way < 4; way++) {
+        return;
+    for (int way = 0; way < ways; way++) {
         int axis = way % 2;
         LockstepPlan plan = {.plane = plane, .is_chain = way / 2};
         Tiles tiles = find_tiles(plane, axis, directives);
@@ -386,14 +380,33 @@ const void *lockstep_complete(Job *job, const void *match, const Setting *settin
         if (!directives_find_tile(directives, plane->coordinates[!axis]) &&
             plane_keeps_contract(plane, axis, setting->math) &&
             design(job, &plan, axis, setting, &tiles) &&
-            (!best.plane ||
-             model_time(job, &plan, &sizes, setting) < model_time(job, &best, &sizes, setting)))
-            best = plan;
+            (!best->plane ||
+             lockstep_price(job, &plan, setting) < lockstep_price(job, best, setting)))
+            *best = plan;
     }
+}
+
+const void *lockstep_complete(Job *job, const void *match, const Setting *setting,
+                              Directives *directives, const char **why_not)
+{
+    const Target *target = setting->target;
+    if (!target->has_simd_loops)
+        return NULL;
+    *why_not = "its planes are too few and small to fill a vector, or too large to count";
+    const Plane *whole = match;
+    const Plane *usual = plane_choose_batch(job, whole, setting, directives, MAX_SYMBOLS);
+    LockstepPlan best = {0};
+    consider_ways(job, usual, 4, setting, directives, &best, why_not);
+    // A shorter loop may do better, if its planes share more of their work.
+    list_each (loop, &whole->batch)
+        if (!directives->count && loop->index != list_last(&usual->batch).index)
+            consider_ways(job, plane_put_last(job, whole, loop), 2, setting, directives, &best,
+                          why_not);
     if (!best.plane)
         return NULL;
 
-    Tiles tiles = find_tiles(plane, best.work.rows_axis, directives);
+    Tiles tiles = find_tiles(best.plane, best.work.rows_axis, directives);
+    PlaneSizes sizes = plane_measure(best.plane, setting);
     consider_bytes(job, &best, &sizes, target, &tiles);
     Directives written = write_directives(job, &best, &tiles);
     if (!directives_include(job, &written, directives)) {

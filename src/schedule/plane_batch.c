@@ -28,6 +28,17 @@ PlaneSizes plane_measure(const Plane *plane, const Setting *setting)
     return sizes;
 }
 
+const Plane *plane_put_last(Job *job, const Plane *plane, const Loop *chosen)
+{
+    Plane *copy = job_copy(job, plane, sizeof *plane);
+    copy->batch = (Loops){0};
+    for (int is_chosen = 0; is_chosen <= 1; is_chosen++)
+        list_each (loop, &plane->batch)
+            if ((loop == chosen) == is_chosen)
+                list_push(job, &copy->batch, *loop);
+    return copy;
+}
+
 const Plane *plane_choose_batch(Job *job, const Plane *plane, const Setting *setting,
                                 const Directives *directives, double wanted)
 {
@@ -40,13 +51,7 @@ const Plane *plane_choose_batch(Job *job, const Plane *plane, const Setting *set
         chosen = merit >= most ? loop : chosen;
         most = fmax(most, merit);
     }
-    Plane *copy = job_copy(job, plane, sizeof *plane);
-    copy->batch = (Loops){0};
-    for (int is_chosen = 0; is_chosen <= 1; is_chosen++)
-        list_each (loop, &plane->batch)
-            if ((loop == chosen) == is_chosen)
-                list_push(job, &copy->batch, *loop);
-    return copy;
+    return plane_put_last(job, plane, chosen);
 }
 
 // Totals of several rows are combined out of the written order.

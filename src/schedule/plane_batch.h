@@ -14,9 +14,11 @@ typedef struct {
 
 PlaneSizes plane_measure(const Plane *plane, const Setting *setting);
 
-// Planes share a block, or a vector, along the last batch loop. Returns the plane with the loop
-// that the user has tiled in that place; else with the innermost one that has `wanted` iterations,
-// or the longest.
+// Planes share a block, or a vector, along the last batch loop. Returns the plane with one of its
+// own in that place.
+const Plane *plane_put_last(Job *job, const Plane *plane, const Loop *chosen);
+// That is the loop that the user has tiled; else the innermost one that has `wanted` iterations, or
+// the longest.
 const Plane *plane_choose_batch(Job *job, const Plane *plane, const Setting *setting,
                                 const Directives *directives, double wanted);
 
