@@ -54,6 +54,9 @@ EXAMPLES = {
     "blas/syrk": "N=16,256,2048 K=16,256,2048",
 }
 
+# The likelihoods of longer random reads are subnormal, and then differ from schedule to schedule.
+DRAWN = EXAMPLES | {"pairhmm": EXAMPLES["pairhmm"].replace("L=32,128,128", "L=16,64,64")}
+
 # Shapes for an export without sizes, with some between those that it is scheduled for.
 LOPSIDED = {
     "gemm": "M=1,2048,1,4,20,2000,2000,100000,8 K=2048,2048,1000000,2000,1000,2000,1,16,100000 "
@@ -217,7 +220,7 @@ def main() -> int:
     options = parser.parse_args()
     target = TARGETS[options.device.partition(":")[0]]
     usual_columns = 0, 2 if options.gpu or target == "cuda" else 1
-    table = LOPSIDED if options.lopsided else EXAMPLES
+    table = LOPSIDED if options.lopsided else DRAWN if options.random else EXAMPLES
     examples = [example for example in table if re.search(options.pattern, example)]
     library = Library(options.device)
 

@@ -1,5 +1,5 @@
-// Each round costs its launches, so it must hold a long reduction with many terms in all, and that
-// must have found a mapping.
+// Each round costs its launches, so it must hold a long reduction with many terms in all, or
+// one that is too long for a GPU's thread, and that must have found a mapping.
 
 #include "schedule/round_worth.h"
 
@@ -8,10 +8,10 @@
 #include "schedule/spread.h"
 
 typedef struct {
-    int64_t depth, terms;
+    double depth, terms, lone_depth;
 } Threshold;
 
-static const Threshold ON_GPU = {64, 1 << 16}, ON_CPU = {16, 1 << 14};
+static const Threshold ON_GPU = {64, 1 << 16, 512}, ON_CPU = {16, 1 << 14, 1 << 14};
 
 const Expr *stretch_middle(Job *job, const Stretch *stretch)
 {
@@ -35,8 +35,10 @@ static bool weigh_reduction(const Expr *node, void *data)
     Context *c = &scale->context;
     Loops around = c->nest;
     c->nest = loops_join(c->job, &around, &node->loops);
-    scale->is_reached |= spread_count_iterations(c, around.count) >= (double)scale->least.depth &&
-                         spread_count_iterations(c, 0) >= (double)scale->least.terms;
+    double depth = spread_count_iterations(c, around.count);
+    scale->is_reached |=
+        depth >= scale->least.lone_depth ||
+        (depth >= scale->least.depth && spread_count_iterations(c, 0) >= scale->least.terms);
     expr_walk(node->args.items[0], weigh_reduction, scale);
     c->nest = around;
     return false;
