@@ -155,6 +155,28 @@ def test_element_outside_its_range(any_device, write_spec, tmp_path):
     assert not (tmp_path / "y.npy").exists()
 
 
+@pytest.mark.parametrize(
+    ("name", "bad", "place"),
+    [
+        ("i8", -1, 0),
+        ("u8", 200, 4095),
+        ("i16", 5, 4096),
+        ("i64", -(1 << 40), 9000),
+        ("u64", 1 << 63, 8191),
+    ],
+)
+def test_the_first_of_several_outside_their_range(device, write_spec, tmp_path, name, bad, place):
+    spec = write_spec(f"""
+        kernel copy(at: {name}[P] in 0..5) -> (y: {name}[P]) {{
+            for p in 0..P {{ y[p] = at[p] }}
+        }}""")
+    at = np.arange(9001).astype(f"{name[0]}{int(name[1:]) // 8}") & 3
+    at[place::1000] = bad
+    np.save(tmp_path / "at.npy", at)
+    done = device("run", spec, "at=at.npy", cwd=tmp_path, status=1)
+    assert f"at[{place}] is {bad}" in done.stderr
+
+
 def test_random_data(write_spec, tmp_path):
     spec = write_spec("""
         kernel show(a: f32[N], b: f32[N], c: i8[N] in -2..=N) -> (x: f32[N], y: f32[N], z: i8[N]) {

@@ -1,5 +1,6 @@
 """`systolix build` and `systolix embed`. tests/shipping has every example, on every target."""
 
+import itertools
 import multiprocessing
 import re
 import shutil
@@ -216,13 +217,29 @@ def test_lopsided_calls_get_the_librarys_design_without_sizes(tmp_path):
     source = (tmp_path / "iir.c").read_text()
     call("cc", "-xc", "-", "-lm", "-pthread", input=WHICH_VARIANT, cwd=tmp_path)
     names = set()
-    for channels, length in (1, 300_001), (100_000, 9), (1000, 1000):
+    for channels, length in (1, 300_001), (100_000, 9), (1000, 1000), (500_000, 2):
         names.add(name := re.search(r"iir_0_\d+", call(tmp_path / "a.out", channels, length))[0])
         schedule = systolix("explain", spec, f"C={channels}", f"N={length}", "--target", "c").stdout
         comment = "".join(f"// {line}\n" for line in schedule.splitlines())
         any_numbers = re.sub(r"\d+", r"\\d+", re.escape(comment))
         assert re.search(rf"{any_numbers}\nstatic sx_status sx_run_{name}\(", source), schedule
-    assert len(names) == 3
+    assert len(names) == 4
+
+
+def test_a_scalar_that_serves_as_a_size_chooses_the_variant(write_spec, tmp_path):
+    spec = write_spec("""
+        kernel heads(x: f32[N, 4096], count: u16 in 0..=4096) -> (y: f32[N]) {
+            for i in 0..N { y[i] = sum(x[i, j] for j in 0..count) }
+        }""")
+    heads = Exported(tmp_path, spec, "c")
+    assert "*(const uint16_t *)call->arguments[1]" in (tmp_path / "kernel.c").read_text()
+    for rows, count in itertools.product((1, 70), (0, 1, 3, 64, 4096)):
+        heads.check(f"N={rows} count={count}")
+
+
+def test_code_that_gains_nothing_from_alignment_is_exported_once(tmp_path):
+    systolix("build", EXAMPLES / "fft.ure", "--target", "cuda", "-o", tmp_path)
+    assert (tmp_path / "fft.cu").read_text().count("static const Variant ") == 1
 
 
 def test_a_call_has_the_default_rounding_and_leaves_the_callers(tmp_path):

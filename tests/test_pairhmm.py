@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from conftest import BUILD, EXAMPLES, ROOT
+from conftest import BUILD, EXAMPLES, ROOT, systolix
 
 REAL_PAIRS = ROOT.parent / "shared" / "data" / "pairhmm-gkl.txt"
 
@@ -48,3 +48,8 @@ def test_a_pair_that_underflows_runs_again_in_f64(device, tmp_path):
     assert expected[1] < -150
     found = likelihoods(device, tmp_path / "pairs.txt")
     np.testing.assert_allclose(found, expected, rtol=0, atol=5e-5)
+
+
+def test_lanes_take_the_loop_whose_planes_share_the_most():
+    sizes = "G=2", "R=100", "L=128", "H=10", "W=200", "--arch", "avx512"
+    assert "vector h_lane" in systolix("explain", EXAMPLES / "pairhmm.ure", *sizes).stdout

@@ -64,3 +64,8 @@ def test_memory_does_not_grow_with_the_rounds():
 def test_small_rounds_stay_in_one_launch():
     words = ROOT / "tests/rounds/power.ure", "N=8", "steps=1000", "--target", "cuda"
     assert IN_ROUNDS not in systolix("explain", *words).stdout
+
+
+def test_a_reduction_too_long_for_a_thread_takes_rounds():
+    words = "explain", EXAMPLES / "qr.ure", "B=1", "M=5000", "N=8", "--target", "cuda"
+    assert IN_ROUNDS in systolix(*words).stdout
