@@ -54,8 +54,8 @@ EXAMPLES = {
     "blas/syrk": "N=16,256,2048 K=16,256,2048",
 }
 
-# The likelihoods of longer random reads are subnormal, and then differ from schedule to schedule.
-DRAWN = EXAMPLES | {"pairhmm": EXAMPLES["pairhmm"].replace("L=32,128,128", "L=16,64,64")}
+# Below this, a result is the logarithm of a subnormal sum, whose few bits follow the schedule.
+LEAST_EXACT = {"pairhmm": -(126 + 120) * math.log10(2)}
 
 # Shapes for an export without sizes, with some between those that it is scheduled for.
 LOPSIDED = {
@@ -184,6 +184,8 @@ class Case:
         found, expected = map(
             self.last_output, (self.loops.repeat_exported, self.loops.repeat_library)
         )
+        if least := LEAST_EXACT.get(self.exported.spec.stem):
+            found, expected = np.maximum(found, least), np.maximum(expected, least)
         assert_agrees(found, expected, self.exported.declared[-1][2], self.name)
 
     def measure(self) -> float:
@@ -220,7 +222,7 @@ def main() -> int:
     options = parser.parse_args()
     target = TARGETS[options.device.partition(":")[0]]
     usual_columns = 0, 2 if options.gpu or target == "cuda" else 1
-    table = LOPSIDED if options.lopsided else DRAWN if options.random else EXAMPLES
+    table = LOPSIDED if options.lopsided else EXAMPLES
     examples = [example for example in table if re.search(options.pattern, example)]
     library = Library(options.device)
 
