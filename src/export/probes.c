@@ -62,6 +62,11 @@ static int64_t round_size(double logarithm, int bits)
     return (int64_t)(round(size / unit) * unit);
 }
 
+static int64_t reshape(int64_t size, double factor)
+{
+    return lround(fmax(fmin((double)size * factor, (double)size + SMALL_SIZE), 1));
+}
+
 static int draw_rounding(Drawing *d)
 {
     static const int BITS[] = {1, 1, 2, 4, 53, 53};
@@ -87,7 +92,7 @@ static int64_t *draw_sizes(Job *job, Drawing *d)
     double shape = happens(d, 0.6) ? 1 : exp2(draw(d, -2, 1.3));
     for (int i = 0; i < d->count; i++)
         sizes[i] = size_is_scaled(d->typical[i]) ? round_size(logarithms[i], bits)
-                                                 : lround(fmax((double)d->typical[i] * shape, 1));
+                                                 : reshape(d->typical[i], shape);
     return sizes;
 }
 

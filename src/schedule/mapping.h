@@ -68,4 +68,5 @@ MAPPINGS(X)
 // unit is the mapping's own, and 0 stands for no estimate.
 typedef double PriceFunction(Job *job, const void *plan, const Setting *setting);
 
-PriceFunction tensor_price, tiles_price, wavefront_price, lockstep_price, stencil_price;
+PriceFunction tensor_price, tiles_price, wavefront_price, lockstep_price, stencil_price,
+    stationary_price;

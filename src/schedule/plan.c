@@ -352,7 +352,7 @@ double plan_price(Job *job, const Plan *plan, const Setting *setting)
     static PriceFunction *const prices[MAPPING_COUNT] = {
         [MAPPING_tensor] = tensor_price,       [MAPPING_tiles] = tiles_price,
         [MAPPING_wavefront] = wavefront_price, [MAPPING_lockstep] = lockstep_price,
-        [MAPPING_stencil] = stencil_price,
+        [MAPPING_stencil] = stencil_price,     [MAPPING_stationary] = stationary_price,
     };
     double price = 0;
     list_each (part, &plan->parts)

@@ -219,6 +219,15 @@ static double estimate_cycles(const StationaryPlan *plan, const Setting *setting
     return cycles / fmin(load, 1);
 }
 
+double stationary_cycles(const StationaryPlan *plan, const Setting *setting,
+                         const int64_t extents[AXES], double problems)
+{
+    double tiles = 1;
+    for (int axis = 0; axis < AXES; axis++)
+        tiles *= ceil((double)extents[axis] / stationary_tile(plan, axis));
+    return tiles * estimate_cycles(plan, setting, problems * tiles);
+}
+
 // A few sizes to each doubling, so that few sizes need code of their own.
 static int size_class(int64_t extent)
 {
@@ -248,11 +257,9 @@ static void consider(Chooser *c, StationaryPlan plan)
     if (stationary_elements(&plan, SHAPE_PLANE) > MAX_CELLS && plan.s->axes[0].range.end &&
         plan.s->axes[1].range.end)
         return;
-    double tiles = 1;
     int longest = 0;
     for (int axis = 0; axis < AXES; axis++) {
         int tile = stationary_tile(&plan, axis);
-        tiles *= ceil((double)c->extents[axis] / tile);
         if (plan.s->axes[axis].is_coupled && tile < c->extents[axis])
             return;
         longest = plan.s->axes[axis].is_swept && tile > longest ? tile : longest;
@@ -262,7 +269,7 @@ static void consider(Chooser *c, StationaryPlan plan)
                            : longest > 256            ? 32
                            : longest > 64 || !longest ? 16
                                                       : 8;
-    double cycles = tiles * estimate_cycles(&plan, c->setting, c->problems * tiles);
+    double cycles = stationary_cycles(&plan, c->setting, c->extents, c->problems);
     if (cycles < c->best_cycles) {
         c->best = plan;
         c->best_cycles = cycles;

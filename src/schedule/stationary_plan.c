@@ -327,10 +327,8 @@ static bool asks_abreast(const Design *d, const Directives *directives)
 }
 
 // Returns why the sizes do not suit, or NULL.
-static const char *measure(const Design *d, StationarySizes *measured)
+static const char *measure(const Stationary *s, const Map *sizes, StationarySizes *measured)
 {
-    const Stationary *s = d->plan->s;
-    const Map *sizes = &d->setting->sizes;
     Value value, begin;
     if (!expr_evaluate(s->assumption, sizes, &value) || !value.i)
         return "it has no steps, or its indices start below 0";
@@ -354,6 +352,16 @@ static const char *measure(const Design *d, StationarySizes *measured)
     return tasks > INT32_MAX ? "it has too many problems" : NULL;
 }
 
+double stationary_price(Job *job, const void *plan, const Setting *setting)
+{
+    (void)job;
+    StationarySizes sizes;
+    if (setting->target->has_simd_loops ||
+        measure(((const StationaryPlan *)plan)->s, &setting->sizes, &sizes))
+        return 0;
+    return stationary_cycles(plan, setting, sizes.extents, sizes.problems ?: 1);
+}
+
 // Each chunk of a swept axis has code of its own.
 static bool has_few_chunks(const StationaryPlan *plan)
 {
@@ -375,7 +383,7 @@ const void *stationary_complete(Job *job, const void *match, const Setting *sett
         return NULL;
     *why_not = setting->math == MATH_STRICT && plan->s->reorders
                    ? "strict math keeps its sums in order"
-                   : measure(&d, &sizes);
+                   : measure(plan->s, &setting->sizes, &sizes);
     name_loops(&d);
     plan->is_abreast =
         setting->target->has_simd_loops &&

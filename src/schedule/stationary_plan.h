@@ -80,6 +80,10 @@ typedef struct {
 bool stationary_choose(StationaryPlan *plan, const Setting *setting, const int64_t extents[AXES],
                        double problems);
 
+// The model that it chooses by: for a step of a problem.
+double stationary_cycles(const StationaryPlan *plan, const Setting *setting,
+                         const int64_t extents[AXES], double problems);
+
 // Whether a CPU updates some plane once a chunk, and not at every step.
 bool stationary_defers(const Stationary *s);
 

@@ -110,9 +110,12 @@ static double model_cycles(const WavefrontPlan *plan, const PlaneSizes *sizes, c
 
 double wavefront_price(Job *job, const void *plan, const Setting *setting)
 {
+    static const double OPEN_ALPHABET = 1.25; // for finding which symbols the planes have
     (void)job;
-    PlaneSizes sizes = plane_measure(((const WavefrontPlan *)plan)->plane, setting);
-    return model_cycles(plan, &sizes, setting->target);
+    const WavefrontPlan *own = plan;
+    PlaneSizes sizes = plane_measure(own->plane, setting);
+    bool is_open = own->work.table.symbol && !own->work.table.symbol_count;
+    return model_cycles(own, &sizes, setting->target) * (is_open ? OPEN_ALPHABET : 1);
 }
 
 // An open alphabet gets as many slots as leave room for the processor's other blocks.
