@@ -54,6 +54,11 @@ EXAMPLES = {
     "blas/syrk": "N=16,256,2048 K=16,256,2048",
 }
 
+# Values as real data has them. Other scores would overflow narrow lanes, and other qualities would
+# give negative chances, and either has a plane run twice.
+REAL_RANGES = {"score": (-6, 3), "read": (0, 4), "haplotype": (0, 4), "quality": (10, 41)}
+REAL_RANGES |= {"insertion": (30, 46), "deletion": (30, 46), "gap": (10, 11)}
+
 # Below this, a result is the logarithm of a subnormal sum, whose few bits follow the schedule.
 LEAST_EXACT = {"pairhmm": -(126 + 120) * math.log10(2)}
 
@@ -142,6 +147,9 @@ class Case:
         self.library, self.exported = library, exported
         self.name = f"{exported.spec.stem} {sizes}"
         self.arrays = exported.draw(f"{sizes} {SCALARS}", outputs=True)
+        for name in REAL_RANGES.keys() & self.arrays.keys():
+            array = self.arrays[name]
+            array[...] = np.random.default_rng(len(name)).integers(*REAL_RANGES[name], array.shape)
         self.memories = {name: c_void_p() for name, x in self.arrays.items() if x.ndim}
         self.arguments = (Argument * len(self.arrays))(*map(self.place, self.arrays))
         self.kernel = library.compile(str(exported.spec))

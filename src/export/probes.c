@@ -8,7 +8,7 @@
 #include "export/draft.h"
 
 enum {
-    PROBES = 2400,
+    PROBES = 3000,
     PROBES_OF_A_LINE = 200, // for a kernel with one dimension
     DRAWS_PER_PROBE = 3,    // since the kernel may refuse many
     MAX_GROWTH = 4,         // of a probe's elements, beside the typical ones
@@ -77,14 +77,14 @@ static int64_t *draw_sizes(Job *job, Drawing *d)
 {
     double *logarithms = job_array(job, double, (size_t)d->count);
     bool *is_free = job_array(job, bool, (size_t)d->count);
-    double power = 1.05 - 0.8 * pow(draw(d, 0, 1), 1.5), spread = SPREAD * sqrt(draw(d, 0, 1));
+    double power = 1.05 - 0.6 * pow(draw(d, 0, 1), 1.5), spread = SPREAD * sqrt(draw(d, 0, 1));
     for (int i = 0; i < d->count; i++) {
         is_free[i] = size_is_scaled(d->typical[i]);
         logarithms[i] =
             is_free[i] ? power * log2((double)d->typical[i]) + draw(d, -spread, spread) : 0;
     }
     double thin = draw_thin(d);
-    for (int n = 0; n < 3 && happens(d, n ? 0.6 : 0.45); n++)
+    for (int n = 0; n < 3 && happens(d, n ? 0.6 : 0.33); n++)
         make_thin(d, logarithms, is_free, happens(d, 0.5) ? thin : draw_thin(d));
 
     int64_t *sizes = job_array(job, int64_t, (size_t)d->count);
@@ -124,7 +124,7 @@ static Draft join_family(Job *job, Families *families, Map *by_key, Draft probe)
     return probe;
 }
 
-// Every third of the later ones is near a probe of any family, however rare, to find its range.
+// Every fourth of the later ones is near a probe of any family, however rare, to find its range.
 Drafts probes_draw(Job *job, const Binding *typical)
 {
     Drawing d = {point_sizes(job, typical), point_dimensions(job, typical).count, {1, 2, 3}};
@@ -133,7 +133,7 @@ Drafts probes_draw(Job *job, const Binding *typical)
     Families families = {0};
     Map by_key = {0};
     for (int n = 0; n < DRAWS_PER_PROBE * wanted && probes.count < wanted; n++) {
-        const Drafts *family = probes.count > wanted / 4 && n % 3 == 0
+        const Drafts *family = probes.count > wanted / 4 && n % 4 == 0
                                    ? families.items[(int)draw(&d, 0, families.count)]
                                    : NULL;
         const int64_t *sizes =

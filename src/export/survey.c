@@ -12,9 +12,9 @@
 
 enum {
     MAX_VARIANTS = 48,
-    MAX_NEW_BYTES = 1500000, // of source, which takes gcc or nvcc some 15 seconds
+    MAX_NEW_BYTES = 2000000, // of source, which takes gcc or nvcc some 20 seconds
     FIRST_CANDIDATES = 32,   // that are weighed,
-    NEW_CANDIDATES = 3,      // and then for each new variant
+    NEW_CANDIDATES = 6,      // and then for each new variant
     POINT_PROBES = 8,        // that each of the first drafts' points counts as
 };
 

@@ -6,10 +6,10 @@
 
 #include "export/draft.h"
 
-enum { MAX_DEPTH = 12, LEAST_SAMPLES = 3 };
+enum { MAX_DEPTH = 16, LEAST_SAMPLES = 3 };
 
 // What a split must save, in doublings at one sample. Less would follow the samples by chance.
-static const double LEAST_GAIN = 0.4;
+static const double LEAST_GAIN = 0.6;
 
 static const int DIVISORS[] = {2, 4, 8, 16}; // as aligned rows need
 
