@@ -125,6 +125,24 @@ static bool read_given_array(Call *call, int index, PyObject *array)
     return parameter->role != SX_OUTPUT || announce_write(operand);
 }
 
+// An array of rank 0 may stand for it, and have a gradient like any other.
+static bool read_given_scalar(Call *call, int index, PyObject *value)
+{
+    const SxParameter *parameter = &call->signature.parameters[index];
+    if (!PyFloat_Check(value) && !PyLong_Check(value)) {
+        Operand operand = {value,
+                           .framework = memo_get(call->frameworks, (PyObject *)Py_TYPE(value))};
+        bool is_asked =
+            operand.framework &&
+            (operand.framework == Py_None || !framework_field(operand.framework, FRAMEWORK_SIGNS) ||
+             ask_about_tracing(call, &operand, parameter->dtype));
+        Py_XDECREF(operand.framework);
+        if (!is_asked || call->needs_tracing)
+            return is_asked;
+    }
+    return operand_read_scalar(&call->arguments[index], parameter, value, call->names);
+}
+
 static bool read_values(Call *call)
 {
     Py_ssize_t count = PyTuple_Size(call->values);
@@ -133,9 +151,8 @@ static bool read_values(Call *call)
         PyObject *value = PyTuple_GetItem(call->values, i);
         if (parameter->role == SX_OUTPUT && value == Py_None)
             continue;
-        if (!(parameter->role == SX_SCALAR
-                  ? operand_read_scalar(&call->arguments[i], parameter, value, call->names)
-                  : read_given_array(call, i, value)))
+        if (!(parameter->role == SX_SCALAR ? read_given_scalar(call, i, value)
+                                           : read_given_array(call, i, value)))
             return false;
     }
     return count >= 0;

@@ -9,7 +9,6 @@
 #pragma once
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,7 +16,12 @@
 #include "device/cuda_api.h"
 #include "device/work.h"
 
-enum { MARK_BYTES = 16, POLLS_PER_QUERY = 1 << 16 }; // some 20 microseconds
+enum {
+    MARK_BYTES = 16,
+    POLLS_PER_SPIN = 1 << 16, // some 20 microseconds
+    SPINS = 100,
+    NAP_MICROSECONDS = 100, // from then on
+};
 
 // Starts a page.
 typedef struct CudaWatcher {
@@ -107,16 +111,18 @@ static inline bool cuda_is_checked(const CudaWatcher *watcher)
            watcher->watch.on_gpu.ticket;
 }
 
-// No report comes from a check that has no blocks, or from a GPU that has failed.
+// No report comes from a GPU that has failed, so it asks about the stream now and then.
 static inline int cuda_await_check(const CudaDriver *cu, const CudaWatcher *watcher, void *stream,
                                    uint64_t *fault_word)
 {
     int error = CU_ERROR_NOT_READY;
-    for (unsigned polls = 1; error == CU_ERROR_NOT_READY; polls++) {
-        if (cuda_is_checked(watcher))
-            error = 0;
-        else if (polls % POLLS_PER_QUERY == 0 && (error = cu->cuStreamQuery(stream)))
-            sched_yield();
+    for (uint64_t round = 0; error == CU_ERROR_NOT_READY; round++) {
+        if (round >= SPINS)
+            usleep(NAP_MICROSECONDS);
+        for (int poll = 0; round < SPINS && poll < POLLS_PER_SPIN && !cuda_is_checked(watcher);
+             poll++)
+            continue;
+        error = cuda_is_checked(watcher) ? 0 : cu->cuStreamQuery(stream);
     }
     *fault_word = watcher->fault_word;
     return error;
@@ -134,7 +140,8 @@ static inline void cuda_give_watcher(const CudaDriver *cu, CudaWatchers *spare, 
 // A page that stays registered must not go back to malloc, or copies across it would fail.
 static inline void cuda_free_watchers(const CudaDriver *cu, CudaWatchers *spare)
 {
-    for (CudaWatcher *watcher; (watcher = spare->first);) {
+    while (spare->first) {
+        CudaWatcher *watcher = spare->first;
         int error = cu->cuMemHostUnregister(watcher);
         if (error && error != CU_ERROR_NOT_REGISTERED)
             return;

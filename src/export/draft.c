@@ -2,6 +2,8 @@
 
 #include "export/draft.h"
 
+#include <xxhash.h>
+
 #include "schedule/limits.h"
 
 static Setting *exported_setting(Job *job, const Setting *usual, const Kernel *kernel,
@@ -64,7 +66,8 @@ Draft draft_plain(Job *job, const Binding *like)
     return plain;
 }
 
-// Returns the job that holds what the work has made, or NULL if it has failed.
+// Returns the job that holds what the work has made, or NULL if it has failed. Even a bug of ours
+// only rules that draft out, since an export can do without it.
 static Job *attempt(Job *job, void (*work)(Job *job, void *data), void *data)
 {
     Job *own = job_new_child(job);
@@ -137,10 +140,48 @@ bool draft_passes_check(Job *job, const Draft *draft)
     return attempt(job, check_draft, &copy);
 }
 
-Generated draft_generate(Job *job, const Draft *draft)
+void run_in_scratch(Job *job, void (*work)(Job *scratch, void *data), void *data)
 {
-    const ExportVariant *variant = &draft->variant;
-    return spec_generate(job, draft->point->sizes.spec, variant->plan, variant->setting);
+    Job *scratch = job_new_child(job);
+    Status status = job_run(scratch, work, data);
+    job_forward(job, status == STATUS_OK ? "" : job_messages(scratch), status);
+    job_empty(scratch);
+}
+
+typedef struct {
+    const Draft *draft;
+    Digest digest;
+} Digesting;
+
+static void digest_source(Job *scratch, void *data)
+{
+    Digesting *d = data;
+    const ExportVariant *variant = &d->draft->variant;
+    const char *source =
+        spec_generate(scratch, d->draft->point->sizes.spec, variant->plan, variant->setting).source;
+    d->digest = (Digest){strlen(source), XXH3_64bits(source, strlen(source))};
+}
+
+Digest draft_digest(Job *job, const Draft *draft)
+{
+    Digesting digesting = {.draft = draft};
+    run_in_scratch(job, digest_source, &digesting);
+    return digesting.digest;
+}
+
+static unsigned lacks_of(const Draft *draft)
+{
+    return (draft->variant.setting->keeps_sizes ? DRAFT_WITHOUT_CONSTANTS : 0) |
+           (draft->is_unaligned ? DRAFT_UNALIGNED : 0);
+}
+
+Draft draft_remake(Job *job, const Draft *draft)
+{
+    Resizing resizing = {draft->point, .sizes = point_sizes(job, draft->point)};
+    resize(job, &resizing);
+    Draft copy = plan_draft(job, resizing.point, lacks_of(draft));
+    check_draft(job, &copy);
+    return copy;
 }
 
 Draft draft_loosen(Job *job, Draft draft, Drafts *verdicts)
@@ -150,15 +191,15 @@ Draft draft_loosen(Job *job, Draft draft, Drafts *verdicts)
         verdict = drafts_share_design(it, &draft) ? it : verdict;
     if (draft.is_unaligned || (verdict && !verdict->is_unaligned))
         return draft;
-    unsigned lacks = draft.variant.setting->keeps_sizes ? DRAFT_WITHOUT_CONSTANTS : 0;
-    Draft loose = draft_try(job, draft.point, lacks | DRAFT_UNALIGNED);
+    Draft loose = draft_try(job, draft.point, lacks_of(&draft) | DRAFT_UNALIGNED);
     bool is_same = loose.point && strcmp(loose.variant.plan->text, draft.variant.plan->text) == 0;
     if (!verdict) {
-        is_same =
-            is_same && draft_passes_check(job, &draft) && draft_passes_check(job, &loose) &&
-            strcmp(draft_generate(job, &draft).source, draft_generate(job, &loose).source) == 0;
+        is_same = is_same && draft_passes_check(job, &draft) && draft_passes_check(job, &loose) &&
+                  draft_digest(job, &draft).hash == draft_digest(job, &loose).hash;
         list_push(job, verdicts, is_same ? loose : draft);
     }
+    if (loose.point && !is_same)
+        job_empty(loose.home);
     return is_same ? loose : draft;
 }
 

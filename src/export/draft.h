@@ -16,7 +16,7 @@ static inline bool size_is_scaled(int64_t typical)
 
 typedef struct {
     const Binding *point;
-    ExportVariant variant; // perhaps without its code
+    ExportVariant variant; // without its code
     bool is_unaligned;     // though its point's tensors are aligned
     Job *home;             // if set, emptying it frees the plan
 } Draft;
@@ -42,7 +42,19 @@ Draft draft_loosen(Job *job, Draft draft, Drafts *verdicts);
 bool draft_passes_check(Job *job, const Draft *draft);
 
 const char *draft_key(Job *job, const Draft *draft); // equal for those that share their code
-Generated draft_generate(Job *job, const Draft *draft);
+// The same draft and point, checked, in another job's memory.
+Draft draft_remake(Job *job, const Draft *draft);
+
+// Of its source.
+typedef struct {
+    size_t bytes;
+    uint64_t hash;
+} Digest;
+
+Digest draft_digest(Job *job, const Draft *draft);
+
+// Frees what the work has allocated. Its failure is the job's.
+void run_in_scratch(Job *job, void (*work)(Job *scratch, void *data), void *data);
 
 bool draft_has_room(const Draft *draft, const Binding *point);
 // Whether it asks no more of the tensors' alignment than the setting gives.

@@ -15,7 +15,7 @@ typedef struct {
     Plan *plan;
     const Setting *setting;
     Exprs limits;
-    IrFunc *func;
+    const IrFunc *func;
 } ExportVariant;
 
 typedef struct {

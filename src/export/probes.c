@@ -9,9 +9,10 @@
 
 enum {
     PROBES = 3000,
-    PROBES_OF_A_LINE = 200, // for a kernel with one dimension
-    DRAWS_PER_PROBE = 3,    // since the kernel may refuse many
-    MAX_GROWTH = 4,         // of a probe's elements, beside the typical ones
+    PROBES_OF_A_LINE = 200,     // for a kernel with one dimension
+    MAX_PLAN_BYTES = 200 << 20, // that the probes keep, which stops a kernel of many parts sooner
+    DRAWS_PER_PROBE = 3,        // since the kernel may refuse many
+    MAX_GROWTH = 4,             // of a probe's elements, beside the typical ones
 };
 
 // In doublings.
@@ -96,32 +97,38 @@ static int64_t *draw_sizes(Job *job, Drawing *d)
     return sizes;
 }
 
-static int64_t *draw_near(Job *job, Drawing *d, const Draft *probe)
+// The probes that have the same code are a family, and share its first one's plan.
+typedef struct {
+    LIST(Drafts *) all;
+    Map by_key;
+    size_t plan_bytes;
+} Families;
+
+static Draft join_family(Job *job, Families *families, Draft probe)
 {
-    int64_t *sizes = point_sizes(job, probe->point);
+    const char *key = draft_key(job, &probe);
+    Drafts *family = map_get_bytes(&families->by_key, key, strlen(key));
+    if (family) {
+        job_empty(probe.home);
+        probe = (Draft){probe.point, .variant = family->items[0].variant};
+    } else {
+        list_push(job, &families->all, family = job_array(job, Drafts, 1));
+        map_put_bytes(job, &families->by_key, key, strlen(key), family);
+        families->plan_bytes += job_count_bytes(probe.home);
+    }
+    list_push(job, family, probe);
+    return probe;
+}
+
+static int64_t *draw_near_family(Job *job, Drawing *d, const Families *families)
+{
+    const Drafts *family = families->all.items[(int)draw(d, 0, families->all.count)];
+    int64_t *sizes = point_sizes(job, family->items[(int)draw(d, 0, family->count)].point);
     int bits = draw_rounding(d);
     for (int i = 0; i < d->count; i++)
         if (size_is_scaled(d->typical[i]))
             sizes[i] = round_size(log2((double)sizes[i]) + draw(d, -NEAR, NEAR), bits);
     return sizes;
-}
-
-// The probes that have the same code.
-typedef LIST(Drafts *) Families;
-
-static Draft join_family(Job *job, Families *families, Map *by_key, Draft probe)
-{
-    const char *key = draft_key(job, &probe);
-    Drafts *family = map_get_bytes(by_key, key, strlen(key));
-    if (family) {
-        job_empty(probe.home);
-        probe = (Draft){probe.point, .variant = family->items[0].variant};
-    } else {
-        list_push(job, families, family = job_array(job, Drafts, 1));
-        map_put_bytes(job, by_key, key, strlen(key), family);
-    }
-    list_push(job, family, probe);
-    return probe;
 }
 
 // Every fourth of the later ones is near a probe of any family, however rare, to find its range.
@@ -131,20 +138,17 @@ Drafts probes_draw(Job *job, const Binding *typical)
     int wanted = d.count > 1 ? PROBES : PROBES_OF_A_LINE;
     Drafts probes = {0};
     Families families = {0};
-    Map by_key = {0};
-    for (int n = 0; n < DRAWS_PER_PROBE * wanted && probes.count < wanted; n++) {
-        const Drafts *family = probes.count > wanted / 4 && n % 4 == 0
-                                   ? families.items[(int)draw(&d, 0, families.count)]
-                                   : NULL;
-        const int64_t *sizes =
-            family ? draw_near(job, &d, &family->items[(int)draw(&d, 0, family->count)])
-                   : draw_sizes(job, &d);
+    for (int n = 0; n < DRAWS_PER_PROBE * wanted && probes.count < wanted &&
+                    families.plan_bytes < MAX_PLAN_BYTES;
+         n++) {
+        bool is_near = probes.count > wanted / 4 && n % 4 == 0;
+        const int64_t *sizes = is_near ? draw_near_family(job, &d, &families) : draw_sizes(job, &d);
         const Binding *point = point_try(job, typical, sizes);
         if (!point || point_count_elements(point) > MAX_GROWTH * point_count_elements(typical))
             continue;
         Draft draft = draft_try(job, point, 0);
         if (draft.point)
-            list_push(job, &probes, join_family(job, &families, &by_key, draft));
+            list_push(job, &probes, join_family(job, &families, draft));
     }
     return probes;
 }

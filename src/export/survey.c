@@ -6,7 +6,6 @@
 
 #include <math.h>
 
-#include "base/diag.h"
 #include "export/draft.h"
 #include "export/support/distance.h"
 
@@ -17,6 +16,8 @@ enum {
     NEW_CANDIDATES = 6,      // and then for each new variant
     POINT_PROBES = 8,        // that each of the first drafts' points counts as
 };
+
+_Static_assert((int)MAX_VARIANTS <= MAX_EXPORT_CHOICES, "each variant is a choice");
 
 // What a new variant must save of the mean loss, in doublings.
 static const double LEAST_VARIANT_GAIN = 0.0015;
@@ -42,8 +43,10 @@ typedef struct {
 } Probe;
 
 typedef struct {
-    Job *job;
+    Job *job, *outer; // the first is freed afterwards
     Drafts *drafts;
+    const int *weights;
+    const Decision *tree;
     LIST(Probe) probes;
     LIST(Candidate *) candidates, variants;
     Drafts verdicts; // see draft_loosen
@@ -72,7 +75,13 @@ static Candidate *find_general(Survey *s, Candidate *own)
     Draft general = own->draft.variant.plan->constants.entries
                         ? draft_try(s->job, own->draft.point, DRAFT_WITHOUT_CONSTANTS)
                         : (Draft){0};
-    return general.point ? candidate_of(s, &general) : own;
+    if (!general.point)
+        return own;
+    int count = s->candidates.count;
+    Candidate *found = candidate_of(s, &general);
+    if (s->candidates.count == count)
+        job_empty(general.home);
+    return found;
 }
 
 static void add_probe(Survey *s, const Draft *draft)
@@ -106,10 +115,7 @@ static const double *weigh(Survey *s, Candidate *candidate)
     if (candidate->losses)
         return candidate->losses;
     candidate->losses = job_array(s->job, double, (size_t)s->probes.count);
-    Job *scratch = job_new_child(s->job);
-    Status status = job_run(scratch, find_losses, &(Weighing){s, candidate});
-    job_forward(s->job, job_messages(scratch), status);
-    job_empty(scratch);
+    run_in_scratch(s->job, find_losses, &(Weighing){s, candidate});
     return candidate->losses;
 }
 
@@ -168,9 +174,7 @@ static void add_variants(Survey *s)
         found->is_illegal = !draft_passes_check(s->job, &found->draft);
         if (found->is_illegal)
             continue;
-        Generated code = draft_generate(s->job, &found->draft);
-        found->draft.variant.func = code.func;
-        bytes += strlen(code.source);
+        bytes += draft_digest(s->job, &found->draft).bytes;
         add_variant(s, found);
     }
 }
@@ -178,14 +182,14 @@ static void add_variants(Survey *s)
 // The tree.
 
 // As a call goes: to the first of the nearest that can serve it.
-static double loss_by_points(Survey *s, int probe, const int *weights)
+static double loss_by_points(Survey *s, int probe)
 {
     const Binding *call = s->probes.items[probe].point;
     int64_t least = 0;
     double found = INFINITY;
     list_each (it, s->drafts) {
         int64_t distance =
-            call_distance(call->size_values, it->point ? it->point->size_values : NULL, weights,
+            call_distance(call->size_values, it->point ? it->point->size_values : NULL, s->weights,
                           call->sizes.spec->kernel->sizes.count);
         double loss = s->variants.items[it - s->drafts->items]->losses[probe];
         if (isfinite(loss) && (isinf(found) || distance < least)) {
@@ -196,12 +200,12 @@ static double loss_by_points(Survey *s, int probe, const int *weights)
     return found;
 }
 
-static Samples list_samples(Survey *s, const int *weights)
+static Samples list_samples(Survey *s)
 {
     Samples samples = {0};
     for (int i = 0; i < s->probes.count; i++) {
         double *losses = job_array(s->job, double, (size_t)s->variants.count);
-        double refused = loss_by_points(s, i, weights) + REFUSAL_LOSS;
+        double refused = loss_by_points(s, i) + REFUSAL_LOSS;
         for (int v = 0; v < s->variants.count; v++) {
             double loss = s->variants.items[v]->losses[i];
             losses[v] = isfinite(loss) ? loss : refused;
@@ -212,53 +216,66 @@ static Samples list_samples(Survey *s, const int *weights)
     return samples;
 }
 
-// Turns each leaf's variant into a place among the drafts. A new one has no point, since it is good
-// only where the tree says so.
-static void adopt_leaves(Survey *s, Decision *node)
+// A new one has no point, since it is good only where the tree says so.
+static int place_among_drafts(Survey *s, Candidate *variant)
 {
-    if (node->yes) {
-        adopt_leaves(s, node->yes);
-        adopt_leaves(s, node->no);
-        return;
-    }
-    Candidate *variant = s->variants.items[node->option];
     if (variant->choice < 0) {
         variant->choice = s->drafts->count;
-        list_push(s->job, s->drafts, (Draft){.variant = variant->draft.variant});
+        list_push(s->outer, s->drafts,
+                  (Draft){.variant = draft_remake(s->outer, &variant->draft).variant});
     }
-    node->option = variant->choice;
+    return variant->choice;
 }
 
-// Each of the first drafts takes the code of its candidate, and its point counts as probes.
+static Decision *keep_tree(Survey *s, const Decision *node)
+{
+    Decision *kept = job_copy(s->outer, node, sizeof *node);
+    if (node->yes) {
+        kept->yes = keep_tree(s, node->yes);
+        kept->no = keep_tree(s, node->no);
+    } else {
+        kept->option = place_among_drafts(s, s->variants.items[node->option]);
+    }
+    return kept;
+}
+
+// The point of each of the first drafts counts as probes, and it takes its candidate's looser code.
 static void add_first(Survey *s)
 {
     list_each (draft, s->drafts) {
-        Candidate *candidate = candidate_of(s, draft);
-        if (draft->point && !draft_passes_check(s->job, &candidate->draft))
-            diag_bug(s->job, "a schedule is legal only for aligned tensors");
+        // A copy, since checking a plan writes to it, in memory that will be freed.
+        Draft copy = draft->is_unaligned ? *draft : draft_remake(s->job, draft);
+        Candidate *candidate = candidate_of(s, &copy);
         candidate->choice = (int)(draft - s->drafts->items);
-        for (int n = 0; n < POINT_PROBES && draft->point && !draft->is_unaligned; n++)
+        for (int n = 0; n < POINT_PROBES && !draft->is_unaligned; n++)
             add_probe(s, draft);
-        draft->variant = candidate->draft.variant;
+        if (candidate->draft.is_unaligned && !draft->is_unaligned)
+            draft->variant = draft_remake(s->outer, &candidate->draft).variant;
     }
+}
+
+static void survey(Job *scratch, void *data)
+{
+    Survey *s = data;
+    s->job = scratch;
+    add_first(s);
+    const Binding *typical = s->drafts->items[0].point;
+    Drafts probes = probes_draw(scratch, typical);
+    list_each (draft, &probes)
+        add_probe(s, draft);
+    list_each (draft, s->drafts)
+        add_variant(s, candidate_of(s, draft));
+    add_variants(s);
+    Samples samples = list_samples(s);
+    s->tree = keep_tree(s, tree_fit(scratch, &samples, point_dimensions(scratch, typical).count,
+                                    s->variants.count));
 }
 
 const Decision *survey_add_drafts(Job *job, Drafts *drafts, const int *weights)
 {
-    const Binding *typical = drafts->items[0].point;
-    int dimension_count = point_dimensions(job, typical).count;
-    if (!dimension_count || dimension_count > MAX_DIMENSIONS)
-        return NULL;
-    Survey s = {job, .drafts = drafts};
-    add_first(&s);
-    Drafts probes = probes_draw(job, typical);
-    list_each (draft, &probes)
-        add_probe(&s, draft);
-    list_each (draft, drafts)
-        add_variant(&s, candidate_of(&s, draft));
-    add_variants(&s);
-    Samples samples = list_samples(&s, weights);
-    Decision *tree = tree_fit(job, &samples, dimension_count, s.variants.count);
-    adopt_leaves(&s, tree);
-    return tree;
+    int dimension_count = point_dimensions(job, drafts->items[0].point).count;
+    Survey s = {.outer = job, .drafts = drafts, .weights = weights};
+    if (dimension_count && dimension_count <= MAX_DIMENSIONS)
+        run_in_scratch(job, survey, &s);
+    return s.tree;
 }

@@ -94,7 +94,8 @@ static Decision *grow(Grower *g, Ranked *ranked, int count, int depth, double *l
     Decision *node = job_make(g->job, Decision, .option = find_best_option(g, ranked, count));
     *loss = g->sums[0][node->option];
     double least = *loss;
-    for (int q = 0; q < g->questions.count && depth<MAX_DEPTH && * loss> LEAST_GAIN; q++) {
+    bool may_split = depth < MAX_DEPTH && least > LEAST_GAIN;
+    for (int q = 0; may_split && q < g->questions.count; q++) {
         Question question = g->questions.items[q];
         double split = place_bound(g, ranked, count, &question);
         if (split < least - LEAST_GAIN / 64) { // so the simplest of equal questions is asked

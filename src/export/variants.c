@@ -134,8 +134,7 @@ static int find_variant(Export *export, ExportKernel *kernel, ExportVariant vari
             return number;
         number++;
     }
-    IrFunc *func =
-        variant.func ?: spec_generate(job, kernel->spec, variant.plan, variant.setting).func;
+    IrFunc *func = spec_generate(job, kernel->spec, variant.plan, variant.setting).func;
     func->name = job_format(job, "%.28s_%d_%d", ir_identifier(job, kernel->function),
                             export->kernels.count, number);
     variant.func = func;

@@ -143,7 +143,8 @@ static void check_ranges(Lowering *l, const Kernel *kernel)
     }
     if (!most)
         return;
-    begin_visits(l, "check_ranges", most);
+    begin_visits(l, "check_ranges",
+                 ir_binary_int(b, OP_MAX, most, 1)); // a host may await its report
     for (int i = 0; i < kernel->parameters.count; i++)
         if (has_range(&kernel->parameters.items[i]))
             check_tensor(l, kernel->parameters.items[i].tensor, i);

@@ -125,7 +125,6 @@ static void sort_loops(Reader *r, Side side)
         }
 }
 
-// `rows` is the operand that takes the rows. Returns what stands in the way, or NULL.
 static bool measure_sides(TilesPlan *plan, const Setting *setting)
 {
     for (TiledSide *side = plan->sides; side <= plan->sides + SIDE_DEPTH; side++) {
@@ -140,6 +139,7 @@ static bool measure_sides(TilesPlan *plan, const Setting *setting)
     return true;
 }
 
+// `rows` is the operand that takes the rows. Returns what stands in the way, or NULL.
 static const char *read_contraction(Reader *r, const Contraction *c, int rows)
 {
     TilesPlan *plan = &r->plan;

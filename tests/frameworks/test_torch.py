@@ -69,6 +69,17 @@ def test_views_that_are_only_flags_are_honoured(make):
     assert torch.equal(pick(z.conj().imag, at), -z.imag)
 
 
+def test_a_scalar_with_a_gradient_is_seen(make):
+    scale = systolix.compile(
+        "kernel scale(x: f32[N], by: f32) -> (y: f32[N]) { for i in 0..N { y[i] = by * x[i] } }"
+    )
+    x, by = make(3), torch.nn.Parameter(torch.tensor(2.0))
+    y = scale(x, by)
+    assert torch.equal(y, 2 * x) and torch.equal(scale(x, by.detach()), y)
+    with pytest.raises(RuntimeError, match="autograd"):
+        (y.sum() + by).backward()
+
+
 def test_gradients_are_never_dropped_in_silence(make):
     a, b = torch.nn.Parameter(make(8, 8)), make(8, 8)
     with torch.no_grad():
@@ -305,6 +316,16 @@ def test_a_fault_stops_its_own_call_and_no_other(size):
     with torch.cuda.stream(urgent), pytest.raises(ValueError, match=r"to\[0\] is -1"):
         walk(bad, 1, out=untouched)
     assert torch.equal(end, expected) and untouched.eq(7).all()
+
+
+@needs_gpu
+def test_a_check_of_nothing_waits_for_nothing_behind_it():
+    walk = systolix.compile(WALK.replace("to: i32[N] in 0..N", "to: i32[N], none: i32[E] in 0..N"))
+    to = torch.zeros(1000, dtype=torch.int32, device="cuda")
+    expected = walk(to, to[:0], 1_000_000).clone()
+    torch.cuda.synchronize()
+    end = walk(to, to[:0], 1_000_000)
+    assert not torch.cuda.current_stream().query() and torch.equal(end, expected)
 
 
 @needs_gpu

@@ -155,6 +155,6 @@ def test_ranges_are_checked_after_a_reset(tmp_path):
     source = Path(__file__).with_name("reset.cu")
     systolix("embed", source, "--target", "cuda", "-o", tmp_path / "reset.cu")
     arch = re.search(r"-arch=\w+", (tmp_path / "reset_kernels.cu").read_text())[0]
-    call("nvcc", arch, "reset.cu", "reset_kernels.cu", cwd=tmp_path)
+    call("nvcc", arch, "-Xcompiler=-Wall,-Werror", "reset.cu", "reset_kernels.cu", cwd=tmp_path)
     refusal = "3 element 2 of 'at' is outside its declared range"
     assert call(tmp_path / "a.out").splitlines() == [refusal, "0 "] * 3

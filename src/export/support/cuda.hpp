@@ -139,7 +139,10 @@ static void backend_end(Call *call)
 static sx_status backend_clear_faults(Call *call)
 {
     CudaWatcher *watcher = NULL;
-    SX_TRY(check_driver(cuda_take_watcher(&cuda_driver, &cuda_watchers, call->queue, &watcher)));
+    int error = cuda_take_watcher(&cuda_driver, &cuda_watchers, call->queue, &watcher);
+    if (error == CU_ERROR_OUT_OF_MEMORY)
+        return call_refuse(SX_LACKS_MEMORY, "there is no room for the check of declared ranges");
+    SX_TRY(check_driver(error));
     call->watcher = watcher;
     call->watch = watcher->watch;
     return SX_DONE;

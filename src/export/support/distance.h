@@ -14,7 +14,7 @@ static inline int64_t call_logarithm(int64_t size)
     return bits;
 }
 
-// A last resort has no point.
+// A choice without a point comes last.
 static inline int64_t call_distance(const int64_t *sizes, const int64_t *point, const int *weights,
                                     int count)
 {
