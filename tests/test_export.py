@@ -237,6 +237,12 @@ def test_a_scalar_that_serves_as_a_size_chooses_the_variant(write_spec, tmp_path
         heads.check(f"N={rows} count={count}")
 
 
+def test_a_kernel_in_rounds_is_exported_without_sizes(tmp_path):
+    power = Exported(tmp_path, ROOT / "tests/rounds/power.ure", "c")
+    for size in 1, 9, 200:
+        power.check(f"N={size} steps=3")
+
+
 def test_code_that_gains_nothing_from_alignment_is_exported_once(tmp_path):
     systolix("build", EXAMPLES / "fft.ure", "--target", "cuda", "-o", tmp_path)
     assert (tmp_path / "fft.cu").read_text().count("static const Variant ") == 1
