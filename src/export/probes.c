@@ -78,7 +78,8 @@ static int64_t *draw_sizes(Job *job, Drawing *d)
 {
     double *logarithms = job_array(job, double, (size_t)d->count);
     bool *is_free = job_array(job, bool, (size_t)d->count);
-    double power = 1.05 - 0.6 * pow(draw(d, 0, 1), 1.5), spread = SPREAD * sqrt(draw(d, 0, 1));
+    double power = happens(d, 0.12) ? draw(d, 0.15, 0.45) : 1.05 - 0.6 * pow(draw(d, 0, 1), 1.5);
+    double spread = SPREAD * sqrt(draw(d, 0, 1));
     for (int i = 0; i < d->count; i++) {
         is_free[i] = size_is_scaled(d->typical[i]);
         logarithms[i] =

@@ -237,6 +237,7 @@ static double model_time(Job *job, const LockstepPlan *plan, const PlaneSizes *s
         groups = sizes->outer * sizes->inner;
         columns += LANE_LAG * width;
         columns += fmin(columns, 2 * LANE_LAG * width); // steps with idle lanes take twice as long
+        row += work->common_row_operations * width;
         column = work->step_operations + work->common_step_operations;
     }
     if (work->table.symbol) {

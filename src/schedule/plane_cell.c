@@ -450,8 +450,9 @@ static void count_costs(CellWork *work, const Plane *plane)
     list_each (hoist, &work->hoists) {
         if (hoist->is_in_cell && (hoist->frequency == PER_ROW || hoist->frequency == PER_SYMBOL))
             work->row_registers += registers_of(hoist->value->type);
-        if (hoist->frequency == PER_ROW && !hoist->is_common)
-            expr_walk(hoist->value, count_operation, &work->row_operations);
+        if (hoist->frequency == PER_ROW)
+            expr_walk(hoist->value, count_operation,
+                      hoist->is_common ? &work->common_row_operations : &work->row_operations);
         if (hoist->frequency == PER_CELL)
             expr_walk(hoist->value, count_operation, &work->read_operations);
         if (hoist->frequency != PER_STEP)

@@ -67,9 +67,9 @@ typedef struct {
     // The edges above the rows and before the steps, with what is PER_PLANE hoisted.
     const Expr *top[MAX_PLANE_VARIABLES], *left[MAX_PLANE_VARIABLES];
     int rows_back[MAX_PLANE_VARIABLES], steps_back[MAX_PLANE_VARIABLES]; // the furthest reads
-    double operations;      // in an inner cell, weighted by their cost
-    double read_operations; // in its PER_CELL hoists
-    double row_operations;  // for each row, where planes cannot share them
+    double operations;                            // in an inner cell, weighted by their cost
+    double read_operations;                       // in its PER_CELL hoists
+    double row_operations, common_row_operations; // for each row; the planes share the second
     double step_operations, common_step_operations;
     int row_registers, step_registers, common_step_words;
     // Every inner value is a minimum or maximum of neighbours plus small integers. Then none
