@@ -29,6 +29,11 @@ static double draw(Drawing *d, double least, double most)
     return least + (most - least) * erand48(d->state);
 }
 
+static int pick(Drawing *d, int count)
+{
+    return (int)draw(d, 0, count);
+}
+
 static bool happens(Drawing *d, double chance)
 {
     return erand48(d->state) < chance;
@@ -42,7 +47,7 @@ static double draw_thin(Drawing *d)
 // Gives the others what it takes from one, so that the call stays as large.
 static void make_thin(Drawing *d, double *logarithms, bool *is_free, double logarithm)
 {
-    int thin = (int)draw(d, 0, d->count), others = 0;
+    int thin = pick(d, d->count), others = 0;
     if (!is_free[thin])
         return;
     double before = logarithms[thin];
@@ -71,7 +76,7 @@ static int64_t reshape(int64_t size, double factor)
 static int draw_rounding(Drawing *d)
 {
     static const int BITS[] = {1, 1, 2, 4, 53, 53};
-    return BITS[(int)draw(d, 0, COUNT_OF(BITS))];
+    return BITS[pick(d, (int)COUNT_OF(BITS))];
 }
 
 static int64_t *draw_sizes(Job *job, Drawing *d)
@@ -123,8 +128,8 @@ static Draft join_family(Job *job, Families *families, Draft probe)
 
 static int64_t *draw_near_family(Job *job, Drawing *d, const Families *families)
 {
-    const Drafts *family = families->all.items[(int)draw(d, 0, families->all.count)];
-    int64_t *sizes = point_sizes(job, family->items[(int)draw(d, 0, family->count)].point);
+    const Drafts *family = families->all.items[pick(d, families->all.count)];
+    int64_t *sizes = point_sizes(job, family->items[pick(d, family->count)].point);
     int bits = draw_rounding(d);
     for (int i = 0; i < d->count; i++)
         if (size_is_scaled(d->typical[i]))

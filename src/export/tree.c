@@ -49,9 +49,11 @@ static void rank(Ranked *ranked, int count, const Question *question)
 // The roundest number in [low, high), since schedules change at those.
 static double choose_bound(double low, double high)
 {
-    for (double unit = exp2(ilogb(fmax(high, 1))); unit > 1; unit /= 2)
-        if (ceil(low / unit) * unit < high)
-            return ceil(low / unit) * unit;
+    for (int bits = ilogb(fmax(high, 1)); bits > 0; bits--) {
+        double bound = ldexp(ceil(ldexp(low, -bits)), bits);
+        if (bound < high)
+            return bound;
+    }
     return low;
 }
 
