@@ -29,7 +29,10 @@ static void print_decision(Text *out, const Decision *node, int indent)
         if (nests)
             text_printf(out, "%*s}\n", indent, "");
     }
-    text_printf(out, "%*sreturn %d;\n", indent, "", node->option);
+    text_printf(out, "%*sreturn 0x", indent, "");
+    for (int i = node->route.count - 1; i >= 0; i--)
+        text_printf(out, "%02x", node->route.steps[i] + 1);
+    text_printf(out, "%s;\n", node->route.count ? "" : "0");
 }
 
 static void print_dimensions(Text *out, const ExportKernel *kernel)
@@ -53,8 +56,8 @@ static void print_dimensions(Text *out, const ExportKernel *kernel)
 
 void export_print_tree(Text *out, const ExportKernel *kernel, int number)
 {
-    const Decision *tree = kernel->tree ?: &(Decision){.option = -1};
-    text_printf(out, "\nstatic int sx_choose_%d(const Call *call)\n{\n", number);
+    const Decision *tree = kernel->tree ?: &(Decision){.yes = NULL};
+    text_printf(out, "\nstatic uint64_t sx_choose_%d(const Call *call)\n{\n", number);
     if (tree->yes)
         print_dimensions(out, kernel);
     else

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <math.h>
+
 #include "export/export.h"
 
 // Such a size is taken for the shape of the problem, as a filter's is, and nothing is scaled below
@@ -98,12 +100,24 @@ double misfit_loss(Job *job, const Profile *used, const Wanted *wanted);
 
 typedef struct {
     const int64_t *sizes; // by dimension
-    const double *losses; // by option
+    const double *losses; // by option; infinite if that refuses it
+    double fallback;      // what it loses then
 } Sample;
 
 typedef LIST(Sample) Samples;
 
+static inline double sample_loss(const Sample *sample, int option)
+{
+    return isfinite(sample->losses[option]) ? sample->losses[option] : sample->fallback;
+}
+
+// Each leaf's route has one step.
 Decision *tree_fit(Job *job, const Samples *samples, int dimension_count, int option_count);
+bool question_holds(const Question *question, const int64_t *sizes);
+
+// routes.c
+
+void routes_complete(Job *job, Decision *tree, const Samples *samples, int option_count);
 
 // survey.c
 

@@ -32,10 +32,17 @@ typedef struct {
     double most;
 } Question;
 
+enum { MAX_ROUTE_STEPS = 8 }; // a call takes them as the bytes of a word
+
+// Options to try in turn.
+typedef struct {
+    int steps[MAX_ROUTE_STEPS], count;
+} Route;
+
 typedef struct Decision {
     Question question;
     struct Decision *yes, *no; // NULL in a leaf
-    int option;                // of a leaf
+    Route route;               // of a leaf
 } Decision;
 
 typedef struct {
@@ -44,7 +51,7 @@ typedef struct {
     const IrFunc *check;
     LIST(ExportVariant) variants;
     LIST(ExportChoice) choices;
-    const Decision *tree; // to the choice that a call tries first; or NULL
+    const Decision *tree; // to the choices that a call tries first; or NULL
     const int *weights;   // of each size, in the distance from a call to a choice
 } ExportKernel;
 

@@ -19,7 +19,7 @@ const char *export_support(Job *job, const Target *target);
 // is `sx_kernel_NUMBER`. Then `sx_kept_NUMBER`, which each thread has.
 void export_print_host(Printer *p, const ExportKernel *kernel, int number);
 
-// choose.c: `sx_choose_NUMBER`, which gives the choice that a call tries first, or -1.
+// choose.c: `sx_choose_NUMBER`, which gives the choices that a call tries first.
 void export_print_tree(Text *out, const ExportKernel *kernel, int number);
 
 // header.c

@@ -2,7 +2,7 @@
 //
 // Planning is quick, so it asks what the library would do at a few thousand sizes, the probes. It
 // adds the plans that save the most over all of those, and then fits a tree that leads each call to
-// the variant that suits it. A call that this variant refuses goes by the nearest point.
+// the variants that suit it. A call that those refuse goes by the nearest point.
 
 #include <math.h>
 
@@ -205,13 +205,11 @@ static Samples list_samples(Survey *s)
     Samples samples = {0};
     for (int i = 0; i < s->probes.count; i++) {
         double *losses = job_array(s->job, double, (size_t)s->variants.count);
-        double refused = loss_by_points(s, i) + REFUSAL_LOSS;
-        for (int v = 0; v < s->variants.count; v++) {
-            double loss = s->variants.items[v]->losses[i];
-            losses[v] = isfinite(loss) ? loss : refused;
-        }
+        for (int v = 0; v < s->variants.count; v++)
+            losses[v] = s->variants.items[v]->losses[i];
         list_push(s->job, &samples,
-                  (Sample){point_sizes(s->job, s->probes.items[i].point), losses});
+                  (Sample){point_sizes(s->job, s->probes.items[i].point), losses,
+                           loss_by_points(s, i) + REFUSAL_LOSS});
     }
     return samples;
 }
@@ -233,9 +231,9 @@ static Decision *keep_tree(Survey *s, const Decision *node)
     if (node->yes) {
         kept->yes = keep_tree(s, node->yes);
         kept->no = keep_tree(s, node->no);
-    } else {
-        kept->option = place_among_drafts(s, s->variants.items[node->option]);
     }
+    for (int i = 0; i < node->route.count && !node->yes; i++)
+        kept->route.steps[i] = place_among_drafts(s, s->variants.items[node->route.steps[i]]);
     return kept;
 }
 
@@ -267,8 +265,10 @@ static void survey(Job *scratch, void *data)
         add_variant(s, candidate_of(s, draft));
     add_variants(s);
     Samples samples = list_samples(s);
-    s->tree = keep_tree(s, tree_fit(scratch, &samples, point_dimensions(scratch, typical).count,
-                                    s->variants.count));
+    Decision *tree =
+        tree_fit(scratch, &samples, point_dimensions(scratch, typical).count, s->variants.count);
+    routes_complete(scratch, tree, &samples, s->variants.count);
+    s->tree = keep_tree(s, tree);
 }
 
 const Decision *survey_add_drafts(Job *job, Drafts *drafts, const int *weights)

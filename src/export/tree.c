@@ -33,6 +33,11 @@ static double key_of(const Question *question, const int64_t *sizes)
     return question->divisor ? fmod(product, question->divisor) != 0 : product;
 }
 
+bool question_holds(const Question *question, const int64_t *sizes)
+{
+    return key_of(question, sizes) <= question->most;
+}
+
 static int compare_keys(const void *a, const void *b)
 {
     double x = ((const Ranked *)a)->key, y = ((const Ranked *)b)->key;
@@ -66,7 +71,7 @@ static double place_bound(Grower *g, Ranked *ranked, int count, Question *questi
     for (int i = 0; i < count - LEAST_SAMPLES; i++) {
         double below = INFINITY, above = INFINITY;
         for (int option = 0; option < g->option_count; option++) {
-            first[option] += ranked[i].sample->losses[option];
+            first[option] += sample_loss(ranked[i].sample, option);
             below = first[option] < below ? first[option] : below;
             above = all[option] - first[option] < above ? all[option] - first[option] : above;
         }
@@ -84,7 +89,7 @@ static int find_best_option(Grower *g, const Ranked *ranked, int count)
     for (int option = 0; option < g->option_count; option++) {
         g->sums[0][option] = 0;
         for (int i = 0; i < count; i++)
-            g->sums[0][option] += ranked[i].sample->losses[option];
+            g->sums[0][option] += sample_loss(ranked[i].sample, option);
         best = g->sums[0][option] < g->sums[0][best] ? option : best;
     }
     return best;
@@ -93,8 +98,8 @@ static int find_best_option(Grower *g, const Ranked *ranked, int count)
 // `*loss` includes a charge for each split.
 static Decision *grow(Grower *g, Ranked *ranked, int count, int depth, double *loss)
 {
-    Decision *node = job_make(g->job, Decision, .option = find_best_option(g, ranked, count));
-    *loss = g->sums[0][node->option];
+    Decision *node = job_make(g->job, Decision, .route = {{find_best_option(g, ranked, count)}, 1});
+    *loss = g->sums[0][node->route.steps[0]];
     double least = *loss;
     bool may_split = depth < MAX_DEPTH && least > LEAST_GAIN;
     for (int q = 0; may_split && q < g->questions.count; q++) {

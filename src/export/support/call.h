@@ -51,7 +51,8 @@ typedef struct {
     sx_status (*check)(Call *call);
     const Choice *choices;
     int choice_count;
-    int (*choose)(const Call *call); // the one to try first, or -1 for the nearest
+    // Those to try first, from the lowest byte on. They count from 1.
+    uint64_t (*choose)(const Call *call);
 } Kernel;
 
 typedef struct {

@@ -78,15 +78,15 @@ static inline bool call_may_try_another(sx_status status)
     return status == SX_TOO_LARGE || status == SX_LACKS_MEMORY;
 }
 
-// Tries the variant that the kernel's tree gives, and then the others in the order of how close
+// Tries the variants that the kernel's tree gives, and then the others in the order of how close
 // their sizes are to the call's, by ratio. A choice that a lack of memory has forced is not kept.
 static sx_status call_choose(Call *call)
 {
     sx_status status = SX_TOO_LARGE;
     bool is_forced = false;
-    for (uint64_t tried = 0; call_may_try_another(status);) {
-        int nearest = tried ? -1 : call->kernel->choose(call);
-        nearest = nearest < 0 ? call_find_nearest(call, tried) : nearest;
+    uint64_t route = call->kernel->choose(call);
+    for (uint64_t tried = 0; call_may_try_another(status); route >>= 8) {
+        int nearest = route ? (int)(route & 0xFF) - 1 : call_find_nearest(call, tried);
         if (nearest < 0)
             break;
         tried |= UINT64_C(1) << nearest;
