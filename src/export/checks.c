@@ -51,7 +51,7 @@ static IrValue *count_elements(Lowering *l, const Tensor *tensor)
     IrBuilder *b = l->b;
     IrValue *count = ir_index(b, 1), *reach = count;
     for (int d = 0; d < tensor->rank; d++) {
-        IrValue *extent = ir_convert(b, SCALAR_INDEX, lower_expr(l, tensor->shape[d]));
+        IrValue *extent = lower_index(l, tensor->shape[d]);
         ir_require(b, ir_binary_int(b, OP_GE, extent, 0), IR_BY_KERNEL,
                    job_format(l->job, "dimension %d of '%s' would be negative", d, tensor->name));
         count = ir_mul(b, count, extent);

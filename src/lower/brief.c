@@ -39,8 +39,8 @@ IrValue *brief_work(Lowering *l, const Loops *nest, double point_cost)
     IrValue *work = ir_float(b, SCALAR_F64, point_cost);
     IrValues shadowed = {0};
     list_each (loop, nest) {
-        IrValue *begin = ir_convert(b, SCALAR_INDEX, lower_expr(l, loop->begin));
-        IrValue *end = ir_convert(b, SCALAR_INDEX, lower_expr(l, loop->end));
+        IrValue *begin = lower_index(l, loop->begin);
+        IrValue *end = lower_index(l, loop->end);
         IrValue *trips = ir_binary_int(b, OP_MAX, ir_sub(b, end, begin), 1);
         work = ir_mul(b, work, ir_convert(b, SCALAR_F64, trips));
         list_push(l->job, &shadowed, map_get(&l->values, loop->index));

@@ -380,3 +380,8 @@ void lower_stmt(Lowering *l, const Stmt *stmt)
     case STMT_EQUATION: lower_equation(&w, stmt); break;
     }
 }
+
+IrValue *lower_index(Lowering *l, const Expr *expr)
+{
+    return ir_convert(l->b, SCALAR_INDEX, lower_expr(l, expr));
+}

@@ -127,12 +127,12 @@ static Element locate(Lowering *l, const Tap *tap, IrValue *guard)
     const Placement *placement = map_get(&l->placements, tensor);
     Element element = {{.tensor = tensor, .guard = guard}, ir_index(b, 0), guard};
     for (int d = 0; d < tensor->rank; d++) {
-        IrValue *at = ir_convert(b, SCALAR_INDEX, lower_expr(l, tap->access->args.items[d]));
+        IrValue *at = lower_index(l, tap->access->args.items[d]);
         element.key.subscripts[d] = at;
         element.offset = ir_add(b, element.offset, ir_mul(b, at, placement->strides[d]));
         if (!(tap->unsafe >> d & 1))
             continue;
-        IrValue *extent = ir_convert(b, SCALAR_INDEX, lower_expr(l, tensor->shape[d]));
+        IrValue *extent = lower_index(l, tensor->shape[d]);
         IrValue *is_inside =
             both(b, ir_binary_int(b, OP_GE, at, 0), ir_binary(b, OP_LT, at, extent));
         element.guard = both(b, element.guard, is_inside);

@@ -36,15 +36,10 @@ typedef struct {
     IrValue **totals; // variables, by total and then by cell
 } Block;
 
-static IrValue *lower_index(const Block *k, const Expr *expr)
-{
-    return ir_convert(k->b, SCALAR_INDEX, lower_expr(k->l, expr));
-}
-
 // An absent loop runs once.
 static Span span_of(const Block *k, const Loop *loop)
 {
-    return loop->index ? (Span){lower_index(k, loop->begin), lower_index(k, loop->end)}
+    return loop->index ? (Span){lower_index(k->l, loop->begin), lower_index(k->l, loop->end)}
                        : (Span){ir_index(k->b, 0), ir_index(k->b, 1)};
 }
 

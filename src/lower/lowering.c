@@ -18,7 +18,7 @@ static IrValue *place_densely(Lowering *l, const Tensor *tensor, Placement *plac
     IrValue *count = ir_index(l->b, 1);
     for (int d = tensor->rank - 1; d >= 0; d--) {
         placement->strides[d] = count;
-        IrValue *extent = ir_convert(l->b, SCALAR_INDEX, lower_expr(l, tensor->shape[d]));
+        IrValue *extent = lower_index(l, tensor->shape[d]);
         count = ir_mul(l->b, count, ir_binary_int(l->b, OP_MAX, extent, 0));
     }
     return count;

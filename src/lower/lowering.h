@@ -43,6 +43,7 @@ void lower_place_intermediate(Lowering *l, const Tensor *tensor);
 void lower_bind(Lowering *l, const Var *var, IrValue *value);
 
 IrValue *lower_expr(Lowering *l, const Expr *expr);
+IrValue *lower_index(Lowering *l, const Expr *expr); // the same, converted
 IrValues lower_all(Lowering *l, const Exprs *exprs); // what they share, once
 
 // The same, but a read outside its tensor gives 0. Work that is hoisted, or done for iterations

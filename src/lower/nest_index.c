@@ -4,15 +4,10 @@
 
 #include "lang/expr.h"
 
-static IrValue *lower_bound(Lowering *l, const Expr *bound)
-{
-    return ir_convert(l->b, SCALAR_INDEX, lower_expr(l, bound));
-}
-
 static IrValue *count_trips(Lowering *l, const Loop *loop)
 {
-    IrValue *begin = lower_bound(l, loop->begin);
-    return ir_binary_int(l->b, OP_MAX, ir_sub(l->b, lower_bound(l, loop->end), begin), 0);
+    IrValue *begin = lower_index(l, loop->begin);
+    return ir_binary_int(l->b, OP_MAX, ir_sub(l->b, lower_index(l, loop->end), begin), 0);
 }
 
 IrValue *lower_count_nest(Lowering *l, const Loops *nest)
@@ -33,7 +28,7 @@ void lower_bind_nest(Lowering *l, const Loops *nest, IrValue *number)
             trip = ir_residue(l->b, number, trips);
             number = ir_quotient(l->b, number, trips);
         }
-        IrValue *index = ir_add(l->b, lower_bound(l, loop->begin), trip);
+        IrValue *index = ir_add(l->b, lower_index(l, loop->begin), trip);
         lower_bind(l, loop->index, ir_named(index, loop->index->name));
     }
 }

@@ -28,7 +28,7 @@ static IrValue *select_element(Transfer *t, IrValue *const *places, IrValue *lan
             index = ir_add(b, lower_expr(l, dimension->base), index);
         t->indices[d] = index;
         lower_bind(l, buffer->element->args.items[d]->var, index);
-        IrValue *extent = ir_convert(b, SCALAR_INDEX, lower_expr(l, buffer->tensor->shape[d]));
+        IrValue *extent = lower_index(l, buffer->tensor->shape[d]);
         exists = ir_binary(b, OP_AND, exists, ir_binary_int(b, OP_GE, index, 0));
         exists = ir_binary(b, OP_AND, exists, ir_binary(b, OP_LT, index, extent));
     }

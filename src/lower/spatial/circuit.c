@@ -11,7 +11,7 @@ Circuit circuit_new(Lowering *l, const Nest *nest)
         const Level *level = &nest->levels[n];
         IrValue *count = ir_index(b, level->count);
         if (level->extent) {
-            IrValue *extent = ir_convert(b, SCALAR_INDEX, lower_expr(l, level->extent));
+            IrValue *extent = lower_index(l, level->extent);
             IrValue *tiles =
                 ir_quotient_up(b, ir_binary_int(b, OP_MAX, extent, 0), ir_index(b, level->span));
             count = ir_binary(b, OP_MAX, tiles, count);

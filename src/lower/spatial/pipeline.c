@@ -89,7 +89,7 @@ static void serialize(const Pipeline *p, Lodger *t)
     IrValue *count = ir_index(b, 1);
     for (int n = 0; n < t->tensor->rank; n++) {
         int d = nth_from_last(t->tensor->rank, slotted_dimension(p, t), n);
-        IrValue *extent = ir_convert(b, SCALAR_INDEX, lower_expr(p->l, t->tensor->shape[d]));
+        IrValue *extent = lower_index(p->l, t->tensor->shape[d]);
         t->dense.strides[d] = count;
         count = ir_mul(b, count, t->extents[d] = ir_binary_int(b, OP_MAX, extent, 0));
     }
@@ -289,8 +289,8 @@ static const Expr *spread(const Pipeline *p, const Expr *expr)
 
 static IrValue *begin_loop(const Pipeline *p, const Loop *loop)
 {
-    IrValue *begin = ir_convert(p->b, SCALAR_INDEX, lower_expr(p->l, loop->begin));
-    IrValue *end = ir_convert(p->b, SCALAR_INDEX, lower_expr(p->l, loop->end));
+    IrValue *begin = lower_index(p->l, loop->begin);
+    IrValue *end = lower_index(p->l, loop->end);
     IrValue *index = ir_begin_for(p->b, loop->index->name, begin, end, ir_index(p->b, 1));
     lower_bind(p->l, loop->index, index);
     return index;

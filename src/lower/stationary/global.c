@@ -25,9 +25,9 @@ static Address locate(const Group *g, const Expr *access)
         IrValue *stride = placement->strides[d];
         if (varies && is_dense && dense_stride->bounds.max < INT32_MAX)
             stride = ir_binary_int(b, OP_MIN, stride, dense_stride->bounds.max);
-        IrValue *index = ir_convert(b, SCALAR_INDEX, lower_expr(g->l, subscript));
+        IrValue *index = lower_index(g->l, subscript);
         parts[varies] = ir_add(b, parts[varies], ir_mul(b, index, stride));
-        IrValue *extent = ir_convert(b, SCALAR_INDEX, lower_expr(g->l, tensor->shape[d]));
+        IrValue *extent = lower_index(g->l, tensor->shape[d]);
         dense_stride = ir_mul(b, dense_stride, ir_binary_int(b, OP_MAX, extent, 0));
     }
     IrValue *bytes = ir_binary_int(b, OP_MUL, parts[0], type_bytes(tensor->type));

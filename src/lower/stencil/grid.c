@@ -6,7 +6,7 @@ enum { ROW_ALIGN_CELLS = 4 };
 
 IrValue *grid_lower_bound(const Grid *g, const Expr *bound)
 {
-    return ir_convert(g->b, SCALAR_INDEX, lower_expr(g->l, bound));
+    return lower_index(g->l, bound);
 }
 
 static void cut_axis(Grid *g, int a)

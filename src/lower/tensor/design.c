@@ -251,8 +251,7 @@ IrValue *design_locate_access(const Design *d, const Expr *access, IrValue **ind
     const Placement *placement = map_get(&d->l->placements, access->tensor);
     *index = ir_index(d->b, 0);
     for (int i = 0; i < access->args.count; i++) {
-        IrValue *subscript =
-            ir_convert(d->b, SCALAR_INDEX, lower_expr(d->l, access->args.items[i]));
+        IrValue *subscript = lower_index(d->l, access->args.items[i]);
         *index = ir_add(d->b, *index, ir_mul(d->b, subscript, placement->strides[i]));
     }
     return placement->buffer;

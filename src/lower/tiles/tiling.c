@@ -102,8 +102,7 @@ Element tiling_element(const Tiling *t, const Expr *access)
     const Placement *placement = map_get(&t->l->placements, access->tensor);
     Element element = {placement->buffer, ir_index(t->b, 0)};
     for (int d = 0; d < access->args.count; d++) {
-        IrValue *subscript =
-            ir_convert(t->b, SCALAR_INDEX, lower_expr(t->l, access->args.items[d]));
+        IrValue *subscript = lower_index(t->l, access->args.items[d]);
         element.offset =
             ir_add(t->b, element.offset, ir_mul(t->b, subscript, placement->strides[d]));
     }
