@@ -86,14 +86,6 @@ void job_free(Job *job)
     free(job);
 }
 
-size_t job_count_bytes(const Job *job)
-{
-    size_t bytes = 0;
-    for (const Chunk *chunk = job->chunks; chunk; chunk = chunk->next)
-        bytes += chunk->used;
-    return bytes;
-}
-
 void job_take_huge_pages(Job *job)
 {
     job->wants_huge_pages = true;

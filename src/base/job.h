@@ -32,8 +32,7 @@ Job *job_new_child(Job *parent);
 // Makes a job that is not running as good as new. It keeps some memory, so that small work done
 // in it again and again allocates nothing.
 void job_reset(Job *job);
-void job_empty(Job *job);               // the same, keeping none
-size_t job_count_bytes(const Job *job); // without its children's
+void job_empty(Job *job); // the same, keeping none
 // For a job that will soon be freed, and meanwhile takes megabytes. Faults on small pages would be
 // a third of the time that it takes to generate code.
 void job_take_huge_pages(Job *job);

@@ -9,10 +9,10 @@
 
 enum {
     PROBES = 3000,
-    PROBES_OF_A_LINE = 200,     // for a kernel with one dimension
-    MAX_PLAN_BYTES = 200 << 20, // that the probes keep, which stops a kernel of many parts sooner
-    DRAWS_PER_PROBE = 3,        // since the kernel may refuse many
-    MAX_GROWTH = 4,             // of a probe's elements, beside the typical ones
+    PROBES_OF_A_LINE = 200, // for a kernel with one dimension
+    MAX_PARTS = 3000,       // of the plans that the probes keep, each of up to 200 KB
+    DRAWS_PER_PROBE = 3,    // since the kernel may refuse many
+    MAX_GROWTH = 4,         // of a probe's elements, beside the typical ones
 };
 
 // In doublings.
@@ -107,7 +107,7 @@ static int64_t *draw_sizes(Job *job, Drawing *d)
 typedef struct {
     LIST(Drafts *) all;
     Map by_key;
-    size_t plan_bytes;
+    int part_count;
 } Families;
 
 static Draft join_family(Job *job, Families *families, Draft probe)
@@ -120,7 +120,7 @@ static Draft join_family(Job *job, Families *families, Draft probe)
     } else {
         list_push(job, &families->all, family = job_array(job, Drafts, 1));
         map_put_bytes(job, &families->by_key, key, strlen(key), family);
-        families->plan_bytes += job_count_bytes(probe.home);
+        families->part_count += probe.variant.plan->parts.count;
     }
     list_push(job, family, probe);
     return probe;
@@ -144,8 +144,8 @@ Drafts probes_draw(Job *job, const Binding *typical)
     int wanted = d.count > 1 ? PROBES : PROBES_OF_A_LINE;
     Drafts probes = {0};
     Families families = {0};
-    for (int n = 0; n < DRAWS_PER_PROBE * wanted && probes.count < wanted &&
-                    families.plan_bytes < MAX_PLAN_BYTES;
+    for (int n = 0;
+         n < DRAWS_PER_PROBE * wanted && probes.count < wanted && families.part_count < MAX_PARTS;
          n++) {
         bool is_near = probes.count > wanted / 4 && n % 4 == 0;
         const int64_t *sizes = is_near ? draw_near_family(job, &d, &families) : draw_sizes(job, &d);
